@@ -1,0 +1,30 @@
+"""Measure ranking quality, from one list to a live A/B test.
+
+Each public name loads on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rankgauge.base.errors import InputError as InputError
+    from rankgauge.base.results import Finding as Finding
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Finding": "base.results",
+    "InputError": "base.errors",
+}
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'rankgauge' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"rankgauge.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

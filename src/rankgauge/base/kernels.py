@@ -1,0 +1,122 @@
+"""Hot loops that run as plain Python on small work and compiled by Numba on large work.
+
+A kernel fills arrays that its caller allocates. It reads and writes them element by element
+or through one-dimensional slices, because uncompiled it sees them as memoryviews. Numba's cache
+misses edits in other files, so a kernel's helpers live in its own module.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+Array = NDArray[Any]
+
+# Elements that Python works through in about the time that loading Numba takes.
+WORTH_COMPILING = 1_500_000
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "boundscheck": False}
+_pending_helpers: list[Callable[..., Any]] = []
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from another thread.
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a plain function that kernels call. It cannot allocate arrays."""
+    _pending_helpers.append(function)
+    return function
+
+
+def kernel(writes: str, cost: float = 1) -> "Callable[[Callable[P, R]], Kernel[P, R]]":
+    """Mark a hot loop.
+
+    ``writes`` names the arrays that it fills; it gets the others read-only. ``cost`` is roughly
+    how many passes it makes over its largest argument.
+    """
+    return lambda function: Kernel(function, writes.split(), cost)
+
+
+class Kernel(Generic[P, R]):
+    """Runs its function uncompiled until doing so has cost as much as compiling would."""
+
+    def __init__(self, function: Callable[P, R], writes: Sequence[str], cost: float) -> None:
+        code = function.__code__
+        self._function, self._cost = function, cost
+        self._writable = [name in writes for name in code.co_varnames[: code.co_argcount]]
+        self._interpreted = 0.0
+        self._compiled: Any = None
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        run: Callable[..., R] = self._function
+        if self._compiled is None:
+            largest = max(arg.size for arg in args if isinstance(arg, np.ndarray))
+            self._interpreted += largest * self._cost
+            if self._interpreted < WORTH_COMPILING:
+                return run(*map(_for_python, args))
+        return self.compiled(*args)
+
+    def compiled(self, *args: Any) -> R:
+        """Run compiled, however small the work."""
+        if self._compiled is None:
+            with _compiling:
+                self._compiled = self._compiled or _compile(self._function)
+        result: R = self._compiled(*map(_for_numba, args, self._writable))
+        return result
+
+
+def _compile(function: Callable[..., Any]) -> Any:
+    import numba
+    from numba.extending import register_jitable
+
+    while _pending_helpers:
+        register_jitable(_nrt=False, forceinline=True, error_model="numpy")(_pending_helpers.pop())
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(**_OPTIONS)(function)
+
+
+def _for_python(arg: Any) -> Any:
+    if isinstance(arg, np.ndarray):
+        return np.ascontiguousarray(arg).data
+    return arg.item() if isinstance(arg, np.generic) else arg
+
+
+def _for_numba(arg: Any, writable: bool) -> Any:
+    """Inputs become contiguous and read-only, so each element type compiles once."""
+    if writable or not isinstance(arg, np.ndarray):
+        return arg
+    view = np.ascontiguousarray(arg).view()
+    view.flags.writeable = False
+    return view
+
+
+def thread_count(n_jobs: int) -> int:
+    """``n_jobs`` as a number of threads: -1 is every core, -2 all but one."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return n_jobs if n_jobs > 0 else max(1, (cores or 1) + 1 + n_jobs)
+
+
+def in_threads(work: Callable[[T], R], jobs: Sequence[T], n_jobs: int = -1) -> list[R]:
+    """``work`` on each job, in order. The pool lives for this call alone, which survives forks."""
+    threads = min(thread_count(n_jobs), len(jobs))
+    if threads < 2:
+        return [work(job) for job in jobs]
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(work, jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)

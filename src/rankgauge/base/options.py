@@ -1,0 +1,138 @@
+"""Options declared once, as dataclass fields, for Python keywords, flags and TOML keys.
+
+This module and those that declare options import nothing heavy, so ``--help`` stays instant.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from rankgauge.base.errors import InputError, unknown
+
+Parser = Callable[[Any], Any]
+
+
+def option(
+    default: Any,
+    help: str,
+    parse: Parser = str,
+    *,
+    choices: Iterable[str] = (),
+    flag: str | None = None,
+    repeat: bool = False,
+) -> Any:
+    """Declare an option.
+
+    ``parse`` takes a Python value or a flag's text, returns the checked value and raises
+    ``ValueError`` with what it expected. It must accept its own output. ``flag`` replaces the
+    flag derived from the name, and ``repeat`` lets the flag be given several times.
+    """
+    details = {"help": help, "parse": parse, "choices": tuple(choices), "flag": flag}
+    return field(default=default, metadata=details | {"repeat": repeat})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A group of options, checked on construction. ``None`` means "not given"."""
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value = getattr(self, spec.name)
+            if value is None or value is spec.default or not spec.metadata:
+                object.__setattr__(self, spec.name, spec.default if value is None else value)
+                continue
+            if (choices := spec.metadata["choices"]) and value not in choices:
+                raise unknown(spec.name, value, choices)
+            try:
+                object.__setattr__(self, spec.name, spec.metadata["parse"](value))
+            except InputError:
+                raise
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{spec.name} cannot be {value!r}: {error}.") from None
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [spec.name for spec in fields(cls)]
+
+    @classmethod
+    def pick(cls, options: Mapping[str, Any]) -> Self:
+        """Build this group from the keywords that belong to it."""
+        return cls(**{name: options[name] for name in cls.names() if name in options})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.names()}
+
+
+def refuse_unknown(options: Iterable[str], *groups: type[Settings]) -> None:
+    """Raise for a keyword that belongs to none of ``groups``."""
+    known = [name for group in groups for name in group.names()]
+    for name in options:
+        if name not in known:
+            raise unknown("option", name, known)
+
+
+def number(low: float = -math.inf, high: float = math.inf, *, strict: bool = False) -> Parser:
+    """A parser of finite numbers from ``low`` to ``high``; ``strict`` leaves both ends out."""
+    above, below = ("above", "below") if strict else ("at least", "at most")
+    ends = [f" {word} {end:g}" for word, end in ((above, low), (below, high)) if math.isfinite(end)]
+
+    def parse(value: Any) -> float:
+        try:
+            parsed = float(value)
+        except (TypeError, ValueError):
+            parsed = math.nan
+        inside = low < parsed < high if strict else low <= parsed <= high
+        if not (inside and math.isfinite(parsed)):
+            raise ValueError("give a number" + " and".join(ends))
+        return parsed
+
+    return parse
+
+
+def whole(low: int = 0) -> Parser:
+    """A parser of whole numbers from ``low`` up."""
+
+    def parse(value: Any) -> int:
+        try:
+            if not isinstance(value, bool) and int(value) == float(value) >= low:
+                return int(value)
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise ValueError(f"give a whole number, {low} or more")
+
+    return parse
+
+
+def switch(value: Any) -> bool:
+    """The parser of an on/off option, whose flag takes no value."""
+    if value not in (True, False):
+        raise ValueError("give true or false")
+    return bool(value)
+
+
+def several(parse: Parser = str) -> Parser:
+    """A parser of a list, which flags spell ``a,b,c``."""
+
+    def parse_all(value: Any) -> tuple[Any, ...]:
+        parts = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+        pieces = [
+            p for part in parts for p in (part.split(",") if isinstance(part, str) else [part])
+        ]
+        return tuple(parse(piece.strip() if isinstance(piece, str) else piece) for piece in pieces)
+
+    return parse_all
+
+
+def mapping(parse_key: Parser = str, parse_value: Parser = str) -> Parser:
+    """A parser of a map, which flags spell ``a=1,b=2``."""
+
+    def parse(value: Any) -> dict[Any, Any]:
+        if not isinstance(value, Mapping):
+            pairs = [piece.rpartition("=") for piece in several()(value)]
+            if not all(key for key, _, _ in pairs):
+                raise ValueError("give a map, or pairs written name=value")
+            value = {key.strip(): entry.strip() for key, _, entry in pairs}
+        return {parse_key(key): parse_value(entry) for key, entry in value.items()}
+
+    return parse

@@ -1,0 +1,1 @@
+"""The rankgauge command: one module per subcommand."""

@@ -1,0 +1,96 @@
+"""Derives flags and TOML keys from option declarations, so that each option has one name."""
+
+import argparse
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from rankgauge.base.display import brief
+from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.options import Settings, switch
+from rankgauge.base.results import Result
+
+STYLES = {"json": "JSON", "markdown": "Markdown", "latex": "LaTeX tables (booktabs)"}
+
+
+def new_parser(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+    """A parser that reports only the options that were given."""
+    parser = argparse.ArgumentParser(
+        prog=f"rankgauge {name}",
+        description=f"{summary[0].upper()}{summary[1:]}.\n\nexample:\n  {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", metavar="FILE", help="read options from a TOML file; flags win")
+    return parser
+
+
+def add_settings(
+    parser: argparse.ArgumentParser, group: type[Settings], title: str, skip: Collection[str] = ()
+) -> None:
+    """Add a flag for each option of ``group``. Values stay text until ``group`` checks them."""
+    section = parser.add_argument_group(title)
+    for spec in fields(group):
+        if spec.name in skip:
+            continue
+        details = spec.metadata
+        names = (details["flag"] or "--" + spec.name.replace("_", "-")).split()
+        note = "" if spec.default in (None, (), False) else f" (default: {brief(spec.default)})"
+        how: dict[str, Any] = {
+            "dest": spec.name,
+            "help": (details["help"] + note).replace("%", "%%"),
+        }
+        if details["parse"] is switch:
+            how["action"] = argparse.BooleanOptionalAction if spec.default else "store_true"
+        else:
+            how["action"] = "append" if details["repeat"] else "store"
+            how["metavar"] = "|".join(details["choices"]) or "X"
+        section.add_argument(*names, **how)
+
+
+def add_styles(parser: argparse.ArgumentParser) -> None:
+    """Add ``--json``, ``--markdown`` and ``--latex``."""
+    styles = parser.add_mutually_exclusive_group()
+    for style, label in STYLES.items():
+        how: dict[str, Any] = {"dest": "style", "action": "store_const", "const": style}
+        styles.add_argument(f"--{style}", help=f"print {label}", **how)
+
+
+def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> dict[str, Any]:
+    """The options of a command line, laid over those of its ``--config`` file."""
+    actions = parser._actions
+    places = [a for a in actions if not a.option_strings]
+    usage = [f"{a.metavar or a.dest}{'...' if a.nargs in ('+', '*') else ''}" for a in places]
+    parser.usage = " ".join([parser.prog, *usage, "[options]"])
+    options = vars(parser.parse_intermixed_args(argv))
+    if "config" not in options:
+        return options
+    keys = {action.dest for action in actions if action.option_strings} - {"help", "config"}
+    return _read_config(options.pop("config"), sorted(keys)) | options
+
+
+def render(result: Result, style: str | None) -> str:
+    if style == "json":
+        return json.dumps(result.to_dict(), indent=2, allow_nan=False)
+    return {"markdown": result.to_markdown, "latex": result.to_latex}.get(
+        style or "", result.__repr__
+    )()
+
+
+def _read_config(path: str, keys: list[str]) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    options = {key.replace("-", "_"): value for key, value in config.items()}
+    for key in options:
+        if key not in keys:
+            raise InputError(f"{path}: {unknown('key', key, keys)}")
+    return options

@@ -1,0 +1,85 @@
+"""Parses the command line, runs one subcommand and prints its result.
+
+A subcommand is a module here with ``EXAMPLE``, ``configure(parser)`` and ``run(options)``.
+``run`` imports the library, so that ``--help`` loads nothing heavy.
+"""
+
+import argparse
+import gc
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from rankgauge import __version__
+from rankgauge.base.display import printable
+from rankgauge.base.errors import InputError
+from rankgauge.cli import flags
+
+COMMANDS = {
+    "demo": "write synthetic shop-search files, compare two rankers and write a report",
+    "evaluate": "measure a run against judgments",
+    "compare": "test whether one run beats another, and gate a release",
+    "explain": "lay out one query's nDCG, position by position",
+    "reconcile": "show why another tool gives a different number",
+    "judge": "make judgments from a behaviour log",
+    "bias": "estimate position bias from a click log",
+    "abtest": "analyse an A/B test from its log",
+    "serve": "run the live monitor and its dashboard",
+}
+BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+
+def launch() -> None:
+    """The process's entry point."""
+    # Idle BLAS threads and collections during imports both slow the start measurably.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
+
+
+def main(argv: Sequence[str]) -> int:
+    """Run a command line and return its exit status."""
+    if not argv or argv[0] not in COMMANDS:
+        overview = _overview()
+        overview.parse_args(argv)
+        overview.print_help(sys.stderr)
+        return BAD_INPUT
+    command = import_module(f"rankgauge.cli.{argv[0]}")
+    parser = flags.new_parser(argv[0], COMMANDS[argv[0]], command.EXAMPLE)
+    command.configure(parser)
+    try:
+        options = flags.parse(parser, argv[1:])
+        style = options.pop("style", None)
+        result = command.run(options)
+        if result is None:
+            return 0
+        print(flags.render(result, style), flush=True)
+        return int(result.exit_status)
+    except InputError as error:
+        print("error:", *map(printable, str(error).splitlines()), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rankgauge",
+        description="Measure ranking quality, from one list to a live A/B test.",
+        epilog="Start with 'rankgauge demo'. 'rankgauge COMMAND --help' gives an example.",
+    )
+    parser.add_argument("--version", action="version", version=f"rankgauge {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

@@ -1,0 +1,1 @@
+"""Click models: position bias and estimates that correct for it."""

@@ -1,0 +1,1 @@
+"""Runs the scoring core on streams, Spark and GPUs."""

@@ -1,0 +1,1 @@
+"""Turns files, frames, dicts and arrays into checked tables and lists."""

@@ -1,0 +1,1 @@
+"""Evaluates, explains and compares rankings against judgments."""

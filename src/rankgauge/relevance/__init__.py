@@ -1,0 +1,1 @@
+"""Makes and reshapes grades, from behaviour and from business goals."""

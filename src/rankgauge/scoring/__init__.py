@@ -1,0 +1,1 @@
+"""Ranks each query once and measures it with every metric."""
