@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rankgauge.base.errors import InputError as InputError
     from rankgauge.base.results import Finding as Finding
+    from rankgauge.report.writing import write_report as write_report
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "Finding": "base.results",
     "InputError": "base.errors",
+    "write_report": "report.writing",
 }
 __all__ = list(_HOMES)
 
