@@ -1,8 +1,8 @@
 """Hot loops that run as plain Python on small work and compiled by Numba on large work.
 
-A kernel fills arrays that its caller allocates. It reads and writes them element by element
-or through one-dimensional slices, because uncompiled it sees them as memoryviews. Numba's cache
-misses edits in other files, so a kernel's helpers live in its own module.
+A kernel cannot allocate: it fills arrays that its caller passes. It reads and writes them element
+by element or through one-dimensional slices, because uncompiled it sees them as memoryviews.
+Numba's cache misses edits in other files, so a kernel's helpers live in its own module.
 """
 
 import os
@@ -19,9 +19,12 @@ R = TypeVar("R")
 Array = NDArray[Any]
 
 # Elements that Python works through in about the time that loading Numba takes.
-WORTH_COMPILING = 1_500_000
+WORTH_LOADING = 5_000_000
+# Once Numba is loaded, a further kernel is cheap enough to compile for this many.
+WORTH_COMPILING = 20_000
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "boundscheck": False}
+# Without Numba's runtime a slice costs no reference count, and a kernel cannot allocate.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _pending_helpers: list[Callable[..., Any]] = []
 _compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from another thread.
@@ -33,7 +36,7 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from an
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a plain function that kernels call. It cannot allocate arrays."""
+    """Mark a plain function that kernels call."""
     _pending_helpers.append(function)
     return function
 
@@ -50,6 +53,8 @@ def kernel(writes: str, cost: float = 1) -> "Callable[[Callable[P, R]], Kernel[P
 class Kernel(Generic[P, R]):
     """Runs its function uncompiled until doing so has cost as much as compiling would."""
 
+    _numba_loaded = False
+
     def __init__(self, function: Callable[P, R], writes: Sequence[str], cost: float) -> None:
         code = function.__code__
         self._function, self._cost = function, cost
@@ -62,7 +67,7 @@ class Kernel(Generic[P, R]):
         if self._compiled is None:
             largest = max(arg.size for arg in args if isinstance(arg, np.ndarray))
             self._interpreted += largest * self._cost
-            if self._interpreted < WORTH_COMPILING:
+            if self._interpreted < (WORTH_COMPILING if self._numba_loaded else WORTH_LOADING):
                 return run(*map(_for_python, args))
         return self.compiled(*args)
 
@@ -71,6 +76,7 @@ class Kernel(Generic[P, R]):
         if self._compiled is None:
             with _compiling:
                 self._compiled = self._compiled or _compile(self._function)
+                Kernel._numba_loaded = True
         result: R = self._compiled(*map(_for_numba, args, self._writable))
         return result
 
@@ -80,11 +86,11 @@ def _compile(function: Callable[..., Any]) -> Any:
     from numba.extending import register_jitable
 
     while _pending_helpers:
-        register_jitable(_nrt=False, forceinline=True, error_model="numpy")(_pending_helpers.pop())
+        register_jitable(forceinline=True, **_OPTIONS)(_pending_helpers.pop())
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No cache folder is writable.
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 def _for_python(arg: Any) -> Any:

@@ -1,0 +1,54 @@
+"""Other tools' definitions, each a row of settings for the one implementation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Convention:
+    """``checked`` lists the metrics known to match the tool; ``tie_limit`` says what cannot."""
+
+    tool: str
+    settings: Mapping[str, Any]
+    checked: tuple[str, ...] = ("ndcg",)
+    tie_limit: str = ""
+
+
+_TREC_METRICS = ("ndcg", "precision", "recall", "map", "mrr", "hit_rate", "r_precision", "bpref")
+_TREC = {"ties": "id", "score_bits": 32}
+# Tools that take label and score arrays never see an item or a query that was not retrieved.
+_ARRAYS = {"ideal": "retrieved", "missing": "skip", "unjudged": "irrelevant"}
+_BOOSTERS = _ARRAYS | {"gain": "exponential", "ties": "input", "no_relevant": "one"}
+_RECOMMENDERS = {"gain": "binary", "ties": "input", "no_relevant": "skip"}
+
+CONVENTIONS = {
+    "trec_eval": Convention("trec_eval 9.0.8 with -c, and ir_measures", _TREC, _TREC_METRICS),
+    "trec_eval_10": Convention("trec_eval 10.0 with -c", {"ties": "id"}, _TREC_METRICS),
+    "pytrec_eval": Convention("pytrec_eval 0.5", _TREC | {"missing": "skip"}, _TREC_METRICS),
+    "ranx": Convention(
+        "ranx 0.3 with make_comparable",
+        {"ties": "input"},
+        tie_limit="from 16 items up, its unstable sort orders them",
+    ),
+    "sklearn": Convention("scikit-learn 1.9", _ARRAYS, ("ndcg", "dcg")),
+    "torchmetrics": Convention("torchmetrics 1.9", _ARRAYS | {"score_bits": 32}),
+    "lightgbm": Convention("LightGBM 4.7", _BOOSTERS),
+    "xgboost": Convention("XGBoost 3.2", _BOOSTERS | {"score_bits": 32}),
+    "catboost": Convention("CatBoost 1.2", _BOOSTERS | {"gain": "linear", "ties": "worst"}),
+    "spark": Convention(
+        "Spark MLlib 4 with two columns",
+        {"gain": "binary", "ties": "input", "map_denominator": "capped"},
+    ),
+    "rectools": Convention("RecTools 0.19", _RECOMMENDERS | {"ideal": "slots"}),
+    "recommenders": Convention("Microsoft recommenders 1.2", _RECOMMENDERS),
+    "recbole": Convention(
+        "RecBole 1.2",
+        _RECOMMENDERS | {"score_bits": 32, "missing": "skip"},
+        tie_limit="the internals of torch.topk order them",
+    ),
+    "elasticsearch": Convention(
+        "Elasticsearch _rank_eval (from its source, not run)",
+        {"gain": "exponential", "ideal": "length", "ties": "input"},
+    ),
+}

@@ -1,0 +1,130 @@
+"""The choices that define a metric's value, and what each defaults to."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from rankgauge.base.errors import unknown
+from rankgauge.base.options import Parser, Settings, mapping, number, option, several, switch, whole
+from rankgauge.scoring.conventions import CONVENTIONS
+
+LARGEST_GRADE = 1e100  # Sums and squares of grades stay finite.
+GAINS = ("linear", "exponential", "binary")
+DISCOUNTS = ("log", "jarvelin", "reciprocal")
+
+
+def _gain(value: Any) -> str | dict[float, float]:
+    if isinstance(value, str) and "=" not in value:
+        if value not in GAINS:
+            raise unknown("gain", value, [*GAINS, "a map such as 1=1,2=3,3=7"])
+        return value
+    return dict(sorted(mapping(number(), number(0, LARGEST_GRADE))(value).items()))
+
+
+def _discount(value: Any) -> str | tuple[float, ...]:
+    if isinstance(value, str) and value[:1].isalpha():
+        if value not in DISCOUNTS:
+            raise unknown("discount", value, [*DISCOUNTS, "weights such as 1,0.6,0.3"])
+        return value
+    if isinstance(value, int | float):
+        raise ValueError("give a name or a list of weights; log_base sets the logarithm's base")
+    weights = several(number(0, 1e6))(value)
+    if not weights or not weights[0] or any(later > w for w, later in pairwise(weights)):
+        raise ValueError("give position weights that start above 0 and never rise")
+    return tuple(weights)
+
+
+def _log_base(value: Any) -> float:
+    return math.e if value == "e" else float(number(1, strict=True)(value))
+
+
+def _rule(*choices: str) -> Parser:
+    """A parser of a named rule, which may spell "zero" and "one" as numbers."""
+
+    def parse(value: Any) -> str:
+        word = {"0": "zero", "1": "one"}.get(str(value).removesuffix(".0"), value)
+        if word not in choices:
+            raise ValueError(f"choose from {', '.join(choices)}")
+        return str(word)
+
+    return parse
+
+
+def _bits(value: Any) -> int:
+    if str(value) not in ("32", "64"):
+        raise ValueError("give 32 or 64")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Options(Settings):
+    """Build with ``pick``, which lays the options given over their convention's."""
+
+    convention: str | None = option(None, "reproduce another tool", choices=CONVENTIONS)
+    gain: str | Mapping[float, float] = option(
+        "linear", "linear, exponential, binary, or a map such as 1=1,2=3,3=7", _gain
+    )
+    discount: str | tuple[float, ...] = option(
+        "log", "log, jarvelin, reciprocal, or position weights such as 1,0.6,0.3", _discount
+    )
+    log_base: float = option(2.0, "base of the log and jarvelin discounts", _log_base)
+    ideal: str = option(
+        "judged",
+        "what the ideal list is made of",
+        choices=("judged", "retrieved", "slots", "length"),
+    )
+    sparse: str = option(
+        "keep", "shrink cuts k to the number of relevant items", choices=("keep", "shrink")
+    )
+    ties: str = option(
+        "expected",
+        "order of tied scores; id is descending, as in trec_eval",
+        choices=("expected", "input", "id", "id_ascending", "best", "worst"),
+    )
+    score_bits: int = option(64, "compare scores as 32-bit or 64-bit numbers", _bits)
+    order: str | None = option(
+        None, "the column that ranks a run that has both", choices=("score", "rank")
+    )
+    max_rank: int | None = option(None, "ignore results below this rank", whole(1))
+    min_grade: float | None = option(
+        None, "lowest relevant grade for binary metrics (default: any above 0)", number()
+    )
+    max_grade: float | None = option(
+        None, "top of the grade scale (default: the truth's highest)", number(0, LARGEST_GRADE)
+    )
+    precision_denominator: str = option(
+        "k", "length divides by the results returned, when fewer", choices=("k", "length")
+    )
+    map_denominator: str = option(
+        "relevant", "capped divides by at most k", choices=("relevant", "capped")
+    )
+    persistence: float = option(0.8, "RBP's chance of reading on", number(0, 1, strict=True))
+    no_relevant: str = option(
+        "zero",
+        "judged query with nothing relevant: zero, skip or one",
+        _rule("zero", "skip", "one"),
+    )
+    missing: str = option(
+        "zero", "judged query absent from the run: zero or skip", _rule("zero", "skip")
+    )
+    unjudged: str = option(
+        "skip",
+        "run query with no judgments: skip, zero, or irrelevant (no_relevant decides)",
+        _rule("skip", "zero", "irrelevant"),
+    )
+    combine: str | None = option(
+        None, "settle repeated judgments that disagree", choices=("max", "mean", "last")
+    )
+    drop_self: bool = option(False, "drop a result whose id is its query's, as BEIR does", switch)
+
+    @classmethod
+    def pick(cls, options: Mapping[str, Any]) -> "Options":
+        given = {name: value for name, value in options.items() if value is not None}
+        if (name := given.get("convention")) is not None:
+            given["convention"] = name = str(name).lower().replace("-", "_")
+            if name not in CONVENTIONS:
+                raise unknown("convention", name, CONVENTIONS)
+            given = {**CONVENTIONS[name].settings, **given}
+        return super().pick(given)

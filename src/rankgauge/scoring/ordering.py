@@ -1,0 +1,223 @@
+"""Finds the best rows of each list, in order, without sorting the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankgauge.base.kernels import Array, helper, kernel
+from rankgauge.base.ragged import offsets, rows_between, starts_of
+
+EVERYTHING = 1 << 40  # a depth or cutoff that no list reaches
+_BLOCK = 16  # values that the processor compares at once
+
+
+@dataclass(frozen=True)
+class Top:
+    """Each list's leading rows, best first. A tie that starts within the depth is kept whole.
+
+    ``first`` is the rank, from 0, at which the row's tie starts, and ``size`` that tie's size.
+    """
+
+    starts: Array
+    rows: Array
+    first: Array
+    size: Array
+
+
+class NotANumber(Exception):
+    """Carries the row of a NaN score to the caller, who knows its name."""
+
+
+def top_rows(scores: Array | None, starts: Array, depth: int) -> Top:
+    """Rank lists by descending score, or as they stand when there are no scores."""
+    if scores is None:
+        kept = np.minimum(np.diff(starts), depth)
+        top_starts = starts_of(kept)
+        first = offsets(top_starts)
+        rows = first + np.repeat(starts[:-1], kept)
+        return Top(top_starts, rows, first.astype(np.int32), np.ones(len(rows), np.int32))
+    top_starts = np.zeros(len(starts), np.int64)
+    rows, (first, size) = np.empty(len(scores), np.int64), np.empty((2, len(scores)), np.int32)
+    room = _workspace(int(np.diff(starts).max(initial=0)))
+    if not _select(scores, starts, depth, *room, top_starts, rows, first, size):
+        raise NotANumber(int(np.isnan(scores).argmax()))
+    count = top_starts[-1]
+    return Top(top_starts, rows[:count], first[:count], size[:count])
+
+
+def best_values(values: Array, lows: Array, highs: Array, depth: int) -> tuple[Array, Array]:
+    """The ``depth`` largest values above 0 of each span, descending; as starts and values."""
+    lengths = highs - lows
+    starts = np.zeros(len(lows) + 1, np.int64)
+    best = np.empty(np.minimum(lengths, depth).sum())
+    if values.size > 4 * lengths.sum():  # Keep a few small spans from counting as large work.
+        values, packed = values[rows_between(lows, highs)], starts_of(lengths)
+        lows, highs = packed[:-1], packed[1:]
+    _best(values, lows, highs, depth, *_workspace(int(lengths.max(initial=0))), starts, best)
+    return starts, best[: starts[-1]]
+
+
+def _workspace(longest: int) -> tuple[Array, Array, Array, Array]:
+    room = longest + 8 * _BLOCK
+    return np.empty(room), np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64)
+
+
+@kernel(writes="keys tags spare_keys spare_tags top_starts rows first size", cost=8)
+def _select(
+    scores: Array,
+    starts: Array,
+    depth: int,
+    keys: Array,
+    tags: Array,
+    spare_keys: Array,
+    spare_tags: Array,
+    top_starts: Array,
+    rows: Array,
+    first: Array,
+    size: Array,
+) -> bool:
+    """Fill the fields of ``Top``. Returns false at a NaN."""
+    out = 0
+    for query in range(len(starts) - 1):
+        low = starts[query]
+        listed = scores[low : starts[query + 1]]
+        if _descends(listed):
+            count = min(depth, len(listed))
+            while count < len(listed) and listed[count] == listed[count - 1]:
+                count += 1
+            for i in range(count):
+                keys[i], tags[i] = listed[i], i
+        else:
+            floor = _floor(listed, depth, keys, tags, spare_keys, spare_tags)
+            count = 0
+            for i in range(len(listed)):
+                tags[count] = i
+                count += not listed[i] < floor
+            for i in range(count):
+                keys[i] = listed[tags[i]]
+                if keys[i] != keys[i]:
+                    return False
+            _sort(keys, tags, spare_keys, spare_tags, count)
+        start = 0
+        while start < min(count, depth):
+            end = start + 1
+            while end < count and keys[end] == keys[start]:
+                end += 1
+            for i in range(start, end):
+                rows[out], first[out], size[out] = low + tags[i], start, end - start
+                out += 1
+            start = end
+        top_starts[query + 1] = out
+    return True
+
+
+@kernel(writes="keys tags spare_keys spare_tags starts best", cost=6)
+def _best(
+    values: Array,
+    lows: Array,
+    highs: Array,
+    depth: int,
+    keys: Array,
+    tags: Array,
+    spare_keys: Array,
+    spare_tags: Array,
+    starts: Array,
+    best: Array,
+) -> None:
+    out = 0
+    for query in range(len(lows)):
+        listed = values[lows[query] : highs[query]]
+        floor = max(0.0, _floor(listed, depth, keys, tags, spare_keys, spare_tags))
+        count = 0
+        for i in range(len(listed)):
+            keys[count] = listed[i]
+            count += listed[i] > floor
+        if not _descends(keys[:count]):
+            _sort(keys, tags, spare_keys, spare_tags, count)
+        # Enough values equal a floor above 0 to fill the depth.
+        for i in range(depth if floor > 0 else min(count, depth)):
+            best[out] = keys[i] if i < count else floor
+            out += 1
+        starts[query + 1] = out
+
+
+@helper
+def _descends(values: Array) -> bool:
+    """Whether the values are in order already; never with a NaN among them."""
+    if len(values) < 2:
+        return len(values) == 0 or bool(values[0] == values[0])
+    if values[0] < values[len(values) - 1] and len(values) > 8 * _BLOCK:
+        return False
+    later, steps = values[1:], 0
+    for i in range(len(later)):
+        steps += values[i] >= later[i]
+    return steps == len(later)
+
+
+@helper
+def _floor(
+    values: Array, depth: int, keys: Array, tags: Array, spare_keys: Array, spare_tags: Array
+) -> float:
+    """A value that at least ``depth`` values reach, and few more do.
+
+    The values are dealt into lanes. The ``depth`` best lanes each hold a value at or above the
+    weakest of their maxima. No step branches on the data, which is what makes this fast.
+    """
+    lanes = (depth + depth // 2 + _BLOCK - 1) // _BLOCK * _BLOCK
+    if len(values) < 2 * lanes:
+        return -np.inf
+    for lane in range(lanes):
+        keys[lane] = -np.inf
+    for at in range(0, len(values) - lanes + 1, lanes):
+        dealt = values[at : at + lanes]
+        for lane in range(lanes):
+            keys[lane] = dealt[lane] if dealt[lane] > keys[lane] else keys[lane]
+    _sort(keys, tags, spare_keys, spare_tags, lanes)
+    return float(keys[depth - 1])
+
+
+@helper
+def _sort(keys: Array, tags: Array, spare_keys: Array, spare_tags: Array, count: int) -> None:
+    """Sort keys descending, stably, and their tags with them: short runs first, then merges."""
+    width = 4 * _BLOCK
+    for low in range(0, count, width):
+        _sort_run(keys[low:], tags[low:], spare_keys, spare_tags, min(width, count - low))
+    while width < count:
+        for low in range(0, count - width, 2 * width):
+            _merge(
+                keys[low:], tags[low:], spare_keys, spare_tags, width, min(2 * width, count - low)
+            )
+        width *= 2
+
+
+@helper
+def _sort_run(keys: Array, tags: Array, spare_keys: Array, spare_tags: Array, count: int) -> None:
+    """Place each key by counting the larger ones, which vectorises and never mispredicts."""
+    padded = (count + _BLOCK - 1) // _BLOCK * _BLOCK
+    placed = spare_tags[padded:]
+    for i in range(padded):
+        spare_keys[i] = keys[i] if i < count else -np.inf
+        spare_tags[i], placed[i] = tags[i], 0
+    for i in range(count):
+        key, above = spare_keys[i], 0
+        for j in range(padded):
+            above += spare_keys[j] > key
+        place = above + placed[above]
+        keys[place], tags[place] = key, spare_tags[i]
+        placed[above] += 1
+
+
+@helper
+def _merge(
+    keys: Array, tags: Array, spare_keys: Array, spare_tags: Array, middle: int, end: int
+) -> None:
+    for i in range(end):
+        spare_keys[i], spare_tags[i] = keys[i], tags[i]
+    left, right = 0, middle
+    while left < middle and right < end:
+        later = spare_keys[right] > spare_keys[left]
+        source, place = left + later * (right - left), left + right - middle
+        keys[place], tags[place] = spare_keys[source], spare_tags[source]
+        left, right = left + 1 - later, right + later
+    for i in range(left, middle):
+        keys[end - middle + i], tags[end - middle + i] = spare_keys[i], spare_tags[i]
