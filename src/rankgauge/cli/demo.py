@@ -1,0 +1,75 @@
+"""``rankgauge demo``: writes a synthetic shop search's files, and compares its two rankers."""
+
+import argparse
+import hashlib
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.options import Settings, option, whole
+from rankgauge.base.results import Result
+from rankgauge.base.saving import replacing
+from rankgauge.cli import flags
+
+EXAMPLE = "rankgauge demo"
+
+# Holds the digest of each file that the demo wrote, so that it replaces no other.
+_RECEIPT = ".rankgauge-demo.json"
+
+
+@dataclass(frozen=True)
+class Demo(Settings):
+    folder: str = option("rankgauge-demo", "where to write the files", flag="-o --folder")
+    seed: int = option(0, "the seed of the synthetic data", whole())
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flags.add_settings(parser, Demo, "demo")
+    flags.add_styles(parser)
+
+
+def run(options: dict[str, Any]) -> Result | None:
+    from rankgauge.offline.synthetic import shop
+
+    demo = Demo.pick(options)
+    folder = Path(demo.folder).expanduser()
+    tables = {f"{name}.csv": table for name, table in shop(demo.seed).items()}
+    receipt = _claim(folder, [*tables])
+    for name, table in tables.items():
+        with replacing(folder / name) as draft:
+            table.write_csv(draft)
+        _record(folder, name, receipt)
+    print(f"Wrote synthetic {', '.join(tables)} to {folder}.", file=sys.stderr)
+    return None
+
+
+def _claim(folder: Path, names: list[str]) -> dict[str, str]:
+    """The folder's receipt, once it is sure that writing ``names`` there loses nothing."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        known = folder / _RECEIPT
+        receipt = dict(json.loads(known.read_bytes())["files"]) if known.exists() else {}
+        present = [name for name in names if (folder / name).exists()]
+        foreign = [name for name in present if receipt.get(name) != _digest(folder / name)]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"Cannot use {folder}: {error}. Choose another --folder.") from None
+    if foreign:
+        raise InputError(
+            f"{folder / foreign[0]} is not as the demo left it, and would be overwritten. "
+            "Move it, or choose another --folder."
+        )
+    return receipt
+
+
+def _record(folder: Path, name: str, receipt: dict[str, str]) -> None:
+    receipt[name] = _digest(folder / name)
+    with replacing(folder / _RECEIPT) as draft:
+        draft.write_text(json.dumps({"version": 1, "files": receipt}, indent=2))
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
