@@ -5,7 +5,7 @@ This module and those that declare options import nothing heavy, so ``--help`` s
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from rankgauge.base.errors import InputError, unknown
@@ -59,6 +59,9 @@ class Settings:
     def pick(cls, options: Mapping[str, Any]) -> Self:
         """Build this group from the keywords that belong to it."""
         return cls(**{name: options[name] for name in cls.names() if name in options})
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.names()}

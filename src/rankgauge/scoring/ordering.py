@@ -23,6 +23,18 @@ class Top:
     first: Array
     size: Array
 
+    def untied(self) -> "Top":
+        """The same rows, each with a rank of its own."""
+        ranks = offsets(self.starts).astype(np.int32)
+        return Top(self.starts, self.rows, ranks, np.ones_like(ranks))
+
+    def order_within_ties(self, *keys: Array) -> Array:
+        """The order that sorts each tie by ``keys``, ascending; the last key leads."""
+        order, tied = np.arange(len(self.rows)), np.flatnonzero(self.size > 1)
+        tie = (order - offsets(self.starts) + self.first)[tied]
+        order[tied] = tied[np.lexsort([*(key[tied] for key in keys), tie])]
+        return order
+
 
 class NotANumber(Exception):
     """Carries the row of a NaN score to the caller, who knows its name."""

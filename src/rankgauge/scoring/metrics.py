@@ -1,0 +1,205 @@
+"""Every metric's definition. Names, help and the reference table all derive from this file.
+
+A definition takes a chunk of ranked queries ``r`` and their cutoffs ``k``, and gives one value a
+query. Its docstring is its entry in the reference.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from rankgauge.base.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from rankgauge.base.kernels import Array
+    from rankgauge.scoring.ranked import Ranked
+
+Formula = Callable[["Ranked", "Array"], "Array"]
+LARGEST_CUTOFF = 10**7
+
+
+@dataclass(frozen=True)
+class Definition:
+    """``needs`` says what a query must have to be measured; without it, ``no_relevant`` rules."""
+
+    name: str
+    formula: Formula
+    needs: Literal["gain", "relevant", "nothing"]
+    bounded: bool  # lies in [0, 1]
+    takes_cutoff: bool
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.formula.__doc__ or "").split())
+
+
+DEFINITIONS: dict[str, Definition] = {}
+
+
+def metric(
+    needs: Literal["gain", "relevant", "nothing"], *, bounded: bool = True, cutoff: bool = True
+) -> Callable[[Formula], Formula]:
+    def register(formula: Formula) -> Formula:
+        name = formula.__name__.rstrip("_")
+        DEFINITIONS[name] = Definition(name, formula, needs, bounded, cutoff)
+        return formula
+
+    return register
+
+
+@metric("gain")
+def ndcg(r: "Ranked", k: "Array") -> "Array":
+    """DCG divided by the DCG of the ideal list."""
+    return _share(dcg(r, k), idcg(r, k))
+
+
+@metric("gain", bounded=False)
+def dcg(r: "Ranked", k: "Array") -> "Array":
+    """The sum of each item's gain times its position's discount."""
+    return r.total(r.gain, k, r.discounts)
+
+
+@metric("gain", bounded=False)
+def idcg(r: "Ranked", k: "Array") -> "Array":
+    """The DCG of the ideal list."""
+    return r.ideal_total(k)
+
+
+@metric("gain", bounded=False)
+def cg(r: "Ranked", k: "Array") -> "Array":
+    """The sum of gains, with no discount."""
+    return r.total(r.gain, k)
+
+
+@metric("relevant")
+def precision(r: "Ranked", k: "Array") -> "Array":
+    """Relevant items found, divided by k (with no cutoff, by the ranking's length)."""
+    return _share(r.found(k), r.slots(k))
+
+
+@metric("relevant")
+def recall(r: "Ranked", k: "Array") -> "Array":
+    """Relevant items found, divided by all relevant items."""
+    return _share(r.found(k), r.relevant_count)
+
+
+@metric("relevant")
+def f1(r: "Ranked", k: "Array") -> "Array":
+    """The harmonic mean of precision and recall."""
+    return _share(2 * r.found(k), r.slots(k) + r.relevant_count)
+
+
+@metric("relevant")
+def map_(r: "Ranked", k: "Array") -> "Array":
+    """The precision at each relevant item found, summed and divided by all relevant items."""
+    capped = r.options.map_denominator == "capped"
+    return _share(
+        r.precision_total(k), r.relevant_count.clip(max=k) if capped else r.relevant_count
+    )
+
+
+@metric("relevant")
+def mrr(r: "Ranked", k: "Array") -> "Array":
+    """One over the rank of the first relevant item."""
+    return r.stop_total(r.relevant, k, r.reciprocals)
+
+
+@metric("relevant")
+def hit_rate(r: "Ranked", k: "Array") -> "Array":
+    """1 if any relevant item is found, else 0."""
+    return r.stop_total(r.relevant, k)
+
+
+@metric("relevant", cutoff=False)
+def r_precision(r: "Ranked", k: "Array") -> "Array":
+    """Precision at R, the number of relevant items."""
+    return recall(r, r.relevant_count)
+
+
+@metric("gain")
+def err(r: "Ranked", k: "Array") -> "Array":
+    """One over the rank where a reader stops, who does so with chance (2^g - 1) / 2^max_grade."""
+    top = max(r.max_grade, 0.0)
+    return r.stop_total(2.0 ** (r.hits.grade.clip(min=0) - top) - 2.0**-top, k, r.reciprocals)
+
+
+@metric("relevant")
+def rbp(r: "Ranked", k: "Array") -> "Array":
+    """The rate of relevant items for a reader who goes on with chance `persistence`."""
+    return r.total(r.relevant, k, r.geometric)
+
+
+@metric("relevant", cutoff=False)
+def bpref(r: "Ranked", k: "Array") -> "Array":
+    """How rarely judged irrelevant items outrank relevant ones. A negative grade is unjudged."""
+    return _share(r.preference_total(), r.relevant_count)
+
+
+@metric("nothing")
+def judged(r: "Ranked", k: "Array") -> "Array":
+    """The share of the top k, or of a shorter ranking, that has a judgment."""
+    return _share(r.total(r.hits.grade * 0 + 1, k), r.length.clip(max=k))
+
+
+def _share(part: "Array", whole: "Array") -> "Array":
+    """``part / whole``, where a whole of 0 has a part of 0."""
+    share: Array = part / (whole + (whole == 0))
+    return share
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A definition at a cutoff: a number, ``"k"`` for each query's own, or ``None``."""
+
+    definition: Definition
+    cutoff: int | Literal["k"] | None
+
+    @property
+    def name(self) -> str:
+        return self.definition.name + ("" if self.cutoff is None else f"@{self.cutoff}")
+
+
+def parse_metrics(names: str | Iterable[str] | None) -> tuple[Metric, ...]:
+    """Metrics from names such as ``"nDCG@10"``, ``"ndcg@5,10"`` or ``["map", "mrr@k"]``."""
+    if names is None:
+        names = "ndcg@10"
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    metrics: list[Metric] = []
+    for text in listed:
+        if not isinstance(text, str):
+            raise InputError(f"A metric is a name such as 'ndcg@10', not {text!r}.")
+        for word in re.sub(r"\s*@\s*", "@", text).replace(",", " ").split():
+            more = word.isdecimal() and metrics
+            metrics.append(_parse(f"{metrics[-1].definition.name}@{word}" if more else word))
+    if not metrics:
+        raise InputError("No metric was named. Give one such as 'ndcg@10'.")
+    return tuple(dict.fromkeys(metrics))
+
+
+_OTHER_NAMES = {"p": "precision", "r": "recall", "ap": "map", "rr": "mrr", "recip_rank": "mrr"}
+_OTHER_NAMES |= {
+    "success": "hit_rate",
+    "rprec": "r_precision",
+    "ndcg_cut": "ndcg",
+    "map_cut": "map",
+}
+
+
+def _parse(text: str) -> Metric:
+    name, at, cutoff = re.sub(r"[._](?=\d+$)", "@", text.lower()).partition("@")
+    name = name.replace("-", "_")
+    if (definition := DEFINITIONS.get(_OTHER_NAMES.get(name, name))) is None:
+        raise unknown("metric", text, DEFINITIONS)
+    if not at:
+        return Metric(definition, None)
+    if not definition.takes_cutoff:
+        raise InputError(f"{text!r}: {definition.name} takes no cutoff. Write {definition.name!r}.")
+    if cutoff == "k":
+        return Metric(definition, "k")
+    if not (cutoff.isdecimal() and len(cutoff) < 20 and 1 <= int(cutoff) <= LARGEST_CUTOFF):
+        raise InputError(
+            f"{text!r}: a cutoff is a whole number from 1 to {LARGEST_CUTOFF:,}, as in "
+            f"'{definition.name}@10'. Leave it out to measure the whole ranking."
+        )
+    return Metric(definition, int(cutoff))

@@ -1,0 +1,182 @@
+"""What to measure, how deep that needs each ranking, and which queries count."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntFlag, auto
+
+import numpy as np
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import owners
+from rankgauge.scoring.gains import gains, lowest_relevant
+from rankgauge.scoring.metrics import Metric, parse_metrics
+from rankgauge.scoring.options import Options
+from rankgauge.scoring.ordering import EVERYTHING, Top
+from rankgauge.scoring.ranked import Hits, Judged, Ranked
+
+
+class Mark(IntFlag):
+    """What was noticed about a query. Findings and the audit count these."""
+
+    MISSING = auto()  # judged, and absent from the run
+    EMPTY = auto()  # judged, and in the run with no results
+    UNJUDGED = auto()
+    NO_RELEVANT = auto()
+    TIED = auto()  # a judged item shares its score
+    REPEATED = auto()  # an item stands twice in the ranking
+    REPEATED_JUDGMENT = auto()
+    WITH_RANKS = auto()  # scores mostly agree with the ranks
+    AGAINST_RANKS = auto()
+    MATCHED = auto()  # some ranked item is judged
+    SELF_MATCH = auto()
+    TOO_FEW = auto()  # left out for too few results or judgments
+    EXCLUDED_RELEVANT = auto()
+
+
+def mark(marks: Array, where: Array | slice, flag: Mark) -> None:
+    """Set ``flag`` on the queries that a mask or an index picks."""
+    if isinstance(where, np.ndarray) and where.dtype == bool:
+        marks |= where * np.uint16(flag)
+    else:
+        marks[where] |= np.uint16(flag)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Each query's values, NaN where it does not count, and its marks."""
+
+    values: dict[str, Array]
+    marks: Array
+
+    @classmethod
+    def join(cls, parts: Sequence["Measured"]) -> "Measured":
+        if len(parts) == 1:
+            return parts[0]
+        values = {name: np.concatenate([p.values[name] for p in parts]) for name in parts[0].values}
+        return cls(values, np.concatenate([part.marks for part in parts]))
+
+    def take(self, places: Array) -> "Measured":
+        return Measured({name: v[places] for name, v in self.values.items()}, self.marks[places])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Metrics and their options. Every way into the library ends in ``measure``."""
+
+    metrics: tuple[Metric, ...]
+    options: Options
+    highest_grade: float = 0.0  # of the whole truth; set by ``on_scale`` where ``needs_scale``
+
+    @classmethod
+    def of(cls, metrics: str | Iterable[str] | None, options: Options) -> "Plan":
+        plan = cls(parse_metrics(metrics), options)
+        if options.max_rank and options.ties == "expected" and plan.has("bpref"):
+            raise InputError('bpref with max_rank needs an order for ties. Add ties="id".')
+        return plan
+
+    def has(self, *names: str) -> bool:
+        return any(metric.definition.name in names for metric in self.metrics)
+
+    @property
+    def own_cutoffs(self) -> bool:
+        return any(metric.cutoff == "k" for metric in self.metrics)
+
+    @property
+    def needs_scale(self) -> bool:
+        return self.has("err") or self.options.ideal == "slots"
+
+    def on_scale(self, highest_grade: float) -> "Plan":
+        stated = self.options.max_grade
+        if stated is not None and highest_grade > stated:
+            raise InputError(
+                f"The truth has a grade of {highest_grade:g}, above max_grade={stated:g}. "
+                "Raise max_grade or leave it out."
+            )
+        return replace(self, highest_grade=highest_grade if stated is None else stated)
+
+    def depth(self, cutoffs: Array | None = None, judged: Judged | None = None) -> int:
+        """How far down each ranking must be read."""
+        if self.options.ideal == "retrieved":
+            return self.options.max_rank or EVERYTHING
+        depths = [1]
+        for metric in self.metrics:
+            if metric.definition.name == "r_precision" and judged is not None:
+                counts = judged.count_at_least(lowest_relevant(self.options))
+                depths.append(int(counts.max(initial=0)))
+            else:
+                depths.append(int(np.max(_cutoff(metric, cutoffs), initial=0)))
+        return min(max(depths), self.options.max_rank or EVERYTHING)
+
+    def measure(
+        self, top: Top, grades: Array, length: Array, judged: Judged, cutoffs: Array | None = None
+    ) -> Measured:
+        """Measure ranked rows, given their grades with NaN for unjudged.
+
+        Ties by id must be in that order already.
+        """
+        marks = np.zeros(len(length), np.uint16)
+        hits = Hits.among(top, grades)
+        mark(marks, hits.starts[1:] > hits.starts[:-1], Mark.MATCHED)
+        if hits.size.max(initial=1) > 1:
+            mark(marks, owners(hits.starts)[hits.size > 1], Mark.TIED)
+            if self.options.ties != "expected":
+                order = self.tie_order(top, grades)
+                hits = Hits.among(top.untied(), grades if order is None else grades[order])
+        if self.options.max_rank:
+            length = np.minimum(length, self.options.max_rank)
+        ideals = [m for m in self.metrics if m.definition.name in ("ndcg", "idcg")]
+        depth = max([1, *(int(np.max(_cutoff(m, cutoffs), initial=0)) for m in ideals)])
+        ranked = Ranked(hits, length, judged, self.options, depth, self.highest_grade)
+        values = {m.name: self._values(m, ranked, cutoffs, marks) for m in self.metrics}
+        self._apply_query_rules(values, marks, judged.highs == judged.lows, length == 0)
+        return Measured(values, marks)
+
+    def tie_order(self, top: Top, grades: Array) -> Array | None:
+        """The order that puts the best or the worst of each tie first, if the options ask."""
+        if self.options.ties not in ("best", "worst"):
+            return None
+        unjudged = np.isnan(grades)
+        known = np.where(unjudged, -np.inf, grades)
+        sign = -1 if self.options.ties == "best" else 1
+        worth = np.where(unjudged, 0, gains(self.options, known))
+        return top.order_within_ties(sign * known, sign * worth)
+
+    def _values(self, metric: Metric, ranked: Ranked, cutoffs: Array | None, marks: Array) -> Array:
+        definition = metric.definition
+        k = np.full(len(marks), _cutoff(metric, cutoffs), np.int64)
+        if self.options.sparse == "shrink" and metric.cutoff is not None:
+            k = np.minimum(k, ranked.relevant_count)
+        values = definition.formula(ranked, k)
+        if definition.bounded:
+            np.minimum(values, 1, out=values)  # Rounding can pass 1 by a last digit.
+        if definition.needs != "nothing":
+            barren = ~ranked.has_gain if definition.needs == "gain" else ranked.relevant_count == 0
+            if barren.any():
+                mark(marks, barren & (ranked.judged.highs > ranked.judged.lows), Mark.NO_RELEVANT)
+                if self.options.no_relevant == "skip":
+                    values[barren] = np.nan
+                elif self.options.no_relevant == "one" and definition.bounded:
+                    values[barren & (ranked.length > 0)] = 1
+        return values
+
+    def _apply_query_rules(
+        self, values: dict[str, Array], marks: Array, unjudged: Array, empty: Array
+    ) -> None:
+        mark(marks, empty & ~unjudged, Mark.EMPTY)
+        if unjudged.any():
+            mark(marks, unjudged, Mark.UNJUDGED)
+            if self.options.unjudged != "irrelevant":
+                for column in values.values():
+                    column[unjudged] = np.nan if self.options.unjudged == "skip" else 0
+
+
+def _cutoff(metric: Metric, cutoffs: Array | None) -> Array | int:
+    if metric.cutoff != "k":
+        return metric.cutoff or EVERYTHING
+    if cutoffs is None:
+        raise InputError(
+            f"{metric.name} takes each query's own cutoff. Give a queries table with a k column, "
+            f"or write a number, as in {metric.definition.name}@10."
+        )
+    return cutoffs
