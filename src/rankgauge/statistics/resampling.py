@@ -1,0 +1,66 @@
+"""Seeded sign flips and bootstrap draws, in memory that grows with values plus draws.
+
+Values are sorted first, so their order does not change the answer.
+"""
+
+import numpy as np
+
+from rankgauge.base.kernels import Array, in_threads
+
+_BLOCK = 1 << 18  # Values drawn at a time.
+
+
+def flipped_p_value(terms: Array, draws: int, seed: int) -> float:
+    """The share of sign patterns whose sum lies as far from 0 as that of ``terms``.
+
+    It is exact when there are no more patterns than ``draws``.
+    """
+    terms = np.sort(terms[terms != 0])
+    observed = abs(terms.sum()) - 1e-12 * np.abs(terms).sum()
+    if len(terms) < draws.bit_length():
+        return float(np.mean(np.abs(_signed_sums(terms[None])) >= observed))
+    # One random byte picks the signs of eight terms, from a table of their 256 sums.
+    octets = np.pad(terms, (0, -len(terms) % 8)).reshape(-1, 8)
+    random, sums = np.random.PCG64(seed), np.zeros(draws)
+    for start in range(0, len(octets), 256):
+        for table in _signed_sums(octets[start : start + 256]):
+            picks = random.random_raw(-(-draws // 8)).astype("<u8", copy=False).view(np.uint8)
+            sums += table.take(picks[:draws], mode="wrap")
+    return (int(np.count_nonzero(np.abs(sums) >= observed)) + 1) / (draws + 1)
+
+
+def _signed_sums(rows: Array) -> Array:
+    """For each row, its sum under every pattern of signs."""
+    sums = np.zeros((len(rows), 1))
+    for column in rows.T:
+        sums = np.hstack([sums + column[:, None], sums - column[:, None]])
+    return sums
+
+
+def resampled_t(
+    values: Array, weights: Array | None, draws: int, seed: int, n_jobs: int = -1
+) -> Array:
+    """How many standard errors from 0 the mean lies, in each of ``draws`` bootstrap samples.
+
+    A value keeps its weight. A sample without spread lies infinitely far out.
+    """
+    weights = np.ones(len(values)) if weights is None else weights / weights.max()
+    order = np.lexsort((weights, values))
+    w, wx = weights[order], (weights * values)[order]
+    moments = np.stack([w, wx, w * w, w * wx, wx * wx])
+    count, step = len(w), max(1, _BLOCK // len(w))
+
+    def block(start: int) -> Array:
+        rows = min(step, draws - start)
+        picks = np.random.default_rng([seed, start]).integers(count, size=(rows, count))
+        picks += count * np.arange(rows)[:, None]
+        times = np.bincount(picks.ravel(), minlength=picks.size).reshape(rows, count)
+        sums: Array = np.einsum("mv,dv->md", moments, times.astype(np.float64))
+        return sums
+
+    weight, total, ww, wwx, wwxx = np.hstack(in_threads(block, range(0, draws, step), n_jobs))
+    mean = total / weight
+    spread = wwxx - 2 * mean * wwx + mean * mean * ww
+    squares = np.full(draws, np.inf)
+    np.divide(total**2 * (1 - ww / weight**2), spread, out=squares, where=spread > 1e-12 * wwxx)
+    return np.sqrt(np.abs(squares))
