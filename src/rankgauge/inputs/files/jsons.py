@@ -1,0 +1,159 @@
+"""JSON: records, one record a line, a dict of dicts or lists, and OpenSearch judgment lists."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.inputs.files.lines import Text
+from rankgauge.inputs.files.stored import File
+from rankgauge.inputs.schemas import RUN, TRUTH, Schema
+from rankgauge.inputs.source import Chunk, Loaded, Source
+from rankgauge.inputs.values import series_of, tidy
+
+DEPTH_LIMIT = 64
+Record = dict[str, Any]
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"\n'))
+
+
+def records(file: File) -> Iterator[tuple[list[int], list[Record]]]:
+    """The objects of a JSON Lines file, a block at a time, after their line numbers."""
+    first = 1
+    for block in file.blocks():
+        _check_depth(file, block)
+        yield _parse_lines(file, block, first)
+        first += block.count(b"\n")
+
+
+class JsonLines(Text):
+    """The columns are the keys in the first block. A nested key is named ``outer.inner``."""
+
+    def __init__(self, file: File) -> None:
+        rows = next((rows for _, rows in records(file) if rows), [])
+        super().__init__(file, list({key: None for row in map(_flat, rows) for key in row}))
+
+    def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        for lines, rows in records(self.file):
+            frame = _frame(rows, columns)
+            yield Chunk(frame, "line", numbers=pl.Series(lines, dtype=pl.Int64))
+
+
+def open_json(file: File, schema: Schema) -> Source:
+    content = file.content(text=True)
+    _check_depth(file, content)
+    # Objects arrive as tuples of pairs, so that a repeated key is seen.
+    document = _parse(file, file.decode(content), 1, json.JSONDecoder(object_pairs_hook=tuple))
+    if isinstance(document, tuple) and "judgmentRatings" in dict(document):
+        document = _judgment_list(file, dict(document)["judgmentRatings"])
+    if document in ((), []):
+        raise InputError(f"{file.name} has no rows.")
+    if isinstance(document, tuple) and not any(isinstance(v, tuple | list) for _, v in document):
+        document = [document]
+    if isinstance(document, tuple) and schema in (TRUTH, RUN):
+        return Loaded(file.name, Chunk(tidy(_nested(file, document, schema)), "entry", 1))
+    if not (isinstance(document, list) and all(isinstance(row, tuple) for row in document)):
+        raise InputError(
+            f'{file.name} is not a table. Give a list of objects, such as [{{"query": ...}}], '
+            'or for a truth or run {"query": {"item": value}}.'
+        )
+    rows = [_flat(_as_dict(row)) for row in document]
+    columns = list({key: None for row in rows for key in row})
+    return Loaded(file.name, Chunk(_frame(rows, columns), "record", 1))
+
+
+def _nested(file: File, document: Sequence[tuple[str, Any]], schema: Schema) -> pl.DataFrame:
+    """``{query: {item: value}}`` or ``{query: [item, ...]}`` as rows."""
+    items: list[Any] = []
+    values: list[Any] = []
+    kind = next((type(inner) for _, inner in document if inner), tuple)
+    for query, inner in document:
+        is_list = isinstance(inner, list) and not any(isinstance(i, tuple | list) for i in inner)
+        if inner not in ((), []) and not (type(inner) is kind and (is_list or kind is tuple)):
+            raise InputError(
+                f"{file.name}: query {query[:80]!r} has {inner!r:.60}. Give every query "
+                '{"item": value, ...}, or give every query ["item", ...].'
+            )
+        items += inner if is_list else [item for item, _ in inner]
+        values += range(1, len(inner) + 1) if is_list else [value for _, value in inner]
+    owners = np.repeat(np.arange(len(document)), [len(inner) for _, inner in document])
+    queries = series_of([query for query, _ in document]).gather(owners)
+    frame = pl.DataFrame({"query": queries, "item": series_of(items)})
+    if kind is list and schema == TRUTH:
+        return frame
+    name = "grade" if schema == TRUTH else "rank" if kind is list else "score"
+    return frame.with_columns(series_of(values).alias(name))
+
+
+def _judgment_list(file: File, judgments: Any) -> list[Any]:
+    try:
+        return [
+            (("query", judged["query"]), ("item", rated["docId"]), ("grade", rated["rating"]))
+            for judged in map(dict, judgments)
+            for rated in map(dict, judged["ratings"])
+        ]
+    except (KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{file.name}: each of the judgmentRatings needs a query and ratings, "
+            "and each of those a docId and a rating."
+        ) from None
+
+
+def _as_dict(pairs: Any) -> Any:
+    return {key: _as_dict(value) for key, value in pairs} if isinstance(pairs, tuple) else pairs
+
+
+def _flat(record: Record) -> Record:
+    if dict not in map(type, record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": entry for inner, entry in _flat(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _frame(rows: Sequence[Record], columns: Sequence[str]) -> pl.DataFrame:
+    if any("." in name for name in columns):
+        rows = [_flat(row) for row in rows]
+    return tidy(pl.DataFrame({n: series_of([row.get(n) for row in rows]) for n in columns}))
+
+
+def _parse_lines(file: File, block: bytes, first: int) -> tuple[list[int], list[Record]]:
+    decoder, numbers, rows = json.JSONDecoder(), [], []
+    for number, line in enumerate(file.decode(block, first).split("\n"), first):
+        if line.strip():
+            row = _parse(file, line, number, decoder)
+            if not isinstance(row, dict):
+                raise InputError(f"{file.name}, line {number} is not a JSON object: {line[:60]!r}.")
+            numbers.append(number)
+            rows.append(row)
+    return numbers, rows
+
+
+def _parse(file: File, text: str, first: int, decoder: json.JSONDecoder) -> Any:
+    try:
+        return decoder.decode(text)
+    except json.JSONDecodeError as error:
+        near = text[max(error.pos - 20, 0) : error.pos + 20].strip()
+        raise InputError(
+            f"{file.name}, line {first + error.lineno - 1}, column {error.colno} is not valid "
+            f"JSON, near {near!r}: {error.msg}. JSON has no comments, code fences or trailing commas."
+        ) from None
+    except ValueError:
+        raise InputError(f"{file.name} has a number with too many digits.") from None
+
+
+def _check_depth(file: File, content: bytes) -> None:
+    if b"\\" in content:
+        content = re.sub(rb"\\.", b"", content)
+    marks = np.frombuffer(content.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
+    marks = marks[~np.logical_xor.accumulate(marks == ord('"'))]
+    steps = np.isin(marks, list(b"[{")).astype(np.int8) - np.isin(marks, list(b"]}"))
+    if steps.cumsum(dtype=np.int32).max(initial=0) > DEPTH_LIMIT:
+        raise InputError(f"{file.name} nests JSON more than {DEPTH_LIMIT} levels deep, the limit.")

@@ -1,0 +1,197 @@
+"""A file's bytes as blocks of whole lines: plain or gzipped, on disk or from a pipe."""
+
+import codecs
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from rankgauge.base.errors import InputError
+
+BLOCK = 4 << 20
+LINE_LIMIT = 16 << 20
+HEAD = 1 << 16
+
+
+class File:
+    """Can be read any number of times. What comes from a pipe is kept in a temporary file."""
+
+    def __init__(self, path: str, encoding: str | None = None) -> None:
+        self.name = "standard input" if path == "-" else path
+        self.extension = Path(path.lower().removesuffix(".gz")).suffix
+        self.share_read = 0.0
+        self._encoding, self._head = encoding, ""
+        self._location = os.path.expanduser(path)
+        self._spool: IO[bytes] | None = None
+        with self._errors():
+            if path == "-" or not os.path.isfile(self._location):
+                self._spool = _spooled(sys.stdin.buffer if path == "-" else self._location)
+            with self._raw() as raw:
+                self._gzipped = raw.read(2) == b"\x1f\x8b"
+        with self._bytes() as stream:
+            start = stream.read(HEAD)
+        self.magic = start[:4]
+        self._old_line_ends = b"\r" in start and b"\n" not in start
+        # The path at which a library can read these very bytes, if there is one.
+        self.path = None if self._spool or self._gzipped else self._location
+
+    def head(self) -> str:
+        """The first lines."""
+        if not self._head:
+            with self._utf8() as stream:
+                start = _clean(stream.read(HEAD))
+            if len(start) > HEAD // 2 and b"\n" in start and not start.endswith(b"\n"):
+                start = start[: start.rindex(b"\n") + 1]
+            self._head = self.decode(start, final=False)
+            if "\0" in self._head[:4]:
+                raise self._not_text(", line 1")
+            if not self._head.strip() and len(start) < HEAD // 2:
+                raise InputError(f"{self.name} is empty.")
+        return self._head
+
+    def blocks(self, skip: int = 0) -> Iterator[bytes]:
+        """UTF-8 in whole lines, each ended by a line feed, after the first ``skip`` lines."""
+        with self._utf8() as stream:
+            while block := stream.read(BLOCK):
+                room = LINE_LIMIT - (len(block) - block.rfind(b"\n") - 1)
+                rest = stream.readline(room + 1)
+                if len(rest) > room and not rest.endswith(b"\n"):
+                    raise InputError(
+                        f"{self.name} has a line longer than {LINE_LIMIT >> 20} MiB, the limit. "
+                        "Check that it is the right file, with one row a line."
+                    )
+                block = _clean(block + rest)
+                if not block.endswith(b"\n"):
+                    block += b"\n"
+                if skip:
+                    *skipped, block = block.split(b"\n", skip)
+                    skip -= len(skipped)
+                if block:
+                    yield block
+
+    def content(self, limit: int = 1 << 30, text: bool = False) -> bytes:
+        """The whole file, for formats that cannot be read in pieces."""
+        pieces, size = [], 0
+        with self._utf8() if text else self._bytes() as stream:
+            while piece := stream.read(BLOCK):
+                pieces.append(piece)
+                if (size := size + len(piece)) > limit:
+                    raise InputError(
+                        f"{self.name} is over {limit >> 20:,} MiB, the limit for a file that is "
+                        "read in one piece. Save it as CSV, JSON Lines or plain Parquet."
+                    )
+        return _clean(b"".join(pieces)) if text else b"".join(pieces)
+
+    def decode(self, block: bytes, first_line: int = 1, final: bool = True) -> str:
+        try:
+            return codecs.utf_8_decode(block, "strict", final)[0]
+        except UnicodeDecodeError as error:
+            line = first_line + block.count(b"\n", 0, error.start)
+            raise self._not_text(f", line {line}") from None
+
+    def _not_text(self, place: str = "") -> InputError:
+        return InputError(
+            f"{self.name}{place} is not {self._encoding or 'UTF-8'} text. Give the file's encoding "
+            "with --encoding (such as cp1252, utf-16 or gb18030), or save it as UTF-8."
+        )
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise self._not_text() from None
+        except (OSError, EOFError, zlib.error) as error:
+            reason = getattr(error, "strerror", None)
+            advice = "Check the path" if reason else "The file is damaged or cut short"
+            raise InputError(f"Cannot read {self.name}: {reason or error}. {advice}.") from None
+
+    def _raw(self) -> IO[bytes]:
+        return io.BufferedReader(_View(self._spool)) if self._spool else open(self._location, "rb")
+
+    @contextmanager
+    def _bytes(self) -> Iterator[Any]:
+        with self._errors(), ExitStack() as stack:
+            raw = stack.enter_context(self._raw())
+            if self._gzipped:
+                import gzip
+
+                yield stack.enter_context(gzip.GzipFile(fileobj=raw))
+            else:
+                yield raw
+
+    @contextmanager
+    def _utf8(self) -> Iterator[Any]:
+        with self._bytes() as stream:
+            if self._encoding or self._old_line_ends:
+                stream = _Recoded(io.TextIOWrapper(stream, self._encoding or "utf-8"))
+            yield stream
+
+
+class _Recoded:
+    """A text stream read as UTF-8."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+
+    def read(self, size: int) -> bytes:
+        return self._text.read(size).encode()
+
+    def readline(self, size: int) -> bytes:
+        return self._text.readline(max(size, 1)).encode()
+
+
+class _View(io.RawIOBase):
+    """One reader's own position in a file that others read too."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._position)
+        size: int = self._file.readinto(buffer)  # type: ignore[attr-defined]
+        self._position += size
+        return size
+
+
+def parquet_parts(path: str) -> list[str]:
+    """The files of a folder or a pattern; none if ``path`` is neither."""
+    place = os.path.expanduser(path)
+    if os.path.isdir(place):
+        found = [
+            str(part)
+            for part in Path(place).rglob("*")
+            if not any(step[0] in "._" for step in part.relative_to(place).parts)
+        ]
+    elif not os.path.exists(place) and set(place) & set("*?["):
+        import glob
+
+        found = [part for part in glob.glob(place, recursive=True) if Path(part).name[0] != "_"]
+    else:
+        return []
+    if parts := sorted(filter(os.path.isfile, found)):
+        return parts
+    raise InputError(f"There are no files in {path}. Check the path.")
+
+
+def _clean(block: bytes) -> bytes:
+    block = block.removeprefix(codecs.BOM_UTF8)
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
+def _spooled(source: IO[bytes] | str) -> IO[bytes]:
+    import shutil
+    import tempfile
+    import weakref
+
+    with open(source, "rb") if isinstance(source, str) else ExitStack() as opened:
+        spool = tempfile.TemporaryFile(prefix="rankgauge-")
+        shutil.copyfileobj(opened if isinstance(source, str) else source, spool)
+    return spool

@@ -1,0 +1,157 @@
+"""Tables that are Python objects: Polars, pandas, Arrow, DuckDB, and lists of records."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.inputs.layouts import unique_names
+from rankgauge.inputs.schemas import RUN, TRUTH, Schema
+from rankgauge.inputs.source import CHUNK_ROWS, Chunk, Source
+from rankgauge.inputs.values import series_of
+
+
+class Held(Source):
+    """A table in memory. ``fetch`` converts one column, by its index, when it is first wanted."""
+
+    in_memory = counts_rows = True
+
+    def __init__(self, name: str, columns: Sequence[Any], fetch: Callable[[int], pl.Series]):
+        super().__init__(name, unique_names(columns))
+        self._fetch = fetch
+        self._fetched: dict[str, pl.Series] = {}
+
+    def whole(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        for name in columns:
+            if name not in self._fetched:
+                with reading_errors(f"column {name!r} of {self.name}"):
+                    self._fetched[name] = self._fetch(self.columns.index(name)).alias(name)
+        yield Chunk(pl.DataFrame([self._fetched[name] for name in columns]))
+
+    def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        frame = next(self.whole(columns)).frame
+        for first in range(0, frame.height, CHUNK_ROWS):
+            yield Chunk(frame.slice(first, CHUNK_ROWS), first=first)
+
+
+class Lazy(Source):
+    """A Polars query, run once per pass and only for the columns wanted."""
+
+    counts_rows = True
+
+    def __init__(self, name: str, frame: pl.LazyFrame) -> None:
+        with reading_errors(name):
+            super().__init__(name, frame.collect_schema().names())
+        self._frame = frame
+
+    def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        first = 0
+        with reading_errors(self.name):
+            for frame in self._batches(columns):
+                yield Chunk(frame, first=first)
+                first += frame.height
+
+    def whole(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        with reading_errors(self.name):
+            yield Chunk(self._select(columns).collect())
+
+    def sample(self, columns: Sequence[str]) -> pl.DataFrame:
+        with reading_errors(self.name):
+            return self._select(columns).head(100).collect()
+
+    def _select(self, columns: Sequence[str]) -> pl.LazyFrame:
+        return self._frame.select(pl.nth([self.columns.index(name) for name in columns]))
+
+    def _batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        yield from self._select(columns).collect_batches(chunk_size=CHUNK_ROWS)
+
+
+@contextmanager
+def reading_errors(name: str) -> Iterator[None]:
+    """Report a table library's failure as bad input."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(f"Cannot read {name}: {reason}.") from None
+
+
+def open_frame(table: Any, schema: Schema, name: str) -> Source:
+    if isinstance(table, pl.DataFrame):
+        return Held(name, table.columns, table.to_series)
+    if isinstance(table, pl.LazyFrame):
+        return Lazy(name, table)
+    if hasattr(table, "iloc") and hasattr(table, "columns"):
+        return _pandas(table, name)
+    if hasattr(table, "column_names") and hasattr(table, "column"):  # An Arrow table or batch.
+        return Held(name, table.column_names, lambda index: pl.Series(table.column(index)))
+    if hasattr(table, "sql_query") and hasattr(table, "project"):
+        return _DuckDB(name, table)
+    if hasattr(table, "__arrow_c_stream__"):  # A stream may be readable only once.
+        with reading_errors(name):
+            return open_frame(pl.DataFrame(table), schema, name)
+    if isinstance(table, Sequence) and not isinstance(table, bytes):
+        return _records(table, schema, name)
+    raise InputError(
+        f"{name} cannot be of type {type(table).__name__}. Give a path, a list of records, "
+        "or a pandas, Polars, Arrow or DuckDB table."
+    )
+
+
+class _DuckDB(Held):
+    """A relation, whose columns must come from one execution to stay aligned."""
+
+    def __init__(self, name: str, relation: Any) -> None:
+        super().__init__(name, relation.columns, pl.DataFrame().to_series)
+        self._relation = relation
+
+    def whole(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        if not self._fetched.keys() >= set(columns):
+            wanted = list(dict.fromkeys([*self._fetched, *columns]))
+            places = ", ".join(f"#{self.columns.index(name) + 1}" for name in wanted)
+            frame = self._relation.project(places).pl()
+            self._fetched = {n: column.alias(n) for n, column in zip(wanted, frame, strict=True)}
+        return super().whole(columns)
+
+
+def _pandas(table: Any, name: str) -> Source:
+    levels = [n for n in table.index.names if n is not None and n not in table.columns]
+
+    def fetch(index: int) -> pl.Series:
+        if index < len(levels):
+            column = table.index.get_level_values(levels[index]).to_series()
+        else:
+            column = table.iloc[:, index - len(levels)]
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
+            return pl.Series(column.to_numpy())
+        try:
+            return pl.Series(pl.from_pandas(column))
+        except (TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
+            return series_of(column.astype(object).where(column.notna(), None).tolist())
+
+    return Held(name, [*levels, *table.columns], fetch)
+
+
+def _records(rows: Sequence[Any], schema: Schema, name: str) -> Source:
+    if not rows:
+        raise InputError(f"{name} has no rows.")
+    first = rows[0]
+    for index, row in enumerate(rows):
+        if isinstance(first, Mapping) and isinstance(row, Mapping):
+            continue
+        if not (isinstance(row, tuple) and isinstance(first, tuple) and len(row) == len(first)):
+            raise InputError(
+                f"{name}, row {index} is {row!r:.60}. Give dicts, or tuples of one length."
+            )
+    if isinstance(first, Mapping):
+        keys = list({key: None for row in rows for key in row})
+        return Held(name, keys, lambda index: series_of([row.get(keys[index]) for row in rows]))
+    names = getattr(first, "_fields", None)
+    if names is None:
+        if schema not in (TRUTH, RUN) or len(first) not in (2, 3):
+            raise InputError(f"The tuples in {name} have no field names. Give dicts instead.")
+        names = [role.name for role in schema.roles[: len(first)]]
+    return Held(name, names, lambda index: series_of([row[index] for row in rows]))

@@ -1,0 +1,116 @@
+"""Finds a table's header among its first rows, or names the fields of one that has none."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby, pairwise
+from typing import Any
+
+from rankgauge.base.display import counted
+from rankgauge.base.errors import InputError
+from rankgauge.inputs.matching import ORDER, chosen_columns, count_roles
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.schemas import RUN, TRUTH, Schema
+from rankgauge.inputs.source import Source
+
+Row = Sequence[str]
+HEADER_ROWS = 50  # How far down a header may lie.
+TREC_RUN = ("query", "iteration", "item", "rank", "score")
+
+
+def is_number(text: str) -> bool:
+    return bool(
+        re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+|nan|inf|infinity)(e[-+]?\d+)?", text, re.I)
+    )
+
+
+def unique_names(cells: Iterable[Any]) -> list[str]:
+    """Column names. A repeated one gains a mark that leaves it a rival for the same role."""
+    names: dict[str, None] = {}
+    seen: Counter[str] = Counter()
+    for index, cell in enumerate(cells, 1):
+        name = str(cell) or f"column {index}"
+        seen[name] += 1
+        if seen[name] > 1:
+            name = f"{name}'" if seen[name] == 2 else f"{name} (column {index})"
+        names[name if name not in names else f"{name} (column {index})"] = None
+    return list(names)
+
+
+def header_fit(row: Row, schema: Schema, reading: Reading) -> tuple[bool, bool, int, int]:
+    """How well ``row`` would serve as the header. The first entry says whether it would at all."""
+    cells = [cell for cell in row if cell]
+    complete, roles = count_roles(cells, schema, reading)
+    if not roles or (len(cells) <= 6 and is_number(cells[-1])):
+        return False, False, 0, 0
+    return complete, not cells[0].startswith("#"), roles, len(cells)
+
+
+def note_titles(source: Source, above: Iterable[str]) -> None:
+    """Report the rows above the header that are neither blank nor comments."""
+    if titles := [text for text in above if text and not text.startswith("#")]:
+        rows = counted(len(titles), "row")
+        source.note("title_rows", f"skipped {rows} above the header, from {titles[0][:60]!r}.")
+
+
+def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading) -> list[str]:
+    """Roles for the fields of a truth or run without a header; none if ``rows`` fit no layout."""
+    if schema not in (TRUTH, RUN) or not rows:
+        return []
+    first, width = rows[0], len(rows[0])
+    if width >= 5 and is_number(first[3]) and is_number(first[4]):
+        if schema == TRUTH:
+            raise InputError(f"{name} was given as the truth, but it is a TREC run. {ORDER}")
+        return [*TREC_RUN, *(f"field {index + 1}" for index in range(5, width))]
+    if width == 4 and is_number(first[3]):
+        constant = first[1] in ("0", "Q0") and len({row[1] for row in rows if row[1:]}) == 1
+        if schema == RUN and not constant and _rising(rows, 2):
+            return ["query", "item", "rank", "score"]
+        if schema == RUN:
+            raise InputError(
+                f"{name} was given as a run, but it has four fields, as TREC qrels do. {ORDER} "
+                "If it is a run, give it a header."
+            )
+        return ["query", "subtopic" if reading.subtopics else "iteration", "item", "grade"]
+    if width == 3 and is_number(first[2]):
+        third = "grade" if schema == TRUTH else _rank_or_score(rows, name, reading)
+        return ["query", "item", third]
+    return ["query", "item"] if width == 2 and any(map(is_number, first)) else []
+
+
+def note_fields(source: Source) -> None:
+    """Report a layout that was inferred, unless it is a standard one."""
+    if "iteration" not in source.columns and "subtopic" not in source.columns:
+        fields = ", ".join(source.columns)
+        source.note("no_header", f"there is no header, so the fields were read as {fields}.")
+
+
+def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:
+    for role, column in chosen_columns(RUN, reading).items():
+        if role in ("rank", "score") and column == "3":
+            return role
+    rows = [row for row in rows if len(row) > 2 and is_number(row[2])]
+    if not all(row[2].isdecimal() for row in rows):
+        return "score"
+    if _rising(rows, 2):
+        return "rank"
+    lists = _by_query(rows, 2)
+    if all(values == sorted(values, reverse=True) and values[-1] > 1 for values in lists):
+        return "score"
+    raise InputError(
+        f"{name} has no header, and its third field could be a rank or a score. "
+        "Say which with --column rank=3 or --column score=3."
+    )
+
+
+def _rising(rows: Sequence[Row], field: int) -> bool:
+    """Whether each query's values are whole and count up from 0 or 1."""
+    if not all(len(row) > field and row[field].isdecimal() for row in rows):
+        return False
+    lists = _by_query(rows, field)
+    return all(v[0] <= 1 and all(a + 1 == b for a, b in pairwise(v)) for v in lists)
+
+
+def _by_query(rows: Sequence[Row], field: int) -> list[list[float]]:
+    ordered = sorted(rows, key=lambda row: row[0])
+    return [[float(row[field]) for row in same] for _, same in groupby(ordered, lambda r: r[0])]

@@ -1,0 +1,158 @@
+"""Decides which column fills which role, and says so where the reader could be misled."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from rankgauge.base.errors import InputError
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.schemas import GRADE, ITEMS, QUERIES, RANK, RUN, SCORE, TRUTH, Role, Schema
+from rankgauge.inputs.source import Source
+from rankgauge.inputs.values import holds_numbers
+
+ORDER = "The truth comes first, then the run."
+_TIMES = r"ts|.*(time|timestamp|date)|createdat|updatedat"
+
+
+@lru_cache(maxsize=4096)
+def bare(name: str) -> str:
+    """``name`` without letter case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name).casefold() or name
+
+
+def spelled(spellings: Iterable[str], columns: Sequence[str]) -> list[str]:
+    wanted = set(map(bare, spellings))
+    return [column for column in columns if bare(column) in wanted]
+
+
+def chosen_columns(schema: Schema, reading: Reading) -> dict[str, str]:
+    """The entries of ``columns=`` that concern this table, by role."""
+    given, prefix = reading.columns or {}, f"{schema.name}."
+    aimed = {key.removeprefix(prefix): c for key, c in given.items() if key.startswith(prefix)}
+    return {key: column for key, column in given.items() if "." not in key} | aimed
+
+
+def count_roles(cells: Sequence[str], schema: Schema, reading: Reading) -> tuple[bool, int]:
+    """Whether a header of ``cells`` would fill every required role, and how many roles in all."""
+    chosen = chosen_columns(schema, reading)
+    filled = [
+        role
+        for role in schema.roles
+        if spelled([role.name, chosen.get(role.name, role.name), *role.spellings], cells)
+        or spelled(role.fallbacks, cells)
+    ]
+    return bool(filled) and all(r in filled for r in schema.roles if r.required), len(filled)
+
+
+def match(source: Source, schema: Schema, reading: Reading) -> dict[str, str]:
+    """The column that fills each role, for the roles that one fills."""
+    chosen, roles = chosen_columns(schema, reading), {role.name: role for role in schema.roles}
+    found = {}
+    for name in roles.keys() & chosen.keys():
+        if column := _named(chosen[name], source.columns):
+            found[name] = column
+    free = [column for column in source.columns if column not in found.values()]
+    for name, role in roles.items():
+        others = spelled(roles.keys() - {name} - found.keys(), free)
+        open_to_role = [column for column in free if column not in others]
+        candidates = spelled([name, *role.spellings], open_to_role)
+        if name in found or not (candidates := candidates or spelled(role.fallbacks, open_to_role)):
+            continue
+        if len(candidates) > 1:
+            raise InputError(
+                f"{source.name}: {' and '.join(map(repr, candidates))} could each be the {name}. "
+                f"Say which with {way_out(name, candidates[0])}."
+            )
+        found[name] = candidates[0]
+        free.remove(candidates[0])
+    if reading.columns:
+        _check_choices(source, schema, reading, found)
+    for name, role in roles.items():
+        if role.required and name not in found:
+            raise InputError(
+                f"{source.name} has no {name} column. {listing(source)} "
+                f"Say which it is with {way_out(name, 'NAME')}."
+            )
+    return {name: found[name] for name in roles if name in found}
+
+
+def find(role: Role, source: Source, free: Sequence[str], chosen: str | None) -> str | None:
+    """The column among ``free`` for a role that a caller adds by name."""
+    for wanted in filter(None, [chosen, role.name, *role.spellings, *role.fallbacks]):
+        if column := _named(wanted, source.columns if wanted == chosen else free):
+            return column
+    return None
+
+
+def check_values(source: Source, schema: Schema, found: dict[str, str], reading: Reading) -> None:
+    """Refuse a truth and a run that were swapped; report numbers that a table leaves unused."""
+    rest = [column for column in source.columns if column not in found.values()]
+    if schema == TRUTH:
+        sure = "grade" in found and (
+            bare(found["grade"]) != "score" or "grade" in chosen_columns(schema, reading)
+        )
+        role, effect, filled = "grade", "every row has grade 1", "grade" in found
+        clues = spelled([RANK.name] if filled else SCORE.spellings, [] if sure else rest)
+    elif schema == RUN:
+        role, effect = "score", "row order is the ranking"
+        filled = "score" in found or "rank" in found
+        clues = spelled([GRADE.name, *GRADE.spellings], [] if filled else rest)
+    else:
+        return
+    if clues:
+        raise InputError(
+            f"{source.name} was given as the {schema.name}, but its column {clues[0]!r} belongs "
+            f"in a {'run' if schema == TRUTH else 'truth'}. {ORDER} If they are in that order, "
+            f"use {way_out(role, found.get(role, clues[0]))}."
+        )
+    rest = [column for column in rest if not re.fullmatch(_TIMES, bare(column))]
+    if rest and not filled:
+        sample = source.sample(rest)
+        if unused := [c.name for c in sample if c.name in rest and holds_numbers(c)]:
+            source.note(
+                "unused_columns",
+                f"no column is a {role}, so {effect}. If {' or '.join(map(repr, unused[:5]))} "
+                f"is the {role}, use {way_out(role, unused[0])}.",
+            )
+
+
+def way_out(role: str, column: str) -> str:
+    flag = f"{role}={column}"
+    flag = flag if re.fullmatch(r"[\w=.-]+", flag) else f'"{flag}"'
+    return f'--column {flag} (in Python, columns={{"{role}": "{column}"}})'
+
+
+def listing(source: Source) -> str:
+    shown = ", ".join(f"{column[:60]!r}" for column in source.columns[:20])
+    return f"Its columns are {shown}{', ...' if len(source.columns) > 20 else '.'}"
+
+
+def _named(wanted: str, columns: Sequence[str]) -> str | None:
+    return wanted if wanted in columns else next(iter(spelled([wanted], columns)), None)
+
+
+def _check_choices(source: Source, schema: Schema, reading: Reading, found: dict[str, str]) -> None:
+    """One map serves every table of a call, so an entry that does not fit may be another's."""
+    from difflib import get_close_matches
+
+    roles = [role.name for role in schema.roles]
+    known = {role.name for other in (TRUTH, RUN, QUERIES, ITEMS) for role in other.roles}
+    for key in reading.columns or {}:
+        table = key.rpartition(".")[0]
+        if table != schema.name and get_close_matches(table.lower(), [schema.name], cutoff=0.65):
+            raise InputError(f"Unknown table {table!r} in {key!r}. Did you mean {schema.name!r}?")
+    for name, wanted in chosen_columns(schema, reading).items():
+        if name not in roles:
+            nearest = get_close_matches(name.lower(), roles, n=1, cutoff=0.7)
+            nearest += [r.name for r in schema.roles if spelled(r.spellings, [name])]
+            if nearest and name not in known and _named(wanted, source.columns):
+                raise InputError(f"Unknown role {name!r} in columns. Did you mean {nearest[0]!r}?")
+        elif not _named(wanted, source.columns):
+            used = found.get(name)
+            if schema == RUN and name in ("score", "rank"):
+                used = used or found.get("score") or found.get("rank")
+            problem = f"no column {wanted!r} for the {name}"
+            if used is None or f"{schema.name}.{name}" in (reading.columns or {}):
+                raise InputError(f"{source.name} has {problem}. {listing(source)}")
+            if used != name or get_close_matches(wanted, [c for c in source.columns if c != used]):
+                source.note(f"{name}_column_absent", f"there is {problem}, so {used!r} was used.")

@@ -1,0 +1,47 @@
+"""The options for reading tables, which every command takes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rankgauge.base.options import Settings, mapping, option, switch
+
+FORMATS = ("csv", "tsv", "trec", "letor", "json", "jsonl", "parquet", "xlsx")
+
+
+def _encoding(name: str) -> str:
+    try:
+        str.encode("", name)
+    except LookupError:
+        raise ValueError("give a name such as cp1252, utf-16 or gb18030") from None
+    return name
+
+
+@dataclass(frozen=True)
+class Reading(Settings):
+    columns: Mapping[str, str] | None = option(
+        None,
+        "which column fills a role, such as item=sku; truth.item=sku aims at one table",
+        mapping(),
+        flag="--column",
+        repeat=True,
+    )
+    format: str | None = option(
+        None, "the format of every file (default: told from its content)", choices=FORMATS
+    )
+    encoding: str | None = option(None, "the encoding of text files (default: UTF-8)", _encoding)
+    sheet: str | None = option(None, "the sheet to read from a workbook")
+    decimal: str | None = option(
+        None, "the decimal mark, where 1,234 could mean two numbers", choices=("point", "comma")
+    )
+    dates: str | None = option(
+        None,
+        "how to read a time that could mean two things",
+        choices=("day-first", "month-first", "serial", "epoch"),
+    )
+    subtopics: bool = option(False, "the second field of TREC qrels is a subtopic", switch)
+    group_sizes: str | None = option(
+        None,
+        "a file of group sizes for a label file without qid (default: LABELS.query)",
+        os.fspath,
+    )

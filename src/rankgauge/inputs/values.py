@@ -1,0 +1,223 @@
+"""The one conversion of a column to the type of its role."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from numbers import Integral, Real
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.inputs import times
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.schemas import Role
+
+_DEFAULTS = Reading()
+_TRUE, _FALSE = ("true", "yes", "t", "y"), ("false", "no", "f", "n")
+_TRUTHS = dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0")
+_NOTHING = ["", "na", "n/a", "nan", "nat", "null", "none", "\\n"]
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
+_BY_COMMAS, _BY_POINTS = _GROUPED.format(",", r"\."), _GROUPED.format(r"\.", ",")
+_DECIMAL_COMMA = r"^[-+]?\d*,\d+(e[-+]?\d+)?$"
+
+
+class BadValue(InputError):
+    """A value that cannot have its role. A table adds the place of ``row`` to the message."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+def convert(
+    series: pl.Series, role: Role, reading: Reading = _DEFAULTS, decimal_comma: bool = False
+) -> pl.Series:
+    """``series`` in the type of ``role``, and itself where it has that type already."""
+    dtype = series.dtype
+    if dtype == pl.Object:
+        series = series_of(series.to_list()).alias(series.name)
+    elif isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
+        series = series.cast(pl.String)
+    elif dtype == pl.Binary:
+        series = series_of(series.to_list()).alias(series.name)
+    elif dtype.is_nested():
+        _refuse(series, series.is_not_null(), role, "Give one row for each value")
+        series = pl.repeat(None, len(series), dtype=pl.String, eager=True)
+    if role.kind in ("id", "text"):
+        typed = _ids(series, role) if role.kind == "id" else _text(series)
+    elif role.kind == "time":
+        typed = _times(series, role, reading)
+    else:
+        typed = _numbers(series, role, reading, decimal_comma)
+        if role.kind == "flag" and typed.dtype != pl.Boolean:
+            _refuse(series, typed < 0, role, "Give true, false or a count")
+            typed = typed > 0
+    if not role.nullable and typed.null_count():
+        _refuse(series, typed.is_null(), role, "Fill it in or remove the row")
+    return typed
+
+
+def parse_time(value: Any) -> datetime:
+    """One time, in any spelling that a column may use, in UTC. No zone means UTC."""
+    try:
+        if isinstance(value, str) and "-" in value:
+            value = datetime.fromisoformat(value)
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        pass
+    if isinstance(value, int | float) and 1e8 <= value < 1e14:
+        return datetime.fromtimestamp(value if value < 1e11 else value / 1000, UTC)
+    parsed: datetime = convert(series_of([value]), Role("time", "time"))[0]
+    return parsed.astimezone(UTC)
+
+
+def series_of(values: Sequence[Any]) -> pl.Series:
+    """Python values as a column. Mixed types become text, in which 7.0 is "7"."""
+    kinds = set(map(type, values)) - {type(None)}
+    try:
+        if kinds <= {str}:
+            return pl.Series(values, dtype=pl.String)
+        if kinds == {int}:
+            return pl.Series(values, dtype=pl.Int64)
+        if kinds in ({float}, {bool}):
+            return pl.Series(values)
+        if kinds == {int, float} and max(abs(value or 0) for value in values) < 2**53:
+            return pl.Series(values, dtype=pl.Float64)
+    except (TypeError, OverflowError, UnicodeError):
+        pass
+    return pl.Series([_spelling(value) for value in values], dtype=pl.String)
+
+
+def tidy(frame: pl.DataFrame) -> pl.DataFrame:
+    """Typed text without the differences that nobody can see. Blank text is missing."""
+
+    def clean(column: pl.Series) -> pl.Series:
+        if column.dtype != pl.String:
+            return column
+        if column.str.len_bytes().sum() != column.str.len_chars().sum():
+            column = column.str.normalize("NFC").str.replace_all("[\xa0\u202f]", " ")
+        column = column.str.strip_chars()
+        return column.replace("", None) if (column == "").any() else column
+
+    return pl.DataFrame([clean(column) for column in frame])
+
+
+def holds_numbers(series: pl.Series) -> bool:
+    try:
+        typed = convert(series, Role("", "number", nullable=True), decimal_comma=True)
+    except BadValue:
+        return False
+    return typed.null_count() < len(typed)
+
+
+def _spelling(value: Any) -> str | None:
+    if value is None or (isinstance(value, Real) and value != value):
+        return None
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return str(math.floor(value)) if abs(value) < 2**53 and value % 1 == 0 else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    text = value.isoformat() if isinstance(value, date) else str(value)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _refuse(series: pl.Series, bad: pl.Series, role: Role, advice: str) -> None:
+    if bad.any():
+        row = bad.arg_true()[0]
+        value = series.slice(row, 1).to_list()[0]
+        state = "is missing" if value is None else f"cannot be {value!r:.80}"
+        raise BadValue(f"the {role.name} {state}. {advice}.", row)
+
+
+def _ids(series: pl.Series, role: Role) -> pl.Series:
+    dtype = series.dtype
+    if dtype == pl.Int64 or dtype == pl.String:
+        return series
+    if dtype.is_float():
+        exact = 2 ** {pl.Float64: 53, pl.Float32: 24}.get(type(dtype), 11)
+        series = series.fill_nan(None)
+        advice = "A float this large has lost digits; store ids as integers or text"
+        _refuse(series, series.abs() > exact, role, advice)
+    if dtype.is_numeric():
+        whole = series.cast(pl.Int64, strict=False)
+        if whole.null_count() == series.null_count() and (whole == series).all():
+            return whole
+    return _text(series)
+
+
+def _text(series: pl.Series) -> pl.Series:
+    if series.dtype.is_float():
+        return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if series.dtype.is_decimal():
+        return series.cast(pl.String).str.replace(r"\.0+$", "")
+    return series_of(series.to_list()) if series.dtype == pl.Duration else series.cast(pl.String)
+
+
+def _numbers(series: pl.Series, role: Role, reading: Reading, decimal_comma: bool) -> pl.Series:
+    dtype, numbers = series.dtype, series
+    if dtype.is_integer() or (dtype == pl.Boolean and role.kind == "flag"):
+        return series
+    if dtype == pl.String:
+        numbers = series.cast(pl.Float64, strict=False)
+        if numbers.null_count() > series.null_count() or reading.decimal == "comma":
+            numbers = _written_numbers(series, role, reading.decimal, decimal_comma)
+    elif dtype == pl.Duration:
+        numbers = series.dt.total_microseconds() / 1e6
+    elif dtype.is_temporal():
+        _refuse(series, series.is_not_null(), role, "Give a number")
+    if numbers.dtype not in (pl.Float64, pl.Float32):
+        numbers = numbers.cast(pl.Float64)
+    if (role.finite or dtype == pl.String) and not math.isfinite(numbers.sum()):
+        if role.finite:
+            _refuse(series, numbers.is_infinite(), role, "Give a finite number")
+        numbers = numbers.fill_nan(None)
+    return numbers
+
+
+def _written_numbers(series: pl.Series, role: Role, mark: str | None, comma: bool) -> pl.Series:
+    """Numbers as people write them: decimal commas, grouped thousands, yes and no."""
+    text = series.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = text.str.replace("\u2212", "-").replace(_TRUTHS).replace(_NOTHING, None)
+    spaced = text.str.contains(_GROUPED.format("[ ']", "[.,]")).fill_null(False)
+    text = text.str.replace_all("[ ']", "").zip_with(spaced, text)
+    by_commas, by_points = text.str.contains(_BY_COMMAS), text.str.contains(_BY_POINTS)
+    as_comma = text.str.contains(_DECIMAL_COMMA) | by_points
+    as_point = text.cast(pl.Float64, strict=False).is_not_null() | by_commas
+    if mark is None:
+        commas, points = (as_comma & ~as_point).any(), (by_commas & ~as_comma).any()
+        points = points or (as_point & ~as_comma & text.str.contains(".", literal=True)).any()
+        mark = "comma" if commas or (comma and not points) else "point"
+        doubtful = as_comma & as_point
+        if commas == points and not (comma and not points):
+            _refuse(series, doubtful & by_commas, role, _WHICH_MARK)
+        if mark == "comma" and (points or not commas) and text.str.contains(",").any():
+            _refuse(series, doubtful & by_points, role, _WHICH_MARK)
+        elif mark == "comma" and not commas:
+            mark = "point"
+    if mark == "comma":
+        plain = text.str.replace_all(".", "", literal=True).str.replace(",", ".")
+        text = plain.zip_with(as_comma.fill_null(False), text)
+    else:
+        text = text.str.replace_all(",", "").zip_with(by_commas.fill_null(False), text)
+    numbers = text.cast(pl.Float64, strict=False)
+    advice = "Give true, false or a count" if role.kind == "flag" else "Give a number"
+    _refuse(series, numbers.is_null() & text.is_not_null(), role, advice)
+    return numbers
+
+
+_WHICH_MARK = "That could be two numbers; say which with --decimal point or --decimal comma"
+
+
+def _times(series: pl.Series, role: Role, reading: Reading) -> pl.Series:
+    if series.dtype == pl.String and role.nullable:
+        series = series.set(series.str.to_lowercase().is_in(_NOTHING).fill_null(False), None)
+    elif series.dtype.is_float():
+        series = series.fill_nan(None)
+    typed, advice = times.parse(series, reading.dates)
+    if typed.null_count() > series.null_count():
+        _refuse(series, typed.is_null() & series.is_not_null(), role, advice)
+    return typed
