@@ -1,0 +1,276 @@
+"""Opens a log, settles what holds for all of it, and hands it out in whole requests."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.display import counted
+from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.results import Finding
+from rankgauge.inputs.logs import ubi
+from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
+from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.parts import by_key
+from rankgauge.inputs.schemas import Role, Schema
+from rankgauge.inputs.table import Table, open_table
+
+MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be naming one list
+LAST_POSITION = 10**9
+
+_ASIDE = {
+    "repeats": "United with an earlier row of the same request and item: {rows}.",
+    "never_shown": "Set aside, as their request never showed that item at any position: {rows}.",
+    "position_clash": "Set aside, as an earlier item of their request has that position: {rows}.",
+    "no_request": "Set aside for having no request id: {rows}.",
+    "incomplete_requests": (
+        "Set aside, as no event of their request gives the query, user, variant or time that is "
+        "needed: {rows}."
+    ),
+}
+
+
+def open_log(
+    source: Any,
+    reading: Reading = Reading(),  # noqa: B008
+    *,
+    actions: Iterable[str] | None = None,
+    extra: Sequence[Role] = (),
+) -> "Log":
+    """Open a log with one row per shown item or per event, or OpenSearch UBI files.
+
+    ``actions`` names flag columns, events or thresholds such as ``dwell>=30``; click, cart and
+    purchase are the default, and may be absent. ``extra`` types further columns.
+    """
+    wanted = [Action.parse(name) for name in actions or STANDARD_ACTIONS]
+    name, notes = None, list[Finding]()
+    if paths := ubi.files(source):
+        name = ", ".join(map(str, paths))
+        source, notes = ubi.read(paths)
+    schema = log_schema(wanted, extra)
+    table = open_table(source, schema, reading, name=name)
+    events = _events(table, wanted)
+    if events:  # One event may leave blank what another of its request states.
+        table = table.with_roles(*(replace(role, nullable=True) for role in schema.roles))
+    return Log(table, schema, wanted, events, notes)
+
+
+def _events(table: Table, wanted: Sequence[Action]) -> dict[str, int]:
+    """How often each event occurs; nothing if the log has a column for each action instead."""
+    if "event" not in table.columns:
+        return {}
+    counts: Counter[str] = Counter()
+    for batch in table.batches(["event"]):
+        counts.update(dict(batch["event"].drop_nulls().value_counts().iter_rows()))
+    flags = {*STANDARD_ACTIONS, *(action.source for action in wanted if action.least is None)}
+    wide = flags.intersection(table.columns) and flags.isdisjoint(map(usual_name, counts))
+    return {} if wide else counts
+
+
+class Log:
+    """One row per shown item, whichever shape the source had.
+
+    ``columns`` lists what the source holds, so it may lack ``request`` and ``position`` although
+    the rows of ``parts`` always have them. ``findings`` is complete once ``parts`` is exhausted.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        schema: Schema,
+        wanted: Sequence[Action],
+        events: dict[str, int],
+        notes: Sequence[Finding],
+    ) -> None:
+        self.name, self._table = table.name, table
+        spellings = {event: usual_name(event) for event in events}
+        self._notes = list(notes)
+        found = self._find(wanted, sorted(set(spellings.values())))
+        shared = [role.name for role in schema.roles if role.kind in ("id", "text", "time")]
+        shared = [name for name in shared if name not in ("request", "item", "event")]
+        self.layout = Layout(tuple(found), 1, spellings, tuple(shared))
+        self.actions = [action.name for action in found]
+        own = [name for name in table.columns if name != "event"]
+        self.columns = list(dict.fromkeys([*own, *self.actions]))
+        self._owners = [name for name in ("query", "user") if name in own]
+        self._describe(events)
+        self.findings = list(self._notes)
+
+    def parts(self, columns: Iterable[str] = ()) -> Iterator[Pages]:
+        """Whole requests, with ``request``, ``item``, ``position`` and ``columns``."""
+        columns = list(dict.fromkeys(columns))
+        for name in columns:
+            if name not in (*self.columns, "request", "position"):
+                raise unknown(f"column of {self.name}", name, self.columns)
+        actions = tuple(action for action in self.layout.actions if action.name in columns)
+        tally: Counter[Any] = Counter()
+        batches = self._batches([*columns, *(action.source for action in actions)], tally)
+        if self._table.in_memory:
+            frames: Iterable[pl.DataFrame] = list(batches)
+        else:  # by_key reads every row before its first yield, so the tally is complete by then.
+            frames = (frame for (frame,) in by_key([batches], "request"))
+        aside: Counter[str] = Counter()
+        kept = 0
+        for frame in frames:
+            layout = replace(self.layout, actions=actions, first_position=self._first(tally))
+            pages = pages_of(frame, layout)
+            aside += pages.aside
+            kept += len(pages.rows) - pages.rows["item"].null_count()
+            if aside["position_clash"] > MOST_CLASHES * tally["rows"]:
+                raise InputError(
+                    f"{self.name}: {counted(aside['position_clash'], 'row')} put a second item at "
+                    "a position of their request. Give each shown list its own request id, or "
+                    "name the right column with --column request=NAME."
+                )
+            if len(pages.rows):
+                yield pages
+        self.findings = [*self._table.findings, *self._notes]
+        self.findings += [*self._positions_note(tally, columns), *set_aside(aside)]
+        if not kept:
+            reasons = " ".join(map(str, self.findings))
+            raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())
+
+    def latest(self) -> datetime:
+        """The time of the last row."""
+        ends = [batch["time"].max() for batch in self._table.batches(["time"])]
+        times = [end for end in ends if isinstance(end, datetime)]
+        if not times:
+            raise InputError(f"{self.name}: the time column is empty. Fill it in.")
+        return max(times)
+
+    def _find(self, wanted: Sequence[Action], events: list[str]) -> list[Action]:
+        """The wanted actions that the log records."""
+        columns = self._table.columns
+        found = []
+        for action in wanted:
+            among = events if events and action.least is None else columns
+            if action.source in among:
+                found.append(action)
+            elif action.source not in STANDARD_ACTIONS:
+                raise unknown(f"action of {self.name}", action.source, among)
+        lists = events or {"request", "position"}.intersection(columns)
+        clicks = [action for action in wanted if action.source == "click"]
+        if not found and not lists and clicks:
+            message = "The log has no action column, so each row counts as a click."
+            self._notes.append(Finding("rows_are_clicks", message))
+            return clicks
+        if not found:
+            names = ", ".join(action.name for action in wanted)
+            kind = "events" if events else "columns"
+            raise InputError(
+                f"{self.name} records none of these actions: {names}. Its {kind} are: "
+                f"{', '.join((events or columns)[:30])}. Name the actions with --grades NAME=1"
+                + ("." if events else ", or a column with --column click=NAME.")
+            )
+        return found
+
+    def _describe(self, events: dict[str, int]) -> None:
+        """Note what has to be assumed about this log."""
+
+        def note(code: str, message: str) -> None:
+            self._notes.append(Finding(code, message))
+
+        if "request" not in self.columns:
+            unit = "each row counts"
+            if events and self._owners:
+                unit = f"the events of each {', '.join(self._owners)} and item count"
+            note("no_request_column", f"The log has no request column, so {unit} as one request.")
+        if events and "impression" not in self.layout.events.values():
+            note(
+                "no_impressions",
+                "The log has no impression events, so an item counts as shown only where it has "
+                "an event, and a request with no event is not counted.",
+            )
+        used = {"impression", *(action.source for action in self.layout.actions)}
+        others = Counter({e: n for e, n in events.items() if self.layout.events[e] not in used})
+        if others:
+            names = ", ".join(name for name, _ in others.most_common(5))
+            more = ", ..." if len(others) > 5 else ""
+            count = counted(others.total(), "event")
+            note("other_events", f"Not counted as an action: {count} ({names}{more}).")
+
+    def _batches(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
+        """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
+        table, events = self._table, bool(self.layout.events)
+        keyed = events and "request" not in self.columns and self._owners
+        names = ["request", "item", "position", *columns, "event" if events else "impression"]
+        names = [n for n in dict.fromkeys([*names, *(keyed or [])]) if n in table.columns]
+        for batch in [table.collect(names)] if table.in_memory else table.batches(names):
+            first = tally["rows"]
+            self._check(batch, tally)
+            if keyed:
+                key = pl.struct(*keyed, "item").struct.json_encode()
+                batch = batch.with_columns(request=key)
+            elif "request" not in self.columns:
+                batch = batch.with_columns(request=pl.int_range(first, first + len(batch)))
+            if not events and "click" in columns and "click" not in table.columns:
+                batch = batch.with_columns(click=True)
+            yield batch
+
+    def _check(self, batch: pl.DataFrame, tally: Counter[Any]) -> None:
+        first, items = tally["rows"], batch["item"]
+        tally["rows"] += len(batch)
+
+        def refuse(bad: pl.Series, problem: str) -> None:
+            if bad.any():
+                row = bad.arg_true()[0]
+                values = batch.row(row, named=True)
+                raise InputError(f"{self._table.place(first + row)}: {problem.format(**values)}")
+
+        if "impression" in batch.columns:
+            refuse(
+                batch["impression"] > 1,
+                "the row stands for {impression:g} impressions. Give one row for each time that "
+                "an item was shown, not totals.",
+            )
+        positions = batch.get_column("position", default=None)
+        if items.has_nulls() and not self.layout.events:
+            bad = (
+                items.is_null() if positions is None else items.is_null() & positions.is_not_null()
+            )
+            refuse(bad, "the item is missing. Fill it in, or remove the row.")
+        if positions is None or positions.null_count() == len(positions):
+            return
+        low, high = batch.select(low=pl.min("position"), high=pl.max("position")).row(0)
+        if low < 0 or high > LAST_POSITION or positions.dtype.is_float():
+            refuse(
+                ~positions.is_between(0, LAST_POSITION) | (positions % 1 != 0),
+                "the position is {position:g}. Give whole numbers from 0 or 1, and leave it "
+                "blank for an item that was not shown.",
+            )
+        if low == 0 or not self._table.in_memory:
+            tally.update({place: int((positions == place).sum()) for place in (0, 1)})
+
+    def _first(self, tally: Counter[Any]) -> int:
+        if 0 < tally[0] < tally[1] / 20:
+            raise InputError(
+                f"{self.name} has {counted(tally[0], 'row')} at position 0 and {tally[1]:,} at "
+                "position 1, so it is unclear where positions start. Count them from 1 "
+                "throughout, and leave an unknown position blank."
+            )
+        return 0 if tally[0] else 1
+
+    def _positions_note(self, tally: Counter[Any], columns: Sequence[str]) -> Iterator[Finding]:
+        if tally[0]:
+            doubt = (
+                f" Only {tally[0]:,} rows are at 0 against {tally[1]:,} at 1: check that all "
+                "sources count alike."
+            )
+            message = "Positions start at 0, so 1 was added to each."
+            yield Finding("positions_from_zero", message + doubt * (tally[0] < 0.8 * tally[1]))
+        if "position" in columns and "position" not in self.columns:
+            message = "The log has no position column, so row order is taken as the shown order."
+            yield Finding("row_order", message)
+
+
+def set_aside(aside: Counter[str]) -> list[Finding]:
+    """The findings for ``Pages.aside``, summed over a log."""
+    return [
+        Finding(code, message.format(rows=counted(aside[code], "row")))
+        for code, message in _ASIDE.items()
+        if aside[code]
+    ]

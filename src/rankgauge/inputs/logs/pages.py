@@ -1,0 +1,214 @@
+"""Puts a frame of whole requests in order, and repairs the requests that need it."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.kernels import Array, in_threads, kernel
+from rankgauge.inputs.grouping import group_rows
+from rankgauge.inputs.logs.schema import Action
+
+UNPLACED = 2**62  # stands for a missing position, and sorts last
+_ROWS_PER_JOB = 2_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What holds for a whole log, and so cannot be read from a part of it."""
+
+    actions: tuple[Action, ...] = ()
+    first_position: int = 1
+    events: Mapping[str, str] = field(default_factory=dict)  # each spelling's usual name
+    shared: tuple[str, ...] = ()  # columns that any one event may give for its whole request
+
+
+@dataclass(frozen=True)
+class Pages:
+    """Request ``r`` owns ``rows[starts[r]:starts[r + 1]]``, by position from 1.
+
+    A request that showed nothing keeps one row, with a null item and no action, so that it
+    still counts. ``aside`` counts the rows that were united or set aside, by finding code.
+    """
+
+    rows: pl.DataFrame
+    starts: Array
+    aside: Counter[str] = field(default_factory=Counter)
+
+
+def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:  # noqa: B008
+    """Clean a typed frame of whole requests. Without positions, row order is the ranking."""
+    aside: Counter[str] = Counter()
+    ranked = "position" in frame.columns
+    if not ranked:
+        frame = frame.with_columns(position=pl.int_range(pl.len()))
+    frame = _with_actions(frame, layout, aside)
+    if frame.is_empty():
+        return Pages(frame, np.zeros(1, np.int64), aside)
+
+    groups = group_rows(frame["request"])
+    starts, order = groups.starts.astype(np.int64, copy=False), groups.order
+    if order is not None or (faulty := _faulty(frame, starts)).any():
+        order = np.arange(len(frame)) if order is None else order.astype(np.int64)
+        positions = _positions(frame)
+        _in_jobs(starts, lambda a, b: _sort_pages(starts[a : b + 1], positions, order))
+        frame = frame[order]
+        faulty = _faulty(frame, starts)
+    if faulty.any():
+        frame, starts = _repair(frame, starts, faulty, layout, aside)
+
+    if not ranked:
+        within = np.arange(1, len(frame) + 1) - np.repeat(starts[:-1], np.diff(starts))
+        frame = frame.with_columns(position=within)
+    elif layout.first_position == 0:
+        frame = frame.with_columns(pl.col("position") + 1)
+    return Pages(frame.drop("event", strict=False), starts, aside)
+
+
+def _with_actions(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -> pl.DataFrame:
+    """A Boolean column for each action, and a position only on the rows that show an item."""
+    position = pl.col("position").cast(pl.Int64)
+    if layout.events:
+        frame = _complete_events(frame, layout, aside)
+    if "impression" in layout.events.values():
+        position = pl.when(pl.col("event") == "impression").then(position)
+    elif "impression" in frame.columns:
+        position = pl.when(pl.col("impression").ne_missing(0)).then(position)
+    if frame["item"].has_nulls():
+        position = pl.when(pl.col("item").is_not_null()).then(position)
+
+    def done(action: Action) -> pl.Expr:
+        if action.least is not None:
+            return pl.col(action.source) >= action.least
+        if layout.events:
+            return pl.col("event") == action.source
+        return pl.col(action.source).cast(pl.Boolean)
+
+    flags = {action.name: done(action).fill_null(False) for action in layout.actions}
+    return frame.with_columns(position=position, **flags)
+
+
+def _complete_events(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -> pl.DataFrame:
+    """Give each event its usual name, and what only other events of its request state."""
+    gapped = [name for name in layout.shared if name in frame.columns and frame[name].has_nulls()]
+    frame = frame.with_columns(
+        pl.col("event").replace(layout.events),
+        *(pl.col(c).fill_null(pl.col(c).drop_nulls().first().over("request")) for c in gapped),
+    )
+    needed = {"query", "user", "variant", "time"}.intersection(gapped)
+    for code, names in (("no_request", ["request"]), ("incomplete_requests", needed)):
+        kept = frame.drop_nulls(list(names)) if names else frame
+        aside[code] += len(frame) - len(kept)
+        frame = kept
+    return frame
+
+
+def _positions(frame: pl.DataFrame) -> Array:
+    return frame["position"].fill_null(UNPLACED).to_numpy()
+
+
+def _in_jobs(starts: Array, work: Callable[[int, int], object]) -> None:
+    """Call ``work(first page, end page)`` on runs of pages, in threads."""
+    cuts = np.searchsorted(starts, np.arange(0, starts[-1], _ROWS_PER_JOB))
+    in_threads(lambda job: work(*job), list(pairwise(np.unique([*cuts, len(starts) - 1]))))
+
+
+def _faulty(frame: pl.DataFrame, starts: Array) -> Array:
+    """Which pages may repeat an item, or lack strictly rising positions."""
+    faulty = np.zeros(len(starts) - 1, np.bool_)
+
+    def inspect(first: int, end: int) -> None:
+        rows = frame[int(starts[first]) : int(starts[end])]
+        local, items = starts[first : end + 1] - starts[first], rows["item"]
+        keys = items.fill_null(0) if items.dtype == pl.Int64 else items.hash()
+        slots = np.full(max(4096, 2 << int(np.diff(local).max()).bit_length()), -1, np.int64)
+        _inspect(local, _positions(rows), keys.to_numpy().view(np.int64), slots, faulty[first:end])
+
+    _in_jobs(starts, inspect)
+    return faulty
+
+
+@kernel(writes="slots faulty", cost=3)
+def _inspect(starts: Array, positions: Array, keys: Array, slots: Array, faulty: Array) -> None:
+    """``slots`` is a hash table of row numbers, in which earlier pages' rows count as empty."""
+    mask = len(slots) - 1
+    for page in range(len(faulty)):
+        start, previous, fault = starts[page], -1, False
+        for row in range(start, starts[page + 1]):
+            fault |= positions[row] <= previous
+            previous, key = positions[row], keys[row]
+            slot = ((key ^ (key >> 32)) & 0xFFFFFFFF) * 0x61C88647 >> 19 & mask
+            while slots[slot] >= start:
+                if keys[slots[slot]] == key:
+                    fault = True
+                    break
+                slot = (slot + 1) & mask
+            slots[slot] = row
+        faulty[page] = fault or previous == UNPLACED
+
+
+@kernel(writes="order", cost=5)
+def _sort_pages(starts: Array, positions: Array, order: Array) -> None:
+    """Shell-sort each page's rows by position, and then by their order in the log."""
+    for page in range(len(starts) - 1):
+        start, end, gap = starts[page], starts[page + 1], 1
+        while gap < (end - start) // 9:
+            gap = 3 * gap + 1
+        while gap:
+            for at in range(start + gap, end):
+                row, to = order[at], at
+                while to - gap >= start:
+                    other = order[to - gap]
+                    if (positions[other], other) < (positions[row], row):
+                        break
+                    order[to] = other
+                    to -= gap
+                order[to] = row
+            gap //= 3
+
+
+def _repair(
+    frame: pl.DataFrame, starts: Array, faulty: Array, layout: Layout, aside: Counter[str]
+) -> tuple[pl.DataFrame, Array]:
+    """Unite each faulty page's rows by item, and keep one item for each position."""
+    lengths = np.diff(starts)
+    chosen = pl.Series(np.repeat(faulty, lengths))
+    page, item, position = pl.col("#page"), pl.col("item"), pl.col("position")
+    flags = [action.name for action in layout.actions]
+
+    def unite(name: str, dtype: pl.DataType) -> pl.Expr:
+        if name == "position" or dtype.is_temporal():
+            return pl.col(name).min()
+        largest = dtype.is_numeric() or dtype == pl.Boolean
+        return pl.col(name).max() if largest else pl.col(name).first(ignore_nulls=True)
+
+    repeats = pl.len() - (pl.col("event").n_unique() if layout.events else 1)
+    numbers = pl.Series("#page", np.repeat(np.flatnonzero(faulty), lengths[faulty]))
+    united = (
+        frame.filter(chosen)
+        .with_columns(numbers)
+        .group_by(page, item, maintain_order=True)
+        .agg(*(unite(*c) for c in frame.schema.items() if c[0] != "item"), repeats.alias("#more"))
+    )
+    opens = page.ne_missing(page.shift())
+    clashes = ~opens & position.eq_missing(position.shift()) & position.is_not_null()
+    unshown = position.is_null() & pl.any_horizontal(item.is_not_null(), *flags)
+    counts = united.select(
+        repeats=pl.col("#more").filter(item.is_not_null()).sum(),
+        position_clash=clashes.sum(),
+        never_shown=unshown.sum(),
+    )
+    aside.update(counts.row(0, named=True))
+
+    shown = position.is_not_null()
+    mended = united.filter(opens | shown & ~clashes).with_columns(
+        pl.when(shown).then(item),
+        position.fill_null(layout.first_position),
+        *(pl.col(flag) & shown for flag in flags),
+    )
+    sizes = mended["#page"].rle().struct.field("len").to_numpy()
+    rows = pl.concat([frame.filter(~chosen), mended.select(frame.columns)], rechunk=True)
+    return rows, np.concatenate([[0], lengths[~faulty], sizes]).cumsum()

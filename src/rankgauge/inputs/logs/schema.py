@@ -1,0 +1,95 @@
+"""The columns and actions of a log, and their usual spellings."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from rankgauge.inputs.schemas import ITEM, Role, Schema, words
+
+SPELLINGS = {
+    "impression": ("impressions", "show", "shown", "served", "exposure", "display"),
+    "click": ("clicks", "clicked", "is_click", "is_clicked"),
+    "cart": ("carted", "add_to_cart", "added_to_cart", "addtocart", "atc"),
+    "purchase": ("purchases", "purchased", "is_purchase", "buy", "bought", "transaction"),
+}
+STANDARD_ACTIONS = ("click", "cart", "purchase")
+
+_NUMBER = partial(Role, kind="number", nullable=True)
+_ROLES = (
+    Role(
+        "request",
+        "id",
+        words("request_id req_id search_id srch_id serp_id slate_id"),
+        fallbacks=words("page_id list_id impression_id session_id session"),
+    ),
+    replace(ITEM, nullable=True),
+    _NUMBER("position", spellings=words("pos ordinal"), fallbacks=words("rank slot")),
+    Role(
+        "query",
+        "id",
+        words("query_id qid user_query query_text query_string search_query search_term"),
+        fallbacks=words("keyword keywords"),
+    ),
+    Role(
+        "user",
+        "id",
+        words("user_id uid"),
+        fallbacks=words("client_id visitor_id customer_id customer"),
+    ),
+    Role(
+        "variant",
+        "id",
+        words("variant_id arm variation experiment_group ab_group test_group"),
+        fallbacks=words("treatment group"),
+    ),
+    Role(
+        "time",
+        "time",
+        words("timestamp ts datetime event_time"),
+        fallbacks=words("date day created_at"),
+    ),
+    Role(
+        "event",
+        "text",
+        words("event_type event_name action_name"),
+        nullable=True,
+        fallbacks=words("action action_type"),
+    ),
+    _NUMBER("impression", spellings=words("impressions shown")),
+    _NUMBER("dwell", spellings=words("dwell_time dwell_seconds")),
+)
+
+
+def usual_name(action: str) -> str:
+    """The one name of an action: ``Add-To-Cart`` and ``carted`` are both ``cart``."""
+    name = re.sub(r"[\s-]+", "_", action.strip().lower())
+    return next((usual for usual, others in SPELLINGS.items() if name in others), name)
+
+
+@dataclass(frozen=True)
+class Action:
+    """A flag column or an event, or a threshold on a number column such as ``dwell>=30``."""
+
+    name: str
+    source: str
+    least: float | None = None
+
+    @classmethod
+    def parse(cls, name: str) -> "Action":
+        if threshold := re.fullmatch(r"(.+?)\s*>=\s*(-?\d+\.?\d*)", name):
+            return cls(name, usual_name(threshold[1]), float(threshold[2]))
+        source = usual_name(name)
+        return cls(name, source, 1e-300 if source == "dwell" else None)
+
+    def role(self) -> Role:
+        role = _NUMBER(self.source, spellings=SPELLINGS.get(self.source, ()))
+        return replace(role, kind="flag") if self.least is None else role
+
+
+def log_schema(actions: Sequence[Action] = (), extra: Sequence[Role] = ()) -> Schema:
+    """The log's schema. The caller's ``extra`` roles replace the usual ones of the same name."""
+    usual = {role.name: role for role in _ROLES}
+    thresholds_last = sorted(actions, key=lambda action: action.least is not None)
+    roles = usual | {action.source: action.role() for action in thresholds_last} | usual
+    return Schema("log", tuple((roles | {role.name: role for role in extra}).values()))
