@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rankgauge.base.errors import InputError as InputError
     from rankgauge.base.results import Finding as Finding
+    from rankgauge.clicks.bias import position_bias as position_bias
+    from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
+    from rankgauge.clicks.swapping import swap as swap
+    from rankgauge.relevance.judge import judge as judge
     from rankgauge.report.writing import write_report as write_report
 
 __version__ = "0.1.0"
@@ -16,6 +20,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "Finding": "base.results",
     "InputError": "base.errors",
+    "ips_dcg": "clicks.counterfactual",
+    "judge": "relevance.judge",
+    "position_bias": "clicks.bias",
+    "swap": "clicks.swapping",
     "write_report": "report.writing",
 }
 __all__ = list(_HOMES)

@@ -9,6 +9,8 @@ from rankgauge.base.saving import replacing
 
 # A result's class, and the module here whose ``page(result, command)`` gives its HTML.
 _PAGES = {
+    "Counterfactual": "bias",
+    "PositionBias": "bias",
     "Comparison": "comparison",
     "Evaluation": "evaluation",
 }

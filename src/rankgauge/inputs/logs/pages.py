@@ -39,7 +39,7 @@ class Pages:
     aside: Counter[str] = field(default_factory=Counter)
 
 
-def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:  # noqa: B008
+def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
     """Clean a typed frame of whole requests. Without positions, row order is the ranking."""
     aside: Counter[str] = Counter()
     ranked = "position" in frame.columns

@@ -1,0 +1,37 @@
+"""rankgauge bias"""
+
+import argparse
+from typing import Any
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Result
+from rankgauge.cli import flags
+from rankgauge.clicks.options import Bias, Replay
+from rankgauge.inputs.options import Reading
+
+EXAMPLE = "rankgauge bias rankgauge-demo/log.csv --run rankgauge-demo/new.csv --html bias.html"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", nargs="+", help="a click log, or UBI files")
+    parser.add_argument(
+        "--run", metavar="FILE", help="also estimate this ranker's DCG from the log"
+    )
+    parser.add_argument("--html", metavar="FILE", help="write a report with the curve's plot")
+    flags.add_styles(parser)
+    flags.add_settings(parser, Bias, "click model")
+    flags.add_settings(parser, Replay, "with --run")
+    flags.add_settings(parser, Reading, "reading")
+
+
+def run(options: dict[str, Any]) -> Result:
+    import rankgauge as rg
+
+    logs, ranker, html = options.pop("log"), options.pop("run", None), options.pop("html", None)
+    log = logs[0] if len(logs) == 1 else logs
+    if ranker is None and (given := [name for name in Replay.names() if name in options]):
+        raise InputError(f"--{given[0]} applies to a new ranker. Give one with --run FILE.")
+    result = rg.ips_dcg(log, ranker, **options) if ranker else rg.position_bias(log, **options)
+    if html:
+        rg.write_report(result, html)
+    return result

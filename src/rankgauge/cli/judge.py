@@ -1,0 +1,71 @@
+"""rankgauge judge"""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rankgauge.base.display import printable
+from rankgauge.base.errors import InputError
+from rankgauge.cli import flags
+from rankgauge.inputs.options import Reading
+from rankgauge.relevance.judge_options import Judging
+
+if TYPE_CHECKING:
+    from rankgauge.relevance.judge import Judgments
+
+EXAMPLE = "rankgauge judge rankgauge-demo/log.csv --grades click=1,purchase=3 -o judged.csv"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", nargs="+", help="a behaviour log, or UBI files")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write the truth as .csv, .tsv or .parquet (default: CSV into a pipe or a "
+        "redirection, and the first rows on a terminal)",
+    )
+    parser.add_argument("--labels", metavar="FILE", help="a truth to blend with the behaviour")
+    flags.add_styles(parser)
+    for action in parser._actions:  # What is printed depends on the style, so run must see it.
+        action.dest = "view" if action.dest == "style" else action.dest
+    flags.add_settings(parser, Judging, "grading")
+    flags.add_settings(parser, Reading, "reading")
+
+
+def run(options: dict[str, Any]) -> None:
+    from rankgauge.inputs.writing import write_table
+    from rankgauge.relevance.judge import judge
+
+    logs, output, view = options.pop("log"), options.pop("output", None), options.pop("view", None)
+    if output and os.path.realpath(output) in map(
+        os.path.realpath, [*logs, options.get("labels", "")]
+    ):
+        raise InputError(f"{output} is an input, and would be overwritten. Choose another name.")
+    result = judge(logs[0] if len(logs) == 1 else logs, **options)
+    if not (output or view or sys.stdout.isatty()):
+        _stream(result)
+        return
+    if output:
+        write_table(result.table, output)
+    print(flags.render(result, view), flush=True)
+    if output or not view:
+        print(f"Wrote {output}." if output else "Save them all with -o truth.csv.", file=sys.stderr)
+
+
+def _stream(result: "Judgments") -> None:
+    """The same bytes that ``-o truth.csv`` writes, and the findings on standard error."""
+    from tempfile import TemporaryDirectory
+
+    from rankgauge.inputs.writing import write_table
+
+    for line in (f"{result.summary()}.", *map(str, result.findings)):
+        print(printable(line), file=sys.stderr)
+    with TemporaryDirectory() as folder:
+        write_table(result.table, path := Path(folder, "truth.csv"))
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)
+    sys.stdout.flush()

@@ -1,0 +1,169 @@
+"""Position bias: how likely each position is to be examined, relative to the first."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rankgauge.base.display import Block, Grid, counted, figure, span
+from rankgauge.base.errors import InputError
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.results import Finding, Result
+from rankgauge.clicks import models
+from rankgauge.clicks.options import Bias
+from rankgauge.clicks.pbm import MOST_STEPS, Curve, Unidentified
+from rankgauge.clicks.traffic import Traffic, open_clicks, owner
+from rankgauge.inputs.logs import Log
+from rankgauge.inputs.options import Reading
+
+ADVICE = (
+    "The same items must be seen at several positions: log two rankers side by side, or serve "
+    "a few random swaps with rankgauge.swap."
+)
+IMPRECISE = 0.25  # the mean standard error of log examination past which a curve is mostly noise
+LABELS = {"pbm": "position-based (EM)", "swaps": "random swaps", "sdbn": "cascade (SDBN)"}
+
+
+def position_bias(log: Any, **options: Any) -> "PositionBias":
+    """Estimate examination by position from a click log.
+
+    ``model`` is ``"pbm"``, ``"swaps"`` or ``"sdbn"``; the result scores each that the log
+    supports on held-out requests. A log that cannot identify the bias is refused.
+    """
+    refuse_unknown(options, Bias, Reading)
+    settings, opened = Bias.pick(options), open_clicks(log, Reading.pick(options))
+    return measure(opened, Traffic.of(opened, owner(opened, settings.per)), settings)
+
+
+@dataclass(frozen=True, repr=False)
+class PositionBias(Result):
+    """``curves`` and ``log_likelihood`` hold each model that the log supports."""
+
+    model: str
+    curves: Mapping[str, Curve]
+    log_likelihood: Mapping[str, float]
+    impressions: list[int]
+    clicks: list[int]
+    requests: int
+    method: Mapping[str, Any]
+    findings: Sequence[Finding] = field(default_factory=list)
+
+    @property
+    def propensity(self) -> list[float]:
+        """From position 1, which is 1.0."""
+        return list(self.curves[self.model].propensity.tolist())
+
+    @property
+    def intervals(self) -> list[list[float]]:
+        """The 95% interval of each propensity."""
+        return list(self.curves[self.model].intervals.tolist())
+
+    @property
+    def click_rate(self) -> list[float | None]:
+        return [c / n if n else None for c, n in zip(self.clicks, self.impressions, strict=True)]
+
+    def content(self) -> dict[str, Any]:
+        fits = [
+            {
+                "model": name,
+                "propensity": curve.propensity,
+                "intervals": curve.intervals,
+                "held_out_log_likelihood": self.log_likelihood.get(name),
+            }
+            for name, curve in self.curves.items()
+        ]
+        names = ("propensity", "intervals", "impressions", "clicks", "requests")
+        return {name: getattr(self, name) for name in names} | {"models": fits}
+
+    def blocks(self) -> list[Block]:
+        columns = zip(
+            self.propensity, self.intervals, self.click_rate, self.impressions, strict=True
+        )
+        rows = [
+            [str(position), figure(chance), span(interval), figure(rate), f"{shown:,}"]
+            for position, (chance, interval, rate, shown) in enumerate(columns, 1)
+        ]
+        header = ["position", "propensity", "95% interval", "click rate", "impressions"]
+        title = (
+            f"Examination by position: {LABELS[self.model]}, {counted(self.requests, 'request')}"
+        )
+        blocks: list[Block] = [Grid(header, rows, title)]
+        if len(self.log_likelihood) > 1:
+            fits = [[name, figure(value, ".5f")] for name, value in self.log_likelihood.items()]
+            title = "Held-out fit per impression (higher is better)"
+            blocks.append(Grid(["model", "log-likelihood"], fits, title))
+        return blocks
+
+
+def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
+    """Fit every model that ``traffic`` supports; the chosen one must be among them."""
+    names = ["pbm", "swaps", *["sdbn"] * ("request" in log.columns)]
+    if settings.model not in names:
+        raise InputError(f"The sdbn model needs whole lists, and {log.name} has no request column.")
+    curves, fits, rest = {}, {}, traffic.without_sample()
+    for name in names:
+        try:
+            curves[name] = models.examination(name, traffic, settings.depth)
+        except Unidentified as reason:
+            if name == settings.model:
+                pooled = " Or pool users with --per item." if "user" in traffic.pair else ""
+                raise InputError(
+                    f"{log.name} cannot identify position bias: {reason}. {ADVICE}{pooled}"
+                ) from None
+        if name in curves and len(traffic.sample):
+            with suppress(Unidentified):
+                fits[name] = models.log_likelihood(name, rest, settings.depth)
+
+    curve = curves[settings.model]
+    depth, counts = len(curve.propensity), traffic.counts
+    places = np.minimum(counts["position"].to_numpy() - 1, depth)
+    shown, clicks = (
+        np.bincount(places, counts[name].to_numpy(), depth + 1).astype(int).tolist()
+        for name in ("shown", "clicks")
+    )
+    method = {
+        "model": settings.model,
+        "per": traffic.pair[0],
+        "depth": depth,
+        "em_steps": curve.steps or None,
+        "held_out_requests": traffic.sample["lot"].n_unique(),
+    }
+    findings = [*log.findings, *_cautions(settings.model, traffic, curves, fits, shown)]
+    return PositionBias(
+        settings.model, curves, fits, shown[:-1], clicks[:-1], traffic.requests, method, findings
+    )
+
+
+def _cautions(
+    model: str,
+    traffic: Traffic,
+    curves: Mapping[str, Curve],
+    fits: Mapping[str, float],
+    shown: Sequence[int],
+) -> Iterator[Finding]:
+    curve = curves[model]
+    if shown[-1]:
+        below = f"below position {len(curve.propensity)}, where the estimate ends"
+        yield Finding("below_depth", f"Shown {below}: {counted(shown[-1], 'row')}.")
+    if np.average(curve.errors, weights=shown[:-1]) > IMPRECISE:
+        yield Finding("imprecise", f"Too few clicked items move to pin the curve down. {ADVICE}")
+    if curve.steps >= MOST_STEPS:
+        yield Finding("not_converged", f"EM was still moving after {MOST_STEPS:,} steps.")
+    if model == "pbm" and traffic.pair == ["item"]:
+        yield Finding(
+            "per_item",
+            "Each item is taken as equally attractive in every request. That holds when the "
+            "order is random, and not when it follows a query or a user.",
+        )
+    if model == "sdbn":
+        yield Finding(
+            "assumed_cascade",
+            "SDBN assumes that users read from the top and stop only after a click. Its curve "
+            "rests on that, not on items that moved.",
+        )
+    best = max(fits, key=fits.__getitem__, default=model)
+    if model in fits and (best == "sdbn") != (model == "sdbn"):
+        message = f"The {best} model predicts held-out clicks better; --model {best} reports it."
+        yield Finding("better_model", message)

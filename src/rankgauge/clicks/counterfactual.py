@@ -1,0 +1,261 @@
+"""A new ranker's DCG, estimated from the old ranker's log by inverse propensity."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.display import Block, Grid, counted, figure, span
+from rankgauge.base.errors import InputError
+from rankgauge.base.kernels import Array
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.results import Finding, Result
+from rankgauge.clicks.bias import PositionBias, measure
+from rankgauge.clicks.options import Bias, Replay
+from rankgauge.clicks.pbm import Curve
+from rankgauge.clicks.sums import Sums
+from rankgauge.clicks.traffic import Traffic, open_clicks, owner
+from rankgauge.inputs.logs import Log
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.parts import by_key
+from rankgauge.inputs.schemas import RUN
+from rankgauge.inputs.table import Table, open_table
+from rankgauge.statistics.means import Estimate
+
+Discount = Callable[[Array], Array]
+
+_PAIR = ["query", "item"]
+_ROWS = {"dcg": "new ranker", "logged": "logged rankings", "difference": "difference"}
+
+
+@dataclass(frozen=True, repr=False)
+class Counterfactual(Result):
+    """DCG per request of the new ranker and of the logged rankings, and their difference.
+
+    ``naive_difference`` is what uncorrected clicks would say. ``never_shown`` is the share of
+    the new ranker's top k that the log never showed for that query, and so earns nothing.
+    """
+
+    dcg: Estimate
+    logged: Estimate
+    difference: Estimate
+    naive_difference: float
+    effective_clicks: float
+    clipped: float
+    never_shown: float
+    requests: int
+    propensity: list[float]
+    bias: PositionBias | None
+    method: Mapping[str, Any]
+    findings: Sequence[Finding]
+
+    @property
+    def verdict(self) -> str:
+        low, high = self.difference.interval
+        if low > 0:
+            return "better"
+        # Items never shown could only add to the estimate.
+        return "worse" if high < 0 and self.never_shown < 0.01 else "inconclusive"
+
+    def content(self) -> dict[str, Any]:
+        estimates: dict[str, Any] = {
+            name: {"mean": getattr(self, name).mean, "interval": getattr(self, name).interval}
+            for name in _ROWS
+        }
+        names = ("verdict", "naive_difference", "effective_clicks", "clipped", "never_shown")
+        estimates |= {name: getattr(self, name) for name in (*names, "requests")}
+        curve = self.bias.content() if self.bias else {"propensity": self.propensity}
+        return curve | {"ips": estimates}
+
+    def own_blocks(self) -> list[Block]:
+        estimates = {label: getattr(self, name) for name, label in _ROWS.items()}
+        rows = [[label, figure(e.mean), span(e.interval)] for label, e in estimates.items()]
+        metric = f"dcg@{self.method['k']}"
+        return [
+            Grid(["", metric, "95% interval"], rows, f"By inverse propensity: {self.verdict}"),
+            f"Uncorrected clicks give a difference of {self.naive_difference:+.4f}. Effective "
+            f"sample size {self.effective_clicks:,.0f} clicks in {self.requests:,} requests; "
+            f"{self.clipped:.1%} of clicks clipped; {self.never_shown:.1%} of its top "
+            f"{self.method['k']} never shown.",
+        ]
+
+    def blocks(self) -> list[Block]:
+        return [*(self.bias.blocks() if self.bias else []), *self.own_blocks()]
+
+
+def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
+    """Estimate the DCG that ``run`` would have earned on the log's requests.
+
+    A click is divided by its item's mean examination over the query's requests, which also
+    allows for items that only some of them showed. Examination comes from ``propensity``, or
+    else from the click model.
+    """
+    refuse_unknown(options, Replay, Bias, Reading)
+    settings, model, reading = Replay.pick(options), Bias.pick(options), Reading.pick(options)
+    opened, table = open_clicks(log, reading), open_table(run, RUN, reading)
+    key = owner(opened, "user" if model.per == "user" else None)
+    if key == "item":
+        raise InputError(f"{opened.name} has no query or user column to match the run's queries.")
+    traffic, per = Traffic.of(opened, key), model.per or key
+    bias = None
+    if settings.propensity:
+        curve = Curve.given(settings.propensity)
+    else:
+        bias = measure(opened, traffic if per == key else Traffic.of(opened, per), model)
+        curve = bias.curves[bias.model]
+    notes = list(bias.findings if bias else opened.findings)
+
+    own = settings.discount == "examination"
+    k = min(settings.k, len(curve.propensity)) if own else settings.k
+    if k < settings.k and "k" in options:
+        notes.append(Finding("short_curve", f"k is {k}, as examination is known only that far."))
+
+    def discount(ranks: Array) -> Array:
+        weights: Array = (curve.at(ranks) if own else 1 / np.log2(ranks + 1)) * (ranks <= k)
+        return weights
+
+    top = _top(table, k, discount, notes)
+    counts = traffic.counts.rename({key: "query"}).with_columns(pl.col(_PAIR).cast(pl.String))
+    asked = traffic.asked.select("requests", query=pl.col(key).cast(pl.String))
+    top = top.join(asked, "query")
+    if top.is_empty():
+        raise InputError(
+            f"{table.name} and {opened.name} have no query in common: the log has "
+            f"{counts['query'][0]!r}, for example. Use the same ids in both."
+        )
+    cells = _weigh(counts.join(top, "query", "semi"), top, curve, discount, settings.clip)
+    unit = "user" if "user" in opened.columns else "request"
+    queries = top.unique("query")
+    requests, slopes = int(queries["requests"].sum()), _gradients(cells, curve, own)
+    units = _unit_sums(opened, key, unit, cells, queries["query"])
+    new, logged, difference = _estimates(units, slopes @ curve.covariance @ slopes.T)
+
+    clicks = pl.col("clicks")
+    naive, effective, clipped = cells.select(
+        a=(clicks * (pl.col("discount") - pl.col("logged_discount"))).sum() / requests,
+        b=((clicks * pl.col("new")).sum() ** 2 / (clicks * pl.col("new") ** 2).sum()).fill_nan(0),
+        c=(clicks.filter("clipped").sum() / clicks.sum()).fill_nan(0),
+    ).row(0)
+    slots = pl.col("requests") * pl.col("share")
+    unseen = top.join(cells, _PAIR, "anti").select(slots.sum()).item()
+    never = unseen / top.select(slots.sum()).item()
+    if left := traffic.requests - requests:
+        message = f"Left out, as the run lacks their query: {counted(left, 'request')}."
+        notes.append(Finding("missing_queries", message))
+    for code, share, what in (
+        ("never_shown_items", never, f"of the new top {k} was never shown, and earns nothing"),
+        ("clipped", clipped, f"of clicks had their weight clipped to {settings.clip:g}"),
+    ):
+        if share:
+            notes.append(Finding(code, f"{share:.1%} {what}, so the estimate errs low."))
+    method = dict(bias.method if bias else {"model": "given"})
+    method |= {"k": k, "discount": settings.discount, "clip": settings.clip, "unit": unit}
+    figures = (naive, effective, clipped, never, requests, curve.propensity.tolist())
+    return Counterfactual(new, logged, difference, *figures, bias, method, notes)
+
+
+def _top(run: Table, k: int, discount: Discount, notes: list[Finding]) -> pl.DataFrame:
+    """The run's items within reach of the top k, with their discount and share of a slot.
+
+    Tied items take the mean over the ranks of their tie; a repeated item counts at its best.
+    """
+    order = next((name for name in ("score", "rank") if name in run.columns), None)
+    if order is None:
+        notes.append(Finding("row_order", "The run has no score or rank, so row order is used."))
+    key = {"score": -pl.col("score").cast(pl.Float64), "rank": pl.col("rank")}.get(
+        order or "", pl.int_range(pl.len())
+    )
+    parts = [
+        rows.select(
+            pl.col(_PAIR).cast(pl.String),
+            rank=key.rank("min").over("query").cast(pl.Int64),
+            end=key.rank("max").over("query").cast(pl.Int64),
+        ).filter(pl.col("rank") <= k)
+        for (rows,) in by_key([run.batches([*_PAIR, *filter(None, [order])])], "query")
+    ]
+    top = pl.concat(parts).sort("query", "rank").unique(_PAIR, keep="first", maintain_order=True)
+    first, end = top["rank"].to_numpy() - 1, top["end"].to_numpy()
+    totals = np.append(0, discount(np.arange(1, end.max() + 1)).cumsum())
+    return top.with_columns(
+        discount=(totals[end] - totals[first]) / (end - first),
+        share=(np.minimum(end, k) - first) / (end - first),
+    )
+
+
+def _weigh(
+    counts: pl.DataFrame, top: pl.DataFrame, curve: Curve, discount: Discount, clip: float
+) -> pl.DataFrame:
+    """What one click in each cell is worth to the ``new`` ranker and to the ``logged`` ones."""
+    positions = counts["position"].to_numpy()
+    chance, looks = curve.at(positions), pl.col("looks")
+    cells = counts.with_columns(
+        looks=counts["shown"] * chance,
+        logged_discount=discount(positions),
+        logged=discount(positions) * np.minimum(1 / chance, clip),
+    ).join(top, _PAIR, "left", maintain_order="left")
+    weight = (pl.col("requests") / looks.sum().over(_PAIR)).fill_null(0)
+    return cells.with_columns(
+        pl.col("discount").fill_null(0),
+        pl.col("rank").fill_null(1),
+        new=(pl.col("discount") * weight.clip(0, clip)).fill_null(0),
+        clipped=weight > clip,
+    )
+
+
+def _gradients(cells: pl.DataFrame, curve: Curve, own_discount: bool) -> Array:
+    """How the new and the logged total move with the logarithm of each propensity."""
+    value, looks = pl.col("clicks") * pl.col("new"), pl.col("looks")
+    divided = value.sum().over(_PAIR) * looks / looks.sum().over(_PAIR) * ~pl.col("clipped")
+
+    def by(column: str, amount: pl.Expr) -> Array:
+        amounts = cells.select(amount).to_series().to_numpy()
+        return np.bincount(curve.places(cells[column].to_numpy()), amounts, len(curve.propensity))
+
+    if own_discount:
+        return np.array([by("rank", value) - by("position", divided), 0 * curve.errors])
+    return -np.array([by("position", divided), by("position", pl.col("clicks") * pl.col("logged"))])
+
+
+def _unit_sums(
+    log: Log, key: str, unit: str, cells: pl.DataFrame, queries: pl.Series
+) -> Iterator[Array]:
+    """Rows of (requests, new, logged), one for each independent user or request."""
+    worth = cells.select(*_PAIR, "position", "new", "logged")
+    totals = {name: pl.sum(name) for name in ("requests", "new", "logged")}
+    users = Sums(["user"])
+    for pages in log.parts([key, unit, "click"]):
+        opens = pl.Series(np.zeros(len(pages.rows), np.bool_)).scatter(pages.starts[:-1], True)
+        rows = (
+            pages.rows.with_columns(requests=opens)
+            .filter(pl.col("requests") | pl.col("click"))
+            .with_columns(query=pl.col(key).cast(pl.String), item=pl.col("item").cast(pl.String))
+            .filter(pl.col("query").is_in(queries.implode()))
+            .join(worth, [*_PAIR, "position"], "left")
+            .with_columns(pl.col("new", "logged") * pl.col("click"))
+        )
+        if unit == "user":
+            users.add(rows, **totals)
+        else:
+            yield rows.group_by(unit).agg(**totals).select(*totals).to_numpy()
+    if unit == "user":
+        yield users.total().select(*totals).to_numpy()
+
+
+def _estimates(units: Iterable[Array], doubt: Array) -> list[Estimate]:
+    """New, logged and their difference per request, by the delta method over units.
+
+    ``doubt`` is the covariance that the estimated curve adds to the two totals.
+    """
+    count, totals, products = 0, np.zeros(3), np.zeros((3, 3))
+    for sums in units:
+        count, totals, products = count + len(sums), totals + sums.sum(0), products + sums.T @ sums
+    estimates = []
+    for contrast in np.array([[1, 0], [0, 1], [1, -1]]):
+        mean = float(contrast @ totals[1:] / totals[0])
+        residual = np.append(-mean, contrast)
+        spread = residual @ products @ residual * count / (count - 1) if count > 1 else np.nan
+        error = np.sqrt(np.maximum(spread + contrast @ doubt @ contrast, 0)) / totals[0]
+        estimates.append(Estimate(mean, float(error), count, count - 1))
+    return estimates

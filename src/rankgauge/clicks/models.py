@@ -1,0 +1,72 @@
+"""Each click model's examination curve, and its likelihood on requests that it has not seen."""
+
+import numpy as np
+import polars as pl
+
+from rankgauge.clicks import pbm
+from rankgauge.clicks.pbm import DEEPEST, Curve, Unidentified
+from rankgauge.clicks.traffic import SWAP_PAIR, Traffic
+
+_PRIOR = 2  # examinations at the mean rate that each pair starts from, in every model alike
+
+
+def examination(model: str, traffic: Traffic, depth: int | None) -> Curve:
+    if model == "pbm":
+        return pbm.fit(traffic.counts, traffic.pair, depth)
+    if model == "sdbn":
+        return _cascade(traffic.counts, min(depth or DEEPEST, DEEPEST))
+    if traffic.swaps is None:
+        raise Unidentified("it has no original_position column, which the swaps model needs")
+    # Swaps are random, so an original position is as attractive wherever it lands.
+    return pbm.fit(traffic.swaps, SWAP_PAIR, depth)
+
+
+def log_likelihood(model: str, traffic: Traffic, depth: int | None) -> float:
+    """Per impression of ``traffic.sample``, from a fit to counts that leave the sample out."""
+    click, last = pl.col("click"), pl.col("last")
+    curve, counts, rows = examination(model, traffic, depth), traffic.counts, traffic.sample
+
+    def rate(hits: str, chances: str) -> pl.Series:
+        """The smoothed ratio of two counts, for the pair of each row."""
+        mean = (float(counts[hits].sum()) + 1) / (float(counts[chances].sum()) + 2)
+        ratio = (pl.sum(hits) + _PRIOR * mean) / (pl.sum(chances) + _PRIOR)
+        pairs = counts.group_by(traffic.pair).agg(rate=ratio)
+        found = rows.select(traffic.pair).join(pairs, traffic.pair, "left", maintain_order="left")
+        return found["rate"].fill_null(mean)
+
+    def outcome(happened: pl.Expr, chance: pl.Expr) -> pl.Expr:
+        chance = chance.clip(1e-6, 1 - 1e-3)
+        return pl.when(happened).then(chance).otherwise(1 - chance).log()
+
+    if model != "sdbn":
+        counts = counts.with_columns(
+            looks=counts["shown"] * curve.at(counts["position"].to_numpy())
+        )
+        chance = pl.lit(rate("clicks", "looks") * curve.at(rows["position"].to_numpy()))
+        return float(rows.select(outcome(click, chance).mean()).item())
+    rows = rows.with_columns(liked=rate("clicks", "reached"), pleased=rate("last", "clicks"))
+    clicking, pleased, reached = (
+        outcome(click, pl.col("liked")),
+        pl.col("pleased"),
+        pl.col("reached"),
+    )
+    # After the last click the user either stopped, or read on and liked nothing.
+    stop = pleased.filter(last).sum()
+    ending = (stop + (1 - stop) * clicking.filter(~reached).sum().exp()).log()
+    reading = clicking.filter(reached).sum() + (1 - pleased).log().filter(click & ~last).sum()
+    return float(rows.group_by("lot").agg(page=reading + ending)["page"].sum()) / len(rows)
+
+
+def _cascade(counts: pl.DataFrame, depth: int) -> Curve:
+    """SDBN assumes that users read down to their last click, so examination is observed."""
+    counts = counts.filter(pl.col("position") <= depth)
+    places = counts["position"].to_numpy() - 1
+    shown, clicks, reached = (
+        np.bincount(places, counts[name].to_numpy(), 1) for name in ("shown", "clicks", "reached")
+    )
+    if not shown[0] or not 0 < clicks.sum() < shown.sum():
+        raise Unidentified("it needs position 1, and both clicked and unclicked impressions")
+    share = np.divide(reached, shown, out=np.full(len(shown), np.nan), where=reached > 0)
+    variance = np.nan_to_num((1 - share + 1 / np.maximum(shown, 1)) / np.maximum(reached, 1))
+    variance[0] = 0
+    return Curve(share, np.diag(variance))

@@ -1,0 +1,196 @@
+"""The position-based model: P(click) = examination[position] * attractiveness[pair].
+
+A pair is anything whose attractiveness does not depend on where it is shown, usually a query
+and an item. Only pairs seen at several positions say anything about examination.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.kernels import Array
+
+DEEPEST = 1000
+MOST_UNLINKED = 0.05  # the share of rows that may lie below the last estimated position
+TOLERANCE = 1e-8
+MOST_STEPS = 200
+# With fewer examinations than this, a pair's own estimate is so noisy that it skews the
+# Bernoulli likelihood towards a flat curve. Such pairs get the Poisson one, which stays unbiased;
+# so do pairs that are nearly always clicked, where the Bernoulli one has an edge.
+WELL_SEEN = 100
+
+
+class Unidentified(InputError):
+    """The log cannot tell position from attractiveness."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Examination from position 1, relative to it; NaN at a position that the log never has."""
+
+    propensity: Array
+    covariance: Array  # of its logarithm
+    steps: int = 0
+
+    @property
+    def errors(self) -> Array:
+        return np.sqrt(np.maximum(self.covariance.diagonal(), 0))
+
+    @property
+    def intervals(self) -> Array:
+        reach = np.exp(np.minimum(1.959964 * self.errors, 700))
+        return np.column_stack([self.propensity / reach, self.propensity * reach])
+
+    def places(self, positions: Array) -> Array:
+        """The entry that stands for each position: its own, or the nearest known above it."""
+        known = np.flatnonzero(~np.isnan(self.propensity))
+        return known[np.searchsorted(known, positions - 1, side="right") - 1]
+
+    def at(self, positions: Array) -> Array:
+        return self.propensity.take(self.places(positions))
+
+    @classmethod
+    def given(cls, propensity: tuple[float, ...]) -> Self:
+        return cls(np.array(propensity[:DEEPEST]), np.zeros([min(len(propensity), DEEPEST)] * 2))
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Impressions and clicks by pair and place, both numbered from 0."""
+
+    pair: Array
+    place: Array
+    shown: Array
+    clicks: Array
+    places: int
+
+    def by_pair(self, values: Array) -> Array:
+        return np.bincount(self.pair, values)
+
+    def by_place(self, values: Array) -> Array:
+        return np.bincount(self.place, values, self.places)
+
+    def matrix(self, values: Array) -> Any:
+        from scipy.sparse import csr_array
+
+        shape = (self.pair.max(initial=0) + 1, self.places)
+        return csr_array((values, (self.pair, self.place)), shape=shape)
+
+    def informative(self, depth: int) -> "_Cells":
+        """The first ``depth`` places' cells, of pairs with a click and two or more such places."""
+        inside = self.place < depth
+        useful = (self.by_pair(inside) > 1) & (self.by_pair(self.clicks * inside) > 0)
+        keep = inside & useful[self.pair]
+        pair = (np.cumsum(useful) - 1)[self.pair[keep]]
+        return _Cells(pair, self.place[keep], self.shown[keep], self.clicks[keep], depth)
+
+    def linked(self) -> int:
+        """How many leading places the clicks tie to the first, in both directions."""
+        from scipy.sparse.csgraph import connected_components
+
+        graph = self.matrix(self.shown).T @ self.matrix(self.clicks)
+        graph.eliminate_zeros()
+        labels = connected_components(graph, connection="strong")[1]
+        return int(np.append(labels != labels[0], True).argmax())
+
+    def inverse_information(self, weights: Array) -> Array:
+        """For log examination below the first place, with attractiveness profiled out."""
+        shares = self.matrix(weights / self.by_pair(weights)[self.pair])
+        information = np.diag(self.by_place(weights)) - (self.matrix(weights).T @ shares).toarray()
+        inverse = np.zeros_like(information)
+        inverse[1:, 1:] = np.linalg.inv(information[1:, 1:])
+        return inverse
+
+
+def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curve:
+    """Fit ``shown`` and ``clicks`` by ``position``, in rows sorted by the ``pair`` columns."""
+    counts = counts.filter(
+        pl.col("shown") > 0, pl.col("position") <= min(depth or DEEPEST, DEEPEST)
+    )
+    positions, place = np.unique(counts["position"].to_numpy(), return_inverse=True)
+    if not len(positions) or positions[0] != 1:
+        raise Unidentified("nothing is shown at position 1")
+    numbers = counts.select(pl.struct(pair).rle_id()).to_series().to_numpy().astype(np.intp)
+    shown, clicks = counts["shown"].to_numpy(), counts["clicks"].to_numpy()
+    if not 0 < clicks.sum() < shown.sum():
+        raise Unidentified("it needs both clicked and unclicked impressions")
+    cells = _linked_cells(_Cells(numbers, place, shown, clicks, len(positions)), positions)
+
+    examination, covariance, steps = _maximise(cells, _start(cells))
+    at = positions[: cells.places] - 1
+    curve = Curve(np.full(at[-1] + 1, np.nan), np.zeros((at[-1] + 1, at[-1] + 1)), steps)
+    curve.propensity[at] = examination / examination[0]
+    curve.covariance[np.ix_(at, at)] = covariance
+    return curve
+
+
+def _linked_cells(every: _Cells, positions: Array) -> _Cells:
+    cells = every.informative(every.places)
+    while 1 < (linked := cells.linked()) < cells.places:
+        cells = every.informative(linked)
+    if linked == 1:
+        raise Unidentified("no clicked items appear both at the top and lower down")
+    if every.shown[every.place >= linked].sum() > MOST_UNLINKED * every.shown.sum():
+        raise Unidentified(
+            f"no clicked items link position {positions[linked]} to those above it "
+            f"(--depth {positions[linked - 1]} estimates those)"
+        )
+    return cells
+
+
+def _start(cells: _Cells) -> Array:
+    """Newton's method on where each pair's clicks fall, given their number: a concave problem."""
+    totals, logs = cells.by_pair(cells.clicks), np.zeros(cells.places)
+    for _ in range(MOST_STEPS):
+        looks = cells.shown * np.exp(logs)[cells.place]
+        expected = looks * (totals / cells.by_pair(looks))[cells.pair]
+        step = cells.inverse_information(expected) @ cells.by_place(cells.clicks - expected)
+        size = np.abs(step).max()
+        logs += step / max(1, size)
+        if size < TOLERANCE:
+            break
+    start: Array = 0.9 * np.exp(logs - logs.max())
+    return start
+
+
+def _maximise(cells: _Cells, seen: Array) -> tuple[Array, Array, int]:
+    """EM until examination settles. Gives it, the covariance of its logarithm, and the steps.
+
+    EM alone needs thousands of steps when clicks are rare, so a scoring step follows each one
+    (Louis's acceleration). Both stand still at the same maximum.
+    """
+    pair, place, shown, clicks = cells.pair, cells.place, cells.shown, cells.clicks
+    looks = cells.by_pair(shown * seen[place])
+    liked = cells.by_pair(clicks) / looks
+    bernoulli = ((looks >= WELL_SEEN) & (liked < 0.95))[pair]
+
+    def expect() -> tuple[Array, Array, Array]:
+        """Each cell's click chance, its rows with no click over their chance, and its weight."""
+        chance = seen[place] * liked[pair]
+        miss = np.where(bernoulli, np.maximum(1 - chance, 0.01), 1)
+        return chance, (shown - clicks * bernoulli) / miss, shown * chance / miss
+
+    steps, moved = 0, np.inf
+    while moved > TOLERANCE and steps < MOST_STEPS:
+        before, unclicked = seen, expect()[1]
+        examined = clicks + unclicked * seen[place] * (1 - liked[pair])
+        attracted = clicks + unclicked * liked[pair] * (1 - seen[place])
+        seen = cells.by_place(examined) / cells.by_place(shown)
+        liked = cells.by_pair(attracted) / cells.by_pair(shown)
+
+        chance, unclicked, weights = expect()
+        scores, totals = clicks - unclicked * chance, cells.by_pair(weights)
+        inverse = cells.inverse_information(weights)
+        shift = inverse @ cells.by_place(scores - weights * (cells.by_pair(scores) / totals)[pair])
+        seen = seen * np.exp(shift)
+        liked = liked * np.exp(cells.by_pair(scores - weights * shift[place]) / totals)
+        steps, moved = steps + 1, np.ptp(np.log(seen / before))
+
+    # Where pairs disagree more than the model allows, their spread widens the intervals.
+    by_pair = cells.matrix(scores)
+    spread = inverse @ (by_pair.T @ by_pair).toarray() @ inverse
+    widen = np.sqrt(np.append(1, np.maximum(1, spread.diagonal()[1:] / inverse.diagonal()[1:])))
+    return seen, inverse * np.outer(widen, widen), steps

@@ -1,0 +1,109 @@
+"""Reduces a log to the counts that click models need, and a sample of requests to test them on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.clicks.sums import Sums
+from rankgauge.inputs.logs import Log, Pages, open_log
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.schemas import Role
+
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 20_000
+SWAP_PAIR = ["length", "original_position"]
+
+_ORIGINAL = Role("original_position", "number", ("original_rank", "unswapped_position"))
+_COUNTS = {
+    "shown": pl.len(),
+    "clicks": pl.sum("click"),
+    "reached": pl.sum("reached"),  # at or above the request's last click, or on a page with none
+    "last": pl.sum("last"),
+}
+
+
+def open_clicks(source: Any, reading: Reading) -> Log:
+    log = open_log(source, reading, actions=["click"], extra=[_ORIGINAL])
+    if "position" not in log.columns:
+        raise InputError(
+            f"{log.name} has no position column, so it says nothing about position bias. Log "
+            "where each item was shown, or name that column with --column position=NAME."
+        )
+    return log
+
+
+def owner(log: Log, per: str | None) -> str:
+    """What grades or attractiveness belong to: ``per``, or else the query, the user or the item."""
+    if per is not None and per not in log.columns:
+        raise InputError(f"{log.name} has no {per} column. Name it with --column {per}=NAME.")
+    return per or next(name for name in ("query", "user", "item") if name in log.columns)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Counts by pair and position, and the same by a swapped item's original position."""
+
+    pair: list[str]
+    counts: pl.DataFrame
+    swaps: pl.DataFrame | None
+    sample: pl.DataFrame
+    asked: pl.DataFrame  # how many requests each query has
+
+    @property
+    def requests(self) -> int:
+        return int(self.asked["requests"].sum())
+
+    @classmethod
+    def of(cls, log: Log, per: str) -> Self:
+        pair = list(dict.fromkeys([per, "item"]))
+        swapped = "original_position" in log.columns
+        counts, swaps = Sums([*pair, "position"]), Sums([*SWAP_PAIR, "position"])
+        samples: list[pl.DataFrame] = []
+        asked, highest = Sums([per]), int(HELD_OUT_SHARE * 2**64)
+        for pages in log.parts([*pair, "click", *["original_position"] * swapped]):
+            rows, lengths = _marked(pages), np.diff(pages.starts)
+            heads = rows.select("request", per)[pages.starts[:-1]]
+            asked.add(heads, requests=pl.len())
+            counts.add(rows, **_COUNTS)
+            if swapped:  # A short list can be swapped in fewer ways, so lengths stay apart.
+                rows = rows.with_columns(length=np.repeat(lengths, lengths))
+                swaps.add(rows.drop_nulls("item"), **_COUNTS)
+            # The requests with the lowest hashes are the same however the log is ordered or cut.
+            lots = heads["request"].cast(pl.String).hash().to_numpy()
+            earlier = [sample["lot"].unique().to_numpy() for sample in samples]
+            if len(drawn := np.concatenate([lots[lots <= highest], *earlier])) > MOST_HELD_OUT:
+                highest = int(np.partition(drawn, MOST_HELD_OUT - 1)[MOST_HELD_OUT - 1])
+            chosen = lots <= highest
+            lot = np.repeat(lots[chosen], lengths[chosen])
+            samples.append(rows.filter(np.repeat(chosen, lengths)).with_columns(lot=lot))
+            samples = [pl.concat(samples, how="vertical_relaxed").filter(pl.col("lot") <= highest)]
+        totals = counts.total().drop_nulls("item")
+        sample = samples[0].drop_nulls("item").cast({name: totals.schema[name] for name in pair})
+        return cls(pair, totals, swaps.total() if swapped else None, sample, asked.total())
+
+    def without_sample(self) -> Self:
+        def less(counts: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+            sums = Sums([*keys, "position"])
+            sums.add(counts, **{name: pl.sum(name) for name in _COUNTS})
+            sums.add(self.sample, **{name: -n.cast(pl.Float64) for name, n in _COUNTS.items()})
+            return sums.total()
+
+        swaps = None if self.swaps is None else less(self.swaps, SWAP_PAIR)
+        return replace(self, counts=less(self.counts, self.pair), swaps=swaps)
+
+
+def _marked(pages: Pages) -> pl.DataFrame:
+    """The rows, with each request's last click and the rows down to it marked."""
+    starts, size = pages.starts, len(pages.rows)
+    clicked = np.concatenate([[-1], pages.rows["click"].arg_true().to_numpy()])
+    final = clicked[np.searchsorted(clicked, starts[1:]) - 1]
+    ends = starts[1:][final >= starts[:-1]]
+    final = final[final >= starts[:-1]]
+    last, skipping = np.zeros(size, np.bool_), np.zeros(size + 1, np.int8)
+    last[final] = True
+    skipping[final + 1] = 1
+    skipping[ends] -= 1
+    return pages.rows.with_columns(last=last, reached=skipping[:-1].cumsum(dtype=np.int8) == 0)

@@ -1,0 +1,249 @@
+"""Makes a truth table from a behaviour log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.display import Block, Grid, brief, counted, figure
+from rankgauge.base.errors import InputError
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.results import Finding, Result
+from rankgauge.clicks import pbm
+from rankgauge.clicks.bias import ADVICE, IMPRECISE
+from rankgauge.clicks.sums import Sums
+from rankgauge.clicks.traffic import owner
+from rankgauge.inputs.logs import Log, open_log
+from rankgauge.inputs.logs.schema import usual_name
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.values import parse_time
+from rankgauge.relevance.judge_labels import blend, read_labels
+from rankgauge.relevance.judge_options import DEFAULT_GRADES, Judging
+
+EVERYONE = "all"  # the one query of a log that names no query, user or request
+_PREVIEW = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Judgments(Result):
+    """A truth table, which ``evaluate`` and ``compare`` take as it is.
+
+    ``table`` has ``query``, ``item``, ``grade``, ``impressions`` and ``source``.
+    """
+
+    table: pl.DataFrame
+    method: Mapping[str, Any]
+    findings: Sequence[Finding]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, column: str) -> pl.Series:
+        return self.table[column]
+
+    def content(self) -> dict[str, Any]:
+        return {"queries": self.table["query"].n_unique(), "judgments": self.table.to_dicts()}
+
+    def summary(self) -> str:
+        queries = counted(self.table["query"].n_unique(), "query")
+        positive = (self.table["grade"] > 0).sum()
+        return f"{counted(len(self), 'judgment')} for {queries}; {positive:,} above grade 0"
+
+    def blocks(self) -> list[Block]:
+        rows = [
+            [str(query), str(item), figure(grade), f"{shown:,}", source]
+            for query, item, grade, shown, source in self.table.head(_PREVIEW).iter_rows()
+        ]
+        more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
+        return [Grid(self.table.columns, rows, self.summary() + more)]
+
+
+def judge(
+    log: Any, grades: Mapping[str, float] | None = None, *, labels: Any = None, **options: Any
+) -> Judgments:
+    """Grade each query's items by what users did with them.
+
+    Within a request the strongest action counts. A grade is the sum of those over the sum of
+    the chances that the item was examined, shrunk towards the mean and capped at the top grade.
+    ``labels`` is a truth table whose grades win, or act as a prior with ``label_weight``.
+    """
+    refuse_unknown(options, Judging, Reading)
+    settings, reading = Judging.pick(options | {"grades": grades}), Reading.pick(options)
+    worth = dict(settings.grades or DEFAULT_GRADES)
+    worth |= {f"dwell>={brief(least)}": grade for least, grade in (settings.dwell or {}).items()}
+    floor = max([worth.pop(n) for n in list(worth) if usual_name(n) == "impression"], default=0.0)
+    if labels is None and settings.label_weight:
+        raise InputError("label_weight needs labels. Give them with --labels FILE.")
+    known = None if labels is None else read_labels(labels, reading)
+    opened = open_log(log, reading, actions=worth)
+    lifts = {name: max(worth.get(name, 0) - floor, 0) for name in opened.actions}
+
+    notes: list[Finding] = []
+    per = _unit(opened, settings, notes)
+    cells, window = _count(opened, per, lifts, settings, notes)
+    pairs, how = _pool(cells, per, max(lifts.values()), settings, notes)
+    enough = pairs.filter(pl.col("impressions") >= settings.min_impressions)
+    if rare := len(pairs) - len(enough):
+        message = f"Left out for fewer than {settings.min_impressions:,} impressions: "
+        if enough.is_empty():
+            raise InputError(f"{opened.name}: {message}every item. Lower min_impressions.")
+        notes.append(Finding("few_impressions", f"{message}{counted(rare, 'judgment')}."))
+    table = enough.with_columns(pl.col("grade") + floor, source=pl.lit("behaviour"))
+    if known is not None:
+        table = blend(table, known, settings, notes)
+
+    used = {name: worth[name] for name in opened.actions if name in worth}
+    method = {"grades": used | ({"impression": floor} if floor else {}), "per": per, **how}
+    method |= {"min_impressions": settings.min_impressions, "half_life": settings.half_life}
+    if known is not None:
+        method |= {"labels": "prior" if settings.label_weight else "win"}
+        method |= {"label_weight": settings.label_weight, "rescale": settings.rescale}
+    table = table.select("query", "item", "grade", "impressions", "source")
+    table = table.sort("query", pl.col("grade").round(12).neg(), "item")
+    return Judgments(table, method | window, [*opened.findings, *notes])
+
+
+def _unit(log: Log, settings: Judging, notes: list[Finding]) -> str:
+    """The column whose values become the truth's queries."""
+    per = owner(log, settings.per)
+    if per == "item":
+        per = "request" if "request" in log.columns else EVERYONE
+    if settings.per is None and per != "query":
+        unit = f"each {per} is one" if per != EVERYONE else f"all traffic is the query {per!r}"
+        notes.append(Finding("no_query_column", f"The log has no query column, so {unit}."))
+    return per
+
+
+def _count(
+    log: Log, per: str, lifts: Mapping[str, float], settings: Judging, notes: list[Finding]
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """Sums by query, item and position, and the dates that bound them."""
+    since, until = _moment(settings.since, "since"), _moment(settings.until, "until")
+    timed = bool(since or until or settings.half_life)
+    if timed and "time" not in log.columns:
+        raise InputError(
+            f"{log.name} has no time column, which since, until and half_life need. "
+            "Name it with --column time=NAME."
+        )
+    time, weight, now = pl.col("time"), pl.lit(1.0), until
+    if settings.half_life:
+        now = until or log.latest()
+        weight = 0.5 ** ((now - time).dt.total_microseconds() / (86_400e6 * settings.half_life))
+    inside = [*([time >= since] if since else []), *([time <= until] if until else [])]
+    lift = pl.max_horizontal(pl.col(name) * grade for name, grade in lifts.items())
+
+    placed = "position" in log.columns and settings.debias and per != "request"
+    sums, outside = Sums(["query", "item", *["position"] * placed]), 0
+    for pages in log.parts([*[per] * (per != EVERYONE), *lifts, *["time"] * timed]):
+        opens = np.zeros(len(pages.rows), np.bool_)
+        opens[pages.starts[:-1]] = True
+        rows = pages.rows.with_columns(
+            query=pl.lit(EVERYONE) if per == EVERYONE else pl.col(per),
+            **{"#acted": pl.any_horizontal(*lifts), "#gain": lift * weight},
+            **{"#weight": weight, "#opens": weight * pl.lit(opens)},
+        )
+        rows = rows.filter(*inside) if inside else rows
+        outside += len(pages.rows) - len(rows)
+        sums.add(
+            rows,
+            shown=pl.len(),
+            clicks=pl.sum("#acted"),
+            weight=pl.sum("#weight"),
+            gain=pl.sum("#gain"),
+            largest=pl.max("#gain"),
+            requests=pl.sum("#opens"),
+        )
+    cells = sums.total()
+    if not cells["item"].count():
+        raise InputError(f"{log.name} has no traffic between since and until. Widen the window.")
+    if outside:
+        message = f"Left out as outside the date window: {counted(outside, 'row')}."
+        notes.append(Finding("outside_window", message))
+    return cells, {"since": since, "until": now}
+
+
+def _moment(value: Any, name: str) -> datetime | None:
+    """A bound of the window. As ``until``, a date alone takes in its whole day."""
+    if value is None:
+        return None
+    try:
+        moment = parse_time(value)
+    except ValueError:
+        raise InputError(f"{name} cannot be {value!r}: give a date such as 2025-03-31.") from None
+    day = type(value) is date or (isinstance(value, str) and ":" not in value)
+    whole = name == "until" and day and moment.time() == datetime.min.time()
+    return moment + timedelta(days=1, microseconds=-1) if whole else moment
+
+
+def _pool(
+    cells: pl.DataFrame, per: str, top: float, settings: Judging, notes: list[Finding]
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """Each pair's grade, impressions and examinations, and how they were pooled."""
+    cells = cells.with_columns(pl.sum("requests").over("query")).drop_nulls("item")
+    # A log of actions alone does not say how often an item was shown.
+    actions_only = cells["clicks"].sum() == cells["shown"].sum()
+    strongest = per == "request" or (actions_only and per == "user")
+    if not cells["clicks"].sum():
+        notes.append(Finding("no_actions", "No row has a graded action, so all grades are equal."))
+    if actions_only and per != "request":
+        rule = "its strongest action" if strongest else "its mean over the query's requests"
+        message = f"Every row has an action, so impressions are unknown; an item's grade is {rule}."
+        notes.append(Finding("actions_only", message))
+
+    curve = _curve(cells, per, settings, notes) if settings.debias else None
+    chance = 1.0 if curve is None else curve.at(cells["position"].to_numpy())
+    pairs = (
+        cells.with_columns(looks=cells["weight"] * chance)
+        .group_by("query", "item", maintain_order=True)
+        .agg(
+            pl.sum("gain"),
+            pl.max("largest"),
+            looks=pl.first("requests") if actions_only and not strongest else pl.sum("looks"),
+            impressions=pl.sum("shown").cast(pl.Int64),
+        )
+    )
+    gain, smoothing = pl.col("gain"), settings.smoothing
+    pooled = (gain + smoothing * gain.sum() / pl.sum("looks")) / (pl.col("looks") + smoothing)
+    # An item that no one acted on stays at 0, or every shown item would count as relevant.
+    grade = pl.when(gain > 0).then(pooled.clip(0, top)).otherwise(0.0)
+    how = {
+        "pooling": "strongest" if strongest else "mean",
+        "smoothing": None if strongest else smoothing,
+        "position_bias": "none" if curve is None else "given" if settings.propensity else "pbm",
+        "propensity": None if curve is None else curve.propensity.round(4).tolist(),
+    }
+    return pairs.with_columns(grade=pl.col("largest") if strongest else grade), how
+
+
+def _curve(
+    cells: pl.DataFrame, per: str, settings: Judging, notes: list[Finding]
+) -> pbm.Curve | None:
+    """The examination curve to correct with; without one, a finding says why."""
+    advice = ""
+    if per == "request":
+        reason = "each request is judged alone"
+    elif "position" not in cells.columns:
+        reason = "the log has no position column"
+    elif cells["clicks"].sum() == cells["shown"].sum():
+        reason = "the log has no impressions without an action"
+    elif settings.propensity:
+        return pbm.Curve.given(settings.propensity)
+    else:
+        advice = f" {ADVICE}"
+        try:
+            curve = pbm.fit(cells, ["query", "item"])
+            errors = curve.errors[curve.places(cells["position"].to_numpy())]
+            if np.average(errors, weights=cells["shown"].to_numpy()) <= IMPRECISE:
+                return curve
+            reason = "too few clicked items move to estimate the bias"
+        except pbm.Unidentified as error:
+            reason = str(error).partition(" (--")[0]
+    message = f"Grades are not corrected for position, and favour the logged order: {reason}."
+    notes.append(Finding("not_debiased", message + advice))
+    return None

@@ -1,0 +1,57 @@
+"""Options that turn behaviour into grades."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from rankgauge.base.options import Settings, mapping, number, option, switch, whole
+from rankgauge.clicks.options import curve
+
+DEFAULT_GRADES = {"click": 1.0, "cart": 2.0, "purchase": 3.0}
+
+
+def _as_given(value: Any) -> Any:
+    return value
+
+
+@dataclass(frozen=True)
+class Judging(Settings):
+    grades: Mapping[str, float] | None = option(
+        None,
+        "each action's grade; impression and thresholds such as rating>=4 may have one too "
+        "(default: click=1,cart=2,purchase=3)",
+        mapping(str, number(0)),
+        repeat=True,
+    )
+    dwell: Mapping[float, float] | None = option(
+        None,
+        "the grade that a dwell time earns from each threshold up, as 30=2,120=3",
+        mapping(number(0), number(0)),
+        repeat=True,
+    )
+    per: str | None = option(
+        None,
+        "pool the traffic of each query or each user, or judge every request alone "
+        "(default: the first that the log has)",
+        choices=("query", "user", "request"),
+    )
+    min_impressions: int = option(1, "leave out items shown less often than this", whole(1))
+    smoothing: float = option(5.0, "examinations at the mean grade added to each item", number(0))
+    debias: bool = option(True, "correct for position where the log allows it", switch)
+    propensity: tuple[float, ...] | None = option(
+        None, "known examination chances by position, as 1,0.6,0.4, in place of a model", curve
+    )
+    half_life: float | None = option(
+        None, "days in which an impression's weight halves", number(0, strict=True)
+    )
+    since: str | date | None = option(None, "use only traffic from this date or time on", _as_given)
+    until: str | date | None = option(
+        None, "use only traffic up to and including this date or time", _as_given
+    )
+    label_weight: float | None = option(
+        None,
+        "make each label a prior worth this many examinations (default: labels win)",
+        number(0, strict=True),
+    )
+    rescale: bool = option(True, "put behaviour's grades on the labels' scale", switch)
