@@ -9,12 +9,12 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.layouts import unique_names
+from rankgauge.inputs.reader import CHUNK_ROWS, Chunk, Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
-from rankgauge.inputs.source import CHUNK_ROWS, Chunk, Source
 from rankgauge.inputs.values import series_of
 
 
-class Held(Source):
+class Held(Reader):
     """A table in memory. ``fetch`` converts one column, by its index, when it is first wanted."""
 
     in_memory = counts_rows = True
@@ -37,7 +37,7 @@ class Held(Source):
             yield Chunk(frame.slice(first, CHUNK_ROWS), first=first)
 
 
-class Lazy(Source):
+class Lazy(Reader):
     """A Polars query, run once per pass and only for the columns wanted."""
 
     counts_rows = True
@@ -79,7 +79,7 @@ def reading_errors(name: str) -> Iterator[None]:
         raise InputError(f"Cannot read {name}: {reason}.") from None
 
 
-def open_frame(table: Any, schema: Schema, name: str) -> Source:
+def open_frame(table: Any, schema: Schema, name: str) -> Reader:
     if isinstance(table, pl.DataFrame):
         return Held(name, table.columns, table.to_series)
     if isinstance(table, pl.LazyFrame):
@@ -117,7 +117,7 @@ class _DuckDB(Held):
         return super().whole(columns)
 
 
-def _pandas(table: Any, name: str) -> Source:
+def _pandas(table: Any, name: str) -> Reader:
     levels = [n for n in table.index.names if n is not None and n not in table.columns]
 
     def fetch(index: int) -> pl.Series:
@@ -135,7 +135,7 @@ def _pandas(table: Any, name: str) -> Source:
     return Held(name, [*levels, *table.columns], fetch)
 
 
-def _records(rows: Sequence[Any], schema: Schema, name: str) -> Source:
+def _records(rows: Sequence[Any], schema: Schema, name: str) -> Reader:
     if not rows:
         raise InputError(f"{name} has no rows.")
     first = rows[0]

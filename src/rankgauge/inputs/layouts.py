@@ -10,8 +10,8 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.matching import ORDER, chosen_columns, count_roles
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.reader import Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
-from rankgauge.inputs.source import Source
 
 Row = Sequence[str]
 HEADER_ROWS = 50  # How far down a header may lie.
@@ -46,11 +46,11 @@ def header_fit(row: Row, schema: Schema, reading: Reading) -> tuple[bool, bool, 
     return complete, not cells[0].startswith("#"), roles, len(cells)
 
 
-def note_titles(source: Source, above: Iterable[str]) -> None:
+def note_titles(reader: Reader, above: Iterable[str]) -> None:
     """Report the rows above the header that are neither blank nor comments."""
     if titles := [text for text in above if text and not text.startswith("#")]:
         rows = counted(len(titles), "row")
-        source.note("title_rows", f"skipped {rows} above the header, from {titles[0][:60]!r}.")
+        reader.note("title_rows", f"skipped {rows} above the header, from {titles[0][:60]!r}.")
 
 
 def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading) -> list[str]:
@@ -78,11 +78,11 @@ def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading
     return ["query", "item"] if width == 2 and any(map(is_number, first)) else []
 
 
-def note_fields(source: Source) -> None:
+def note_fields(reader: Reader) -> None:
     """Report a layout that was inferred, unless it is a standard one."""
-    if "iteration" not in source.columns and "subtopic" not in source.columns:
-        fields = ", ".join(source.columns)
-        source.note("no_header", f"there is no header, so the fields were read as {fields}.")
+    if "iteration" not in reader.columns and "subtopic" not in reader.columns:
+        fields = ", ".join(reader.columns)
+        reader.note("no_header", f"there is no header, so the fields were read as {fields}.")
 
 
 def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.reader import Reader
 from rankgauge.inputs.schemas import GRADE, ITEMS, QUERIES, RANK, RUN, SCORE, TRUTH, Role, Schema
-from rankgauge.inputs.source import Source
 from rankgauge.inputs.values import holds_numbers
 
 ORDER = "The truth comes first, then the run."
@@ -44,14 +44,14 @@ def count_roles(cells: Sequence[str], schema: Schema, reading: Reading) -> tuple
     return bool(filled) and all(r in filled for r in schema.roles if r.required), len(filled)
 
 
-def match(source: Source, schema: Schema, reading: Reading) -> dict[str, str]:
+def match(reader: Reader, schema: Schema, reading: Reading) -> dict[str, str]:
     """The column that fills each role, for the roles that one fills."""
     chosen, roles = chosen_columns(schema, reading), {role.name: role for role in schema.roles}
     found = {}
     for name in roles.keys() & chosen.keys():
-        if column := _named(chosen[name], source.columns):
+        if column := _named(chosen[name], reader.columns):
             found[name] = column
-    free = [column for column in source.columns if column not in found.values()]
+    free = [column for column in reader.columns if column not in found.values()]
     for name, role in roles.items():
         others = spelled(roles.keys() - {name} - found.keys(), free)
         open_to_role = [column for column in free if column not in others]
@@ -60,33 +60,33 @@ def match(source: Source, schema: Schema, reading: Reading) -> dict[str, str]:
             continue
         if len(candidates) > 1:
             raise InputError(
-                f"{source.name}: {' and '.join(map(repr, candidates))} could each be the {name}. "
+                f"{reader.name}: {' and '.join(map(repr, candidates))} could each be the {name}. "
                 f"Say which with {way_out(name, candidates[0])}."
             )
         found[name] = candidates[0]
         free.remove(candidates[0])
     if reading.columns:
-        _check_choices(source, schema, reading, found)
+        _check_choices(reader, schema, reading, found)
     for name, role in roles.items():
         if role.required and name not in found:
             raise InputError(
-                f"{source.name} has no {name} column. {listing(source)} "
+                f"{reader.name} has no {name} column. {listing(reader)} "
                 f"Say which it is with {way_out(name, 'NAME')}."
             )
     return {name: found[name] for name in roles if name in found}
 
 
-def find(role: Role, source: Source, free: Sequence[str], chosen: str | None) -> str | None:
+def find(role: Role, reader: Reader, free: Sequence[str], chosen: str | None) -> str | None:
     """The column among ``free`` for a role that a caller adds by name."""
     for wanted in filter(None, [chosen, role.name, *role.spellings, *role.fallbacks]):
-        if column := _named(wanted, source.columns if wanted == chosen else free):
+        if column := _named(wanted, reader.columns if wanted == chosen else free):
             return column
     return None
 
 
-def check_values(source: Source, schema: Schema, found: dict[str, str], reading: Reading) -> None:
+def check_values(reader: Reader, schema: Schema, found: dict[str, str], reading: Reading) -> None:
     """Refuse a truth and a run that were swapped; report numbers that a table leaves unused."""
-    rest = [column for column in source.columns if column not in found.values()]
+    rest = [column for column in reader.columns if column not in found.values()]
     if schema == TRUTH:
         sure = "grade" in found and (
             bare(found["grade"]) != "score" or "grade" in chosen_columns(schema, reading)
@@ -101,15 +101,15 @@ def check_values(source: Source, schema: Schema, found: dict[str, str], reading:
         return
     if clues:
         raise InputError(
-            f"{source.name} was given as the {schema.name}, but its column {clues[0]!r} belongs "
+            f"{reader.name} was given as the {schema.name}, but its column {clues[0]!r} belongs "
             f"in a {'run' if schema == TRUTH else 'truth'}. {ORDER} If they are in that order, "
             f"use {way_out(role, found.get(role, clues[0]))}."
         )
     rest = [column for column in rest if not re.fullmatch(_TIMES, bare(column))]
     if rest and not filled:
-        sample = source.sample(rest)
+        sample = reader.sample(rest)
         if unused := [c.name for c in sample if c.name in rest and holds_numbers(c)]:
-            source.note(
+            reader.note(
                 "unused_columns",
                 f"no column is a {role}, so {effect}. If {' or '.join(map(repr, unused[:5]))} "
                 f"is the {role}, use {way_out(role, unused[0])}.",
@@ -122,16 +122,16 @@ def way_out(role: str, column: str) -> str:
     return f'--column {flag} (in Python, columns={{"{role}": "{column}"}})'
 
 
-def listing(source: Source) -> str:
-    shown = ", ".join(f"{column[:60]!r}" for column in source.columns[:20])
-    return f"Its columns are {shown}{', ...' if len(source.columns) > 20 else '.'}"
+def listing(reader: Reader) -> str:
+    shown = ", ".join(f"{column[:60]!r}" for column in reader.columns[:20])
+    return f"Its columns are {shown}{', ...' if len(reader.columns) > 20 else '.'}"
 
 
 def _named(wanted: str, columns: Sequence[str]) -> str | None:
     return wanted if wanted in columns else next(iter(spelled([wanted], columns)), None)
 
 
-def _check_choices(source: Source, schema: Schema, reading: Reading, found: dict[str, str]) -> None:
+def _check_choices(reader: Reader, schema: Schema, reading: Reading, found: dict[str, str]) -> None:
     """One map serves every table of a call, so an entry that does not fit may be another's."""
     from difflib import get_close_matches
 
@@ -145,14 +145,14 @@ def _check_choices(source: Source, schema: Schema, reading: Reading, found: dict
         if name not in roles:
             nearest = get_close_matches(name.lower(), roles, n=1, cutoff=0.7)
             nearest += [r.name for r in schema.roles if spelled(r.spellings, [name])]
-            if nearest and name not in known and _named(wanted, source.columns):
+            if nearest and name not in known and _named(wanted, reader.columns):
                 raise InputError(f"Unknown role {name!r} in columns. Did you mean {nearest[0]!r}?")
-        elif not _named(wanted, source.columns):
+        elif not _named(wanted, reader.columns):
             used = found.get(name)
             if schema == RUN and name in ("score", "rank"):
                 used = used or found.get("score") or found.get("rank")
             problem = f"no column {wanted!r} for the {name}"
             if used is None or f"{schema.name}.{name}" in (reading.columns or {}):
-                raise InputError(f"{source.name} has {problem}. {listing(source)}")
-            if used != name or get_close_matches(wanted, [c for c in source.columns if c != used]):
-                source.note(f"{name}_column_absent", f"there is {problem}, so {used!r} was used.")
+                raise InputError(f"{reader.name} has {problem}. {listing(reader)}")
+            if used != name or get_close_matches(wanted, [c for c in reader.columns if c != used]):
+                reader.note(f"{name}_column_absent", f"there is {problem}, so {used!r} was used.")

@@ -87,10 +87,11 @@ class _Spill:
 
 def _bucket(keys: pl.Series, seed: int) -> pl.Series:
     """Text that spells an integer goes where that integer goes."""
-    hashes = keys.cast(pl.Int64, strict=False).hash(seed)
-    if not keys.dtype.is_integer() or keys.dtype == pl.UInt64:
-        whole = keys.cast(pl.Int64, strict=False).is_not_null() | keys.is_null()
-        hashes = hashes.zip_with(whole, keys.cast(pl.String).hash(seed))
+    whole = keys.cast(pl.Int64, strict=False)
+    hashes = whole.hash(seed)
+    if whole.null_count() > keys.null_count():
+        spelled = keys.cast(pl.String).hash(seed)
+        hashes = hashes.zip_with(whole.is_not_null() | keys.is_null(), spelled)
     return (hashes // (2**64 // BUCKETS)).cast(pl.UInt8)
 
 
@@ -119,7 +120,7 @@ def _take(frames: Iterator[pl.DataFrame], room: int) -> tuple[list[pl.DataFrame]
 
 def _size(frame: pl.DataFrame) -> int:
     """Polars' estimate leaves out the 16 bytes that each text value takes beside its letters."""
-    return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String)
+    return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
 
 
 def _drain(frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:

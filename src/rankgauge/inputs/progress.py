@@ -7,22 +7,22 @@ from collections.abc import Iterator
 import polars as pl
 
 from rankgauge.base.display import printable
-from rankgauge.inputs.source import Source
+from rankgauge.inputs.reader import Reader
 
 PATIENCE = 1.0  # Seconds before the bar appears.
 
 
-def shown(frames: Iterator[pl.DataFrame], source: Source) -> Iterator[pl.DataFrame]:
+def shown(frames: Iterator[pl.DataFrame], reader: Reader) -> Iterator[pl.DataFrame]:
     started, rows = time.monotonic(), 0
     terminal = sys.stderr is not None and sys.stderr.isatty()
     for frame in frames:
         rows += frame.height
         yield frame
         if terminal and time.monotonic() - started > PATIENCE:
-            yield from _with_bar(frames, source, rows)
+            yield from _with_bar(frames, reader, rows)
 
 
-def _with_bar(frames: Iterator[pl.DataFrame], source: Source, rows: int) -> Iterator[pl.DataFrame]:
+def _with_bar(frames: Iterator[pl.DataFrame], reader: Reader, rows: int) -> Iterator[pl.DataFrame]:
     from rich.console import Console
     from rich.progress_bar import ProgressBar
     from rich.table import Table
@@ -30,11 +30,11 @@ def _with_bar(frames: Iterator[pl.DataFrame], source: Source, rows: int) -> Iter
 
     # Drawn in place with no background thread, so an abandoned pass leaves the terminal as it was.
     console = Console(stderr=True)
-    name = Text(f"Reading {printable(source.name)[-30:]}", no_wrap=True)
+    name = Text(f"Reading {printable(reader.name)[-30:]}", no_wrap=True)
     try:
         for frame in frames:
             rows += frame.height
-            share = source.share_read(rows)
+            share = reader.share_read(rows)
             line = Table.grid(padding=(0, 1))
             bar = ProgressBar(None if share is None else 1, share or 0, width=20)
             line.add_row(name, bar, Text(f"{rows:,} rows", no_wrap=True))

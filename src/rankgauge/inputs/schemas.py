@@ -45,7 +45,8 @@ ITEM = Role(
     "item",
     "id",
     words("""item_id iid item_idx doc doc_id docno document_id corpus_id passage_id pid product_id
-        sku asin movie_id page_id article_id book_id track_id song_id video_id news_id listing_id"""),
+        sku asin movie_id page_id article_id book_id track_id song_id video_id news_id
+        listing_id"""),
     required=True,
     fallbacks=words("""document passage product movie article did object_id result_id content_id
         chunk_id candidate_id isbn url id"""),

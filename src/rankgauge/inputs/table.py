@@ -16,8 +16,8 @@ from rankgauge.inputs.files.letor import Labels, with_scores
 from rankgauge.inputs.frames import open_frame
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.progress import shown
+from rankgauge.inputs.reader import Chunk, Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Role, Schema
-from rankgauge.inputs.source import Chunk, Source
 from rankgauge.inputs.values import BadValue, convert
 
 _DEFAULTS = Reading()
@@ -29,7 +29,7 @@ def open_table(
     """Open a path, ``"-"``, a frame or a list of records. ``name`` names one that has no path."""
     if isinstance(source, str | os.PathLike):
         source = open_file(os.fspath(source), schema, reading)
-    elif not isinstance(source, Source):
+    elif not isinstance(source, Reader):
         source = open_frame(source, schema, name or schema.name)
     return Table(source, schema, reading)
 
@@ -38,22 +38,22 @@ def open_run(
     source: Any, truth: "Table | None", reading: Reading = _DEFAULTS, name: str | None = None
 ) -> "Table":
     """Open a run. Beside a label file, it may be a file with one score for each label."""
-    if truth and isinstance(truth.source, Labels) and isinstance(source, str | os.PathLike):
-        source = with_scores(truth.source, os.fspath(source), reading)
+    if truth and isinstance(truth.reader, Labels) and isinstance(source, str | os.PathLike):
+        source = with_scores(truth.reader, os.fspath(source), reading)
     return open_table(source, RUN, reading, name=name)
 
 
 class Table:
     """``columns`` has the roles found, under their role names, then the other columns."""
 
-    def __init__(self, source: Source, schema: Schema, reading: Reading) -> None:
-        self.source, self.name, self.in_memory = source, source.name, source.in_memory
+    def __init__(self, reader: Reader, schema: Schema, reading: Reading) -> None:
+        self.reader, self.name, self.in_memory = reader, reader.name, reader.in_memory
         self._schema, self._reading = schema, reading
-        found = matching.match(source, schema, reading)
-        matching.check_values(source, schema, found, reading)
+        found = matching.match(reader, schema, reading)
+        matching.check_values(reader, schema, found, reading)
         self._roles = {role.name: role for role in schema.roles if role.name in found}
         taken = {*found.values(), *(role.name for role in schema.roles)}
-        self._stored = found | {name: name for name in source.columns if name not in taken}
+        self._stored = found | {name: name for name in reader.columns if name not in taken}
         # Quepid exports the pairs that nobody has rated yet, with a blank rating.
         quepid = [matching.bare(found.get(role, "")) for role in ("item", "grade")]
         self._unrated = schema == TRUTH and not self.in_memory and quepid == ["docid", "rating"]
@@ -65,7 +65,7 @@ class Table:
     @property
     def findings(self) -> list[Finding]:
         """What the reader must know about how the table was read; complete after one pass."""
-        return list(self.source.findings.values())
+        return list(self.reader.findings.values())
 
     def with_roles(self, *roles: Role) -> "Table":
         """This table with more columns typed. An absent role is an error if it is required."""
@@ -75,7 +75,7 @@ class Table:
         for role in roles:
             column = table._stored.get(role.name) if role.name in table._roles else None
             column = column or matching.find(
-                role, self.source, self.source.columns, chosen.get(role.name)
+                role, self.reader, self.reader.columns, chosen.get(role.name)
             )
             if column:
                 if column not in table._roles:
@@ -93,11 +93,11 @@ class Table:
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """The same rows, in order and in bounded memory."""
         frames = self._read(columns, whole=False)
-        return frames if self.in_memory else shown(frames, self.source)
+        return frames if self.in_memory else shown(frames, self.reader)
 
     def place(self, row: int) -> str:
         """Where a row of ``collect`` is stored. A file is read again to find out."""
-        if self.source.counts_rows and not self._unrated:
+        if self.reader.counts_rows and not self._unrated:
             return f"{self.name}, row {row}"
         for chunk in self._chunks(self.columns[:1], whole=False):
             if row < chunk.frame.height:
@@ -124,21 +124,21 @@ class Table:
         numbers = {self._stored[n] for n, role in self._roles.items() if role.kind == "number"}
         numbers -= {self._stored[n] for n, role in self._roles.items() if role.kind != "number"}
         unrated = 0
-        for chunk in (self.source.whole if whole else self.source.chunks)(stored, numbers):
+        for chunk in (self.reader.whole if whole else self.reader.chunks)(stored, numbers):
             if self._unrated and (blanks := chunk.frame[self._stored["grade"]].null_count()):
                 chunk = chunk.keep(chunk.frame[self._stored["grade"]].is_not_null())
                 unrated += blanks
             yield chunk
         if unrated:
             rows = counted(unrated, "row")
-            self.source.note("unrated_pairs", f"{rows} with a blank rating left out as unjudged.")
+            self.reader.note("unrated_pairs", f"{rows} with a blank rating left out as unjudged.")
 
     def _typed(self, chunk: Chunk, name: str) -> pl.Series:
         column = chunk.frame.get_column(self._stored[name])
         if name not in self._roles:
             return column
         try:
-            typed = convert(column, self._roles[name], self._reading, self.source.decimal_comma)
+            typed = convert(column, self._roles[name], self._reading, self.reader.decimal_comma)
         except BadValue as bad:
             row = chunk.frame.row(bad.row, named=True)
             keys = [key for key in ("query", "request", "item") if key != name]
@@ -149,4 +149,4 @@ class Table:
         return typed.alias(name)
 
     def _absent(self, name: str) -> InputError:
-        return InputError(f"{self.name} has no column {name!r}. {matching.listing(self.source)}")
+        return InputError(f"{self.name} has no column {name!r}. {matching.listing(self.reader)}")

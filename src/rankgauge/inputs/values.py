@@ -19,6 +19,8 @@ _TRUTHS = dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0")
 _NOTHING = ["", "na", "n/a", "nan", "nat", "null", "none", "\\n"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 _BY_COMMAS, _BY_POINTS = _GROUPED.format(",", r"\."), _GROUPED.format(r"\.", ",")
+_BY_SPACES = _GROUPED.format("[ ']", "[.,]")
+_A_FLAG = "Give true, false or a count"
 _DECIMAL_COMMA = r"^[-+]?\d*,\d+(e[-+]?\d+)?$"
 
 
@@ -35,12 +37,10 @@ def convert(
 ) -> pl.Series:
     """``series`` in the type of ``role``, and itself where it has that type already."""
     dtype = series.dtype
-    if dtype == pl.Object:
+    if dtype in (pl.Object, pl.Binary):
         series = series_of(series.to_list()).alias(series.name)
     elif isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         series = series.cast(pl.String)
-    elif dtype == pl.Binary:
-        series = series_of(series.to_list()).alias(series.name)
     elif dtype.is_nested():
         _refuse(series, series.is_not_null(), role, "Give one row for each value")
         series = pl.repeat(None, len(series), dtype=pl.String, eager=True)
@@ -51,7 +51,7 @@ def convert(
     else:
         typed = _numbers(series, role, reading, decimal_comma)
         if role.kind == "flag" and typed.dtype != pl.Boolean:
-            _refuse(series, typed < 0, role, "Give true, false or a count")
+            _refuse(series, typed < 0, role, _A_FLAG)
             typed = typed > 0
     if not role.nullable and typed.null_count():
         _refuse(series, typed.is_null(), role, "Fill it in or remove the row")
@@ -118,7 +118,7 @@ def _spelling(value: Any) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return str(math.floor(value)) if abs(value) < 2**53 and value % 1 == 0 else str(value)
+        return repr(float(value)).removesuffix(".0")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     text = value.isoformat() if isinstance(value, date) else str(value)
@@ -138,7 +138,7 @@ def _ids(series: pl.Series, role: Role) -> pl.Series:
     if dtype == pl.Int64 or dtype == pl.String:
         return series
     if dtype.is_float():
-        exact = 2 ** {pl.Float64: 53, pl.Float32: 24}.get(type(dtype), 11)
+        exact = 2 ** (53 if dtype == pl.Float64 else 24 if dtype == pl.Float32 else 11)
         series = series.fill_nan(None)
         advice = "A float this large has lost digits; store ids as integers or text"
         _refuse(series, series.abs() > exact, role, advice)
@@ -180,36 +180,34 @@ def _numbers(series: pl.Series, role: Role, reading: Reading, decimal_comma: boo
 
 def _written_numbers(series: pl.Series, role: Role, mark: str | None, comma: bool) -> pl.Series:
     """Numbers as people write them: decimal commas, grouped thousands, yes and no."""
-    text = series.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    text = text.str.replace("\u2212", "-").replace(_TRUTHS).replace(_NOTHING, None)
-    spaced = text.str.contains(_GROUPED.format("[ ']", "[.,]")).fill_null(False)
-    text = text.str.replace_all("[ ']", "").zip_with(spaced, text)
+    distinct = series.unique().drop_nulls()
+    text = distinct.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = text.str.replace("\u2212", "-").replace(_TRUTHS).replace(_NOTHING, "nan")
+    text = text.str.replace_all("[ ']", "").zip_with(text.str.contains(_BY_SPACES), text)
+
+    def refuse(bad: pl.Series, advice: str) -> None:
+        if bad.any():
+            _refuse(series, series.is_in(distinct.filter(bad).implode()), role, advice)
+
+    # Which values make sense with a decimal comma, and which with a decimal point.
     by_commas, by_points = text.str.contains(_BY_COMMAS), text.str.contains(_BY_POINTS)
     as_comma = text.str.contains(_DECIMAL_COMMA) | by_points
     as_point = text.cast(pl.Float64, strict=False).is_not_null() | by_commas
     if mark is None:
-        commas, points = (as_comma & ~as_point).any(), (by_commas & ~as_comma).any()
-        points = points or (as_point & ~as_comma & text.str.contains(".", literal=True)).any()
-        mark = "comma" if commas or (comma and not points) else "point"
-        doubtful = as_comma & as_point
-        if commas == points and not (comma and not points):
-            _refuse(series, doubtful & by_commas, role, _WHICH_MARK)
-        if mark == "comma" and (points or not commas) and text.str.contains(",").any():
-            _refuse(series, doubtful & by_points, role, _WHICH_MARK)
-        elif mark == "comma" and not commas:
-            mark = "point"
+        points = (as_point & ~as_comma & text.str.contains("[.,]")).any()
+        commas = (as_comma & ~as_point).any() or (comma and not points)
+        mark = "comma" if commas and text.str.contains(",").any() else "point"
+        doubtful = (by_commas & (commas == points)) | (by_points & (mark == "comma"))
+        advice = "That could be two numbers; say which with --decimal point or --decimal comma"
+        refuse(doubtful & as_comma & as_point, advice)
     if mark == "comma":
         plain = text.str.replace_all(".", "", literal=True).str.replace(",", ".")
-        text = plain.zip_with(as_comma.fill_null(False), text)
+        text = plain.zip_with(as_comma, text)
     else:
-        text = text.str.replace_all(",", "").zip_with(by_commas.fill_null(False), text)
+        text = text.str.replace_all(",", "").zip_with(by_commas, text)
     numbers = text.cast(pl.Float64, strict=False)
-    advice = "Give true, false or a count" if role.kind == "flag" else "Give a number"
-    _refuse(series, numbers.is_null() & text.is_not_null(), role, advice)
-    return numbers
-
-
-_WHICH_MARK = "That could be two numbers; say which with --decimal point or --decimal comma"
+    refuse(numbers.is_null(), _A_FLAG if role.kind == "flag" else "Give a number")
+    return series.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
 
 
 def _times(series: pl.Series, role: Role, reading: Reading) -> pl.Series:

@@ -4,11 +4,11 @@ import re
 
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.reader import Reader
 from rankgauge.inputs.schemas import Schema
-from rankgauge.inputs.source import Source
 
 
-def open_file(path: str, schema: Schema, reading: Reading) -> Source:
+def open_file(path: str, schema: Schema, reading: Reading) -> Reader:
     if parts := parquet_parts(path):
         from rankgauge.inputs.files.parquet import Parquet
 
@@ -16,7 +16,7 @@ def open_file(path: str, schema: Schema, reading: Reading) -> Source:
     return read_file(File(path, reading.encoding), schema, reading)
 
 
-def read_file(file: File, schema: Schema, reading: Reading) -> Source:
+def read_file(file: File, schema: Schema, reading: Reading) -> Reader:
     format = format_of(file, reading)
     if format == "parquet":
         from rankgauge.inputs.files.parquet import Parquet

@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.inputs.files.lines import Text
 from rankgauge.inputs.files.stored import File
+from rankgauge.inputs.files.text import Text, Wanted
+from rankgauge.inputs.reader import Chunk, Loaded, Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
-from rankgauge.inputs.source import Chunk, Loaded, Source
 from rankgauge.inputs.values import series_of, tidy
 
 DEPTH_LIMIT = 64
@@ -36,13 +36,25 @@ class JsonLines(Text):
         rows = next((rows for _, rows in records(file) if rows), [])
         super().__init__(file, list({key: None for row in map(_flat, rows) for key in row}))
 
-    def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
-        for lines, rows in records(self.file):
-            frame = _frame(rows, columns)
-            yield Chunk(frame, "line", numbers=pl.Series(lines, dtype=pl.Int64))
+    def _quickly(self, block: bytes, wanted: Wanted) -> pl.DataFrame | None:
+        _check_depth(self.file, block)
+        if any("." in name for name in wanted.columns):
+            return None
+        try:
+            frame = pl.read_ndjson(block, schema=wanted.types(wanted.columns))
+        except (pl.exceptions.PolarsError, OSError):
+            return None
+        return tidy(frame) if frame.height == block.count(b"\n") else None
+
+    def _carefully(
+        self, block: bytes, line: int, wanted: Wanted, more: bool
+    ) -> tuple[Chunk, bytes]:
+        lines, rows = _parse_lines(self.file, block, line)
+        numbers = pl.Series(lines, dtype=pl.Int64)
+        return Chunk(_frame(rows, wanted.columns), "line", numbers=numbers), b""
 
 
-def open_json(file: File, schema: Schema) -> Source:
+def open_json(file: File, schema: Schema) -> Reader:
     content = file.content(text=True)
     _check_depth(file, content)
     # Objects arrive as tuples of pairs, so that a repeated key is seen.
@@ -109,7 +121,7 @@ def _as_dict(pairs: Any) -> Any:
 def _flat(record: Record) -> Record:
     if dict not in map(type, record.values()):
         return record
-    flat = {}
+    flat: Record = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": entry for inner, entry in _flat(value).items()}
@@ -143,7 +155,7 @@ def _parse(file: File, text: str, first: int, decoder: json.JSONDecoder) -> Any:
         near = text[max(error.pos - 20, 0) : error.pos + 20].strip()
         raise InputError(
             f"{file.name}, line {first + error.lineno - 1}, column {error.colno} is not valid "
-            f"JSON, near {near!r}: {error.msg}. JSON has no comments, code fences or trailing commas."
+            f"JSON, near {near!r}: {error.msg}. Remove any comment, code fence or trailing comma."
         ) from None
     except ValueError:
         raise InputError(f"{file.name} has a number with too many digits.") from None

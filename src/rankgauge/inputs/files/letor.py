@@ -11,21 +11,21 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files import open_file, read_file
-from rankgauge.inputs.files.lines import Spaced, Text, significant_lines
+from rankgauge.inputs.files.spaced import Spaced, significant_lines
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.layouts import is_number
 from rankgauge.inputs.matching import ORDER
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.reader import Chunk, Loaded, Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
-from rankgauge.inputs.source import Chunk, Loaded, Source
 
 
-class Labels(Text):
+class Labels(Reader):
     """A grade at the start of each line. The item is a comment's docid, or the row's number."""
 
     def __init__(self, file: File, sizes: str | None) -> None:
-        super().__init__(file, ["query", "item", "grade"])
-        self._sizes = sizes
+        super().__init__(file.name, ["query", "item", "grade"])
+        self.file, self._sizes = file, sizes
         self._ends = None if sizes is None else np.cumsum(_group_sizes(sizes))
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
@@ -76,7 +76,7 @@ def open_labels(file: File, first: str, schema: Schema, reading: Reading) -> Lab
     return None
 
 
-def with_scores(labels: Labels, path: str, reading: Reading) -> Source:
+def with_scores(labels: Labels, path: str, reading: Reading) -> Reader:
     """The run that a file of one score a line makes with ``labels``, or any other run."""
     reading = replace(reading, format=None) if reading.format == "letor" else reading
     if parquet_parts(path):

@@ -4,9 +4,10 @@ import codecs
 import io
 import os
 import sys
+import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,15 +24,17 @@ class File:
     def __init__(self, path: str, encoding: str | None = None) -> None:
         self.name = "standard input" if path == "-" else path
         self.extension = Path(path.lower().removesuffix(".gz")).suffix
-        self.share_read = 0.0
         self._encoding, self._head = encoding, ""
         self._location = os.path.expanduser(path)
         self._spool: IO[bytes] | None = None
         with self._errors():
             if path == "-" or not os.path.isfile(self._location):
-                self._spool = _spooled(sys.stdin.buffer if path == "-" else self._location)
+                with nullcontext(sys.stdin.buffer) if path == "-" else self._raw() as pipe:
+                    self._spool = _copy(pipe)
+                weakref.finalize(self, self._spool.close)
             with self._raw() as raw:
                 self._gzipped = raw.read(2) == b"\x1f\x8b"
+                self._size = raw.seek(0, os.SEEK_END)
         with self._bytes() as stream:
             start = stream.read(HEAD)
         self.magic = start[:4]
@@ -56,15 +59,13 @@ class File:
     def blocks(self, skip: int = 0) -> Iterator[bytes]:
         """UTF-8 in whole lines, each ended by a line feed, after the first ``skip`` lines."""
         with self._utf8() as stream:
-            while block := stream.read(BLOCK):
-                room = LINE_LIMIT - (len(block) - block.rfind(b"\n") - 1)
-                rest = stream.readline(room + 1)
-                if len(rest) > room and not rest.endswith(b"\n"):
+            while block := _whole_lines(stream):
+                if len(block) - block.rfind(b"\n", 0, -1) - 2 > LINE_LIMIT:
                     raise InputError(
                         f"{self.name} has a line longer than {LINE_LIMIT >> 20} MiB, the limit. "
                         "Check that it is the right file, with one row a line."
                     )
-                block = _clean(block + rest)
+                block = _clean(block)
                 if not block.endswith(b"\n"):
                     block += b"\n"
                 if skip:
@@ -85,6 +86,10 @@ class File:
                         "read in one piece. Save it as CSV, JSON Lines or plain Parquet."
                     )
         return _clean(b"".join(pieces)) if text else b"".join(pieces)
+
+    def share_read(self) -> float:
+        """How far the latest pass has come, from 0 to 1."""
+        return 1.0 if self._latest.closed else self._latest.tell() / self._size
 
     def decode(self, block: bytes, first_line: int = 1, final: bool = True) -> str:
         try:
@@ -116,7 +121,7 @@ class File:
     @contextmanager
     def _bytes(self) -> Iterator[Any]:
         with self._errors(), ExitStack() as stack:
-            raw = stack.enter_context(self._raw())
+            raw = self._latest = stack.enter_context(self._raw())
             if self._gzipped:
                 import gzip
 
@@ -142,7 +147,7 @@ class _Recoded:
         return self._text.read(size).encode()
 
     def readline(self, size: int) -> bytes:
-        return self._text.readline(max(size, 1)).encode()
+        return self._text.readline(size).encode()
 
 
 class _View(io.RawIOBase):
@@ -153,6 +158,14 @@ class _View(io.RawIOBase):
 
     def readable(self) -> bool:
         return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(self._position)
+        self._position = self._file.seek(offset, whence)
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
         self._file.seek(self._position)
@@ -181,17 +194,26 @@ def parquet_parts(path: str) -> list[str]:
     raise InputError(f"There are no files in {path}. Check the path.")
 
 
+def _whole_lines(stream: IO[bytes]) -> bytes:
+    """The next block and the rest of its last line, which is cut short soon after the limit."""
+    if not isinstance(stream, io.BufferedReader):
+        return stream.read(BLOCK) + stream.readline(LINE_LIMIT + 2)
+    start = stream.tell()  # Looking ahead spares a copy.
+    stream.seek(start + BLOCK)
+    size = BLOCK + len(stream.readline(LINE_LIMIT + 2))
+    stream.seek(start)
+    return stream.read(size)
+
+
 def _clean(block: bytes) -> bytes:
     block = block.removeprefix(codecs.BOM_UTF8)
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _spooled(source: IO[bytes] | str) -> IO[bytes]:
+def _copy(source: IO[bytes]) -> IO[bytes]:
     import shutil
     import tempfile
-    import weakref
 
-    with open(source, "rb") if isinstance(source, str) else ExitStack() as opened:
-        spool = tempfile.TemporaryFile(prefix="rankgauge-")
-        shutil.copyfileobj(opened if isinstance(source, str) else source, spool)
+    spool = tempfile.TemporaryFile(prefix="rankgauge-")  # noqa: SIM115
+    shutil.copyfileobj(source, spool)
     return spool

@@ -40,7 +40,7 @@ class Chunk:
         return self.keep(self.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
 
 
-class Source(ABC):
+class Reader(ABC):
     """A table as it is stored. ``open_table`` takes any subclass."""
 
     in_memory = False
@@ -72,7 +72,7 @@ class Source(ABC):
         self.findings[code] = Finding(code, f"{self.name}: {message}")
 
 
-class Loaded(Source):
+class Loaded(Reader):
     """A file that had to be read in one piece."""
 
     def __init__(self, name: str, chunk: Chunk) -> None:
