@@ -12,12 +12,24 @@ if TYPE_CHECKING:
     from rankgauge.clicks.bias import position_bias as position_bias
     from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
     from rankgauge.clicks.swapping import swap as swap
+    from rankgauge.offline.evaluate import evaluate as evaluate
+    from rankgauge.offline.evaluate import evaluate_scores as evaluate_scores
+    from rankgauge.offline.explain import explain as explain
+    from rankgauge.offline.reconcile import reconcile as reconcile
     from rankgauge.relevance.judge import judge as judge
     from rankgauge.report.writing import write_report as write_report
+    from rankgauge.scoring.single import dcg as dcg
+    from rankgauge.scoring.single import ndcg as ndcg
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "dcg": "scoring.single",
+    "evaluate": "offline.evaluate",
+    "evaluate_scores": "offline.evaluate",
+    "explain": "offline.explain",
+    "ndcg": "scoring.single",
+    "reconcile": "offline.reconcile",
     "Finding": "base.results",
     "InputError": "base.errors",
     "ips_dcg": "clicks.counterfactual",

@@ -139,3 +139,8 @@ def mapping(parse_key: Parser = str, parse_value: Parser = str) -> Parser:
         return {parse_key(key): parse_value(entry) for key, entry in value.items()}
 
     return parse
+
+
+def source(value: Any) -> Any:
+    """The parser of an option that holds a table or its path, which is checked when read."""
+    return value

@@ -28,13 +28,18 @@ def group_rows(ids: pl.Series, n_jobs: int = -1) -> Groups:
     """Group rows by their Int64 or String ids."""
     sample = ids[len(ids) // 2 :][:1000]
     if len(_changes(sample)) < 0.9 * len(sample) or len(ids) < 1000:
-        pieces = range(0, len(ids), CHUNK_ROWS)
-        cuts = in_threads(lambda at: at + _changes(ids[at : at + CHUNK_ROWS + 1]), pieces, n_jobs)
-        starts = np.concatenate([[0], *cuts, [len(ids)]]) if len(ids) else np.zeros(1, np.int64)
+        starts = stretches(ids, n_jobs)
         heads = ids.gather(starts[:-1])
         if _ascending(heads) or len(encode(heads)[1]) == len(heads):
             return Groups(heads, starts, None)
     return _group_scattered(ids, n_jobs)
+
+
+def stretches(ids: pl.Series, n_jobs: int = -1) -> Array:
+    """The starts of the stretches of neighbouring rows that share an id."""
+    pieces = range(0, len(ids), CHUNK_ROWS)
+    cuts = in_threads(lambda at: at + _changes(ids[at : at + CHUNK_ROWS + 1]), pieces, n_jobs)
+    return np.concatenate([[0], *cuts, [len(ids)]]) if len(ids) else np.zeros(1, np.int64)
 
 
 def encode(ids: pl.Series) -> tuple[Array, pl.Series]:

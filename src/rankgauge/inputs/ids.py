@@ -2,7 +2,8 @@
 
 from decimal import Decimal
 from numbers import Integral, Real
-from uuid import UUID
+
+from rankgauge.base.errors import InputError
 
 
 def as_text(value: object) -> str | None:
@@ -21,4 +22,18 @@ def as_text(value: object) -> str | None:
         return value.decode(errors="backslashreplace") or None
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
         return as_text(value.item())
-    return str(value) if isinstance(value, UUID) or hasattr(value, "toordinal") else None
+    return str(value) if type(value).__module__ in ("uuid", "datetime") else None
+
+
+def checked_id(value: object, place: str) -> str:
+    """An id's text, or an error that names ``place``."""
+    if (text := as_text(value)) is not None:
+        return text
+    if isinstance(value, tuple | list):
+        raise InputError(
+            f"{place}: {value!r:.60} is not an id. For (item, number) pairs, pass dict(pairs)."
+        )
+    raise InputError(
+        f"{place}: an id is missing or unusable ({value!r:.60}). Give text or a number, "
+        "or leave the entry out."
+    )

@@ -142,6 +142,12 @@ def judged(r: "Ranked", k: "Array") -> "Array":
     return _share(r.total(r.hits.grade * 0 + 1, k), r.length.clip(max=k))
 
 
+@metric("gain")
+def alpha_ndcg(r: "Ranked", k: "Array") -> "Array":
+    """nDCG where a subtopic's gain shrinks by `alpha` each time it recurs; greedy ideal."""
+    return ndcg(r, k)  # The diversity module supplies those gains.
+
+
 def _share(part: "Array", whole: "Array") -> "Array":
     """``part / whole``, where a whole of 0 has a part of 0."""
     share: Array = part / (whole + (whole == 0))

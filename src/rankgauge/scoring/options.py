@@ -85,7 +85,9 @@ class Options(Settings):
     )
     score_bits: int = option(64, "compare scores as 32-bit or 64-bit numbers", _bits)
     order: str | None = option(
-        None, "the column that ranks a run that has both", choices=("score", "rank")
+        None,
+        "the column that ranks a run that has both; random gives the chance level",
+        choices=("score", "rank", "random"),
     )
     max_rank: int | None = option(None, "ignore results below this rank", whole(1))
     min_grade: float | None = option(
@@ -101,6 +103,7 @@ class Options(Settings):
         "relevant", "capped divides by at most k", choices=("relevant", "capped")
     )
     persistence: float = option(0.8, "RBP's chance of reading on", number(0, 1, strict=True))
+    alpha: float = option(0.5, "alpha_ndcg's penalty on a repeated subtopic", number(0, 1))
     no_relevant: str = option(
         "zero",
         "judged query with nothing relevant: zero, skip or one",
@@ -127,4 +130,6 @@ class Options(Settings):
             if name not in CONVENTIONS:
                 raise unknown("convention", name, CONVENTIONS)
             given = {**CONVENTIONS[name].settings, **given}
-        return super().pick(given)
+        return super().pick(
+            given | {"ties": "expected"} if given.get("order") == "random" else given
+        )

@@ -40,6 +40,19 @@ class NotANumber(Exception):
     """Carries the row of a NaN score to the caller, who knows its name."""
 
 
+def comparable(scores: Array, bits: int) -> Array:
+    """Scores as floats that order and tie as they would in ``bits`` bits."""
+    if bits == 32:
+        with np.errstate(over="ignore"):
+            return scores.astype(np.float32, copy=False)
+    if scores.dtype in (np.float32, np.float64):
+        return scores
+    floats = scores.astype(np.float64)
+    if scores.dtype.kind in "iu" and np.abs(floats).max(initial=0) >= 2**53:
+        return np.unique(scores, return_inverse=True)[1].astype(np.float64)
+    return floats
+
+
 def top_rows(scores: Array | None, starts: Array, depth: int) -> Top:
     """Rank lists by descending score, or as they stand when there are no scores."""
     if scores is None:

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntFlag, auto
+from typing import Any
 
 import numpy as np
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owners
+from rankgauge.base.ragged import owners, starts_of
+from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.gains import gains, lowest_relevant
 from rankgauge.scoring.metrics import Metric, parse_metrics
 from rankgauge.scoring.options import Options
@@ -32,6 +34,9 @@ class Mark(IntFlag):
     SELF_MATCH = auto()
     TOO_FEW = auto()  # left out for too few results or judgments
     EXCLUDED_RELEVANT = auto()
+    TIED_BY_ID = auto()  # alpha_ndcg met a tie
+    NO_AFFINITY = auto()
+    ODD_GRADES = auto()  # grades that the convention's tool treats in its own way
 
 
 def mark(marks: Array, where: Array | slice, flag: Mark) -> None:
@@ -48,6 +53,11 @@ class Measured:
 
     values: dict[str, Array]
     marks: Array
+
+    @property
+    def counted(self) -> Array:
+        """Whether each query counts in any metric."""
+        return np.asarray(~np.logical_and.reduce([np.isnan(v) for v in self.values.values()]))
 
     @classmethod
     def join(cls, parts: Sequence["Measured"]) -> "Measured":
@@ -75,6 +85,9 @@ class Plan:
             raise InputError('bpref with max_rank needs an order for ties. Add ties="id".')
         return plan
 
+    def but(self, **options: Any) -> "Plan":
+        return replace(self, options=self.options.but(**options))
+
     def has(self, *names: str) -> bool:
         return any(metric.definition.name in names for metric in self.metrics)
 
@@ -85,6 +98,13 @@ class Plan:
     @property
     def needs_scale(self) -> bool:
         return self.has("err") or self.options.ideal == "slots"
+
+    @property
+    def top_gain(self) -> float:
+        """The most that one item can earn."""
+        gain = self.options.gain
+        grades = [self.highest_grade] if isinstance(gain, str) else list(gain)
+        return float(gains(self.options, np.array(grades)).max())
 
     def on_scale(self, highest_grade: float) -> "Plan":
         stated = self.options.max_grade
@@ -125,12 +145,22 @@ class Plan:
                 hits = Hits.among(top.untied(), grades if order is None else grades[order])
         if self.options.max_rank:
             length = np.minimum(length, self.options.max_rank)
-        ideals = [m for m in self.metrics if m.definition.name in ("ndcg", "idcg")]
+        ideals = [m for m in self.metrics if m.definition.name in ("ndcg", "idcg", "alpha_ndcg")]
         depth = max([1, *(int(np.max(_cutoff(m, cutoffs), initial=0)) for m in ideals)])
-        ranked = Ranked(hits, length, judged, self.options, depth, self.highest_grade)
+        ranked = Ranked(
+            hits, length, judged, self.options, depth, self.highest_grade, self.top_gain
+        )
         values = {m.name: self._values(m, ranked, cutoffs, marks) for m in self.metrics}
         self._apply_query_rules(values, marks, judged.highs == judged.lows, length == 0)
+        self._mark_odd_grades(judged, marks)
         return Measured(values, marks)
+
+    def cutoffs_of(self, metric: Metric, cutoffs: Array | None, judged: Judged) -> Array:
+        """Each query's k for one metric."""
+        k = np.full(len(judged.lows), _cutoff(metric, cutoffs), np.int64)
+        if self.options.sparse == "shrink" and metric.cutoff is not None:
+            return np.minimum(k, judged.count_at_least(lowest_relevant(self.options)))
+        return k
 
     def tie_order(self, top: Top, grades: Array) -> Array | None:
         """The order that puts the best or the worst of each tie first, if the options ask."""
@@ -144,10 +174,7 @@ class Plan:
 
     def _values(self, metric: Metric, ranked: Ranked, cutoffs: Array | None, marks: Array) -> Array:
         definition = metric.definition
-        k = np.full(len(marks), _cutoff(metric, cutoffs), np.int64)
-        if self.options.sparse == "shrink" and metric.cutoff is not None:
-            k = np.minimum(k, ranked.relevant_count)
-        values = definition.formula(ranked, k)
+        values = definition.formula(ranked, self.cutoffs_of(metric, cutoffs, ranked.judged))
         if definition.bounded:
             np.minimum(values, 1, out=values)  # Rounding can pass 1 by a last digit.
         if definition.needs != "nothing":
@@ -159,6 +186,15 @@ class Plan:
                 elif self.options.no_relevant == "one" and definition.bounded:
                     values[barren & (ranked.length > 0)] = 1
         return values
+
+    def _mark_odd_grades(self, judged: Judged, marks: Array) -> None:
+        if self.options.convention is not None:
+            grades = judged.grades
+            for kind in CONVENTIONS[self.options.convention].odd_grades:
+                odd = grades < 0 if kind == "negative" else grades != np.rint(grades)
+                if odd.any():
+                    running = starts_of(odd)
+                    mark(marks, running[judged.highs] > running[judged.lows], Mark.ODD_GRADES)
 
     def _apply_query_rules(
         self, values: dict[str, Array], marks: Array, unjudged: Array, empty: Array

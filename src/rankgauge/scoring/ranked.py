@@ -95,6 +95,7 @@ class Ranked:
     options: Options
     depth: int  # how far down the ideal lists are needed
     max_grade: float
+    top_gain: float
     _known: dict[str, Any] = field(default_factory=dict)
 
     def _once(self, name: str, compute: Callable[[], T]) -> T:
@@ -153,10 +154,7 @@ class Ranked:
         """The discounted gain of the ideal top k."""
         if self.options.ideal == "slots":
             k = np.where(k == EVERYTHING, self.length, k)
-            gain = self.options.gain
-            grades = [self.max_grade] if isinstance(gain, str) else list(gain)
-            top_gain = gains(self.options, np.array(grades)).max()
-            return np.asarray(top_gain * _running(self.discounts(int(k.max(initial=0))))[k])
+            return np.asarray(self.top_gain * _running(self.discounts(int(k.max(initial=0))))[k])
         if self.options.ideal == "length":
             k = np.minimum(k, self.length)
         starts, best = self._once("ideal", self._ideal)

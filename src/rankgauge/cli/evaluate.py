@@ -1,0 +1,67 @@
+"""``rankgauge evaluate``, and the flags that it shares with the other offline commands."""
+
+import argparse
+from typing import Any
+
+from rankgauge.base.results import Result
+from rankgauge.cli import flags
+from rankgauge.engines.options import Execution
+from rankgauge.inputs.options import Reading
+from rankgauge.offline.options import Auditing, Grouping
+from rankgauge.relevance.business.options import Business
+from rankgauge.scoring.metrics import DEFINITIONS
+from rankgauge.scoring.options import Options
+
+EXAMPLE = "rankgauge evaluate qrels.txt run.txt -m ndcg@10 -m map --convention trec_eval"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    add_metrics(parser)
+    parser.add_argument(
+        "--per-query", metavar="FILE", help="write each query's values (CSV, Parquet)"
+    )
+    parser.add_argument("--export-unjudged", metavar="FILE", help="write the unjudged top-k items")
+    parser.add_argument("--html", metavar="FILE", help="write a self-contained report")
+    flags.add_styles(parser)
+    flags.add_settings(parser, Auditing, "audit")
+    add_evaluator_settings(parser)
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("truth", metavar="TRUTH", help="judgments: query, item, grade")
+    parser.add_argument("run", metavar="RUN", help="rankings: query, item, and score or rank")
+
+
+def add_metrics(parser: argparse.ArgumentParser) -> None:
+    names = f"default ndcg@10; any of {', '.join(DEFINITIONS)}, most with @k"
+    parser.add_argument(
+        "-m", "--metric", dest="metrics", metavar="METRIC", action="append", help=names
+    )
+
+
+def add_evaluator_settings(parser: argparse.ArgumentParser) -> None:
+    flags.add_settings(parser, Options, "metric definition")
+    flags.add_settings(parser, Grouping, "segments and weights")
+    flags.add_settings(parser, Business, "business goals")
+    flags.add_settings(parser, Reading, "reading files")
+    flags.add_settings(parser, Execution, "execution")
+
+
+def run(options: dict[str, Any]) -> Result:
+    from rankgauge.inputs.writing import write_table
+    from rankgauge.offline.evaluate import evaluate
+
+    per_query, unjudged, html = (
+        options.pop(name, None) for name in ("per_query", "export_unjudged", "html")
+    )
+    result = evaluate(**options)
+    if per_query:
+        write_table(result.per_query, per_query)
+    if unjudged:
+        write_table(result.unjudged(), unjudged)
+    if html:
+        from rankgauge.report.writing import write_report
+
+        write_report(result, html)
+    return result

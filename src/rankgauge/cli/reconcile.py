@@ -1,0 +1,26 @@
+"""``rankgauge reconcile``."""
+
+import argparse
+from typing import Any
+
+from rankgauge.base.results import Result
+from rankgauge.cli import evaluate, flags
+from rankgauge.inputs.options import Reading
+from rankgauge.scoring.options import Options
+
+EXAMPLE = "rankgauge reconcile qrels.txt run.txt -m ndcg@10 --value 0.4123"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    evaluate.add_inputs(parser)
+    evaluate.add_metrics(parser)
+    parser.add_argument("--value", help="a number from another tool: find what gives it")
+    flags.add_styles(parser)
+    flags.add_settings(parser, Options, "settings that override every convention", ["convention"])
+    flags.add_settings(parser, Reading, "reading files")
+
+
+def run(options: dict[str, Any]) -> Result:
+    from rankgauge.offline.reconcile import reconcile
+
+    return reconcile(metric=options.pop("metrics", None), **options)

@@ -1,0 +1,106 @@
+"""Feeds sources of any size to scoring, as parts that hold whole queries."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import rows_between
+from rankgauge.inputs.grouping import Groups, stretches
+from rankgauge.inputs.lists import Lists
+from rankgauge.inputs.parts import by_key
+from rankgauge.inputs.rankings import Input
+from rankgauge.scoring.options import Options
+from rankgauge.scoring.ordering import EVERYTHING, top_rows
+from rankgauge.scoring.pairing import RANK_CHECK_DEPTH, ranking_scores
+
+_ROW = "\0row"  # each truth row's number in its source, for messages
+_UNTRIMMED_ROWS = 100_000  # A run's first rows are kept whole, so a small one is seen in full.
+
+
+def parts(
+    truth: Input, runs: Sequence[Input], depth: int, options: Options, n_jobs: int = -1
+) -> Iterator[list[Lists]]:
+    """The truth and then each run, for one share of the queries at a time.
+
+    A run that is read in batches sheds the rows that cannot reach ``depth`` as it comes in.
+    """
+    sources = [truth, *runs]
+    streams = [
+        _numbered(source) if source is truth else _trimmed(source, depth, options)
+        for source in sources
+    ]
+    if all(source.in_memory for source in sources):
+        yield [source.lists(n_jobs) for source in sources]
+    elif any(source.table is None for source in sources):
+        yield [
+            source.lists(n_jobs) if source.in_memory else _lists(source, pl.concat(stream), n_jobs)
+            for source, stream in zip(sources, streams, strict=True)
+        ]
+    else:
+        for frames in by_key(streams, "query"):
+            yield [_lists(s, frame, n_jobs) for s, frame in zip(sources, frames, strict=True)]
+
+
+def highest_grade(truth: Input) -> float:
+    """The top of the whole truth's scale, which no single part knows."""
+    if truth.table is None or "grade" not in truth.columns:
+        return 1.0
+    return max(float(b["grade"].to_numpy().max(initial=0)) for b in truth.table.batches(["grade"]))
+
+
+def _lists(source: Input, frame: pl.DataFrame, n_jobs: int) -> Lists:
+    def place(row: int) -> str:
+        return source.place(frame[_ROW][row])
+
+    return Lists.from_frame(frame, source.name, place if _ROW in frame.columns else None, n_jobs)
+
+
+def _numbered(source: Input) -> Iterator[pl.DataFrame]:
+    done = 0
+    for batch in source.batches():
+        yield batch.with_row_index(_ROW, done)
+        done += len(batch)
+
+
+def _trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
+    done = 0
+    for batch in source.batches():
+        if "score" in batch.columns and batch["score"].dtype.is_float():
+            if (nan := batch["score"].is_nan()).any():
+                row = int(nan.arg_true()[0])
+                bad = Lists.from_frame(batch[row], source.place(done + row))
+                raise bad.refuse_nan(0)
+        done += len(batch)
+        trims = done > _UNTRIMMED_ROWS and depth < EVERYTHING and not options.drop_self
+        rows = (
+            _contenders(batch, source.name, max(depth, RANK_CHECK_DEPTH), options)
+            if trims
+            else None
+        )
+        yield batch if rows is None else _compact(batch[rows])
+
+
+def _contenders(batch: pl.DataFrame, name: str, depth: int, options: Options) -> Array | None:
+    """The rows that may rank within ``depth``, in input order; ``None`` if too few would go.
+
+    A row that ``depth`` of its neighbours beat is out, wherever the query's other rows lie.
+    """
+    starts = stretches(batch["query"], n_jobs=1)
+    lows, lengths = starts[:-1], np.diff(starts)
+    if np.minimum(lengths, depth).sum() > 0.8 * len(batch):
+        return None
+    leading = rows_between(lows, lows + np.minimum(lengths, depth))
+    run = Lists.from_groups(batch, name, Groups(batch["query"].gather(lows), starts, None))
+    if (scores := ranking_scores(run, options, slice(0, len(batch)))) is None:
+        return leading
+    # Runs mostly come in rank order. There this bound is tight, and no kernel is needed.
+    floors = np.minimum.reduceat(scores[leading], np.searchsorted(leading, lows))
+    rows = np.flatnonzero(scores >= np.repeat(floors, lengths))
+    return rows if len(rows) < 1.5 * len(leading) else np.sort(top_rows(scores, starts, depth).rows)
+
+
+def _compact(frame: pl.DataFrame) -> pl.DataFrame:
+    """A copy whose text no longer pins the buffers of the batch that it came from."""
+    return frame.with_columns(pl.col(pl.String) + "")

@@ -1,0 +1,96 @@
+"""A truth or a run as one list of rows a query: the form that scoring reads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import owner_of, owners, starts_of
+from rankgauge.inputs.grouping import Groups, group_rows
+
+
+class Items(Protocol):
+    """Item ids by row: a Polars series, or something that converts only the rows asked for."""
+
+    def gather(self, indices: Array, /) -> pl.Series: ...
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Query ``q`` owns the rows ``order[starts[q]:starts[q + 1]]``; no order means row order.
+
+    ``values`` are grades or scores, and a run with neither scores nor ``ranks`` is ranked as it
+    stands. ``frame`` holds the rows' other columns.
+    """
+
+    name: str
+    queries: pl.Series
+    starts: Array
+    items: Items
+    values: Array | None = None
+    ranks: Array | None = None
+    order: Array | None = None
+    frame: pl.DataFrame | None = None
+    place: Callable[[int], str] | None = None
+    by_index: bool = False  # the queries are positions in the caller's list
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pl.DataFrame,
+        name: str,
+        place: Callable[[int], str] | None = None,
+        n_jobs: int = -1,
+    ) -> "Lists":
+        """From a checked truth or run, with its columns under their role names."""
+        return cls.from_groups(frame, name, group_rows(frame["query"], n_jobs), place)
+
+    @classmethod
+    def from_groups(
+        cls,
+        frame: pl.DataFrame,
+        name: str,
+        groups: Groups,
+        place: Callable[[int], str] | None = None,
+    ) -> "Lists":
+        value = next((c for c in ("grade", "score") if c in frame.columns), None)
+        values = None if value is None else frame[value].to_numpy()
+        ranks = frame["rank"].to_numpy() if "rank" in frame.columns else None
+        items = frame.get_column("item", default=frame["query"])
+        return cls(
+            name, groups.ids, groups.starts, items, values, ranks, groups.order, frame, place
+        )
+
+    def column(self, name: str) -> pl.Series:
+        """One of the frame's columns, in grouped order."""
+        column = self.frame[name] if self.frame is not None else pl.Series(name)
+        return column if self.order is None else column.gather(self.order)
+
+    def rows(self, low: int = 0, high: int | None = None) -> Array:
+        """The source rows of the grouped rows from ``low`` to ``high``."""
+        high = int(self.starts[-1]) if high is None else high
+        return np.arange(low, high) if self.order is None else self.order[low:high]
+
+    def keep(self, kept: Array) -> "Lists":
+        """Only the grouped rows that a mask picks. Every query stays, perhaps with no rows."""
+        return replace(self, starts=starts_of(kept)[self.starts], order=self.rows()[kept])
+
+    def pairs(self) -> pl.DataFrame:
+        """The query and item of each grouped row."""
+        queries = self.queries.gather(owners(self.starts))
+        return pl.DataFrame({"query": queries, "item": self.items.gather(self.rows())})
+
+    def where(self, grouped_row: int) -> str:
+        """Words that lead a reader to one row."""
+        row = self.rows(grouped_row, grouped_row + 1)
+        query, item = self.queries[owner_of(self.starts, grouped_row)], self.items.gather(row)[0]
+        return f"{self.place(int(row[0])) if self.place else self.name} (query {query!r}, item {item!r})"
+
+    def refuse_nan(self, grouped_row: int) -> InputError:
+        return InputError(
+            f"{self.where(grouped_row)}: the score is NaN. Fix the model's output or drop the row."
+        )

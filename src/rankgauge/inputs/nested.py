@@ -1,0 +1,148 @@
+"""Reads dicts, lists of lists and 2-D id arrays."""
+
+import struct
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import owner_of, starts_of
+from rankgauge.inputs.grouping import encode
+from rankgauge.inputs.ids import as_text, checked_id
+from rankgauge.inputs.lists import Items, Lists
+from rankgauge.inputs.one_list import checked_list, checked_number
+
+_LONG = 50  # Dicts with more items than this convert only the ids that rank high enough.
+
+
+def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
+    """A run (``ranked``) or a truth, from a dict by query or a sequence aligned by index."""
+    if isinstance(source, np.ndarray) and source.ndim == 2 and np.can_cast(source.dtype, np.int64):
+        starts = np.arange(len(source) + 1) * source.shape[1]
+        ids = pl.Series(np.asarray(source, np.int64).ravel())
+        return Lists(name, pl.Series(np.arange(len(source))), starts, ids, by_index=True)
+    by_index = not isinstance(source, Mapping)
+    if hasattr(source, "to_dict") and hasattr(source, "iloc"):  # A pandas series of lists.
+        source, by_index = source.to_dict(), False
+    entries = _python(source) if by_index else list(source.values())
+    queries = pl.Series(np.arange(len(entries))) if by_index else _query_ids(list(source), name)
+    kinds = set(map(type, entries))
+    if not kinds <= ({dict, list, tuple} if ranked else {dict, list, tuple, set, frozenset}):
+        places = (f"{name}, query {query!r}" for query in queries)
+        entries = [checked_list(e, place, ranked) for e, place in zip(entries, places, strict=True)]
+        kinds = set(map(type, entries))
+    starts = starts_of(np.fromiter(map(len, entries), np.int64, len(entries)))
+    rows = _Rows(name, queries, starts, entries)
+    values = rows.numbers(ranked) if dict in kinds else None
+    lazy = ranked and kinds == {dict} and starts[-1] > max(_LONG * len(entries), 10_000)
+    items: Items = rows if lazy else rows.ids()
+    return Lists(name, queries, starts, items, values, by_index=by_index)
+
+
+def read_one(entry: Any, name: str, *, ranked: bool) -> Lists:
+    """One query's ranking or judgments."""
+    return read_nested([checked_list(entry, name, ranked)], name, ranked=ranked)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows of all the entries, numbered from end to end."""
+
+    name: str
+    queries: pl.Series
+    starts: Array
+    entries: Sequence[Collection[Any]]
+
+    def ids(self) -> pl.Series:
+        flat: list[Any] = []
+        for entry in self.entries:
+            flat += entry
+        return self._ids(flat, range(len(flat)))
+
+    def gather(self, indices: Array, /) -> pl.Series:
+        owner = np.searchsorted(self.starts, indices, side="right") - 1
+        within, picked = (indices - self.starts[owner]).tolist(), list[Any]()
+        cuts = np.flatnonzero(np.diff(owner, prepend=-1, append=-1)).tolist()
+        for low, high in pairwise(cuts):
+            picked += map(list(self.entries[owner[low]]).__getitem__, within[low:high])
+        return self._ids(picked, indices)
+
+    def numbers(self, ranked: bool) -> Array:
+        """Each row's grade or score. Among dicts, a list means grade 1 or falling scores."""
+        out, filler = np.empty(self.starts[-1]), _falling if ranked else _ones
+        columns: Iterable[Collection[Any]] = (
+            e.values() if type(e) is dict else filler(len(e)) for e in self.entries
+        )
+        try:
+            if len(out) > _LONG * len(self.entries):
+                for offset, column in zip((self.starts * 8).tolist(), columns, strict=False):
+                    struct.pack_into(f"{len(column)}d", out.data, offset, *column)
+            else:
+                out = np.fromiter(chain.from_iterable(columns), np.float64, len(out))
+            if ranked or np.isfinite(out).all():
+                return out
+        except (struct.error, TypeError, ValueError, OverflowError):
+            pass
+        role = "score" if ranked else "grade"
+        return np.array(
+            [
+                checked_number(value, role, f"{self.name}, query {query!r}", item)
+                for query, e in zip(self.queries, self.entries, strict=True)
+                for item, value in (e.items() if type(e) is dict else enumerate(filler(len(e))))
+            ]
+        )
+
+    def _ids(self, objects: list[Any], rows: Sequence[int] | Array) -> pl.Series:
+        if (ids := _plain_ids(objects)) is not None:
+            return ids
+        texts = [*map(as_text, objects)]
+        if None in texts:
+            query = self.queries[owner_of(self.starts, rows[bad := texts.index(None)])]
+            checked_id(objects[bad], f"{self.name}, query {query!r}")
+        return pl.Series(texts, dtype=pl.String)
+
+
+def _ones(count: int) -> list[float]:
+    return [1.0] * count
+
+
+def _falling(count: int) -> range:
+    return range(count, 0, -1)
+
+
+def _python(source: Iterable[Any]) -> list[Any]:
+    if isinstance(source, pl.Series):
+        return source.to_list()
+    return list(source.tolist() if hasattr(source, "tolist") else source)
+
+
+def _plain_ids(objects: list[Any]) -> pl.Series | None:
+    """The ids if they are all integers or all text, and none is missing."""
+    text = bool(objects) and type(objects[0]) is str
+    try:
+        if not text:
+            return pl.Series(np.frombuffer(struct.pack(f"{len(objects)}q", *objects), np.int64))
+        ids = pl.Series(objects, dtype=pl.String)
+    except (struct.error, TypeError, ValueError):
+        return None
+    return None if ids.has_nulls() or (ids == "").any() else ids
+
+
+def _query_ids(keys: list[Any], name: str) -> pl.Series:
+    if (ids := _plain_ids(keys)) is not None:
+        return ids
+    ids = pl.Series(
+        [checked_id(key, f"{name}, among the queries") for key in keys], dtype=pl.String
+    )
+    codes, distinct = encode(ids)
+    if len(distinct) < len(ids):
+        twice = distinct[int(np.bincount(codes).argmax())]
+        raise InputError(
+            f"{name} has query {twice!r} twice, as a number and as text. Merge the two entries."
+        )
+    return ids

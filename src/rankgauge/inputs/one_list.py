@@ -1,0 +1,36 @@
+"""Checks one query's judgments or ranking, as Python objects."""
+
+import math
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+from rankgauge.base.errors import InputError
+
+
+def checked_list(entry: Any, place: str, ranked: bool) -> dict[Any, Any] | list[Any]:
+    """A dict from item to grade or score, or a list of items."""
+    if type(entry) is list or type(entry) is dict:
+        return entry
+    if isinstance(entry, Mapping):
+        return dict(entry)
+    if ranked and isinstance(entry, Set) and not hasattr(entry, "mapping"):
+        raise InputError(f"{place}: a set has no order. Give a list, or a dict of scores.")
+    if isinstance(entry, str | bytes) or not isinstance(entry, Iterable):
+        raise InputError(
+            f"{place}: expected a list of items or a dict of {'scores' if ranked else 'grades'}, "
+            f"not {entry!r:.60}. Each query needs its own list; for a single one, use rg.ndcg."
+        )
+    return list(entry.tolist() if hasattr(entry, "tolist") else entry)
+
+
+def checked_number(value: Any, role: str, place: str, item: Any) -> float:
+    """A grade, which is finite, or a score, which may be infinite."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if math.isnan(number) or (role == "grade" and math.isinf(number)):
+        raise InputError(
+            f"{place}, item {item!r}: the {role} is {value!r:.60}. Give a number or drop the item."
+        )
+    return number

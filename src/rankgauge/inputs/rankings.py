@@ -1,0 +1,146 @@
+"""Opens a truth or a run, in whichever form it comes."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.inputs.lists import Lists
+from rankgauge.inputs.matching import count_roles
+from rankgauge.inputs.nested import read_nested
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.schemas import RUN, TRUTH, Role, Schema
+from rankgauge.inputs.table import Table, open_run, open_table
+
+
+@dataclass(frozen=True)
+class Input:
+    """A table, of which only ``columns`` are read, or lists that came as Python objects."""
+
+    data: Table | Lists
+    columns: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.data.name
+
+    @property
+    def table(self) -> Table | None:
+        return self.data if isinstance(self.data, Table) else None
+
+    @property
+    def in_memory(self) -> bool:
+        return self.table is None or self.table.in_memory
+
+    @property
+    def by_index(self) -> bool:
+        """Whether the queries are positions in the caller's list."""
+        return isinstance(self.data, Lists) and self.data.by_index
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [] if self.table is None else self.table.findings
+
+    def with_roles(self, *roles: Role) -> "Input":
+        """This input, also reading those of ``roles`` that it has."""
+        if self.table is None or not roles:
+            return self
+        table = self.table.with_roles(*roles)
+        extra = [role.name for role in roles if role.name in table.columns]
+        return Input(table, tuple(dict.fromkeys([*self.columns, *extra])))
+
+    def lists(self, n_jobs: int = -1) -> Lists:
+        if isinstance(self.data, Lists):
+            return self.data
+        return Lists.from_frame(self.data.collect(self.columns), self.name, self.data.place, n_jobs)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        return iter(()) if self.table is None else self.table.batches(self.columns)
+
+    def place(self, row: int) -> str:
+        return self.name if self.table is None else self.table.place(row)
+
+
+def open_truth(source: Any, reading: Reading, name: str = "truth") -> Input:
+    if isinstance(source, Input):
+        return source
+    if _is_nested(source, TRUTH, reading):
+        return _nested(source, name, ranked=False)
+    return _tabular(open_keyed(source, TRUTH, reading, name), TRUTH)
+
+
+def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run") -> Input:
+    if isinstance(source, Input):
+        return source
+    if not _is_nested(source, RUN, reading):
+        return _tabular(open_run(_framed(source, name), truth.table, reading, name), RUN)
+    run = _nested(source, name, ranked=True)
+    if isinstance(run.data, Lists) and isinstance(truth.data, Lists):
+        judged, ranked = len(truth.data.queries), len(run.data.queries)
+        if run.by_index and truth.by_index and judged != ranked:
+            raise InputError(
+                f"truth has {judged:,} lists and {name} has {ranked:,}. Lists are matched by "
+                "position, so give one of each for every query, or use dicts keyed by query."
+            )
+    return run
+
+
+def open_keyed(source: Any, schema: Schema, reading: Reading, name: str | None = None) -> Table:
+    """Open a table that may also be a dict: of columns, or from each id to its attributes."""
+    if (
+        isinstance(source, Mapping)
+        and source
+        and all(isinstance(v, Mapping) for v in source.values())
+    ):
+        source = [{schema.roles[0].name: key, **row} for key, row in source.items()]
+    return open_table(_framed(source, name or schema.name), schema, reading, name=name)
+
+
+def _tabular(table: Table, schema: Schema) -> Input:
+    return Input(table, tuple(role.name for role in schema.roles if role.name in table.columns))
+
+
+def _nested(source: Any, name: str, ranked: bool) -> Input:
+    lists = read_nested(source, name, ranked=ranked)
+    if not lists.starts[-1]:
+        raise InputError(f"{name} is empty. Give at least one query with an item.")
+    return Input(lists)
+
+
+def _framed(source: Any, name: str) -> Any:
+    """A dict of columns as a frame; anything else as it is."""
+    if not isinstance(source, Mapping):
+        return source
+    try:
+        return pl.DataFrame(dict(source), strict=False)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{name} is not a dict of equally long columns: {error}") from None
+
+
+def _is_nested(source: Any, schema: Schema, reading: Reading) -> bool:
+    """Whether ``source`` has an entry for each query, as opposed to rows or columns."""
+
+    def names_columns(keys: Mapping[Any, Any]) -> bool:
+        return len(keys) < 100 and count_roles([*map(str, keys)], schema, reading)[0]
+
+    if isinstance(source, Mapping):
+        return not names_columns(source) or any(isinstance(v, Mapping) for v in source.values())
+    if isinstance(source, list | tuple) and source:
+        first = source[0]
+        return not (
+            hasattr(first, "_fields") or (isinstance(first, Mapping) and names_columns(first))
+        )
+    if isinstance(source, pl.Series) or hasattr(source, "tolist"):
+        return True
+    tabular = (
+        isinstance(source, pl.LazyFrame)
+        or hasattr(source, "columns")
+        or hasattr(source, "__arrow_c_stream__")
+    )
+    return not (tabular or isinstance(source, str | bytes | os.PathLike)) and isinstance(
+        source, Iterable
+    )

@@ -1,0 +1,84 @@
+"""``rg.evaluate`` and ``rg.evaluate_scores``."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.options import refuse_unknown
+from rankgauge.engines.options import Execution
+from rankgauge.inputs.matrices import read_matrices
+from rankgauge.offline import findings
+from rankgauge.offline.breakdown import Breakdown
+from rankgauge.offline.evaluation import Evaluation
+from rankgauge.offline.evaluator import Evaluator, method_of
+from rankgauge.offline.options import Auditing, Grouping
+from rankgauge.offline.tally import Tally
+from rankgauge.scoring.arrays import measure_arrays
+from rankgauge.scoring.options import Options
+from rankgauge.scoring.plan import Measured, Plan
+
+
+def evaluate(
+    truth: Any,
+    run: Any,
+    metrics: str | Iterable[str] | None = None,
+    convention: str | None = None,
+    queries: Any = None,
+    items: Any = None,
+    by: str | Iterable[str] | None = None,
+    n_jobs: int = -1,
+    **options: Any,
+) -> Evaluation:
+    """Measure a run against judgments; the default metric is ``"ndcg@10"``.
+
+    ``truth`` (query, item, grade) and ``run`` (query, item, score or rank) may each be a path, a
+    dict by query, lists aligned by index, or a table. ``queries`` and ``items`` are tables of
+    attributes, and ``by`` names columns to report by. ``options`` are the flags of
+    ``rankgauge evaluate``, with underscores: ``gain="exponential"``, ``min_grade=2``, ``audit=True``.
+
+    >>> evaluate({"q": {"a": 3, "b": 1}}, {"q": ["b", "x", "a"]}, "mrr")["mrr"]
+    1.0
+    """
+    auditing = Auditing.pick(options)
+    options = {name: value for name, value in options.items() if name not in Auditing.names()}
+    named = {"convention": convention, "queries": queries, "items": items, "by": by}
+    evaluator = Evaluator(truth, metrics, n_jobs=n_jobs, **named, **options)
+    result = evaluator.evaluate({"run": run})["run"]
+    if auditing.audit:
+        from rankgauge.offline.audit import audit
+
+        result.audit = audit(result, auditing)
+    return result
+
+
+def evaluate_scores(
+    y_true: Any,
+    y_score: Any,
+    metrics: str | Iterable[str] | None = None,
+    group: Any = None,
+    exclude: Any = None,
+    **options: Any,
+) -> Evaluation:
+    """Measure score arrays: a row for each query, or flat with each query's size in ``group``.
+
+    ``y_true`` may be a SciPy sparse matrix, whose absent cells are unjudged. ``exclude`` removes
+    the items that each user has already seen: a sparse matrix, a mask, or lists of column numbers.
+    ``options`` are the metric options of ``evaluate``, with ``convention`` and ``n_jobs``.
+
+    >>> evaluate_scores([[0, 1, 0]], [[0.9, 0.5, 0.1]], "mrr")["mrr"]
+    0.5
+    """
+    refuse_unknown(options, Options, Execution)
+    plan = Plan.of(metrics, Options.pick(options))
+    data = read_matrices(y_true, y_score, group, exclude)
+    return summarise_rows(measure_arrays(data, plan, Execution.pick(options).n_jobs), plan)
+
+
+def summarise_rows(measured: Measured, plan: Plan) -> Evaluation:
+    """The evaluation of queries that are known by their position alone."""
+    tally = Tally(pl.Series(np.arange(len(measured.marks))), measured)
+    found = findings.describe(findings.take_census(tally), plan)
+    breakdown = Breakdown(tally, Grouping())
+    return Evaluation.of(tally, breakdown, found, method=method_of(plan), by_index=True)

@@ -1,0 +1,131 @@
+"""Holds a truth and every setting, and evaluates any number of runs against them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rankgauge import __version__
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.results import Finding
+from rankgauge.engines import streaming
+from rankgauge.engines.options import Execution
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.rankings import Input, open_ranking, open_truth
+from rankgauge.offline import findings
+from rankgauge.offline.breakdown import Breakdown
+from rankgauge.offline.evaluation import Evaluation
+from rankgauge.offline.facts import Facts
+from rankgauge.offline.options import Grouping
+from rankgauge.offline.part import Part
+from rankgauge.offline.tally import Tally
+from rankgauge.relevance.business.goals import Goals
+from rankgauge.relevance.business.options import Business
+from rankgauge.scoring.judgments import Judgments
+from rankgauge.scoring.options import Options
+from rankgauge.scoring.ordering import EVERYTHING
+from rankgauge.scoring.plan import Plan
+
+OPTION_GROUPS = (Options, Grouping, Business, Reading, Execution)
+
+
+class Evaluator:
+    """``options`` are the fields of ``OPTION_GROUPS``."""
+
+    def __init__(
+        self, truth: Any, metrics: str | Iterable[str] | None = None, **options: Any
+    ) -> None:
+        refuse_unknown(options, *OPTION_GROUPS)
+        self.plan = Plan.of(metrics, Options.pick(options))
+        self.reading, self.n_jobs = Reading.pick(options), Execution.pick(options).n_jobs
+        business, grouping = Business.pick(options), Grouping.pick(options)
+        self.truth = open_truth(truth, self.reading)
+        self.facts = Facts.read(grouping, self.plan.own_cutoffs, self.reading)
+        self.goals = None
+        if business.reshapes_gain or business.sponsored or self.plan.has("alpha_ndcg"):
+            self.goals = Goals(business, self.plan, "subtopic" in self.truth.columns, self.reading)
+
+    def open(self, run: Any, name: str = "run") -> Input:
+        """``name`` stands in messages for a run that has no path."""
+        return open_ranking(run, self.truth, self.reading, name)
+
+    def evaluate(self, runs: Mapping[str, Any]) -> dict[str, Evaluation]:
+        """Each run's evaluation, from one pass over the truth."""
+        opened = [self.open(run, name) for name, run in runs.items()]
+        (tallies,) = self.tallies(opened, [self.plan])
+        return dict(zip(runs, map(self.summarise, opened, tallies), strict=True))
+
+    def tallies(self, runs: Sequence[Input], plans: Sequence[Plan]) -> list[list[Tally]]:
+        """For each plan, each run's tally, from one pass over the data."""
+        found = [
+            [part.tallies(plan) for plan in scaled] for part, scaled in self.parts(runs, plans)
+        ]
+        return [
+            [Tally.join(parts) for parts in zip(*by_part, strict=True)]
+            for by_part in zip(*found, strict=True)
+        ]
+
+    def parts(
+        self, runs: Sequence[Input], plans: Sequence[Plan]
+    ) -> Iterator[tuple[Part, list[Plan]]]:
+        """Shares of the queries, read as deep as ``plans`` need; and the plans, on the truth's scale."""
+        truth, *runs = self.facts.find_columns([self.truth, *runs])
+        options = plans[0].options
+        highest = None
+        if not (truth.table is None or all(source.in_memory for source in [truth, *runs])):
+            if self.goals or any(plan.needs_scale or plan.options.max_grade for plan in plans):
+                highest = streaming.highest_grade(truth)
+        for lists in streaming.parts(truth, runs, self._depth(plans), options, self.n_jobs):
+            judgments = Judgments.prepare(lists[0], options.combine, self.n_jobs)
+            part = Part(judgments, lists[1:], self.facts, self.goals, self.n_jobs)
+            yield (
+                part,
+                [
+                    plan.on_scale(judgments.highest if highest is None else highest)
+                    for plan in plans
+                ],
+            )
+
+    def summarise(self, run: Input, tally: Tally, plan: Plan | None = None) -> Evaluation:
+        plan, census = plan or self.plan, findings.take_census(tally)
+        findings.refuse_nonsense(census, len(tally.queries), self.truth.name, run.name)
+        found = self.reading_findings(run) + findings.describe(census, plan)
+        if tally.strangers and not tally.shares_items:
+            found.insert(0, findings.no_common_item(tally.strangers, self.truth.name, run.name))
+        return Evaluation.of(
+            tally,
+            Breakdown(tally, self.facts.grouping),
+            found,
+            method=self.method(plan),
+            by_index=self.truth.by_index or run.by_index,
+            evaluator=self,
+            run=run,
+        )
+
+    def reading_findings(self, run: Input) -> list[Finding]:
+        found = [*self.truth.findings, *run.findings, *(self.goals.findings if self.goals else ())]
+        if run.table and not {"score", "rank"} & {*run.columns}:
+            message = f"{run.name} has no score or rank, so row order is the ranking."
+            found.append(Finding("row_order", message))
+        return found
+
+    def method(self, plan: Plan | None = None) -> dict[str, Any]:
+        """Every setting that the numbers depend on."""
+        plan = plan or self.plan
+        grouping = {name: value for name, value in self.facts.grouping.to_dict().items() if value}
+        return method_of(plan) | grouping | (self.goals.method() if self.goals else {})
+
+    def _depth(self, plans: Sequence[Plan]) -> int:
+        """How much of each ranking must be kept while a run is read."""
+        first = plans[0].options
+        ranked_alike = all(
+            (plan.options.order, plan.options.score_bits) == (first.order, first.score_bits)
+            for plan in plans
+        )
+        if not ranked_alike or (self.goals and self.goals.business.sponsored):
+            return EVERYTHING
+        cutoffs = self.facts.possible_cutoffs()
+        return max(self.facts.grouping.min_results, *(plan.depth(cutoffs) for plan in plans))
+
+
+def method_of(plan: Plan) -> dict[str, Any]:
+    metrics = [metric.name for metric in plan.metrics]
+    return {"metrics": metrics, **plan.options.to_dict(), "interval": "t", "version": __version__}

@@ -1,0 +1,231 @@
+"""``rg.explain``: one query's nDCG, position by position."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.display import Block, Grid, brief, figure
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding, Result
+from rankgauge.inputs.grouping import locate
+from rankgauge.inputs.ids import checked_id
+from rankgauge.inputs.nested import read_one
+from rankgauge.inputs.rankings import Input
+from rankgauge.offline import findings
+from rankgauge.offline.evaluation import brief_method
+from rankgauge.offline.evaluator import Evaluator
+from rankgauge.offline.tally import Tally
+from rankgauge.scoring.gains import discounts, gains, relevant
+from rankgauge.scoring.metrics import parse_metrics
+from rankgauge.scoring.pairing import Pairing, Ranking
+from rankgauge.scoring.plan import Measured, Plan
+from rankgauge.scoring.single import checked_cutoff
+from rankgauge.scoring.sums import weighted_sum
+
+_ROWS_SHOWN = 100
+Row = dict[str, Any]
+
+
+@dataclass(repr=False, eq=False)
+class Explanation(Result):
+    """``ranking`` and ``ideal`` have position, item, grade, gain, discount and running ``dcg``.
+
+    A ranking's row also has ``last``, where its tie ends, and a ``note``. ``missed`` has the item
+    and grade of each relevant item outside the top k.
+    """
+
+    query: str | None
+    metric: str
+    ndcg: float
+    dcg: float
+    idcg: float
+    ranking: Sequence[Row]
+    ideal: Sequence[Row]
+    missed: Sequence[Row]
+    findings: Sequence[Finding]
+    method: Mapping[str, Any]
+
+    def content(self) -> dict[str, Any]:
+        return {k: value for k, value in vars(self).items() if k not in ("findings", "method")}
+
+    def blocks(self) -> list[Block]:
+        def cells(row: Row | None, *names: str) -> list[str]:
+            styles = {"item": str, "grade": _short, "gain": _short, "note": str}
+            return [styles.get(name, figure)(row[name]) if row else "" for name in names]
+
+        def position(row: Row) -> str:
+            tied = row.get("last", 0) > row["position"]
+            return f"{row['position']}-{row['last']}" if tied else str(row["position"])
+
+        rows = [
+            [
+                position(ranked or ideal),
+                *cells(ranked, "item", "grade", "gain", "discount", "dcg", "note"),
+                *cells(ideal, "item", "grade", "dcg"),
+            ]
+            for ranked, ideal in zip_longest(self.ranking[:_ROWS_SHOWN], self.ideal[:_ROWS_SHOWN])
+        ]
+        header = ["position", "item", "grade", "gain", "discount", "DCG", "note"]
+        title = "" if self.query is None else f"Query {self.query}"
+        blocks: list[Block] = [Grid([*header, "ideal item", "grade", "IDCG"], rows, title)]
+        if max(len(self.ranking), len(self.ideal)) > _ROWS_SHOWN:
+            blocks.append(f"Only the first {_ROWS_SHOWN} rows are shown; the JSON has them all.")
+        sums = f"DCG {figure(self.dcg, '.2f')}, IDCG {figure(self.idcg, '.2f')}"
+        blocks.append(
+            f"{sums}, nDCG {figure(self.ndcg, '.2f')} ({self.metric} = {figure(self.ndcg)})"
+        )
+        if self.missed:
+            shown = ", ".join(f"{m['item']} (grade {_short(m['grade'])})" for m in self.missed[:10])
+            more = f" and {len(self.missed) - 10:,} more" * (len(self.missed) > 10)
+            blocks.append(f"Relevant items missed: {shown}{more}.")
+        return blocks
+
+    def method_line(self) -> str:
+        return brief_method(self.method)
+
+
+def explain(
+    truth: Any, ranking: Any, k: int | None = None, query: Any = None, **options: Any
+) -> Explanation:
+    """Lay out one ranking's gains, discounts and running DCG beside the ideal's.
+
+    The arguments are those of ``ndcg``. With ``query``, they are those of ``evaluate``, and that
+    query is picked out.
+
+    >>> round(explain({"a": 2, "b": 1, "c": 3}, ["a", "b", "c"]).dcg, 2)
+    4.13
+    """
+    if (k := checked_cutoff(k)) == 0:
+        raise InputError("k=0 leaves nothing to explain. Give 1 or more, or None for no cutoff.")
+    if query is None:
+        if isinstance(truth, str) or hasattr(truth, "columns") or hasattr(truth, "__fspath__"):
+            raise InputError("These inputs hold many queries. Say which to explain with query=.")
+        truth = Input(read_one(truth, "truth", ranked=False))
+        ranking = Input(read_one(ranking, "ranking", ranked=True))
+    evaluator = Evaluator(truth, "ndcg" if k is None else f"ndcg@{k}", **options)
+    (found,) = explain_queries(
+        evaluator, evaluator.open(ranking), [0 if query is None else query], k
+    )
+    return found if query is not None else replace(found, query=None)
+
+
+def explain_queries(
+    evaluator: Evaluator, run: Input, queries: Iterable[Any], k: int | str | None
+) -> list[Explanation]:
+    """Some queries of a run, from one pass. ``k`` may be ``"k"`` for each query's own cutoff."""
+    wanted = pl.Series([checked_id(query, "query") for query in queries], dtype=pl.String)
+    names = [name if k is None else f"{name}@{k}" for name in ("ndcg", "dcg", "idcg")]
+    found, example = {}, None
+    for part, (plan,) in evaluator.parts(
+        [run], [replace(evaluator.plan, metrics=parse_metrics(names))]
+    ):
+        job, _ = part.job(plan)
+        pairing, cutoffs = job.pairings[0], job.cutoffs[0]
+        if part.goals and part.goals.business.reshapes_gain:
+            shaped = part.goals.shape(job, plan)
+            pairing, plan = pairing.but(shaped.truth), shaped.plan
+        for query, place in zip(wanted, locate(wanted, pairing.queries).tolist(), strict=True):
+            example = example or str(pairing.queries[0])
+            if place >= 0:
+                own = None if cutoffs is None else cutoffs[place : place + 1]
+                found[query] = _explain(pairing, place, plan, own, evaluator, run)
+    for query in wanted:
+        if query not in found:
+            raise InputError(
+                f"Query {query!r} is in neither {evaluator.truth.name} nor {run.name}. "
+                f"Their ids are such as {example!r}."
+            )
+    return [found[query] for query in wanted]
+
+
+def _explain(
+    pairing: Pairing, place: int, plan: Plan, cutoff: Any, evaluator: Evaluator, run: Input
+) -> Explanation:
+    ranking, options = pairing.rank(slice(place, place + 1), plan, cutoff), plan.options
+    measured = plan.measure(ranking.top, ranking.grades, ranking.length, ranking.judged, cutoff)
+    ndcg, dcg, idcg = (float(np.nan_to_num(values[0])) for values in measured.values.values())
+    tally = Tally(pairing.queries[place : place + 1], Measured({}, measured.marks | ranking.marks))
+    census = findings.take_census(tally)
+    findings.refuse_distances(census, run.name)
+
+    span = slice(ranking.judged.lows[0], ranking.judged.highs[0])
+    grades, items = ranking.judged.grades[span], pairing.truth.items[ranking.judged_rows][span]
+    judged = sorted(
+        zip(gains(options, grades).tolist(), grades.tolist(), items.to_list(), strict=True),
+        key=lambda row: (-row[0], -row[1], row[2]),
+    )
+    k = int(plan.cutoffs_of(plan.metrics[0], cutoff, ranking.judged)[0])
+    rows = _ranked_rows(ranking, plan, min(k, options.max_rank or k))
+    shown = {str(row["item"]) for row in rows}
+    missed = [
+        {"item": item, "grade": grade}
+        for _, grade, item in judged
+        if relevant(options, np.array(grade)) and str(item) not in shown
+    ]
+    if options.ideal == "retrieved":
+        retrieved = set(ranking.items.cast(pl.String))
+        judged = [row for row in judged if str(row[2]) in retrieved]
+    length = int(ranking.length[0])
+    if options.ideal == "slots":
+        judged = [(plan.top_gain, None, "(any)")] * (k if plan.metrics[0].cutoff else length)  # type: ignore[list-item]
+    best = [row for row in judged if row[0] > 0][
+        : min(k, length) if options.ideal == "length" else k
+    ]
+    ideal = [
+        {"position": i + 1, "item": item, "grade": grade, "gain": gain, "discount": discount}
+        for i, ((gain, grade, item), discount) in enumerate(
+            zip(best, discounts(options, len(best)), strict=True)
+        )
+    ]
+    found = evaluator.reading_findings(run) + findings.describe(
+        census, replace(plan, metrics=plan.metrics[:1])
+    )
+    method = evaluator.method() | {"metrics": [plan.metrics[0].name]}
+    query, name = str(pairing.queries[place]), plan.metrics[0].name
+    return Explanation(
+        query, name, ndcg, dcg, idcg, _running(rows), _running(ideal), missed, found, method
+    )
+
+
+def _ranked_rows(ranking: Ranking, plan: Plan, k: int) -> list[Row]:
+    """The rows that start within ``k``. A tie's rows share the mean of its discounts."""
+    top, order = ranking.top, plan.tie_order(ranking.top, ranking.grades)
+    if order is None:
+        order = np.arange(len(top.rows))
+    top = top if plan.options.ties == "expected" else top.untied()
+    weights = discounts(plan.options, len(top.rows))
+    running, repeats = np.cumsum([0, *weights]), set(ranking.repeats.tolist())
+    unjudged = np.isnan(ranking.grades)
+    earned = np.where(unjudged, 0, gains(plan.options, np.nan_to_num(ranking.grades)))
+    items = ranking.items.to_list()
+    return [
+        {
+            "position": first + 1,
+            "last": first + size,
+            "item": items[row],
+            "grade": None if unjudged[row] else float(ranking.grades[row]),
+            "gain": float(earned[row]),
+            "discount": weighted_sum([1.0], [first], [size], k, weights, running),
+            "note": "repeat" if row in repeats else "unjudged" if unjudged[row] else "",
+        }
+        for row, first, size in zip(
+            order.tolist(), top.first.tolist(), top.size.tolist(), strict=True
+        )
+        if first < k
+    ]
+
+
+def _running(rows: list[Row]) -> list[Row]:
+    totals = np.cumsum([row["gain"] * row["discount"] for row in rows]).tolist()
+    return [
+        row | {"discount": float(row["discount"]), "dcg": t}
+        for row, t in zip(rows, totals, strict=True)
+    ]
+
+
+def _short(value: float | None) -> str:
+    return "-" if value is None else brief(float(f"{value:.4g}"))

@@ -1,0 +1,60 @@
+"""The options of an evaluation beyond a metric's definition. Nothing heavy is imported here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from rankgauge.base.options import Settings, mapping, number, option, several, source, switch, whole
+from rankgauge.scoring.metrics import LARGEST_CUTOFF
+
+TIERS = ("head", "torso", "tail")
+
+
+def _cutoff(value: Any) -> int:
+    if (k := int(whole(1)(value))) > LARGEST_CUTOFF:
+        raise ValueError(f"give a cutoff up to {LARGEST_CUTOFF:,}")
+    return k
+
+
+@dataclass(frozen=True)
+class Grouping(Settings):
+    """Which queries count, how much, and in which segments."""
+
+    queries: Any = option(None, "table of query, weight, k, frequency and segments", source)
+    by: tuple[str, ...] = option(
+        (), "report by this column; frequency gives head, torso and tail", several(), repeat=True
+    )
+    weight: str | None = option(
+        None, "column that weights the mean, or none (default: the queries table's weight)"
+    )
+    cutoffs: Mapping[str, int] | None = option(
+        None,
+        "k of @k metrics in each segment of the first --by, such as mobile=3,desktop=10",
+        mapping(str, _cutoff),
+    )
+    segment_weights: Mapping[str, float] | None = option(
+        None,
+        "fixed shares that pool the segments of the first --by (default with --cutoffs: equal)",
+        mapping(str, number(0)),
+    )
+    min_results: int = option(0, "leave out queries with fewer results", whole())
+    min_judgments: int = option(0, "leave out queries with fewer judgments", whole())
+
+
+def _bands(value: Any) -> tuple[float, ...]:
+    bounds = several(number(0, 1))(value)
+    if len(bounds) != 3 or any(later >= bound for bound, later in pairwise(bounds)):
+        raise ValueError("give three falling numbers, such as 0.9,0.7,0.5")
+    return tuple(bounds)
+
+
+@dataclass(frozen=True)
+class Auditing(Settings):
+    audit: bool = option(False, "check the data, and show quality bands beside chance", switch)
+    bands: tuple[float, ...] = option(
+        (0.9, 0.7, 0.5), "lowest nDCG of excellent, needs work and poor", _bands
+    )
+    min_relevant: int | None = option(
+        None, "relevant items that a query should have (default: k)", whole(1)
+    )

@@ -1,0 +1,236 @@
+"""``rg.reconcile``: a metric under every tool's convention, and what causes each gap."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from rankgauge.base.display import Block, Grid, brief, figure
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding, Result
+from rankgauge.inputs.rankings import Input
+from rankgauge.offline import findings
+from rankgauge.offline.breakdown import Breakdown
+from rankgauge.offline.evaluation import brief_method
+from rankgauge.offline.evaluator import Evaluator
+from rankgauge.offline.tally import Tally
+from rankgauge.scoring.conventions import CONVENTIONS
+from rankgauge.scoring.metrics import Metric
+from rankgauge.scoring.options import Options
+from rankgauge.scoring.plan import Plan
+
+OURS = "rankgauge"
+USUAL_CUTOFFS = (*range(1, 21), 25, 30, 40, 50, 100, 200, 500, 1000, None)
+_NEGLIGIBLE = 1e-12
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What one setting adds, once those before it are in place."""
+
+    setting: str
+    value: Any
+    effect: float
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One tool's value. Its causes add up to its gap from ours."""
+
+    convention: str
+    value: float
+    gap: float
+    causes: Sequence[Cause]
+
+
+@dataclass(frozen=True)
+class Match:
+    convention: str
+    gain: str | None  # given where it is not the convention's own
+    metric: str
+    value: float
+
+
+@dataclass(repr=False, eq=False)
+class Reconciliation(Result):
+    """``result["sklearn"]`` is the value under that convention."""
+
+    metric: str
+    value: float
+    conventions: Sequence[Reading]
+    target: float | None
+    matches: Sequence[Match]
+    nearest: Sequence[Match]
+    findings: Sequence[Finding]
+    method: Mapping[str, Any]
+
+    def __getitem__(self, convention: str) -> float:
+        return {reading.convention: reading.value for reading in self.conventions}[convention]
+
+    def content(self) -> dict[str, Any]:
+        return {k: value for k, value in asdict(self).items() if k not in ("findings", "method")}
+
+    def blocks(self) -> list[Block]:
+        rows = [[OURS, figure(self.value, ".6f"), "", ""]]
+        for each in self.conventions:
+            causes = ", ".join(f"{c.setting}={brief(c.value)} {c.effect:+.6f}" for c in each.causes)
+            rows.append(
+                [each.convention, figure(each.value, ".6f"), figure(each.gap, "+.6f"), causes]
+            )
+        table = Grid(["convention", self.metric, "gap", "caused by"], rows)
+        if self.target is None:
+            return [table]
+        title = f"{brief(self.target)} is given by"
+        if not self.matches:
+            title = f"No convention and cutoff gives {brief(self.target)}. The nearest are"
+        found: dict[tuple[str, str], list[Match]] = {}
+        for match in self.matches or self.nearest:
+            tool = match.convention + (f" with gain={match.gain}" if match.gain else "")
+            found.setdefault((tool, figure(match.value, ".6f")), []).append(match)
+        rows = [[tool, value, _names(matches)] for (tool, value), matches in found.items()]
+        return [table, Grid(["convention", "value", "metric"], rows, title)]
+
+    def method_line(self) -> str:
+        return brief_method(self.method)
+
+
+def reconcile(
+    truth: Any, run: Any, metric: Any = None, value: float | str | None = None, **options: Any
+) -> Reconciliation:
+    """One metric under every convention, with the settings that cause each gap on this data.
+
+    Given a ``value`` that another tool printed, also names the conventions and cutoffs that give
+    it to the digits given. ``options`` are those of ``evaluate`` and override every convention.
+    """
+    if options.get("convention"):
+        raise InputError("reconcile shows every convention. Leave convention out.")
+    evaluator = Evaluator(truth, metric, **options)
+    ours, opened = evaluator.plan, evaluator.open(run)
+    if len(ours.metrics) > 1:
+        raise InputError("reconcile takes one metric at a time. Give one, such as ndcg@10.")
+    name, target = ours.metrics[0].name, None if value is None else _typed(value, ours.metrics[0])
+    own = evaluator.evaluate({"run": opened})["run"]
+    tools = {
+        tool: replace(ours, options=Options.pick(options | {"convention": tool}))
+        for tool in CONVENTIONS
+    }
+    paths = {tool: _path(ours, plan) for tool, plan in tools.items()}
+    searched = _candidates({OURS: ours, **tools}) if target else {}
+    steps = [plan for path in paths.values() for _, plan in path]
+    means = _means(evaluator, opened, [*steps, *searched.values()])
+
+    readings = []
+    for tool, path in paths.items():
+        reached, causes = own[name], []
+        for setting, plan in path:
+            mean = means[repr(plan)].get(name, math.nan)
+            if abs(mean - reached) > _NEGLIGIBLE:
+                causes.append(Cause(setting, getattr(plan.options, setting), mean - reached))
+            reached = mean
+        readings.append(
+            Reading(
+                tool, reached, reached - own[name] if causes or reached != reached else 0.0, causes
+            )
+        )
+    tried = [
+        Match(tool, gain, each.name, means[repr(plan)].get(each.name, math.nan))
+        for (tool, gain), plan in searched.items()
+        for each in plan.metrics
+    ]
+    matches, nearest = _search(tried, *target) if target else ([], [])
+    caveats = _caveats(own.tally, tools, [r.convention for r in readings if r.value != r.value])
+    wanted = target and target[0]
+    return Reconciliation(
+        name, own[name], readings, wanted, matches, nearest, [*own.findings, *caveats], own.method
+    )
+
+
+def _path(start: Plan, end: Plan) -> list[tuple[str, Plan]]:
+    """The plans that lead from ours to a tool's, changing one setting at a time."""
+    path, plan = [], start
+    for setting, value in end.options.to_dict().items():
+        if setting != "convention" and value != getattr(plan.options, setting):
+            plan = plan.but(**{setting: value})
+            path.append((setting, plan))
+    return path
+
+
+def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]:
+    """Each tool at the usual cutoffs, also with the other gain that many tools offer."""
+    found: dict[tuple[str, str | None], Plan] = {}
+    for tool, plan in tools.items():
+        asked = plan.metrics[0]
+        cutoffs = dict.fromkeys([asked.cutoff, *USUAL_CUTOFFS * asked.definition.takes_cutoff])
+        plan = replace(
+            plan.but(convention=None), metrics=(*(Metric(asked.definition, k) for k in cutoffs),)
+        )
+        found[tool, None] = plan
+        if asked.definition.needs == "gain" and plan.options.gain in ("linear", "exponential"):
+            other = "linear" if plan.options.gain == "exponential" else "exponential"
+            found[tool, other] = plan.but(gain=other)
+    return found
+
+
+def _means(evaluator: Evaluator, run: Input, plans: Sequence[Plan]) -> dict[str, dict[str, float]]:
+    """The means of each distinct plan, by its ``repr``; none for one that these grades refuse."""
+    distinct = {repr(plan): plan for plan in plans}
+    parts: dict[str, list[Tally]] = {key: [] for key in distinct}
+    count = 0
+    for part, scaled in evaluator.parts([run], [*distinct.values()]) if distinct else ():
+        count += 1
+        for key, plan in zip(distinct, scaled, strict=True):
+            with suppress(InputError):
+                parts[key] += part.tallies(plan)
+    means: dict[str, dict[str, float]] = {key: {} for key in distinct}
+    for key, tallies in parts.items():
+        if len(tallies) == count:
+            tally = Tally.join(tallies)
+            breakdown = Breakdown(tally, evaluator.facts.grouping)
+            means[key] = {name: breakdown.overall(v).mean for name, v in tally.values.items()}
+    return means
+
+
+def _typed(value: float | str, metric: Metric) -> tuple[float, float]:
+    """A printed number and half of its last digit. Above 1, a share is a percentage."""
+    try:
+        number = Decimal(str(value).strip().removesuffix("%").replace(",", "."))
+        reach = 0.5 * 10.0 ** min(int(number.as_tuple().exponent), -2)
+    except (InvalidOperation, ValueError):
+        raise InputError(f"value cannot be {value!r}: give a number, such as 0.4123.") from None
+    scale = 100 if str(value).endswith("%") or (metric.definition.bounded and number > 1) else 1
+    # Some tools sum in single precision, so further digits say nothing.
+    return float(number / scale), max(reach / scale + _NEGLIGIBLE, 5e-7)
+
+
+def _search(tried: Sequence[Match], target: float, reach: float) -> tuple[list[Match], list[Match]]:
+    """The matches, or else the nearest misses. A tool's own gain goes before its other."""
+    close = [match for match in tried if abs(match.value - target) <= reach]
+    plain = [match for match in tried if match.gain is None and match.value == match.value]
+    if close:
+        return [match for match in close if match.gain is None] or close, []
+    return [], sorted(plain, key=lambda match: abs(match.value - target))[:5]
+
+
+def _caveats(tally: Tally, tools: Mapping[str, Plan], refused: Sequence[str]) -> list[Finding]:
+    """What cannot be reproduced here, with the tools that each applies to."""
+    census, affected = findings.take_census(tally), dict[str, list[str]]()
+    for tool, plan in tools.items():
+        for finding in findings.about_convention(census, plan):
+            affected.setdefault(finding.code, []).append(tool)
+    affected |= {"not_computed": list(refused)} if refused else {}
+    lines = {
+        "unchecked_metric": "This metric was not checked against these tools, which may define it otherwise",
+        "ties_not_reproduced": "Ties can depend on a sort's internals, which is not reproduced, in",
+        "duplicates_not_reproduced": "Duplicates follow our rule, and not that of",
+        "not_computed": "These grades leave no value under",
+    }
+    return [
+        Finding(code, f"{lines[code]}: {', '.join(names)}.") for code, names in affected.items()
+    ]
+
+
+def _names(matches: Sequence[Match]) -> str:
+    names = [match.metric for match in matches]
+    return ", ".join(names if len(names) < 6 else [*names[:3], "...", names[-1]])

@@ -1,0 +1,60 @@
+"""The per-query table of one run: what every mean, finding and comparison is made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from rankgauge.base.kernels import Array
+from rankgauge.inputs.grouping import alike
+from rankgauge.scoring.plan import Measured
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Every query of the truth or the run. A value is NaN where the query does not count.
+
+    ``facts`` has a row a query, with the columns that weights, cutoffs and segments use.
+    ``strangers`` is an item of the truth and one of the run, if the two share none.
+    """
+
+    queries: pl.Series
+    measured: Measured
+    facts: dict[str, pl.Series] = field(default_factory=dict)
+    strangers: tuple[str, str] | None = None
+    shares_items: bool = True
+
+    @property
+    def values(self) -> dict[str, Array]:
+        return self.measured.values
+
+    @property
+    def counted(self) -> Array:
+        return self.measured.counted
+
+    def take(self, places: Array) -> "Tally":
+        facts = {name: column.gather(places) for name, column in self.facts.items()}
+        queries, measured = self.queries.gather(places), self.measured.take(places)
+        return Tally(queries, measured, facts, self.strangers, self.shares_items)
+
+    @classmethod
+    def join(cls, parts: Sequence["Tally"]) -> "Tally":
+        """The tally of parts that hold different queries."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            pl.concat(alike(*(part.queries for part in parts))),
+            Measured.join([part.measured for part in parts]),
+            {name: pl.concat([part.facts[name] for part in parts]) for name in parts[0].facts},
+            next((part.strangers for part in parts if part.strangers), None),
+            any(part.shares_items for part in parts),
+        )
+
+    def frame(self, every_query: bool = False) -> pl.DataFrame:
+        """The queries that count, or all of them, with a column a metric and then the facts."""
+        metrics = [pl.Series(name, v, nan_to_null=True) for name, v in self.values.items()]
+        facts = [column.alias(name) for name, column in self.facts.items() if name != "query"]
+        columns = [self.queries.alias("query"), *metrics, *facts]
+        if not every_query and not (counted := self.counted).all():
+            columns = [column.filter(counted) for column in columns]
+        return pl.DataFrame(columns)

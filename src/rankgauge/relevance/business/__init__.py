@@ -1,0 +1,1 @@
+"""Business goals, as changes to the grades that the one evaluator then measures."""

@@ -1,0 +1,103 @@
+"""Gives a grade to new items that rank high and have no judgment yet."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.kernels import Array
+from rankgauge.inputs.grouping import alike, encode, locate
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.rankings import open_keyed
+from rankgauge.inputs.schemas import ITEMS
+from rankgauge.inputs.values import holds_numbers, parse_time
+from rankgauge.relevance.business.catalogue import Catalogue
+from rankgauge.relevance.business.options import Business
+from rankgauge.scoring.judgments import Judgments
+from rankgauge.scoring.pairing import Pairing
+from rankgauge.scoring.plan import Plan
+
+
+class ColdStart:
+    def __init__(self, business: Business, catalogue: Catalogue, reading: Reading) -> None:
+        self._business, self._catalogue = business, catalogue
+        if business.new_since is None:
+            new = catalogue.frame["new"]
+        else:
+            new = catalogue.frame["published"] >= parse_time(business.new_since)
+        self._new = np.append(new.fill_null(False).to_numpy(), False)
+        if business.vectors is not None:
+            self._embedded, self._vectors = _read_vectors(business.vectors, reading)
+
+    def impute(
+        self, pairings: Sequence[Pairing], plan: Plan, cutoffs: Sequence[Array | None]
+    ) -> tuple[Judgments, Array]:
+        """The truth with grades for the new items in any run's top k; and which rows those are."""
+        truth = pairings[0].truth
+        found = [p.unjudged(plan, own) for p, own in zip(pairings, cutoffs, strict=True)]
+        queries = np.concatenate(
+            [p.places[f["place"]] for p, f in zip(pairings, found, strict=True)]
+        )
+        items = pl.concat(alike(*(f["item"] for f in found)))
+        places = self._catalogue.places(items)
+        wanted = np.flatnonzero(self._new[places])
+        wanted = wanted[
+            np.unique((queries * len(self._new) + places)[wanted], return_index=True)[1]
+        ]
+        queries, items, places = queries[wanted], items.gather(wanted), places[wanted]
+        rule = self._business.cold_start
+        if rule == "similar":
+            grades = self._from_neighbours(truth, queries, items)
+        elif isinstance(rule, str):
+            grades = self._catalogue.numbers(rule, places)
+        else:
+            grades = np.full(len(places), rule)
+        given = ~np.isnan(grades)
+        return truth.adding(queries[given], items.filter(given), grades[given])
+
+    def _from_neighbours(self, truth: Judgments, queries: Array, items: pl.Series) -> Array:
+        """The mean grade of the query's most similar judged items, weighted by cosine.
+
+        The weights are not scaled up to 1, so a faint likeness earns a faint grade.
+        """
+        new, judged = locate(items, self._embedded), locate(truth.items, self._embedded)
+        grades = np.full(len(queries), np.nan)
+        for low, high in pairwise(np.flatnonzero(np.diff(queries, prepend=-1, append=-1))):
+            rows = np.arange(*truth.starts[queries[low] : queries[low] + 2])
+            rows = rows[judged[rows] >= 0]
+            rows = rows[np.argsort(judged[rows])]  # Equal likeness must not fall to row order.
+            likeness = self._vectors[new[low:high]] @ self._vectors[judged[rows]].T
+            nearest = np.argsort(-likeness, kind="stable")[:, : self._business.neighbours]
+            weights = np.take_along_axis(likeness, nearest, 1).clip(min=0)
+            earned = (weights * truth.grades[rows].clip(min=0)[nearest]).sum(1)
+            grades[low:high] = earned / weights.sum(1).clip(min=1)
+        return np.where(new < 0, np.nan, grades)
+
+
+def _read_vectors(source: Any, reading: Reading) -> tuple[pl.Series, Array]:
+    """Item ids and their unit vectors, from one column of lists or a column a dimension."""
+    if isinstance(source, Mapping) and "item" not in source:
+        source = {"item": list(source), "vector": [np.ravel(v).tolist() for v in source.values()]}
+    table = open_keyed(source, ITEMS, reading, "vectors")
+    frame = table.collect()
+    items, rest = frame["item"], frame.drop("item").get_columns()
+    try:
+        if lists := [column for column in rest if column.dtype.is_nested()]:
+            vectors = np.array(lists[0].to_list(), np.float64, ndmin=2)
+        else:
+            numeric = [column.cast(pl.Float64) for column in rest if holds_numbers(column)]
+            vectors = np.column_stack(numeric)
+    except (TypeError, ValueError, pl.exceptions.PolarsError):
+        raise InputError(
+            f"{table.name} needs a vector for each item: one column of equally long lists, "
+            "or a column of numbers for each dimension."
+        ) from None
+    if not (finite := np.isfinite(vectors).all(axis=1)).all():
+        raise InputError(f"{table.place(int(finite.argmin()))}: the vector has a missing value.")
+    if len(encode(items)[1]) < len(items):
+        twice = items.filter(items.is_duplicated())[0]
+        raise InputError(f"{table.name} has item {twice!r} twice. Keep one vector.")
+    return items, vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-300)
