@@ -37,3 +37,23 @@ def click_model(scale):
         work = f"Position-based click model, {searches:,} searches, {name}"
         note = f"(mean error {mean_error:.1%})"
         yield Row(work, "PyClick, at its stated rate", seconds, PYCLICK * searches, 1000, note)
+
+
+@benchmark
+def debiasing(scale):
+    """What correcting for position costs and gains, beside plain Polars click rates."""
+    searches, world = int(1_000_000 * scale), World()
+    for name, curve in CURVES.items():
+        log = world.log(searches, curve)
+        judged, ours = best_time(lambda log=log: rg.judge(log).table, repeats=1)
+        raw, theirs = best_time(
+            lambda log=log: log.group_by("query", "item").agg(grade=pl.mean("click")), repeats=1
+        )
+        debiased, plain = (
+            np.corrcoef(found["grade"], world.liked[found["query"], found["item"]])[0, 1]
+            for found in (judged, raw)
+        )
+        assert debiased > plain, name
+        note = f"(correlation with the truth {debiased:.3f}, against {plain:.3f})"
+        work = f"judge, {searches:,} searches, curve {name}"
+        yield Row(work, "Polars click rate, uncorrected", ours, theirs, None, note)

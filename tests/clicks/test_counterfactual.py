@@ -85,3 +85,13 @@ def test_users_are_the_unit():
 def test_a_run_for_other_queries_is_refused():
     with pytest.raises(rg.InputError, match="no query in common"):
         rg.ips_dcg(LOG, run(a=1).with_columns(query=pl.lit("x")), propensity=[1])
+
+
+def test_a_run_is_read_as_evaluate_reads_it():
+    distances = run(b=0.1, a=0.9).with_columns(rank=pl.Series([1, 2]))
+    with pytest.raises(rg.InputError, match="against the ranks"):
+        rg.ips_dcg(LOG, distances, propensity=[1, 0.25])
+    for ranker, how in [(distances, {"order": "rank"}), ({"q": ["b", "a", "b"]}, {})]:
+        assert rg.ips_dcg(LOG, ranker, propensity=[1, 0.25], **how).dcg.mean == 8.25 / 2
+    with pytest.raises(rg.InputError, match="NaN"):
+        rg.ips_dcg(LOG, run(a=1.0, b=float("nan")), propensity=[1])

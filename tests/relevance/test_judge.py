@@ -93,8 +93,9 @@ def test_labels_win_or_act_as_a_prior():
         ("c", 0, "behaviour"),
     ]
     prior = rg.judge(LOG, labels=labels, smoothing=0, label_weight=4)
+    assert grades(rg.judge(LOG, labels={"q": {"a": 2}}))["a"] == 2
     assert grades(prior)["a"] == 3 / (2 + 4) and "blend" in prior["source"]
-    with pytest.raises(rg.InputError, match="second, different grade"):
+    with pytest.raises(rg.InputError, match="judged twice"):
         rg.judge(LOG, labels=frame("query item grade", ("q", "a", 0), ("q", "a", 1)))
 
 

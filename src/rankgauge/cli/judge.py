@@ -14,7 +14,7 @@ from rankgauge.inputs.options import Reading
 from rankgauge.relevance.judge_options import Judging
 
 if TYPE_CHECKING:
-    from rankgauge.relevance.judge import Judgments
+    from rankgauge.relevance.judge import Grades
 
 EXAMPLE = "rankgauge judge rankgauge-demo/log.csv --grades click=1,purchase=3 -o judged.csv"
 
@@ -56,7 +56,7 @@ def run(options: dict[str, Any]) -> None:
         print(f"Wrote {output}." if output else "Save them all with -o truth.csv.", file=sys.stderr)
 
 
-def _stream(result: "Judgments") -> None:
+def _stream(result: "Grades") -> None:
     """The same bytes that ``-o truth.csv`` writes, and the findings on standard error."""
     from tempfile import TemporaryDirectory
 

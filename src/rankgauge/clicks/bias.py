@@ -22,7 +22,6 @@ ADVICE = (
     "The same items must be seen at several positions: log two rankers side by side, or serve "
     "a few random swaps with rankgauge.swap."
 )
-IMPRECISE = 0.25  # the mean standard error of log examination past which a curve is mostly noise
 LABELS = {"pbm": "position-based (EM)", "swaps": "random swaps", "sdbn": "cascade (SDBN)"}
 
 
@@ -147,7 +146,7 @@ def _cautions(
     if shown[-1]:
         below = f"below position {len(curve.propensity)}, where the estimate ends"
         yield Finding("below_depth", f"Shown {below}: {counted(shown[-1], 'row')}.")
-    if np.average(curve.errors, weights=shown[:-1]) > IMPRECISE:
+    if not curve.is_precise(traffic.counts):
         yield Finding("imprecise", f"Too few clicked items move to pin the curve down. {ADVICE}")
     if curve.steps >= MOST_STEPS:
         yield Finding("not_converged", f"EM was still moving after {MOST_STEPS:,} steps.")

@@ -11,17 +11,20 @@ from rankgauge.base.display import Block, Grid, counted, figure, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.options import refuse_unknown
+from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding, Result
 from rankgauge.clicks.bias import PositionBias, measure
 from rankgauge.clicks.options import Bias, Replay
 from rankgauge.clicks.pbm import Curve
 from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.traffic import Traffic, open_clicks, owner
+from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.logs import Log
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.parts import by_key
-from rankgauge.inputs.schemas import RUN
-from rankgauge.inputs.table import Table, open_table
+from rankgauge.inputs.rankings import Input, open_ranking
+from rankgauge.scoring.options import Options
+from rankgauge.scoring.ordering import NotANumber, top_rows
+from rankgauge.scoring.pairing import ranking_scores
 from rankgauge.statistics.means import Estimate
 
 Discount = Callable[[Array], Array]
@@ -56,8 +59,8 @@ class Counterfactual(Result):
         low, high = self.difference.interval
         if low > 0:
             return "better"
-        # Items never shown could only add to the estimate.
-        return "worse" if high < 0 and self.never_shown < 0.01 else "inconclusive"
+        # What was never shown or was clipped could only add to the estimate.
+        return "worse" if high < 0 and self.never_shown + self.clipped < 0.01 else "inconclusive"
 
     def content(self) -> dict[str, Any]:
         estimates: dict[str, Any] = {
@@ -94,7 +97,9 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     """
     refuse_unknown(options, Replay, Bias, Reading)
     settings, model, reading = Replay.pick(options), Bias.pick(options), Reading.pick(options)
-    opened, table = open_clicks(log, reading), open_table(run, RUN, reading)
+    opened = open_clicks(log, reading)
+    ranker = open_ranking(run, Input(opened.table), reading)
+    lists = ranker.lists()
     key = owner(opened, "user" if model.per == "user" else None)
     if key == "item":
         raise InputError(f"{opened.name} has no query or user column to match the run's queries.")
@@ -105,7 +110,10 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     else:
         bias = measure(opened, traffic if per == key else Traffic.of(opened, per), model)
         curve = bias.curves[bias.model]
-    notes = list(bias.findings if bias else opened.findings)
+    notes = [*(bias.findings if bias else opened.findings), *ranker.findings]
+    if ranker.table and lists.values is None and lists.ranks is None:
+        message = f"{ranker.name} has no score or rank, so row order is the ranking."
+        notes.append(Finding("row_order", message))
 
     own = settings.discount == "examination"
     k = min(settings.k, len(curve.propensity)) if own else settings.k
@@ -116,13 +124,13 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
         weights: Array = (curve.at(ranks) if own else 1 / np.log2(ranks + 1)) * (ranks <= k)
         return weights
 
-    top = _top(table, k, discount, notes)
+    top = _top(lists, settings.order, k, discount)
     counts = traffic.counts.rename({key: "query"}).with_columns(pl.col(_PAIR).cast(pl.String))
     asked = traffic.asked.select("requests", query=pl.col(key).cast(pl.String))
     top = top.join(asked, "query")
     if top.is_empty():
         raise InputError(
-            f"{table.name} and {opened.name} have no query in common: the log has "
+            f"{ranker.name} and {opened.name} have no query in common: the log has "
             f"{counts['query'][0]!r}, for example. Use the same ids in both."
         )
     cells = _weigh(counts.join(top, "query", "semi"), top, curve, discount, settings.clip)
@@ -148,7 +156,7 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
         ("never_shown_items", never, f"of the new top {k} was never shown, and earns nothing"),
         ("clipped", clipped, f"of clicks had their weight clipped to {settings.clip:g}"),
     ):
-        if share:
+        if share >= 0.0005:
             notes.append(Finding(code, f"{share:.1%} {what}, so the estimate errs low."))
     method = dict(bias.method if bias else {"model": "given"})
     method |= {"k": k, "discount": settings.discount, "clip": settings.clip, "unit": unit}
@@ -156,32 +164,33 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     return Counterfactual(new, logged, difference, *figures, bias, method, notes)
 
 
-def _top(run: Table, k: int, discount: Discount, notes: list[Finding]) -> pl.DataFrame:
+def _top(run: Lists, order: str | None, k: int, discount: Discount) -> pl.DataFrame:
     """The run's items within reach of the top k, with their discount and share of a slot.
 
     Tied items take the mean over the ranks of their tie; a repeated item counts at its best.
     """
-    order = next((name for name in ("score", "rank") if name in run.columns), None)
-    if order is None:
-        notes.append(Finding("row_order", "The run has no score or rank, so row order is used."))
-    key = {"score": -pl.col("score").cast(pl.Float64), "rank": pl.col("rank")}.get(
-        order or "", pl.int_range(pl.len())
-    )
-    parts = [
-        rows.select(
-            pl.col(_PAIR).cast(pl.String),
-            rank=key.rank("min").over("query").cast(pl.Int64),
-            end=key.rank("max").over("query").cast(pl.Int64),
-        ).filter(pl.col("rank") <= k)
-        for (rows,) in by_key([run.batches([*_PAIR, *filter(None, [order])])], "query")
-    ]
-    top = pl.concat(parts).sort("query", "rank").unique(_PAIR, keep="first", maintain_order=True)
-    first, end = top["rank"].to_numpy() - 1, top["end"].to_numpy()
+    rows = run.rows()
+    try:
+        top = top_rows(ranking_scores(run, Options(order=order), rows), run.starts, max(k, 2))
+    except NotANumber as error:
+        raise run.refuse_nan(error.args[0]) from None
+    rows, first, end = rows[top.rows], top.first, top.first + top.size
+    if run.ranks is not None and not order:
+        steps = np.diff(run.ranks[rows].astype(np.float64))[np.diff(first) > 0]
+        if np.sign(steps).sum() < 0:
+            raise InputError(
+                f"In {run.name}, the scores run against the ranks, as distances do. "
+                "Use --order rank, or --order score if the scores are right."
+            )
     totals = np.append(0, discount(np.arange(1, end.max() + 1)).cumsum())
-    return top.with_columns(
-        discount=(totals[end] - totals[first]) / (end - first),
-        share=(np.minimum(end, k) - first) / (end - first),
-    )
+    columns = {
+        "query": run.queries.gather(owners(top.starts)).cast(pl.String),
+        "item": run.items.gather(rows).cast(pl.String),
+        "rank": first + 1,
+        "discount": (totals[end] - totals[first]) / top.size,
+        "share": (np.clip(k, first, end) - first) / top.size,
+    }
+    return pl.DataFrame(columns).unique(_PAIR, keep="first", maintain_order=True)
 
 
 def _weigh(

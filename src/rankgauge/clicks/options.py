@@ -36,6 +36,7 @@ class Replay(Settings):
         "weigh ranks by examination, which gives clicks per request, or by 1/log2(rank+1)",
         choices=("examination", "log2"),
     )
+    order: str | None = option(None, "the run's column to rank by", choices=("score", "rank"))
     propensity: tuple[float, ...] | None = option(
         None, "known examination chances by position, as 1,0.6,0.4, in place of a model", curve
     )

@@ -15,6 +15,7 @@ from rankgauge.base.kernels import Array
 
 DEEPEST = 1000
 MOST_UNLINKED = 0.05  # the share of rows that may lie below the last estimated position
+IMPRECISE = 0.25  # the mean standard error of log examination past which a curve is mostly noise
 TOLERANCE = 1e-8
 MOST_STEPS = 200
 # With fewer examinations than this, a pair's own estimate is so noisy that it skews the
@@ -50,7 +51,13 @@ class Curve:
         return known[np.searchsorted(known, positions - 1, side="right") - 1]
 
     def at(self, positions: Array) -> Array:
-        return self.propensity.take(self.places(positions))
+        chances: Array = self.propensity[self.places(positions)]
+        return chances
+
+    def is_precise(self, counts: pl.DataFrame) -> bool:
+        """Whether the error is small enough, averaged over the rows below position 1."""
+        places, shown = self.places(counts["position"].to_numpy()), counts["shown"].to_numpy()
+        return bool((self.errors[places] * shown).sum() <= IMPRECISE * shown[places > 0].sum())
 
     @classmethod
     def given(cls, propensity: tuple[float, ...]) -> Self:
@@ -100,7 +107,7 @@ class _Cells:
         """For log examination below the first place, with attractiveness profiled out."""
         shares = self.matrix(weights / self.by_pair(weights)[self.pair])
         information = np.diag(self.by_place(weights)) - (self.matrix(weights).T @ shares).toarray()
-        inverse = np.zeros_like(information)
+        inverse = np.zeros((self.places, self.places))
         inverse[1:, 1:] = np.linalg.inv(information[1:, 1:])
         return inverse
 

@@ -13,7 +13,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
 from rankgauge.clicks import pbm
-from rankgauge.clicks.bias import ADVICE, IMPRECISE
+from rankgauge.clicks.bias import ADVICE
 from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.traffic import owner
 from rankgauge.inputs.logs import Log, open_log
@@ -28,7 +28,7 @@ _PREVIEW = 10
 
 
 @dataclass(frozen=True, repr=False)
-class Judgments(Result):
+class Grades(Result):
     """A truth table, which ``evaluate`` and ``compare`` take as it is.
 
     ``table`` has ``query``, ``item``, ``grade``, ``impressions`` and ``source``.
@@ -66,7 +66,7 @@ class Judgments(Result):
 
 def judge(
     log: Any, grades: Mapping[str, float] | None = None, *, labels: Any = None, **options: Any
-) -> Judgments:
+) -> Grades:
     """Grade each query's items by what users did with them.
 
     Within a request the strongest action counts. A grade is the sum of those over the sum of
@@ -80,11 +80,10 @@ def judge(
     floor = max([worth.pop(n) for n in list(worth) if usual_name(n) == "impression"], default=0.0)
     if labels is None and settings.label_weight:
         raise InputError("label_weight needs labels. Give them with --labels FILE.")
-    known = None if labels is None else read_labels(labels, reading)
+    known, notes = (None, []) if labels is None else read_labels(labels, reading, settings.combine)
     opened = open_log(log, reading, actions=worth)
     lifts = {name: max(worth.get(name, 0) - floor, 0) for name in opened.actions}
 
-    notes: list[Finding] = []
     per = _unit(opened, settings, notes)
     cells, window = _count(opened, per, lifts, settings, notes)
     pairs, how = _pool(cells, per, max(lifts.values()), settings, notes)
@@ -106,7 +105,7 @@ def judge(
         method |= {"label_weight": settings.label_weight, "rescale": settings.rescale}
     table = table.select("query", "item", "grade", "impressions", "source")
     table = table.sort("query", pl.col("grade").round(12).neg(), "item")
-    return Judgments(table, method | window, [*opened.findings, *notes])
+    return Grades(table, method | window, [*opened.findings, *notes])
 
 
 def _unit(log: Log, settings: Judging, notes: list[Finding]) -> str:
@@ -238,12 +237,11 @@ def _curve(
         advice = f" {ADVICE}"
         try:
             curve = pbm.fit(cells, ["query", "item"])
-            errors = curve.errors[curve.places(cells["position"].to_numpy())]
-            if np.average(errors, weights=cells["shown"].to_numpy()) <= IMPRECISE:
+            if curve.is_precise(cells):
                 return curve
             reason = "too few clicked items move to estimate the bias"
         except pbm.Unidentified as error:
             reason = str(error).partition(" (--")[0]
-    message = f"Grades are not corrected for position, and favour the logged order: {reason}."
+    message = f"Grades are not corrected for position: {reason}."
     notes.append(Finding("not_debiased", message + advice))
     return None

@@ -4,31 +4,26 @@ from typing import Any
 
 import polars as pl
 
-from rankgauge.base.errors import InputError
+from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import alike
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.schemas import TRUTH
-from rankgauge.inputs.table import open_table
+from rankgauge.inputs.rankings import open_truth
 from rankgauge.relevance.judge_options import Judging
+from rankgauge.scoring.judgments import Judgments
 
 _PAIR = ["query", "item"]
 ENOUGH_OVERLAP = 20  # judgments that both sources need before one is scaled to the other
 
 
-def read_labels(source: Any, reading: Reading) -> pl.DataFrame:
-    """``query``, ``item`` and ``label``, with equal repeats merged."""
-    table = open_table(source, TRUTH, reading)
-    graded = "grade" in table.columns
-    rows = table.collect([*_PAIR, *["grade"] * graded]).with_row_index("row")
-    rows = rows.with_columns(label=pl.col("grade").cast(pl.Float64) if graded else 1.0)
-    rows = rows.unique([*_PAIR, "label"], keep="first", maintain_order=True)
-    for row in rows.filter(~pl.struct(_PAIR).is_first_distinct()).iter_rows(named=True):
-        raise InputError(
-            f"{table.place(row['row'])}: item {row['item']!r} of query {row['query']!r} has a "
-            f"second, different grade, {row['label']:g}. Keep one."
-        )
-    return rows.select(*_PAIR, "label")
+def read_labels(
+    source: Any, reading: Reading, combine: str | None
+) -> tuple[pl.DataFrame, list[Finding]]:
+    """``query``, ``item`` and ``label``, from a truth in any form."""
+    truth = open_truth(source, reading, "labels")
+    known = Judgments.prepare(truth.lists(), combine)
+    columns = {"query": known.queries.gather(owners(known.starts)), "item": known.items}
+    return pl.DataFrame(columns | {"label": known.grades.astype(float)}), truth.findings
 
 
 def blend(

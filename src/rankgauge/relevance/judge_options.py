@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 from rankgauge.base.options import Settings, mapping, number, option, switch, whole
@@ -45,13 +44,16 @@ class Judging(Settings):
     half_life: float | None = option(
         None, "days in which an impression's weight halves", number(0, strict=True)
     )
-    since: str | date | None = option(None, "use only traffic from this date or time on", _as_given)
-    until: str | date | None = option(
+    since: object = option(None, "use only traffic from this date or time on", _as_given)
+    until: object = option(
         None, "use only traffic up to and including this date or time", _as_given
     )
     label_weight: float | None = option(
         None,
         "make each label a prior worth this many examinations (default: labels win)",
         number(0, strict=True),
+    )
+    combine: str | None = option(
+        None, "how to settle labels that disagree", choices=("max", "mean", "last")
     )
     rescale: bool = option(True, "put behaviour's grades on the labels' scale", switch)

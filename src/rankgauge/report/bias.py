@@ -27,14 +27,15 @@ def page(result: PositionBias | Counterfactual, command: str | None = None) -> s
 
 
 def _curves(bias: PositionBias) -> list[charts.Series]:
-    low, high = zip(*bias.intervals, strict=True)
-    series = [charts.Series(LABELS[bias.model], bias.propensity, low, high)]
-    series += [
-        charts.Series(LABELS[name], curve.propensity[: len(low)].tolist(), dashed=True)
-        for name, curve in bias.curves.items()
-        if name != bias.model
+    """Raw click rate comes first, which is the palette's place for a baseline."""
+    top, (low, high) = bias.click_rate[0], zip(*bias.intervals, strict=True)
+    rates = [rate / top if top and rate is not None else None for rate in bias.click_rate]
+    return [
+        charts.Series("raw click rate", rates, dashed=True),
+        charts.Series(LABELS[bias.model], bias.propensity, low, high),
+        *(
+            charts.Series(LABELS[name], curve.propensity[: len(low)].tolist(), dashed=True)
+            for name, curve in bias.curves.items()
+            if name != bias.model
+        ),
     ]
-    if top := bias.click_rate[0]:
-        rates = [None if rate is None else rate / top for rate in bias.click_rate]
-        series.append(charts.Series("raw click rate", rates, tone="muted", dashed=True))
-    return series

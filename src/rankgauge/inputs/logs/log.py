@@ -86,7 +86,7 @@ class Log:
         events: dict[str, int],
         notes: Sequence[Finding],
     ) -> None:
-        self.name, self._table = table.name, table
+        self.name, self.table = table.name, table
         spellings = {event: usual_name(event) for event in events}
         self._notes = list(notes)
         found = self._find(wanted, sorted(set(spellings.values())))
@@ -109,7 +109,7 @@ class Log:
         actions = tuple(action for action in self.layout.actions if action.name in columns)
         tally: Counter[Any] = Counter()
         batches = self._batches([*columns, *(action.source for action in actions)], tally)
-        if self._table.in_memory:
+        if self.table.in_memory:
             frames: Iterable[pl.DataFrame] = list(batches)
         else:  # by_key reads every row before its first yield, so the tally is complete by then.
             frames = (frame for (frame,) in by_key([batches], "request"))
@@ -124,11 +124,11 @@ class Log:
                 raise InputError(
                     f"{self.name}: {counted(aside['position_clash'], 'row')} put a second item at "
                     "a position of their request. Give each shown list its own request id, or "
-                    "name the right column with --column request=NAME."
+                    "name the right column with --column request=NAME, or remove that column."
                 )
             if len(pages.rows):
                 yield pages
-        self.findings = [*self._table.findings, *self._notes]
+        self.findings = [*self.table.findings, *self._notes]
         self.findings += [*self._positions_note(tally, columns), *set_aside(aside)]
         if not kept:
             reasons = " ".join(map(str, self.findings))
@@ -136,7 +136,7 @@ class Log:
 
     def latest(self) -> datetime:
         """The time of the last row."""
-        ends = [batch["time"].max() for batch in self._table.batches(["time"])]
+        ends = [batch["time"].max() for batch in self.table.batches(["time"])]
         times = [end for end in ends if isinstance(end, datetime)]
         if not times:
             raise InputError(f"{self.name}: the time column is empty. Fill it in.")
@@ -144,7 +144,7 @@ class Log:
 
     def _find(self, wanted: Sequence[Action], events: list[str]) -> list[Action]:
         """The wanted actions that the log records."""
-        columns = self._table.columns
+        columns = self.table.columns
         found = []
         for action in wanted:
             among = events if events and action.least is None else columns
@@ -155,7 +155,10 @@ class Log:
         lists = events or {"request", "position"}.intersection(columns)
         clicks = [action for action in wanted if action.source == "click"]
         if not found and not lists and clicks:
-            message = "The log has no action column, so each row counts as a click."
+            message = (
+                "The log has no action column, so each row counts as a click. To read a column "
+                "instead, give grades such as 'rating>=4'."
+            )
             self._notes.append(Finding("rows_are_clicks", message))
             return clicks
         if not found:
@@ -195,7 +198,7 @@ class Log:
 
     def _batches(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
         """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
-        table, events = self._table, bool(self.layout.events)
+        table, events = self.table, bool(self.layout.events)
         keyed = events and "request" not in self.columns and self._owners
         names = ["request", "item", "position", *columns, "event" if events else "impression"]
         names = [n for n in dict.fromkeys([*names, *(keyed or [])]) if n in table.columns]
@@ -219,7 +222,7 @@ class Log:
             if bad.any():
                 row = bad.arg_true()[0]
                 values = batch.row(row, named=True)
-                raise InputError(f"{self._table.place(first + row)}: {problem.format(**values)}")
+                raise InputError(f"{self.table.place(first + row)}: {problem.format(**values)}")
 
         if "impression" in batch.columns:
             refuse(
@@ -242,7 +245,7 @@ class Log:
                 "the position is {position:g}. Give whole numbers from 0 or 1, and leave it "
                 "blank for an item that was not shown.",
             )
-        if low == 0 or not self._table.in_memory:
+        if low == 0 or not self.table.in_memory:
             tally.update({place: int((positions == place).sum()) for place in (0, 1)})
 
     def _first(self, tally: Counter[Any]) -> int:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,10 @@ from rankgauge.base.kernels import Array, in_threads, kernel
 from rankgauge.inputs.grouping import group_rows
 from rankgauge.inputs.logs.schema import Action
 
+T = TypeVar("T")
+
 UNPLACED = 2**62  # stands for a missing position, and sorts last
-_ROWS_PER_JOB = 2_000_000
+_ROWS_PER_JOB = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,7 @@ def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
     groups = group_rows(frame["request"])
     starts, order = groups.starts.astype(np.int64, copy=False), groups.order
     if order is not None or (faulty := _faulty(frame, starts)).any():
-        order = np.arange(len(frame)) if order is None else order.astype(np.int64)
-        positions = _positions(frame)
-        _in_jobs(starts, lambda a, b: _sort_pages(starts[a : b + 1], positions, order))
-        frame = frame[order]
+        frame = _in_order(frame, starts, order)
         faulty = _faulty(frame, starts)
     if faulty.any():
         frame, starts = _repair(frame, starts, faulty, layout, aside)
@@ -110,10 +110,10 @@ def _positions(frame: pl.DataFrame) -> Array:
     return frame["position"].fill_null(UNPLACED).to_numpy()
 
 
-def _in_jobs(starts: Array, work: Callable[[int, int], object]) -> None:
+def _in_jobs(starts: Array, work: Callable[[int, int], T]) -> list[T]:
     """Call ``work(first page, end page)`` on runs of pages, in threads."""
     cuts = np.searchsorted(starts, np.arange(0, starts[-1], _ROWS_PER_JOB))
-    in_threads(lambda job: work(*job), list(pairwise(np.unique([*cuts, len(starts) - 1]))))
+    return in_threads(lambda job: work(*job), list(pairwise(np.unique([*cuts, len(starts) - 1]))))
 
 
 def _faulty(frame: pl.DataFrame, starts: Array) -> Array:
@@ -150,23 +150,35 @@ def _inspect(starts: Array, positions: Array, keys: Array, slots: Array, faulty:
         faulty[page] = fault or previous == UNPLACED
 
 
-@kernel(writes="order", cost=5)
-def _sort_pages(starts: Array, positions: Array, order: Array) -> None:
-    """Shell-sort each page's rows by position, and then by their order in the log."""
+def _in_order(frame: pl.DataFrame, starts: Array, order: Array | None) -> pl.DataFrame:
+    """The rows of each page together, by position and then by their order in the log."""
+    rows = np.arange(len(frame), dtype=np.uint32) if order is None else order.astype(np.uint32)
+    positions = _positions(frame)
+
+    def arrange(first: int, end: int) -> pl.DataFrame:
+        own = rows[starts[first] : starts[end]]
+        _sort_pages(starts[first : end + 1] - starts[first], positions.take(own), own)
+        return frame[own]
+
+    return pl.concat(_in_jobs(starts, arrange), rechunk=True)
+
+
+@kernel(writes="positions rows", cost=5)
+def _sort_pages(starts: Array, positions: Array, rows: Array) -> None:
+    """Shell sort, which is an insertion sort on a page of the usual size."""
     for page in range(len(starts) - 1):
         start, end, gap = starts[page], starts[page + 1], 1
         while gap < (end - start) // 9:
             gap = 3 * gap + 1
         while gap:
             for at in range(start + gap, end):
-                row, to = order[at], at
-                while to - gap >= start:
-                    other = order[to - gap]
-                    if (positions[other], other) < (positions[row], row):
+                position, row, to = positions[at], rows[at], at
+                while to - gap >= start and positions[to - gap] >= position:
+                    if positions[to - gap] == position and rows[to - gap] < row:
                         break
-                    order[to] = other
+                    positions[to], rows[to] = positions[to - gap], rows[to - gap]
                     to -= gap
-                order[to] = row
+                positions[to], rows[to] = position, row
             gap //= 3
 
 
