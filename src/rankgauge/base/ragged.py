@@ -26,12 +26,13 @@ def owner_of(starts: Array, row: int) -> int:
 
 def offsets(starts: Array) -> Array:
     """Each row's place within its list, from 0."""
-    return np.arange(starts[0], starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
+    return np.asarray(np.arange(starts[0], starts[-1]) - np.repeat(starts[:-1], np.diff(starts)))
 
 
 def rows_between(lows: Array, highs: Array) -> Array:
     """The rows of every span ``lows[i]:highs[i]``, one span after another."""
-    return offsets(starts_of(highs - lows)) + np.repeat(lows, highs - lows)
+    starts = starts_of(highs - lows)
+    return np.asarray(np.arange(starts[-1]) + np.repeat(lows - starts[:-1], highs - lows))
 
 
 def chunks(starts: Array, rows: int = CHUNK_ROWS) -> list[slice]:

@@ -14,7 +14,7 @@ def as_text(value: object) -> str | None:
         return str(int(value))
     if isinstance(value, Real | Decimal):
         try:
-            whole = int(value)  # type: ignore[call-overload]
+            whole = int(value)  # type: ignore[arg-type]
         except (ValueError, OverflowError):
             return None
         return str(whole if whole == value else value)

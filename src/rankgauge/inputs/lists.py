@@ -79,16 +79,22 @@ class Lists:
         """Only the grouped rows that a mask picks. Every query stays, perhaps with no rows."""
         return replace(self, starts=starts_of(kept)[self.starts], order=self.rows()[kept])
 
+    def grouped_items(self) -> pl.Series:
+        if self.order is None and isinstance(self.items, pl.Series):
+            return self.items
+        return self.items.gather(self.rows())
+
     def pairs(self) -> pl.DataFrame:
         """The query and item of each grouped row."""
         queries = self.queries.gather(owners(self.starts))
-        return pl.DataFrame({"query": queries, "item": self.items.gather(self.rows())})
+        return pl.DataFrame({"query": queries, "item": self.grouped_items()})
 
     def where(self, grouped_row: int) -> str:
         """Words that lead a reader to one row."""
         row = self.rows(grouped_row, grouped_row + 1)
         query, item = self.queries[owner_of(self.starts, grouped_row)], self.items.gather(row)[0]
-        return f"{self.place(int(row[0])) if self.place else self.name} (query {query!r}, item {item!r})"
+        place = self.place(int(row[0])) if self.place else self.name
+        return f"{place} (query {query!r}, item {item!r})"
 
     def refuse_nan(self, grouped_row: int) -> InputError:
         return InputError(

@@ -66,13 +66,12 @@ class Evaluator:
     def parts(
         self, runs: Sequence[Input], plans: Sequence[Plan]
     ) -> Iterator[tuple[Part, list[Plan]]]:
-        """Shares of the queries, read as deep as ``plans`` need; and the plans, on the truth's scale."""
+        """Shares of the queries, read as deep as ``plans`` need, with the plans on scale."""
         truth, *runs = self.facts.find_columns([self.truth, *runs])
         options = plans[0].options
-        highest = None
-        if not (truth.table is None or all(source.in_memory for source in [truth, *runs])):
-            if self.goals or any(plan.needs_scale or plan.options.max_grade for plan in plans):
-                highest = streaming.highest_grade(truth)
+        in_parts = truth.table and not all(source.in_memory for source in [truth, *runs])
+        scaled = self.goals or any(plan.needs_scale or plan.options.max_grade for plan in plans)
+        highest = streaming.highest_grade(truth) if in_parts and scaled else None
         for lists in streaming.parts(truth, runs, self._depth(plans), options, self.n_jobs):
             judgments = Judgments.prepare(lists[0], options.combine, self.n_jobs)
             part = Part(judgments, lists[1:], self.facts, self.goals, self.n_jobs)

@@ -1,6 +1,6 @@
 """``rg.explain``: one query's nDCG, position by position."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
@@ -54,7 +54,12 @@ class Explanation(Result):
 
     def blocks(self) -> list[Block]:
         def cells(row: Row | None, *names: str) -> list[str]:
-            styles = {"item": str, "grade": _short, "gain": _short, "note": str}
+            styles: dict[str, Callable[[Any], str]] = {
+                "item": str,
+                "grade": _short,
+                "gain": _short,
+                "note": str,
+            }
             return [styles.get(name, figure)(row[name]) if row else "" for name in names]
 
         def position(row: Row) -> str:
@@ -171,7 +176,7 @@ def _explain(
         judged = [row for row in judged if str(row[2]) in retrieved]
     length = int(ranking.length[0])
     if options.ideal == "slots":
-        judged = [(plan.top_gain, None, "(any)")] * (k if plan.metrics[0].cutoff else length)  # type: ignore[list-item]
+        judged = [(plan.top_gain, None, "(any)")] * (k if plan.metrics[0].cutoff else length)
     best = [row for row in judged if row[0] > 0][
         : min(k, length) if options.ideal == "length" else k
     ]

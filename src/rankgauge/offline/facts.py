@@ -63,10 +63,11 @@ class Facts:
         found = [source.with_roles(*self.elsewhere) for source in sources]
         for role in self.elsewhere:
             if not any(role.name in source.columns for source in found):
-                purpose = "Metrics written @k need" if role.name == "k" else "There is no"
                 raise InputError(
-                    f"{purpose} {'a ' * (role.name == 'k')}column {role.name!r} in the queries table, "
-                    "the truth or the run. Give a table that has it with --queries (queries=)."
+                    f"There is no column {role.name!r} in the queries table, the truth or the run. "
+                    "Give a table that has it with --queries (queries= in Python)."
+                    + " A metric written @k reads each query's cutoff there."
+                    * (role.name == "k")
                 )
         return found
 

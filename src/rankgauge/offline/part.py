@@ -58,7 +58,7 @@ class Part:
                 values[few] = np.nan
         shared, samples = True, None
         if not (measured.marks & Mark.MATCHED).any():
-            judged, ranked = alike(self.truth.items, pairing.run.items.gather(pairing.run.rows()))
+            judged, ranked = alike(self.truth.items, pairing.run.grouped_items())
             shared = bool((locate(ranked, encode(judged)[1]) >= 0).any())
             samples = (
                 (str(judged.min()), str(ranked.min())) if len(judged) and len(ranked) else None

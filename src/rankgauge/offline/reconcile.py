@@ -73,13 +73,13 @@ class Reconciliation(Result):
         return {k: value for k, value in asdict(self).items() if k not in ("findings", "method")}
 
     def blocks(self) -> list[Block]:
-        rows = [[OURS, figure(self.value, ".6f"), "", ""]]
+        rows = [[OURS, figure(self.value, ".6f"), "", "", ""]]
         for each in self.conventions:
-            causes = ", ".join(f"{c.setting}={brief(c.value)} {c.effect:+.6f}" for c in each.causes)
-            rows.append(
-                [each.convention, figure(each.value, ".6f"), figure(each.gap, "+.6f"), causes]
-            )
-        table = Grid(["convention", self.metric, "gap", "caused by"], rows)
+            causes = [[f"{c.setting}={brief(c.value)}", f"{c.effect:+.6f}"] for c in each.causes]
+            totals = [each.convention, figure(each.value, ".6f"), figure(each.gap, "+.6f")]
+            first, *others = causes or [["", ""]]
+            rows += [totals + first, *(["", "", "", *cause] for cause in others)]
+        table = Grid(["convention", self.metric, "gap", "caused by", "effect"], rows)
         if self.target is None:
             return [table]
         title = f"{brief(self.target)} is given by"
@@ -221,7 +221,7 @@ def _caveats(tally: Tally, tools: Mapping[str, Plan], refused: Sequence[str]) ->
             affected.setdefault(finding.code, []).append(tool)
     affected |= {"not_computed": list(refused)} if refused else {}
     lines = {
-        "unchecked_metric": "This metric was not checked against these tools, which may define it otherwise",
+        "unchecked_metric": "This metric may be defined otherwise, and was not checked, in",
         "ties_not_reproduced": "Ties can depend on a sort's internals, which is not reproduced, in",
         "duplicates_not_reproduced": "Duplicates follow our rule, and not that of",
         "not_computed": "These grades leave no value under",

@@ -51,9 +51,7 @@ class Judgments:
 
     @classmethod
     def prepare(cls, truth: Lists, combine: str | None = None, n_jobs: int = -1) -> "Judgments":
-        starts, items = truth.starts, truth.items
-        if truth.order is not None or not isinstance(items, pl.Series):
-            items = items.gather(truth.rows())
+        starts, items = truth.starts, truth.grouped_items()
         grades = np.ones(starts[-1]) if truth.values is None else truth.values
         if truth.values is not None and truth.order is not None:
             grades = grades[truth.order]

@@ -22,10 +22,10 @@ def match(
     seed = 0
     while True:
         slots = np.full(max(4 << longest.bit_length(), 1024), -1, np.int32)
-        found, repeats = np.full(len(items), -1, np.int64), np.empty(2 * len(items), np.int32)
+        found, pairs = np.full(len(items), -1, np.int64), np.empty(2 * len(items), np.int32)
         known = keys(judged, seed) if len(judged) else _NONE
-        count = _match(keys(items, seed), starts, known, lows, highs, slots, found, repeats)
-        repeats = repeats[: 2 * count].reshape(-1, 2)
+        count = _match(keys(items, seed), starts, known, lows, highs, slots, found, pairs)
+        repeats = pairs[: 2 * count].reshape(-1, 2)
         if items.dtype == pl.Int64:
             return found, repeats
         hits = np.flatnonzero(found >= 0)

@@ -80,7 +80,7 @@ class Pairing:
         return np.append(np.diff(self.truth.starts), 0)[self.places]
 
     def truth_order(self) -> Array | None:
-        """The order that lists queries as the truth does, then the rest; ``None`` if they are so."""
+        """The order that lists the truth's queries, then the rest; ``None`` if they are so."""
         places = np.where(self.places < 0, len(self.places), self.places)
         return None if (places[1:] >= places[:-1]).all() else np.argsort(places, kind="stable")
 

@@ -75,9 +75,9 @@ def _plain_gains(
             ranking = sorted(ranking, key=ranking.__getitem__, reverse=True)
         if not isinstance(total := sum(left.values()), int | float):
             left = {item: float(grade) for item, grade in left.items()}
-        if not abs(total) < LARGEST_GRADE:
+        if not abs(float(total)) < LARGEST_GRADE:
             return None
-    except (TypeError, OverflowError):
+    except (TypeError, ValueError, OverflowError):
         return None
     weights = _LOG_DISCOUNTS
     if options:

@@ -228,7 +228,7 @@ class Goals:
             )
 
         judged = paid(pairings[0].truth.items)
-        ranked = [paid(pairing.run.items.gather(pairing.run.rows())) for pairing in pairings]
+        ranked = [paid(pairing.run.grouped_items()) for pairing in pairings]
         for label, kind in (("organic", False), ("sponsored", True)):
             truth = pairings[0].truth.keep(judged == kind)
             yield (
