@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
@@ -37,20 +37,28 @@ def unique_names(cells: Iterable[Any]) -> list[str]:
     return list(names)
 
 
-def header_fit(row: Row, schema: Schema, reading: Reading) -> tuple[bool, bool, int, int]:
-    """How well ``row`` would serve as the header. The first entry says whether it would at all."""
+class Fit(NamedTuple):
+    """How well a row would serve as the header. A greater fit is a better one."""
+
+    complete: bool = False
+    uncommented: bool = False
+    roles: int = 0
+    cells: int = 0
+
+
+def header_fit(row: Row, schema: Schema, reading: Reading) -> Fit:
     cells = [cell for cell in row if cell]
+    if not cells or (len(cells) <= 6 and is_number(cells[-1])):
+        return Fit()
     complete, roles = count_roles(cells, schema, reading)
-    if not roles or (len(cells) <= 6 and is_number(cells[-1])):
-        return False, False, 0, 0
-    return complete, not cells[0].startswith("#"), roles, len(cells)
+    return Fit(complete, not cells[0].startswith("#"), roles, len(cells)) if roles else Fit()
 
 
 def note_titles(reader: Reader, above: Iterable[str]) -> None:
-    """Report the rows above the header that are neither blank nor comments."""
+    """Report the rows above the table that are neither blank nor comments."""
     if titles := [text for text in above if text and not text.startswith("#")]:
         rows = counted(len(titles), "row")
-        reader.note("title_rows", f"skipped {rows} above the header, from {titles[0][:60]!r}.")
+        reader.note("title_rows", f"skipped {rows} above the table, from {titles[0][:60]!r}.")
 
 
 def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading) -> list[str]:
@@ -80,7 +88,7 @@ def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading
 
 def note_fields(reader: Reader) -> None:
     """Report a layout that was inferred, unless it is a standard one."""
-    if "iteration" not in reader.columns and "subtopic" not in reader.columns:
+    if not {"iteration", "subtopic", "rank"} & set(reader.columns):
         fields = ", ".join(reader.columns)
         reader.note("no_header", f"there is no header, so the fields were read as {fields}.")
 
@@ -90,7 +98,7 @@ def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:
         if role in ("rank", "score") and column == "3":
             return role
     rows = [row for row in rows if len(row) > 2 and is_number(row[2])]
-    if not all(row[2].isdecimal() for row in rows):
+    if not all(_is_whole(row[2]) for row in rows):
         return "score"
     if _rising(rows, 2):
         return "rank"
@@ -105,10 +113,14 @@ def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:
 
 def _rising(rows: Sequence[Row], field: int) -> bool:
     """Whether each query's values are whole and count up from 0 or 1."""
-    if not all(len(row) > field and row[field].isdecimal() for row in rows):
+    if not all(len(row) > field and _is_whole(row[field]) for row in rows):
         return False
     lists = _by_query(rows, field)
     return all(v[0] <= 1 and all(a + 1 == b for a, b in pairwise(v)) for v in lists)
+
+
+def _is_whole(text: str) -> bool:
+    return text.removesuffix(".0").isdecimal()
 
 
 def _by_query(rows: Sequence[Row], field: int) -> list[list[float]]:

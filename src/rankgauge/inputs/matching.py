@@ -34,12 +34,11 @@ def chosen_columns(schema: Schema, reading: Reading) -> dict[str, str]:
 
 def count_roles(cells: Sequence[str], schema: Schema, reading: Reading) -> tuple[bool, int]:
     """Whether a header of ``cells`` would fill every required role, and how many roles in all."""
-    chosen = chosen_columns(schema, reading)
+    chosen, present = chosen_columns(schema, reading), set(map(bare, cells))
     filled = [
         role
         for role in schema.roles
-        if spelled([role.name, chosen.get(role.name, role.name), *role.spellings], cells)
-        or spelled(role.fallbacks, cells)
+        if present & _all_spellings(role) or bare(chosen.get(role.name, role.name)) in present
     ]
     return bool(filled) and all(r in filled for r in schema.roles if r.required), len(filled)
 
@@ -76,10 +75,10 @@ def match(reader: Reader, schema: Schema, reading: Reading) -> dict[str, str]:
     return {name: found[name] for name in roles if name in found}
 
 
-def find(role: Role, reader: Reader, free: Sequence[str], chosen: str | None) -> str | None:
-    """The column among ``free`` for a role that a caller adds by name."""
+def find(role: Role, columns: Sequence[str], chosen: str | None) -> str | None:
+    """The column for a role that a caller adds by name."""
     for wanted in filter(None, [chosen, role.name, *role.spellings, *role.fallbacks]):
-        if column := _named(wanted, reader.columns if wanted == chosen else free):
+        if column := _named(wanted, columns):
             return column
     return None
 
@@ -125,6 +124,11 @@ def way_out(role: str, column: str) -> str:
 def listing(reader: Reader) -> str:
     shown = ", ".join(f"{column[:60]!r}" for column in reader.columns[:20])
     return f"Its columns are {shown}{', ...' if len(reader.columns) > 20 else '.'}"
+
+
+@lru_cache(maxsize=256)
+def _all_spellings(role: Role) -> frozenset[str]:
+    return frozenset(map(bare, [role.name, *role.spellings, *role.fallbacks]))
 
 
 def _named(wanted: str, columns: Sequence[str]) -> str | None:

@@ -74,9 +74,7 @@ class Table:
         chosen = matching.chosen_columns(self._schema, self._reading)
         for role in roles:
             column = table._stored.get(role.name) if role.name in table._roles else None
-            column = column or matching.find(
-                role, self.reader, self.reader.columns, chosen.get(role.name)
-            )
+            column = column or matching.find(role, self.reader.columns, chosen.get(role.name))
             if column:
                 if column not in table._roles:
                     table._stored.pop(column, None)

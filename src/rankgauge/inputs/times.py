@@ -74,10 +74,11 @@ def _from_text(text: pl.Series, dates: str | None) -> tuple[pl.Series, str]:
 
 def _in_formats(text: pl.Series, days: list[str]) -> pl.Series:
     """Find the format of the first unread value, apply it to all, and repeat until none fits."""
-    formats = [day + clock for day in days for clock in _CLOCKS]
     times, rest = _unread(text), text
     while rest.count():
         probe = rest.drop_nulls().head(1)
+        likely = (day for day in days if probe.str.to_date(day, strict=False, exact=False).count())
+        formats = (day + clock for day in likely for clock in _CLOCKS)
         fitting = next((f for f in formats if _in_format(probe, f).count()), None)
         if fitting is None:
             break

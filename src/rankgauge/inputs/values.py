@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
@@ -41,7 +42,7 @@ def convert(
         series = series_of(series.to_list()).alias(series.name)
     elif isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         series = series.cast(pl.String)
-    elif dtype.is_nested():
+    if series.dtype.is_nested():
         _refuse(series, series.is_not_null(), role, "Give one row for each value")
         series = pl.repeat(None, len(series), dtype=pl.String, eager=True)
     if role.kind in ("id", "text"):
@@ -76,6 +77,9 @@ def parse_time(value: Any) -> datetime:
 def series_of(values: Sequence[Any]) -> pl.Series:
     """Python values as a column. Mixed types become text, in which 7.0 is "7"."""
     kinds = set(map(type, values)) - {type(None)}
+    if nested := kinds & {list, tuple, set, np.ndarray}:
+        lists = [[*map(_spelling, value)] if type(value) in nested else None for value in values]
+        return pl.Series(lists, dtype=pl.List(pl.String))
     try:
         if kinds <= {str}:
             return pl.Series(values, dtype=pl.String)

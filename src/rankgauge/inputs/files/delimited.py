@@ -50,7 +50,7 @@ class Delimited(Text):
         width, rows, numbers, comments, at = len(self.columns), [], [], [], 0
         while at < len(lines):
             text, number = lines[at], line + at
-            if text.startswith("#") and len(split(text, self._separator)) != width:
+            if text.startswith("#") and self._is_comment(text):
                 comments.append(number)
                 at += 1
                 continue
@@ -77,6 +77,10 @@ class Delimited(Text):
         frame = tidy(pl.DataFrame(rows, dict.fromkeys(self.columns, pl.String), orient="row"))
         chunk = Chunk(_unguarded(frame, block), "line", numbers=pl.Series(numbers, dtype=pl.Int64))
         return chunk, "".join(lines[at:]).encode()
+
+    def _is_comment(self, line: str) -> bool:
+        opens_a_field = self._separator + '"' in line
+        return not opens_a_field and len(split(line, self._separator)) != len(self.columns)
 
     def _quoted(self, lines: list[str], at: int, number: int, more: bool) -> tuple[list[str], int]:
         """The row that starts at ``lines[at]``, and how many lines it takes: 0 if it needs more."""

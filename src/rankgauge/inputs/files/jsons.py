@@ -44,7 +44,9 @@ class JsonLines(Text):
             frame = pl.read_ndjson(block, schema=wanted.types(wanted.columns))
         except (pl.exceptions.PolarsError, OSError):
             return None
-        return tidy(frame) if frame.height == block.count(b"\n") else None
+        texts = (column for column in frame if column.dtype == pl.String)
+        lists = b"[" in block and any(column.str.starts_with("[").any() for column in texts)
+        return tidy(frame) if frame.height == block.count(b"\n") and not lists else None
 
     def _carefully(
         self, block: bytes, line: int, wanted: Wanted, more: bool

@@ -54,9 +54,10 @@ class Labels(Reader):
 def open_labels(file: File, first: str, schema: Schema, reading: Reading) -> Labels | None:
     """The file as labels, if its ``first`` line or a file of group sizes says that it is."""
     grade = re.split(r"[\s,]", first)[0]
+    alone = grade == first and is_number(grade)
     sparse = re.match(r"\S+\s+(qid|\d+):\S+(\s+\d+:|\s*#|\s*$)", first) and is_number(grade)
     if schema != TRUTH:
-        if schema == RUN and (sparse or is_number(first.strip())):
+        if schema == RUN and (sparse or alone):
             raise InputError(
                 f"{file.name} has no query and item on each line, so it is not a run. "
                 f"A file of scores goes with a LETOR or LightGBM label file. {ORDER}"
@@ -68,7 +69,7 @@ def open_labels(file: File, first: str, schema: Schema, reading: Reading) -> Lab
     siblings = filter(os.path.isfile, [f"{stem}.query", f"{stem}.group"])
     if is_number(grade) and (sizes := reading.group_sizes or next(siblings, None)):
         return Labels(file, sizes)
-    if sparse or is_number(first.strip()) or reading.format == "letor":
+    if sparse or alone or reading.format == "letor":
         raise InputError(
             f"{file.name} does not say which query each line belongs to. If it holds labels, give "
             f"the group sizes in {stem}.query or with --group-sizes FILE. {ORDER}"

@@ -1,6 +1,7 @@
 """Tells from a text file's first lines how its fields are separated and what they are."""
 
 import re
+from itertools import islice
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs import layouts
@@ -9,74 +10,97 @@ from rankgauge.inputs.files.delimited import Delimited, split
 from rankgauge.inputs.files.spaced import Spaced
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text
-from rankgauge.inputs.layouts import is_number
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.reader import Reader
 from rankgauge.inputs.schemas import Schema
 
 _SEPARATORS = {"csv": ",;\t|", "tsv": "\t", "trec": " "}
+_TREC_START = r"\s*\S+\s+(Q0|\d+)\s"
+_TREC_LINE = _TREC_START + r"\s*\S+\s+[-+.\d]"
 
 
 def open_text(file: File, schema: Schema, reading: Reading) -> Reader:
-    lines = file.head().split("\n")
-    starts = [i for i, line in enumerate(lines) if line.strip() and line.lstrip()[0] != "#"]
-    if starts and (labels := letor.open_labels(file, lines[starts[0]].strip(), schema, reading)):
+    top = _Top(file, schema, reading)
+    if labels := letor.open_labels(file, top.data[0].strip(), schema, reading):
         return labels
-    reader = _open_fields(file, lines, starts, schema, reading)
+    reader = top.with_full_header() or top.without_header() or top.with_any_header()
     reader.parses_numbers = reading.decimal != "comma"
     return reader
 
 
-def _open_fields(
-    file: File, lines: list[str], starts: list[int], schema: Schema, reading: Reading
-) -> Text:
-    """``starts`` has the indices of the lines that are neither blank nor comments."""
-    data = [lines[index].strip(" ") for index in starts[:300]]
-    separators = _SEPARATORS.get(reading.format or "", ",;\t| ")
-    # A title could name the roles too, so a header split at spaces must come first.
-    fits = [
-        (layouts.header_fit(split(line, separator), schema, reading), -index, -order, separator)
-        for index, line in enumerate(lines[: layouts.HEADER_ROWS])
-        for order, separator in enumerate(separators)
-        if (separator in line or not order) and separator != " "
-    ]
-    fit, index, _, separator = max(fits, default=((False, False, 0, 0), 0, 0, ""))
-    if not fit[0] and " " in separators and data:
-        cells = split(data[0], " ")
-        if layouts.header_fit(cells, schema, reading)[0] and not any(map(is_number, cells)):
-            return _with_header(file, lines, starts[0], " ")
-    if fit[0] and (fit[1] or not data or separator in data[0]):
-        return _with_header(file, lines, -index, separator)
-    if not data:
-        raise InputError(f"{file.name} has no rows, only comments.")
-    for candidate in _by_likelihood(data, separators):
-        rows = [split(line, candidate) for line in data]
-        if names := layouts.name_fields(rows, file.name, schema, reading):
-            reader = _reader(file, names, starts[0], candidate)
-            layouts.note_fields(reader)
-            return reader
-    if any(fit):
-        return _with_header(file, lines, -index, separator)
-    return _with_header(file, lines, starts[0], max(separators, key=data[0].count))
+class _Top:
+    """A file's first lines, and the ways to read them."""
 
+    def __init__(self, file: File, schema: Schema, reading: Reading) -> None:
+        self.file, self.schema, self.reading = file, schema, reading
+        self.lines = file.head().split("\n")
+        self.separators = _SEPARATORS.get(reading.format or "", ",;\t| ")
+        # The lines that are neither blank nor comments.
+        starts = (i for i, line in enumerate(self.lines) if line.lstrip()[:1] not in ("", "#"))
+        self.starts = list(islice(starts, 300))
+        self.data = [self.lines[index].strip(" ") for index in self.starts]
+        if not self.data:
+            raise InputError(f"{file.name} has no rows, only comments.")
+        # The best header, and of equals the earliest.
+        self.fit, self.header, self.separator = max(
+            (
+                (layouts.header_fit(split(line, separator), schema, reading), index, separator)
+                for index, line in enumerate(self.lines[: layouts.HEADER_ROWS])
+                for separator in self.separators.strip(" ")
+                if separator in line or separator == self.separators[0]
+            ),
+            key=lambda candidate: candidate[0],
+            default=(layouts.Fit(), 0, ""),
+        )
 
-def _with_header(file: File, lines: list[str], index: int, separator: str) -> Text:
-    names = layouts.unique_names(split(lines[index], separator))
-    reader = _reader(file, names, index + 1, separator)
-    above = (line.strip(separator + " ") for line in lines[:index])
-    layouts.note_titles(reader, (line for line in above if not line.startswith("sep=")))
-    return reader
+    def with_full_header(self) -> Text | None:
+        if self.fit.complete and (self.fit.uncommented or self.separator in self.data[0]):
+            return self._below(self.header, self.separator)
+        # A title may name the roles too, so words between spaces are a header only at the top.
+        cells = split(self.data[0], " ")
+        fits = layouts.header_fit(cells, self.schema, self.reading).complete
+        if fits and " " in self.separators and not any(map(layouts.is_number, cells)):
+            return self._below(self.starts[0], " ")
+        return None
 
+    def without_header(self) -> Text | None:
+        present = [s for s in "\t;,|" if s in self.separators and s in self.data[0]]
+        spaces = [" "] if " " in self.separators else []
+        trec = all(re.match(_TREC_LINE, line) for line in self.data[:20])
+        for separator in spaces + present if trec else present + spaces:
+            if names := self._fields(self.data, separator):
+                reader = self._reader(names, self.starts[0], separator)
+                layouts.note_fields(reader)
+                return reader
+        # A TREC file below a title, or with a broken first line that its reader will then name.
+        body = [line for line in self.data[1:] if re.match(_TREC_LINE, line)]
+        if spaces and not self.fit.roles and len(body) > (len(self.data) - 1) / 2:
+            first = next(i for i, line in enumerate(self.data) if re.match(_TREC_START, line + " "))
+            if len(names := self._fields(body, " ")) > 3:
+                reader = self._reader(names, self.starts[first], " ")
+                layouts.note_titles(reader, self.data[:first])
+                return reader
+        return None
 
-def _reader(file: File, names: list[str], skip: int, separator: str) -> Text:
-    if separator == " ":
-        return Spaced(file, names, skip)
-    return Delimited(file, names, skip, separator)
+    def with_any_header(self) -> Text:
+        """The likeliest header, so that a message can list its columns."""
+        if self.fit.roles:
+            return self._below(self.header, self.separator)
+        separator = max(self.separators.strip(" ") or " ", key=self.data[0].count)
+        return self._below(self.starts[0], separator)
 
+    def _fields(self, lines: list[str], separator: str) -> list[str]:
+        rows = [split(line, separator) for line in lines]
+        return layouts.name_fields(rows, self.file.name, self.schema, self.reading)
 
-def _by_likelihood(data: list[str], separators: str) -> list[str]:
-    """The separators to try on a file without a header. Spaces lead if it looks like TREC's."""
-    trec = all(re.match(r"\S+\s+(Q0|\d+)\s+\S+\s+[-+.\d]", line) for line in data[:20])
-    present = [s for s in "\t;,|" if s in separators and all(s in line for line in data[:1])]
-    spaces = [" "] if " " in separators else []
-    return spaces + present if trec else present + spaces
+    def _below(self, header: int, separator: str) -> Text:
+        names = layouts.unique_names(split(self.lines[header], separator))
+        reader = self._reader(names, header + 1, separator)
+        above = (line.strip(separator + " ") for line in self.lines[:header])
+        layouts.note_titles(reader, (line for line in above if not line.startswith("sep=")))
+        return reader
+
+    def _reader(self, names: list[str], skip: int, separator: str) -> Text:
+        if separator == " ":
+            return Spaced(self.file, names, skip)
+        return Delimited(self.file, names, skip, separator)

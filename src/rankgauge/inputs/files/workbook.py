@@ -38,7 +38,8 @@ class _Sheet(Loaded):
             for name in numbers:
                 exact = cells.to_series(self._places[name]).alias(name)
                 if exact.null_count() > frame[name].null_count():
-                    exact = exact.cast(pl.String).fill_null(frame[name])
+                    rounded = (exact != frame[name].cast(pl.Float64, strict=False)).fill_null(False)
+                    exact = exact.cast(pl.String).zip_with(rounded, frame[name])
                 frame = frame.with_columns(exact)
         yield replace(self._chunk, frame=frame)
 
