@@ -30,6 +30,10 @@ def saved(tmp_path, text, name="data.json"):
         "\n".join(map(json.dumps, RECORDS)),
         "\n \n".join(map(json.dumps, RECORDS)).replace('"2.5"', "2.5"),
         "\n".join(map(json.dumps, RECORDS)).replace('"2.5"', "2.5"),
+        json.dumps({"version": 1, "data": RECORDS}),
+        '{"query": [7, "b"], "item": ["007", 8], "grade": [1, 2.5]}',
+        '{"qid": {"0": 7, "1": "b"}, "doc": {"0": "007", "1": 8}, "rel": {"1": 2.5, "0": 1}}',
+        '{"7": [{"id": "007", "grade": 1}], "none": [], "b": [{"id": 8, "grade": 2.5}]}',
         '{"7": {"007": 1}, "none": {}, "b": {"8": 2.5}}',
         '{"name": "x", "judgmentRatings": [{"query": "7", "ratings": [{"docId": "007", "rating": '
         '"1.000"}]}, {"query": "b", "ratings": [{"docId": "8", "rating": "2.5"}]}]}',

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import uuid
 from collections import namedtuple
 
 import duckdb
@@ -40,6 +41,7 @@ def with_columns(*names):
         lambda: pd.DataFrame(DATA).convert_dtypes(),
         lambda: pd.DataFrame(DATA).convert_dtypes(dtype_backend="pyarrow"),
         lambda: pd.DataFrame(DATA).set_index(["userId", "Item ID"]),
+        lambda: pd.DataFrame(DATA).set_index(["userId", "Item ID"])["rating"],
         lambda: pa.table(DATA),
         lambda: pa.table(DATA).to_reader(),
         lambda: duckdb.from_arrow(pa.table(DATA)),
@@ -60,6 +62,12 @@ def test_columns_that_have_their_type_are_not_copied():
         assert np.shares_memory(given.to_numpy(), got.to_numpy())
 
 
+def test_uuids_are_their_text():
+    key = uuid.UUID(int=2**100)
+    frame = pd.DataFrame({"query": [key], "item": 1})
+    assert open_table(frame, TRUTH).collect()["query"].item() == str(key)
+
+
 def test_mixed_objects_are_compared_as_text():
     frame = pd.DataFrame({"query": [7, "7", 7.0, "007", np.int64(7), 2**70], "item": 1})
     queries = open_table(frame, TRUTH).collect()["query"].to_list()
@@ -75,6 +83,9 @@ def test_mixed_objects_are_compared_as_text():
         (pl.DataFrame({"query": "a", "item": [["x"]]}), "one row for each"),
         (pl.LazyFrame({"query": "a", "item": "x"}).cast({"item": int}), "Cannot read truth"),
         (pl.DataFrame(DATA).clear(), "truth has no rows"),
+        pytest.param(
+            duckdb.sql("select 1 qid, x::int item from (select 'a' x)"), "Cannot read", id="sql"
+        ),
         ([(1, 2, 3), (1, 2)], "row 1"),
         (3.5, "cannot be of type float"),
     ],

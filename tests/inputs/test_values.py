@@ -110,6 +110,16 @@ def test_times(value):
     assert typed([value], "time") == [parse_time(value)] == [MOMENT]
 
 
+@pytest.mark.parametrize("zone", ["", "Z", "+00:00", "-03:30"])
+def test_fractions_of_any_length_agree_with_the_standard_library(zone):
+    texts = [f"2024-01-31T14:30:00{'.1234567'[:n]}{zone}" for n in (4, 7, 0, 2, 3, 5, 8)]
+    assert typed(texts, "time") == [parse_time(text) for text in texts]
+
+
+def test_small_integers_are_seconds():
+    assert typed(pl.Series([60], dtype=pl.Int8), "time") == [datetime(1970, 1, 1, 0, 1, tzinfo=UTC)]
+
+
 def test_one_column_may_mix_spellings():
     assert typed(SPELLINGS, "time") == [MOMENT] * len(SPELLINGS)
 

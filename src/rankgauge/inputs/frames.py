@@ -1,7 +1,8 @@
 """Tables that are Python objects: Polars, pandas, Arrow, DuckDB, and lists of records."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -70,11 +71,11 @@ class Lazy(Reader):
 
 
 @contextmanager
-def reading_errors(name: str) -> Iterator[None]:
+def reading_errors(name: str, *others: type[Exception]) -> Iterator[None]:
     """Report a table library's failure as bad input."""
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *others) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"Cannot read {name}: {reason}.") from None
 
@@ -84,8 +85,8 @@ def open_frame(table: Any, schema: Schema, name: str) -> Reader:
         return Held(name, table.columns, table.to_series)
     if isinstance(table, pl.LazyFrame):
         return Lazy(name, table)
-    if hasattr(table, "iloc") and hasattr(table, "columns"):
-        return _pandas(table, name)
+    if hasattr(table, "iloc"):
+        return _pandas(table.to_frame() if table.ndim == 1 else table, name)
     if hasattr(table, "column_names") and hasattr(table, "column"):  # An Arrow table or batch.
         return Held(name, table.column_names, lambda index: pl.Series(table.column(index)))
     if hasattr(table, "sql_query") and hasattr(table, "project"):
@@ -112,7 +113,8 @@ class _DuckDB(Held):
         if not self._fetched.keys() >= set(columns):
             wanted = list(dict.fromkeys([*self._fetched, *columns]))
             places = ", ".join(f"#{self.columns.index(name) + 1}" for name in wanted)
-            frame = self._relation.project(places).pl()
+            with reading_errors(self.name, import_module("duckdb").Error):
+                frame = self._relation.project(places).pl()
             self._fetched = {n: column.alias(n) for n, column in zip(wanted, frame, strict=True)}
         return super().whole(columns)
 
@@ -127,10 +129,10 @@ def _pandas(table: Any, name: str) -> Reader:
             column = table.iloc[:, index - len(levels)]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
             return pl.Series(column.to_numpy())
-        try:
-            return pl.Series(pl.from_pandas(column))
-        except (TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
-            return series_of(column.astype(object).where(column.notna(), None).tolist())
+        with suppress(TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
+            if (series := pl.Series(pl.from_pandas(column))).dtype != pl.Binary:  # Not UUIDs.
+                return series
+        return series_of(column.astype(object).where(column.notna(), None).tolist())
 
     return Held(name, [*levels, *table.columns], fetch)
 

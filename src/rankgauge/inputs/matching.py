@@ -141,6 +141,7 @@ def _check_choices(reader: Reader, schema: Schema, reading: Reading, found: dict
 
     roles = [role.name for role in schema.roles]
     known = {role.name for other in (TRUTH, RUN, QUERIES, ITEMS) for role in other.roles}
+    known |= {"request", "position", "user", "variant", "time", "event"}  # A log's roles.
     for key in reading.columns or {}:
         table = key.rpartition(".")[0]
         if table != schema.name and get_close_matches(table.lower(), [schema.name], cutoff=0.65):

@@ -4,11 +4,12 @@ import polars as pl
 
 TIME = pl.Datetime("us", "UTC")
 
+# Formats of a fixed width come first, because Polars reads those several times faster.
 _CLOCKS = [
     f"{gap}{clock}{zone}"
     for gap in ("T", " ")
-    for clock in ("%H:%M:%S%.f", "%H:%M")
-    for zone in ("", "Z", "%#z", " %#z", " UTC", " GMT")
+    for clock in ("%H:%M:%S", "%H:%M:%S.%3f", "%H:%M:%S.%6f", "%H:%M:%S%.f", "%H:%M")
+    for zone in ("", "Z", "+00:00", "%#z", " %#z", " UTC", " GMT")
 ] + ["", " %I:%M:%S %p", " %I:%M %p"]
 _DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%b-%Y", "%B %d, %Y", "%a, %d %b %Y"]
 _ORDERS = {"day-first": ["%d/%m/%Y", "%d-%m-%Y"], "month-first": ["%m/%d/%Y", "%m-%d-%Y"]}
@@ -22,7 +23,7 @@ def parse(series: pl.Series, dates: str | None) -> tuple[pl.Series, str]:
     if series.dtype == pl.Date or series.dtype == pl.Datetime:
         return series.cast(TIME), _ISO
     if series.dtype.is_numeric():
-        return _from_numbers(series, dates)
+        return _from_numbers(series.cast(pl.Float64), dates)
     if series.dtype != pl.String:
         return _unread(series), _ISO
     numbers = series.cast(pl.Float64, strict=False)
@@ -41,7 +42,7 @@ def _unread(series: pl.Series) -> pl.Series:
 
 def _from_numbers(series: pl.Series, dates: str | None) -> tuple[pl.Series, str]:
     """Seconds since 1970, or milli-, micro- or nanoseconds, as each number's size shows."""
-    number = pl.first().cast(pl.Float64)
+    number = pl.first()
     if dates is None and series.is_between(_SERIAL_1970, _SERIAL_2100).all() and series.count():
         advice = "Use --dates serial if it is a spreadsheet's date, or --dates epoch for seconds"
         return _unread(series), advice

@@ -29,7 +29,7 @@ def read_file(file: File, schema: Schema, reading: Reading) -> Reader:
     if format in ("json", "jsonl"):
         from rankgauge.inputs.files.jsons import JsonLines, open_json
 
-        return open_json(file, schema) if format == "json" else JsonLines(file)
+        return open_json(file, schema, reading) if format == "json" else JsonLines(file)
     from rankgauge.inputs.files.sniffing import open_text
 
     return open_text(file, schema, reading)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,15 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text, Wanted
+from rankgauge.inputs.matching import count_roles
+from rankgauge.inputs.options import Reading
 from rankgauge.inputs.reader import Chunk, Loaded, Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
 from rankgauge.inputs.values import series_of, tidy
 
 DEPTH_LIMIT = 64
 Record = dict[str, Any]
+Pairs = tuple[tuple[str, Any], ...]
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"\n'))
 
 
@@ -34,7 +37,7 @@ class JsonLines(Text):
 
     def __init__(self, file: File) -> None:
         rows = next((rows for _, rows in records(file) if rows), [])
-        super().__init__(file, list({key: None for row in map(_flat, rows) for key in row}))
+        super().__init__(file, _keys(map(_flat, rows)))
 
     def _quickly(self, block: bytes, wanted: Wanted) -> pl.DataFrame | None:
         _check_depth(self.file, block)
@@ -56,30 +59,59 @@ class JsonLines(Text):
         return Chunk(_frame(rows, wanted.columns), "line", numbers=numbers), b""
 
 
-def open_json(file: File, schema: Schema) -> Reader:
+def open_json(file: File, schema: Schema, reading: Reading) -> Reader:
     content = file.content(text=True)
     _check_depth(file, content)
     # Objects arrive as tuples of pairs, so that a repeated key is seen.
     document = _parse(file, file.decode(content), 1, json.JSONDecoder(object_pairs_hook=tuple))
-    if isinstance(document, tuple) and "judgmentRatings" in dict(document):
-        document = _judgment_list(file, dict(document)["judgmentRatings"])
     if document in ((), []):
         raise InputError(f"{file.name} has no rows.")
-    if isinstance(document, tuple) and not any(isinstance(v, tuple | list) for _, v in document):
-        document = [document]
-    if isinstance(document, tuple) and schema in (TRUTH, RUN):
-        return Loaded(file.name, Chunk(tidy(_nested(file, document, schema)), "entry", 1))
-    if not (isinstance(document, list) and all(isinstance(row, tuple) for row in document)):
+    if isinstance(document, tuple):
+        rows = _unwrapped(file, document, lambda keys: count_roles(keys, schema, reading)[0])
+        if rows is None and schema in (TRUTH, RUN):
+            return Loaded(file.name, Chunk(tidy(_nested(file, document, schema)), "entry", 1))
+        document = rows
+    if not _holds_objects(document):
         raise InputError(
             f'{file.name} is not a table. Give a list of objects, such as [{{"query": ...}}], '
             'or for a truth or run {"query": {"item": value}}.'
         )
-    rows = [_flat(_as_dict(row)) for row in document]
-    columns = list({key: None for row in rows for key in row})
-    return Loaded(file.name, Chunk(_frame(rows, columns), "record", 1))
+    flat = [_flat(_as_dict(row)) for row in document]
+    return Loaded(file.name, Chunk(_frame(flat, _keys(flat)), "record", 1))
 
 
-def _nested(file: File, document: Sequence[tuple[str, Any]], schema: Schema) -> pl.DataFrame:
+def _unwrapped(
+    file: File, pairs: Pairs, names_columns: Callable[[list[str]], bool]
+) -> list[Pairs] | None:
+    """The records in an object, unless it maps each query to its items."""
+    members = dict(pairs)
+    if "judgmentRatings" in members:
+        return _judgment_list(file, members["judgmentRatings"])
+    if not any(isinstance(value, tuple | list) for value in members.values()):
+        return [pairs]
+    if len(members) < 100 and names_columns(list(members)):  # Columns, as pandas writes them.
+        columns = [_cells(value) for value in members.values()]
+        if all(column.keys() == columns[0].keys() for column in columns):
+            return [tuple(zip(members, (c[i] for c in columns), strict=True)) for i in columns[0]]
+    tables = [value for _, value in pairs if _holds_objects(value)]
+    if len(tables) == 1 and names_columns([key for key, _ in tables[0][0]]):
+        return list(tables[0])
+    if tables and all(value == [] or _holds_objects(value) for _, value in pairs):
+        return [(("query", query), *row) for query, rows in pairs for row in rows]
+    return None
+
+
+def _cells(column: Any) -> dict[Any, Any]:
+    if isinstance(column, list):
+        return dict(enumerate(column))
+    return dict(column) if isinstance(column, tuple) else {}
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, tuple) for v in value)
+
+
+def _nested(file: File, document: Pairs, schema: Schema) -> pl.DataFrame:
     """``{query: {item: value}}`` or ``{query: [item, ...]}`` as rows."""
     items: list[Any] = []
     values: list[Any] = []
@@ -102,7 +134,7 @@ def _nested(file: File, document: Sequence[tuple[str, Any]], schema: Schema) -> 
     return frame.with_columns(series_of(values).alias(name))
 
 
-def _judgment_list(file: File, judgments: Any) -> list[Any]:
+def _judgment_list(file: File, judgments: Any) -> list[Pairs]:
     try:
         return [
             (("query", judged["query"]), ("item", rated["docId"]), ("grade", rated["rating"]))
@@ -130,6 +162,10 @@ def _flat(record: Record) -> Record:
         else:
             flat[key] = value
     return flat
+
+
+def _keys(rows: Iterable[Record]) -> list[str]:
+    return list(filter(str.isprintable, {key: None for row in rows for key in row}))
 
 
 def _frame(rows: Sequence[Record], columns: Sequence[str]) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from rankgauge.base.errors import InputError
 BLOCK = 4 << 20
 LINE_LIMIT = 16 << 20
 HEAD = 1 << 16
+_OTHER_COMPRESSION = (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
 class File:
@@ -38,6 +39,10 @@ class File:
         with self._bytes() as stream:
             start = stream.read(HEAD)
         self.magic = start[:4]
+        if start.startswith(_OTHER_COMPRESSION):
+            raise InputError(
+                f"{self.name} is compressed, but not with gzip. Unpack it, or pipe it in as '-'."
+            )
         self._old_line_ends = b"\r" in start and b"\n" not in start
         # The path at which a library can read these very bytes, if there is one.
         self.path = None if self._spool or self._gzipped else self._location
@@ -177,6 +182,8 @@ class _View(io.RawIOBase):
 def parquet_parts(path: str) -> list[str]:
     """The files of a folder or a pattern; none if ``path`` is neither."""
     place = os.path.expanduser(path)
+    if "://" in path and not os.path.exists(place):
+        raise InputError("Only local files are read. Download it, or pass a Polars lazy frame.")
     if os.path.isdir(place):
         found = [
             str(part)
