@@ -90,6 +90,27 @@ def test_events_without_impressions_keep_their_clicks_and_searches():
     assert "no_impressions" in notes
 
 
+def test_actions_that_never_meet_an_impression_are_refused():
+    log = frame(
+        "request event item position",
+        (1, "impression", 7, 1),
+        (1, "click", 8, 2),
+        (2, "click", 7, 1),
+    )
+    with pytest.raises(InputError, match="no action is on an item that its request showed"):
+        read(log, "click")
+    found, _ = read(log.with_columns(pl.col("event").replace("impression", "none")), "click")
+    assert found == {1: [(7, 1, False), (8, 2, True)], 2: [(7, 1, True)]}
+
+
+def test_an_impression_column_is_a_flag_and_not_a_total():
+    columns = "request item position impressions click"
+    found, notes = read(frame(columns, (1, 7, 1, 1, 1), (1, 8, 2, 0, 0)), "click")
+    assert found == {1: [(7, 1, True)]} and "never_shown" in notes
+    with pytest.raises(InputError, match="250 impressions"):
+        read(frame(columns, (1, 7, 1, 250, 12)), "click")
+
+
 def test_the_first_position_is_settled_for_the_whole_log():
     rows = [(1, 1, 0, True), (1, 2, 1, False), (2, 1, 1, True)]
     for log in (frame(WIDE, *rows), frame(WIDE, *rows).lazy()):

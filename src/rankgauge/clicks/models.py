@@ -25,14 +25,16 @@ def log_likelihood(model: str, traffic: Traffic, depth: int | None) -> float:
     """Per impression of ``traffic.sample``, from a fit to counts that leave the sample out."""
     click, last = pl.col("click"), pl.col("last")
     curve, counts, rows = examination(model, traffic, depth), traffic.counts, traffic.sample
+    pairs = pbm.pair_numbers(counts, traffic.pair)
+    tested = pairs[rows["cell"].to_numpy()]
 
     def rate(hits: str, chances: str) -> pl.Series:
         """The smoothed ratio of two counts, for the pair of each row."""
         mean = (float(counts[hits].sum()) + 1) / (float(counts[chances].sum()) + 2)
-        ratio = (pl.sum(hits) + _PRIOR * mean) / (pl.sum(chances) + _PRIOR)
-        pairs = counts.group_by(traffic.pair).agg(rate=ratio)
-        found = rows.select(traffic.pair).join(pairs, traffic.pair, "left", maintain_order="left")
-        return found["rate"].fill_null(mean)
+        own_hits, own_chances = (
+            np.bincount(pairs, counts[n].to_numpy())[tested] for n in (hits, chances)
+        )
+        return pl.Series((own_hits + _PRIOR * mean) / (own_chances + _PRIOR))
 
     def outcome(happened: pl.Expr, chance: pl.Expr) -> pl.Expr:
         chance = chance.clip(1e-6, 1 - 1e-3)

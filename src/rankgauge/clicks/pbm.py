@@ -48,7 +48,8 @@ class Curve:
     def places(self, positions: Array) -> Array:
         """The entry that stands for each position: its own, or the nearest known above it."""
         known = np.flatnonzero(~np.isnan(self.propensity))
-        return known[np.searchsorted(known, positions - 1, side="right") - 1]
+        entries = known[np.searchsorted(known, np.arange(len(self.propensity)), side="right") - 1]
+        return entries.take(positions - 1, mode="clip")
 
     def at(self, positions: Array) -> Array:
         chances: Array = self.propensity[self.places(positions)]
@@ -112,15 +113,25 @@ class _Cells:
         return inverse
 
 
+def pair_numbers(counts: pl.DataFrame, pair: list[str]) -> Array:
+    """Number the pairs of rows that are sorted by them."""
+    changes = pl.any_horizontal(pl.col(name) != pl.col(name).shift() for name in pair)
+    return counts.select(changes.fill_null(False)).to_series().to_numpy().cumsum()
+
+
 def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curve:
     """Fit ``shown`` and ``clicks`` by ``position``, in rows sorted by the ``pair`` columns."""
     counts = counts.filter(
         pl.col("shown") > 0, pl.col("position") <= min(depth or DEEPEST, DEEPEST)
     )
-    positions, place = np.unique(counts["position"].to_numpy(), return_inverse=True)
+    present = np.bincount(counts["position"].to_numpy()) > 0
+    positions, place = (
+        np.flatnonzero(present),
+        (present.cumsum() - 1)[counts["position"].to_numpy()],
+    )
     if not len(positions) or positions[0] != 1:
         raise Unidentified("nothing is shown at position 1")
-    numbers = counts.select(pl.struct(pair).rle_id()).to_series().to_numpy().astype(np.intp)
+    numbers = pair_numbers(counts, pair)
     shown, clicks = counts["shown"].to_numpy(), counts["clicks"].to_numpy()
     if not 0 < clicks.sum() < shown.sum():
         raise Unidentified("it needs both clicked and unclicked impressions")

@@ -14,8 +14,8 @@ class Sums:
 
     def add(self, rows: pl.DataFrame, **sums: pl.Expr) -> None:
         """Add the aggregates ``sums`` of ``rows``. One named ``largest`` is a maximum."""
-        wide = {name: total.cast(pl.Float64) for name, total in sums.items()}
-        self._frames.append(rows.lazy().group_by(self._keys).agg(**wide).collect())
+        totals = rows.lazy().group_by(self._keys).agg(**sums).collect()
+        self._frames.append(totals.cast(dict.fromkeys(sums, pl.Float64)))
         if sum(map(len, self._frames[1:])) > len(self._frames[0]):
             self._merge()
 

@@ -1,6 +1,5 @@
 """Reduces a log to the counts that click models need, and a sample of requests to test them on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -81,18 +80,27 @@ class Traffic:
             samples.append(rows.filter(np.repeat(chosen, lengths)).with_columns(lot=lot))
             samples = [pl.concat(samples, how="vertical_relaxed").filter(pl.col("lot") <= highest)]
         totals = counts.total().drop_nulls("item")
-        sample = samples[0].drop_nulls("item").cast({name: totals.schema[name] for name in pair})
+        sample = samples[0].drop_nulls("item")
         return cls(pair, totals, swaps.total() if swapped else None, sample, asked.total())
 
     def without_sample(self) -> Self:
-        def less(counts: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-            sums = Sums([*keys, "position"])
-            sums.add(counts, **{name: pl.sum(name) for name in _COUNTS})
-            sums.add(self.sample, **{name: -n.cast(pl.Float64) for name, n in _COUNTS.items()})
-            return sums.total()
+        """The counts less the sample, whose ``cell`` column gives each row's place in them."""
+        counts, cells = _less(self.counts, self.sample, self.pair)
+        swaps = None if self.swaps is None else _less(self.swaps, self.sample, SWAP_PAIR)[0]
+        return replace(self, counts=counts, swaps=swaps, sample=self.sample.with_columns(cells))
 
-        swaps = None if self.swaps is None else less(self.swaps, SWAP_PAIR)
-        return replace(self, counts=less(self.counts, self.pair), swaps=swaps)
+
+def _less(
+    counts: pl.DataFrame, rows: pl.DataFrame, pair: list[str]
+) -> tuple[pl.DataFrame, pl.Series]:
+    keys = [*pair, "position"]
+    wanted = rows.select(keys).cast({key: counts.schema[key] for key in keys})
+    touched = counts.select(keys).with_row_index("cell").join(wanted, keys, "semi")
+    cells = wanted.join(touched, keys, maintain_order="left")["cell"]
+    taken = rows.group_by(cells).agg(**_COUNTS)
+    at = taken["cell"]
+    less = (counts[n].clone().scatter(at, counts[n].gather(at) - taken[n]) for n in _COUNTS)
+    return counts.with_columns(less), cells
 
 
 def _marked(pages: Pages) -> pl.DataFrame:

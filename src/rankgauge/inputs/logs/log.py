@@ -114,12 +114,13 @@ class Log:
         else:  # by_key reads every row before its first yield, so the tally is complete by then.
             frames = (frame for (frame,) in by_key([batches], "request"))
         aside: Counter[str] = Counter()
-        kept = 0
+        kept, acted = 0, False
         for frame in frames:
             layout = replace(self.layout, actions=actions, first_position=self._first(tally))
             pages = pages_of(frame, layout)
             aside += pages.aside
             kept += len(pages.rows) - pages.rows["item"].null_count()
+            acted = acted or any(pages.rows[action.name].any() for action in actions)
             if aside["position_clash"] > MOST_CLASHES * tally["rows"]:
                 raise InputError(
                     f"{self.name}: {counted(aside['position_clash'], 'row')} put a second item at "
@@ -133,6 +134,12 @@ class Log:
         if not kept:
             reasons = " ".join(map(str, self.findings))
             raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())
+        if actions and not acted and aside["never_shown"] > 1 and self.layout.events:
+            raise InputError(
+                f"{self.name}: no action is on an item that its request showed. Check that "
+                "impressions and actions spell ids alike. If an action's row also stands for its "
+                "impression, rename the event 'impression' to 'none'."
+            )
 
     def latest(self) -> datetime:
         """The time of the last row."""
