@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rankgauge.clicks.bias import position_bias as position_bias
     from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
     from rankgauge.clicks.swapping import swap as swap
+    from rankgauge.offline.accumulator import Accumulator as Accumulator
     from rankgauge.offline.evaluate import evaluate as evaluate
     from rankgauge.offline.evaluate import evaluate_scores as evaluate_scores
     from rankgauge.offline.explain import explain as explain
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Accumulator": "offline.accumulator",
     "dcg": "scoring.single",
     "evaluate": "offline.evaluate",
     "evaluate_scores": "offline.evaluate",

@@ -81,6 +81,11 @@ class Kernel(Generic[P, R]):
         return result
 
 
+def expect_work(elements: int) -> None:
+    """Let kernels compile at once for a large job of which they see only a small residue."""
+    Kernel._numba_loaded |= elements >= WORTH_LOADING
+
+
 def _compile(function: Callable[..., Any]) -> Any:
     import numba
     from numba.extending import register_jitable

@@ -52,6 +52,18 @@ class Matrices:
 
 
 def read_matrices(y_true: Any, y_score: Any, group: Any = None, exclude: Any = None) -> Matrices:
+    scores, truth, starts = arrange(y_true, y_score, group)
+    return Matrices(
+        starts,
+        scores.ravel(),
+        stored_cells(truth, starts) if is_sparse(truth) else truth.ravel(),
+        None if exclude is None else excluded_cells(exclude, scores.shape, starts),
+        scores.ndim == 2,
+    )
+
+
+def arrange(y_true: Any, y_score: Any, group: Any) -> tuple[Array, Any, Array]:
+    """The scores and the truth in one shape, and where each query starts."""
     if is_sparse(y_score):
         raise InputError("y_score is sparse, which leaves items unscored. Give a dense array.")
     scores = numbers(y_score, "y_score")
@@ -60,13 +72,7 @@ def read_matrices(y_true: Any, y_score: Any, group: Any = None, exclude: Any = N
     starts = layout(scores.shape, group)
     truth = y_true if is_sparse(y_true) else numbers(y_true, "y_true")
     check_shape("y_true", truth.shape, scores.shape)
-    return Matrices(
-        starts,
-        scores.ravel(),
-        stored_cells(truth, starts) if is_sparse(truth) else truth.ravel(),
-        None if exclude is None else excluded_cells(exclude, scores.shape, starts),
-        scores.ndim == 2,
-    )
+    return scores, truth, starts
 
 
 def is_sparse(source: Any) -> bool:

@@ -8,14 +8,13 @@ import polars as pl
 
 from rankgauge.base.options import refuse_unknown
 from rankgauge.engines.options import Execution
-from rankgauge.inputs.matrices import read_matrices
+from rankgauge.engines.tensors import measure_scores
 from rankgauge.offline import findings
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.evaluator import Evaluator, method_of
 from rankgauge.offline.options import Auditing, Grouping
 from rankgauge.offline.tally import Tally
-from rankgauge.scoring.arrays import measure_arrays
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Measured, Plan
 
@@ -36,7 +35,7 @@ def evaluate(
     ``truth`` (query, item, grade) and ``run`` (query, item, score or rank) may each be a path, a
     dict by query, lists aligned by index, or a table. ``queries`` and ``items`` are tables of
     attributes, and ``by`` names columns to report by. ``options`` are the flags of
-    ``rankgauge evaluate``, with underscores: ``gain="exponential"``, ``min_grade=2``, ``audit=True``.
+    ``rankgauge evaluate``, with underscores: ``gain="exponential"``, ``min_grade=2``.
 
     >>> evaluate({"q": {"a": 3, "b": 1}}, {"q": ["b", "x", "a"]}, "mrr")["mrr"]
     1.0
@@ -65,6 +64,7 @@ def evaluate_scores(
 
     ``y_true`` may be a SciPy sparse matrix, whose absent cells are unjudged. ``exclude`` removes
     the items that each user has already seen: a sparse matrix, a mask, or lists of column numbers.
+    Each may be a torch tensor; scores on a GPU are reduced there.
     ``options`` are the metric options of ``evaluate``, with ``convention`` and ``n_jobs``.
 
     >>> evaluate_scores([[0, 1, 0]], [[0.9, 0.5, 0.1]], "mrr")["mrr"]
@@ -72,8 +72,8 @@ def evaluate_scores(
     """
     refuse_unknown(options, Options, Execution)
     plan = Plan.of(metrics, Options.pick(options))
-    data = read_matrices(y_true, y_score, group, exclude)
-    return summarise_rows(measure_arrays(data, plan, Execution.pick(options).n_jobs), plan)
+    n_jobs = Execution.pick(options).n_jobs
+    return summarise_rows(measure_scores(y_true, y_score, group, exclude, plan, n_jobs), plan)
 
 
 def summarise_rows(measured: Measured, plan: Plan) -> Evaluation:

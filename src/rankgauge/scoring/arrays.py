@@ -13,13 +13,24 @@ from rankgauge.scoring.ranked import Judged
 
 
 def measure_arrays(data: Matrices, plan: Plan, n_jobs: int = -1) -> Measured:
-    if plan.has("alpha_ndcg"):
-        raise InputError("alpha_ndcg needs subtopics, which arrays lack. Use rg.evaluate.")
-    if plan.needs_scale:
-        grades = data.truth.values if isinstance(data.truth, Cells) else data.truth
-        plan = plan.on_scale(float(grades.max(initial=0)))
+    plan = on_scale(data, plan)
     spans = chunks(data.starts, CHUNK_ROWS // 2)
     return Measured.join(in_threads(lambda span: _measure(data, span, plan), spans, n_jobs))
+
+
+def on_scale(data: Matrices, plan: Plan) -> Plan:
+    """The plan, fit for these arrays."""
+    if plan.has("alpha_ndcg"):
+        raise InputError("alpha_ndcg needs subtopics, which arrays lack. Use rg.evaluate.")
+    if not plan.needs_scale:
+        return plan
+    grades = data.truth.values if isinstance(data.truth, Cells) else data.truth
+    return plan.on_scale(max(0.0, float(grades.max())) if len(grades) else 0.0)
+
+
+def refuse_nan(data: Matrices, position: int) -> InputError:
+    place = data.where("y_score", position)
+    return InputError(f"{place} is NaN. Fix the model's output, or exclude the item.")
 
 
 def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
@@ -27,7 +38,7 @@ def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
     rows = starts = data.starts[span.start : span.stop + 1] - low
     scores, marks = data.scores[low:high], np.zeros(len(starts) - 1, np.uint16)
     truth = data.truth.between(span, low) if isinstance(data.truth, Cells) else data.truth[low:high]
-    _check_grades(data, truth, low)
+    check_grades(data, truth, low)
     gaps, truth_left = np.empty(0, np.int64), truth
     if data.excluded is not None:
         excluded, kept = data.excluded.between(span, low), np.ones(len(scores), bool)
@@ -50,8 +61,7 @@ def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
     try:
         top = top_rows(comparable(scores, options.score_bits), starts, plan.depth(None, judged))
     except NotANumber as error:
-        place = data.where("y_score", low + int(before_exclusion(np.array(error.args))[0]))
-        raise InputError(f"{place} is NaN. Fix the model's output, or exclude the item.") from None
+        raise refuse_nan(data, low + int(before_exclusion(np.array(error.args))[0])) from None
     positions = before_exclusion(top.rows)
     if options.ties.startswith("id"):
         positions = positions[
@@ -63,20 +73,26 @@ def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
 
 def by_column_text(top: Top, columns: Array, rule: str) -> Array:
     """The order of ties by id, where an item's id is its column number read as text."""
+    return top.order_within_ties(text_ranks(columns, rule))
+
+
+def text_ranks(columns: Array, rule: str) -> Array:
     distinct, codes = np.unique(columns, return_inverse=True)
-    ranks = distinct.astype(str).argsort().argsort()[codes]
-    return top.order_within_ties(-ranks if rule == "id" else ranks)
+    ranks: Array = distinct.astype(str).argsort().argsort()[codes]
+    return -ranks if rule == "id" else ranks
 
 
 def _at(truth: Array | Cells, positions: Array) -> Array:
     return truth.at(positions) if isinstance(truth, Cells) else truth[positions].astype(np.float64)
 
 
-def _check_grades(data: Matrices, truth: Array | Cells, origin: int) -> None:
+def are_grades(values: Array) -> bool:
+    return float(values.max()) <= LARGEST_GRADE and float(values.min()) > -np.inf
+
+
+def check_grades(data: Matrices, truth: Array | Cells, origin: int) -> None:
     grades = truth.values if isinstance(truth, Cells) else truth
-    if grades.dtype.kind != "f" or not len(grades):
-        return
-    if float(grades.max()) <= LARGEST_GRADE and float(grades.min()) > -np.inf:
+    if grades.dtype.kind != "f" or not len(grades) or are_grades(grades):
         return
     bad = int((~np.isfinite(grades) | (grades.astype(np.float64) > LARGEST_GRADE)).argmax())
     place = data.where(

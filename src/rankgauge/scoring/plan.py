@@ -117,16 +117,22 @@ class Plan:
 
     def depth(self, cutoffs: Array | None = None, judged: Judged | None = None) -> int:
         """How far down each ranking must be read."""
-        if self.options.ideal == "retrieved":
-            return self.options.max_rank or EVERYTHING
-        depths = [1]
+        return int(self._depths(cutoffs, judged).max(initial=1))
+
+    def _depths(self, cutoffs: Array | None, judged: Judged | None) -> Array:
+        """Each query's own depth, or one that holds for all."""
+        depths = np.array([EVERYTHING if self.options.ideal == "retrieved" else 1])
         for metric in self.metrics:
             if metric.definition.name == "r_precision" and judged is not None:
-                counts = judged.count_at_least(lowest_relevant(self.options))
-                depths.append(int(counts.max(initial=0)))
+                depths = np.maximum(depths, judged.count_at_least(lowest_relevant(self.options)))
             else:
-                depths.append(int(np.max(_cutoff(metric, cutoffs), initial=0)))
-        return min(max(depths), self.options.max_rank or EVERYTHING)
+                depths = np.maximum(depths, _cutoff(metric, cutoffs))
+        return np.asarray(np.minimum(depths, self.options.max_rank or EVERYTHING))
+
+    def ideal_depth(self, cutoffs: Array | None = None) -> int:
+        """How far down each ideal list must be read."""
+        ideals = [m for m in self.metrics if m.definition.name in ("ndcg", "idcg", "alpha_ndcg")]
+        return max([1, *(int(np.max(_cutoff(m, cutoffs), initial=0)) for m in ideals)])
 
     def measure(
         self, top: Top, grades: Array, length: Array, judged: Judged, cutoffs: Array | None = None
@@ -139,14 +145,16 @@ class Plan:
         hits = Hits.among(top, grades)
         mark(marks, hits.starts[1:] > hits.starts[:-1], Mark.MATCHED)
         if hits.size.max(initial=1) > 1:
-            mark(marks, owners(hits.starts)[hits.size > 1], Mark.TIED)
+            # A chunk is ranked as deep as its deepest query needs, which must not show.
+            tied, depths = hits.size > 1, np.broadcast_to(self._depths(cutoffs, judged), len(marks))
+            owner = owners(hits.starts)[tied]
+            mark(marks, owner[hits.first[tied] < depths[owner]], Mark.TIED)
             if self.options.ties != "expected":
                 order = self.tie_order(top, grades)
                 hits = Hits.among(top.untied(), grades if order is None else grades[order])
         if self.options.max_rank:
             length = np.minimum(length, self.options.max_rank)
-        ideals = [m for m in self.metrics if m.definition.name in ("ndcg", "idcg", "alpha_ndcg")]
-        depth = max([1, *(int(np.max(_cutoff(m, cutoffs), initial=0)) for m in ideals)])
+        depth = self.ideal_depth(cutoffs)
         ranked = Ranked(
             hits, length, judged, self.options, depth, self.highest_grade, self.top_gain
         )

@@ -1,0 +1,305 @@
+"""Reduces tensors on their device to each query's leading items, and measures those here."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from rankgauge.base.kernels import Array, expect_work
+from rankgauge.base.ragged import owners, starts_of
+from rankgauge.engines.blocks import (
+    Block,
+    Tensor,
+    at_least,
+    blocks,
+    histogram,
+    largest,
+    lowered,
+    sortable,
+)
+from rankgauge.engines.tensors import is_dense_tensor, to_host
+from rankgauge.inputs import matrices
+from rankgauge.inputs.matrices import Cells, Matrices
+from rankgauge.scoring import arrays
+from rankgauge.scoring.conventions import CONVENTIONS
+from rankgauge.scoring.gains import gains, relevant
+from rankgauge.scoring.ordering import Top, comparable, top_rows
+from rankgauge.scoring.plan import Mark, Measured, Plan, mark
+from rankgauge.scoring.ranked import Judged
+
+SCANNED = 1 << 28  # cells that one step reads on the device
+SORTED = 1 << 22  # cells that one step sorts there, or brings here
+SPARE = 8  # items taken beyond the depth, so that a short tie across it needs no second look
+
+
+def measure_on_device(y_true: Any, y_score: Any, group: Any, exclude: Any, plan: Plan) -> Measured:
+    data = _read(y_true, y_score, to_host(group), exclude)
+    expect_work(len(data.scores))
+    plan = arrays.on_scale(data, plan)
+    if isinstance(data.truth, Cells):
+        arrays.check_grades(data, data.truth, 0)
+    done = [
+        pair
+        for like in blocks(data.starts, y_score.device)
+        for block in like.split(max(SCANNED // like.width, 1))
+        for pair in _Reduction(data, block, plan).measure()
+    ]
+    order = np.concatenate([queries for queries, _ in done]).argsort(kind="stable")
+    return Measured.join([measured for _, measured in done]).take(order)
+
+
+def _read(y_true: Any, y_score: Any, group: Any, exclude: Any) -> Matrices:
+    """As ``read_matrices``, with flat tensors in place of dense arrays."""
+
+    def flat(values: Any) -> Tensor:
+        tensor = values if is_dense_tensor(values) else torch.tensor(np.ascontiguousarray(values))
+        return sortable(tensor.detach().to(y_score.device)).flatten()
+
+    def stand_in(values: Any) -> Any:
+        """An array that takes no memory and lets the shared code check the shape."""
+        return np.broadcast_to(False, values.shape) if is_dense_tensor(values) else to_host(values)
+
+    scores, truth, starts = matrices.arrange(stand_in(y_true), stand_in(y_score), group)
+    if matrices.is_sparse(truth):
+        truth = matrices.stored_cells(truth, starts)
+    else:
+        truth = flat(y_true if is_dense_tensor(y_true) else truth)
+    if is_dense_tensor(exclude) and exclude.shape == scores.shape:
+        exclude = exclude.detach().to(y_score.device).bool().flatten()
+    elif exclude is not None:
+        exclude = matrices.excluded_cells(to_host(exclude), scores.shape, starts)
+    return Matrices(starts, flat(y_score), truth, exclude, scores.ndim == 2)
+
+
+@dataclass(frozen=True)
+class _Abridged(Judged):
+    """Only the grades that ideal lists need. Counts still cover every judgment."""
+
+    count: Callable[[float], Array]
+
+    def count_at_least(self, lowest: float) -> Array:
+        return self.count(float(lowest))
+
+
+@dataclass(frozen=True)
+class _Reduction:
+    data: Matrices
+    block: Block
+    plan: Plan
+
+    def measure(self) -> Iterator[tuple[Array, Measured]]:
+        """The block's queries and their values, in smaller steps where much must be sorted."""
+        block, rows = self.block, len(self.block.queries)
+        step = max(SORTED // block.width, 1)
+        if rows > step and self._sorts_much():
+            for smaller in block.split(step):
+                yield from replace(self, block=smaller).measure()
+            return
+        top, grades = self._top()
+        done = self.plan.measure(top, grades, self.length, self.judged)
+        if self.data.excluded is not None:
+            mark(done.marks, self._hides_relevant(), Mark.EXCLUDED_RELEVANT)
+        yield block.queries, done
+
+    def _sorts_much(self) -> bool:
+        rows, width = len(self.block.queries), self.block.width
+        depth = self.plan.but(max_rank=None).depth()
+        if self._needs_every_grade or rows * min(depth, width) > SORTED:
+            return True
+        return bool(self.leaders[2].sum() * width > SORTED)
+
+    @cached_property
+    def absent(self) -> Tensor | None:
+        """The cells that hold no item: padding and exclusions."""
+        excluded, block = self.data.excluded, self.block
+        if excluded is None:
+            return block.padding
+        if isinstance(excluded, Cells):
+            rows, columns, _ = block.locate(excluded)
+            mask = block.scatter(len(block.queries), rows, columns, np.ones(len(rows), bool))
+        else:
+            mask = block.of(excluded)
+        return mask if block.padding is None else mask | block.padding
+
+    @cached_property
+    def length(self) -> Array:
+        if self.data.excluded is None or self.absent is None:
+            return self.block.lengths
+        return np.asarray(self.block.width - to_host(self.absent.sum(1)))
+
+    @cached_property
+    def scores(self) -> Tensor:
+        scores, options = self.block.of(self.data.scores), self.plan.options
+        if options.order == "random":
+            scores = torch.zeros_like(scores)
+        elif options.score_bits == 32 and scores.element_size() > 2:
+            scores = scores.float()
+        return lowered(scores, self.absent)
+
+    @cached_property
+    def grades(self) -> Tensor:
+        """A dense truth's rows, checked."""
+        truth: Tensor = self.data.truth
+        grades = self.block.of(truth)
+        if grades.is_floating_point() and not arrays.are_grades(
+            to_host(torch.stack(grades.aminmax()))
+        ):
+            extremes = to_host(torch.stack(grades.aminmax(dim=1), 1))
+            for query, pair in zip(self.block.queries, extremes, strict=True):
+                if not arrays.are_grades(pair):  # Padding may be to blame, and then this passes.
+                    low, high = self.data.starts[query : query + 2]
+                    arrays.check_grades(self.data, to_host(truth[low:high]), low)
+        return grades
+
+    @cached_property
+    def cells(self) -> tuple[Array, Array, Array, Array]:
+        """A sparse truth's rows, columns and grades; and which are not excluded."""
+        truth: Any = self.data.truth
+        rows, columns, grades = self.block.locate(truth)
+        if self.absent is None:
+            return rows, columns, grades, np.ones(len(rows), bool)
+        return rows, columns, grades, ~to_host(self.absent[*map(self.block.send, (rows, columns))])
+
+    @property
+    def _sparse(self) -> bool:
+        return isinstance(self.data.truth, Cells)
+
+    @property
+    def _needs_every_grade(self) -> bool:
+        """Whether more than a dense truth's highest grades can matter."""
+        options = self.plan.options
+        odd = options.convention and CONVENTIONS[options.convention].odd_grades
+        return not self._sparse and bool(odd or not isinstance(options.gain, str))
+
+    @cached_property
+    def judged(self) -> Judged:
+        count = len(self.block.queries)
+        if self._sparse:
+            rows, _, grades, kept = self.cells
+            starts = starts_of(np.bincount(rows[kept], minlength=count))
+            return Judged(grades[kept], starts[:-1], starts[1:])
+        dense, absent, depth = self.grades, self.absent, self.plan.ideal_depth()
+        if self._needs_every_grade:
+            rows, levels, copies = histogram(dense, None if absent is None else ~absent)
+            copies = np.minimum(copies, depth)
+            sizes, grades = np.bincount(rows, copies, count), np.repeat(levels, copies)
+        else:
+            best = to_host(largest(lowered(dense, absent), depth)[0])
+            sizes = np.minimum(self.length, depth)
+            grades = best[np.arange(best.shape[1]) < sizes[:, None]]
+
+        @cache
+        def counts(lowest: float) -> Array:
+            reached = at_least(dense, lowest)
+            return np.asarray(to_host((reached if absent is None else reached & ~absent).sum(1)))
+
+        starts = starts_of(sizes.astype(np.int64))
+        return _Abridged(grades.astype(np.float64), starts[:-1], starts[1:], counts)
+
+    @cached_property
+    def depth(self) -> int:
+        return min(self.plan.depth(None, self.judged), self.block.width)
+
+    @cached_property
+    def leaders(self) -> tuple[Tensor, Tensor, Array]:
+        """Each row's best scores and their columns; and the rows whose last tie runs past those."""
+        whole = self.plan.options.ideal == "retrieved"
+        best, columns = largest(self.scores, self.block.width if whole else self.depth + SPARE)
+        first, floor, last = to_host(best[:, [0, self.depth - 1, -1]]).T
+        if np.isnan(first).any():
+            row = int(np.isnan(first).argmax())
+            column = int(self.scores[row].isnan().nonzero()[0])
+            raise arrays.refuse_nan(self.data, self.data.starts[self.block.queries[row]] + column)
+        return best, columns, (floor == last) & (best.shape[1] < self.block.width)
+
+    def _top(self) -> tuple[Top, Array]:
+        """What ranking the whole rows would give, less the tied items that cannot matter."""
+        best, columns, crowded = self.leaders
+        floor, rule = best[:, self.depth - 1, None], self.plan.options.ties
+        columns, order = columns.sort()
+        best = best.gather(1, order)
+        kept = torch.where(self.block.send(crowded)[:, None], best > floor, best >= floor)
+        if self.absent is not None:
+            kept &= ~self.absent.gather(1, columns)
+        kept = to_host(kept)
+        scores, starts = comparable(to_host(best)[kept], 64), starts_of(kept.sum(1))
+        top = top_rows(scores, starts, self.depth)
+        rows = top.rows
+        if rule.startswith("id"):
+            rows = rows[arrays.by_column_text(top, to_host(columns)[kept][rows], rule)]
+        grades = self._grades_at(columns)[kept][rows]
+        if not crowded.any():
+            return top, grades
+        rows = np.flatnonzero(crowded)
+        owner, tied, sizes = self._long_ties(rows, floor)
+        ranks, owner = np.diff(top.starts)[rows[owner]], np.append(owners(top.starts), rows[owner])
+        order = owner.argsort(kind="stable")
+        first, size = (
+            np.append(old, new).astype(np.int32)[order]
+            for old, new in ((top.first, ranks), (top.size, sizes))
+        )
+        starts = starts_of(np.bincount(owner, minlength=len(crowded)))
+        return Top(starts, order, first, size), np.append(grades, tied)[order]
+
+    def _grades_at(self, columns: Tensor) -> Array:
+        if isinstance(self.data.truth, Cells):
+            return self.data.truth.at(self.data.starts[self.block.queries, None] + to_host(columns))
+        return np.asarray(to_host(self.grades.gather(1, columns)), np.float64)
+
+    def _long_ties(self, rows: Array, floor: Tensor) -> tuple[Array, Array, Array]:
+        """The items of each row's last tie, as place in ``rows``, grade and the tie's size.
+
+        A tie leaves the device as a count of each grade. Where position orders it, its first
+        items come before those counts.
+        """
+        options, picked = self.plan.options, self.block.send(rows)
+        members = self.scores[picked] == floor[picked]
+        if self.absent is not None:
+            members &= ~self.absent[picked]
+        sizes = to_host(members.sum(1))
+        if self._sparse:  # Each cell holds its grade's place in a table, which starts with NaN.
+            cell_rows, columns, grades, _ = self.cells
+            wanted = np.isin(cell_rows, rows)
+            levels, codes = np.unique(grades[wanted], return_inverse=True)
+            places = rows.searchsorted(cell_rows[wanted])
+            values = self.block.scatter(len(rows), places, columns[wanted], codes + 1)
+            grade_of: Callable[[Array], Array] = np.append(np.nan, levels).take
+        else:
+            values, grade_of = self.grades[picked], lambda grades: grades.astype(np.float64)
+        leading, leading_grades = np.empty(0, np.int64), np.empty(0)
+        if options.ties in ("input", "id", "id_ascending"):
+            keys = np.arange(self.block.width)
+            keys = keys if options.ties == "input" else arrays.text_ranks(keys, options.ties)
+            priority = lowered(self.block.send(-keys).expand_as(members), ~members)
+            first = largest(priority, self.depth)[1]
+            real = np.arange(self.depth) < sizes[:, None]
+            leading, leading_grades = (
+                real.nonzero()[0],
+                grade_of(to_host(values.gather(1, first))[real]),
+            )
+            members.scatter_(1, first, False)
+        owner, found, copies = histogram(values, members)
+        grades = grade_of(found)
+        # One order needs no more of a grade than the depth holds. The mean over all orders
+        # needs every item that earns.
+        earns = ~np.isnan(grades) & (options.ties == "expected")
+        if not self.plan.has("judged"):
+            known = np.nan_to_num(grades)
+            earns &= (
+                (known > 0) | relevant(options, known) | (gains(options, known.clip(max=0)) > 0)
+            )
+        copies = np.where(earns, copies, np.minimum(copies, self.depth))
+        owner = np.append(leading, np.repeat(owner, copies))
+        return owner, np.append(leading_grades, np.repeat(grades, copies)), sizes[owner]
+
+    def _hides_relevant(self) -> Array:
+        if self._sparse:
+            rows, _, grades, kept = self.cells
+            return np.asarray(rows[~kept & (grades > 0)])
+        hidden = self.absent & (self.grades > 0)
+        if self.block.padding is not None:
+            hidden &= ~self.block.padding
+        return np.asarray(to_host(hidden.any(1)))

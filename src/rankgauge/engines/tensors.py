@@ -1,0 +1,49 @@
+"""Sends arrays and torch tensors to the code that suits them, without importing torch."""
+
+import sys
+from typing import Any
+
+from rankgauge.inputs.matrices import read_matrices
+from rankgauge.scoring.arrays import measure_arrays
+from rankgauge.scoring.plan import Measured, Plan
+
+
+def measure_scores(
+    y_true: Any, y_score: Any, group: Any, exclude: Any, plan: Plan, n_jobs: int = -1
+) -> Measured:
+    """Measure where the scores are: on their device, or here."""
+    if is_dense_tensor(y_score) and on_device(y_score):
+        from rankgauge.engines.device import measure_on_device
+
+        return measure_on_device(y_true, y_score, group, exclude, plan)
+    data = read_matrices(*map(to_host, (y_true, y_score, group, exclude)))
+    return measure_arrays(data, plan, n_jobs)
+
+
+def on_device(tensor: Any) -> bool:
+    return bool(tensor.device.type != "cpu")
+
+
+def is_dense_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and isinstance(value, torch.Tensor) and value.layout == torch.strided)
+
+
+def to_host(value: Any) -> Any:
+    """Tensors as NumPy arrays or SciPy sparse arrays, also within a list or a dict."""
+    if (torch := sys.modules.get("torch")) is None:
+        return value
+    if isinstance(value, dict):
+        return {key: to_host(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple) and torch.Tensor in {*map(type, value)}:
+        return [*map(to_host, value)]
+    if not isinstance(value, torch.Tensor):
+        return value
+    value = value.detach().cpu()
+    if value.layout == torch.strided:
+        narrow = value.is_floating_point() and value.element_size() < 4
+        return (value.float() if narrow else value).numpy()
+    from scipy.sparse import coo_array
+
+    cells = value.to_sparse_coo().coalesce()
+    return coo_array((to_host(cells.values()), tuple(cells.indices().numpy())), shape=cells.shape)
