@@ -1,9 +1,10 @@
 """Finds a table's header among its first rows, or names the fields of one that has none."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from rankgauge.base.display import counted
@@ -97,13 +98,12 @@ def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:
     for role, column in chosen_columns(RUN, reading).items():
         if role in ("rank", "score") and column == "3":
             return role
-    rows = [row for row in rows if len(row) > 2 and is_number(row[2])]
-    if not all(_is_whole(row[2]) for row in rows):
-        return "score"
     if _rising(rows, 2):
         return "rank"
     lists = _by_query(rows, 2)
-    if all(values == sorted(values, reverse=True) and values[-1] > 1 for values in lists):
+    if any(value % 1 for values in lists for value in values) or all(
+        values == sorted(values, reverse=True) and values[-1] > 1 for values in lists
+    ):
         return "score"
     raise InputError(
         f"{name} has no header, and its third field could be a rank or a score. "
@@ -112,17 +112,19 @@ def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:
 
 
 def _rising(rows: Sequence[Row], field: int) -> bool:
-    """Whether each query's values are whole and count up from 0 or 1."""
-    if not all(len(row) > field and _is_whole(row[field]) for row in rows):
-        return False
+    """Whether each query's numbers count up from 0 or 1, with no more than an odd gap."""
     lists = _by_query(rows, field)
-    return all(v[0] <= 1 and all(a + 1 == b for a, b in pairwise(v)) for v in lists)
-
-
-def _is_whole(text: str) -> bool:
-    return text.removesuffix(".0").isdecimal()
+    steps = [b - a for values in lists for a, b in pairwise(values)]
+    whole = all(value % 1 == 0 for values in lists for value in values)
+    counting = min(steps, default=1) > 0 and steps.count(1) >= len(steps) // 2
+    return whole and counting and min(map(min, lists), default=None) in (0, 1)
 
 
 def _by_query(rows: Sequence[Row], field: int) -> list[list[float]]:
-    ordered = sorted(rows, key=lambda row: row[0])
-    return [[float(row[field]) for row in same] for _, same in groupby(ordered, lambda r: r[0])]
+    """Each query's finite numbers. The reader will name whatever else the field holds."""
+    lists: dict[str, list[float]] = {}
+    for row in rows:
+        text = row[field].replace(",", ".") if len(row) > field else ""
+        if is_number(text) and math.isfinite(float(text)):
+            lists.setdefault(row[0], []).append(float(text))
+    return list(lists.values())

@@ -1,6 +1,7 @@
 """Tells from a text file's first lines how its fields are separated and what they are."""
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 
 from rankgauge.base.errors import InputError
@@ -64,23 +65,37 @@ class _Top:
         return None
 
     def without_header(self) -> Text | None:
-        present = [s for s in "\t;,|" if s in self.separators and s in self.data[0]]
-        spaces = [" "] if " " in self.separators else []
-        trec = all(re.match(_TREC_LINE, line) for line in self.data[:20])
-        for separator in spaces + present if trec else present + spaces:
-            if names := self._fields(self.data, separator):
-                reader = self._reader(names, self.starts[0], separator)
+        for separator, first in self._beginnings():
+            rows = [split(line, separator) for line in self.data[first:]]
+            if separator == " " and not re.match(_TREC_LINE, self.data[first]):
+                # If only the first line is broken, the reader will name it.
+                rows = rows[1:] if self._is_trec(self.data[first + 1 :]) else rows
+            if names := layouts.name_fields(rows, self.file.name, self.schema, self.reading):
+                reader = self._reader(names, self.starts[first], separator)
+                layouts.note_titles(reader, (line.strip(separator) for line in self.data[:first]))
                 layouts.note_fields(reader)
                 return reader
-        # A TREC file below a title, or with a broken first line that its reader will then name.
-        body = [line for line in self.data[1:] if re.match(_TREC_LINE, line)]
-        if spaces and not self.fit.roles and len(body) > (len(self.data) - 1) / 2:
-            first = next(i for i, line in enumerate(self.data) if re.match(_TREC_START, line + " "))
-            if len(names := self._fields(body, " ")) > 3:
-                reader = self._reader(names, self.starts[first], " ")
-                layouts.note_titles(reader, self.data[:first])
-                return reader
         return None
+
+    def _beginnings(self) -> Iterator[tuple[str, int]]:
+        """Each likely separator, with the first of ``data`` that would be a row and no title."""
+        top = list(enumerate(self.data[:6]))
+        first = next((index for index, line in top if re.match(_TREC_START, line + " ")), 0)
+        if (
+            " " in self.separators
+            and self._is_trec(self.data[first:])
+            and not (first and self.fit.roles)
+        ):
+            yield " ", first
+        for separator in "\t;,| ":
+            rows = (index for index, line in top if sum(map(bool, split(line, separator))) > 1)
+            if separator in self.separators and (first := next(rows, -1)) >= 0:
+                yield separator, first
+
+    @staticmethod
+    def _is_trec(lines: list[str]) -> bool:
+        fitting = sum(bool(re.match(_TREC_LINE, line)) for line in lines)
+        return fitting > 0.6 * len(lines)
 
     def with_any_header(self) -> Text:
         """The likeliest header, so that a message can list its columns."""
@@ -88,10 +103,6 @@ class _Top:
             return self._below(self.header, self.separator)
         separator = max(self.separators.strip(" ") or " ", key=self.data[0].count)
         return self._below(self.starts[0], separator)
-
-    def _fields(self, lines: list[str], separator: str) -> list[str]:
-        rows = [split(line, separator) for line in lines]
-        return layouts.name_fields(rows, self.file.name, self.schema, self.reading)
 
     def _below(self, header: int, separator: str) -> Text:
         names = layouts.unique_names(split(self.lines[header], separator))
