@@ -1,4 +1,4 @@
-"""nDCG@10 through each interface, beside the fastest rival for that shape. All data is synthetic."""
+"""nDCG@10 through each interface, beside the fastest rival for that shape, on synthetic data."""
 
 import json
 import shutil
@@ -57,7 +57,7 @@ def against_duckdb(work, truth, run, target):
         for name, frame in {"truth": truth, "run": run}.items():
             database.from_arrow(frame.to_arrow()).create(name)
         return race(
-            work, "DuckDB", ours(truth, run), lambda: database.sql(DUCKDB).fetchone()[0], target
+            work, "DuckDB", ours(truth, run), lambda: database.sql(DUCKDB).fetchall()[0][0], target
         )
 
 

@@ -6,6 +6,8 @@ Each public name loads on first use, so importing the package costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from rankgauge.base import forks as _forks  # noqa: F401  It must see every fork from now on.
+
 if TYPE_CHECKING:
     from rankgauge.base.errors import InputError as InputError
     from rankgauge.base.results import Finding as Finding

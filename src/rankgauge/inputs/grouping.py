@@ -63,11 +63,24 @@ def locate(ids: pl.Series, among: pl.Series) -> Array:
     return places
 
 
+def overlap(ids: pl.Series, others: pl.Series) -> bool:
+    """Whether the two share an id. The first few usually settle it."""
+    ids, others = alike(ids, others)
+    return any(some.is_in(others.implode()).any() for some in (ids[:1000], ids))
+
+
 def alike(*columns: pl.Series) -> list[pl.Series]:
     """Id columns in one type: integers become text if any column is text."""
     if all(column.dtype == pl.Int64 for column in columns):
         return list(columns)
     return [column.cast(pl.String) for column in columns]
+
+
+def take(ids: pl.Series, rows: Array) -> pl.Series:
+    """``ids.gather(rows)``, which NumPy does faster for integers."""
+    if ids.dtype == pl.Int64 and ids.n_chunks() == 1:
+        return pl.Series(ids.to_numpy().take(rows))
+    return ids.gather(rows)
 
 
 def keys(ids: pl.Series, seed: int = 0) -> Array:
@@ -113,33 +126,35 @@ def _group_scattered(ids: pl.Series, n_jobs: int) -> Groups:
 
 def _number(values: Array) -> tuple[Array, Array]:
     """Each value's number in order of appearance, and the first row of each number."""
-    codes = np.empty(len(values), np.uint32)
-    firsts = np.empty(len(values), np.uint32)
-    room = min(len(values), 1 << 18)
+    codes, firsts = np.empty((2, len(values)), np.uint32)
+    distinct = np.empty(len(values), np.int64)
+    room = min(len(values), (1 << 18) - 1)  # A small table stays in the processor's cache.
     while True:
-        slots = np.zeros(4 << room.bit_length(), np.int64)
-        if (distinct := _assign(values, slots, codes, firsts)) >= 0:
-            return codes, firsts[:distinct]
+        slots = np.zeros(2 << room.bit_length(), np.uint32)
+        if (count := _assign(values, 63 - room.bit_length(), slots, distinct, codes, firsts)) >= 0:
+            return codes, firsts[:count]
         room = min(len(values), room * 8)
 
 
-@kernel(writes="slots codes firsts", cost=4)
-def _assign(values: Array, slots: Array, codes: Array, firsts: Array) -> int:
-    """Open addressing over (value, code + 1) pairs. Returns -1 once the table is half full."""
-    mask, distinct = len(slots) - 2, 0
+@kernel(writes="slots distinct codes firsts", cost=4)
+def _assign(
+    values: Array, shift: int, slots: Array, distinct: Array, codes: Array, firsts: Array
+) -> int:
+    """Open addressing, where a slot holds a code plus 1. Returns -1 once it is half full."""
+    mask, count = len(slots) - 1, 0
     for row in range(len(values)):
         value = values[row]
-        slot = ((value ^ (value >> 32)) * _MIXER >> 31) & mask
-        while slots[slot + 1] and slots[slot] != value:
-            slot = (slot + 2) & mask
-        if not slots[slot + 1]:
-            if 4 * distinct > mask:
+        slot = (value ^ (value >> 32)) * _MIXER >> shift & mask
+        while slots[slot] and distinct[slots[slot] - 1] != value:
+            slot = (slot + 1) & mask
+        if not slots[slot]:
+            if 2 * count > mask:
                 return -1
-            firsts[distinct] = row
-            distinct += 1
-            slots[slot], slots[slot + 1] = value, distinct
-        codes[row] = slots[slot + 1] - 1
-    return distinct
+            distinct[count], firsts[count] = value, row
+            count += 1
+            slots[slot] = count
+        codes[row] = slots[slot] - 1
+    return count
 
 
 @kernel(writes="sizes")

@@ -10,13 +10,16 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owner_of, owners, starts_of
-from rankgauge.inputs.grouping import Groups, group_rows
+from rankgauge.inputs.grouping import Groups, group_rows, take
 
 
-class Items(Protocol):
-    """Item ids by row: a Polars series, or something that converts only the rows asked for."""
+class Unconverted(Protocol):
+    """Items that are still Python objects, and become a column only where asked for."""
 
     def gather(self, indices: Array, /) -> pl.Series: ...
+
+    def leading(self, queries: slice, depth: int | None) -> pl.Series:
+        """The first ``depth`` items of each of some queries, or all of them."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Lists:
     name: str
     queries: pl.Series
     starts: Array
-    items: Items
+    items: pl.Series | Unconverted
     values: Array | None = None
     ranks: Array | None = None
     order: Array | None = None
@@ -79,10 +82,25 @@ class Lists:
         """Only the grouped rows that a mask picks. Every query stays, perhaps with no rows."""
         return replace(self, starts=starts_of(kept)[self.starts], order=self.rows()[kept])
 
+    def items_at(self, rows: Array) -> pl.Series:
+        items = self.items
+        return take(items, rows) if isinstance(items, pl.Series) else items.gather(rows)
+
+    def leading_items(self, queries: slice, depth: int, rows: Array) -> pl.Series:
+        """The items at ``rows``, which are the first ``depth`` rows of each of ``queries``."""
+        if isinstance(self.items, pl.Series) or self.order is not None:
+            return self.items_at(rows)
+        return self.items.leading(slice(queries.start, min(queries.stop, len(self.queries))), depth)
+
     def grouped_items(self) -> pl.Series:
-        if self.order is None and isinstance(self.items, pl.Series):
-            return self.items
-        return self.items.gather(self.rows())
+        if self.order is not None:
+            return self.items_at(self.order)
+        items = self.items
+        return (
+            items
+            if isinstance(items, pl.Series)
+            else items.leading(slice(0, len(self.queries)), None)
+        )
 
     def pairs(self) -> pl.DataFrame:
         """The query and item of each grouped row."""

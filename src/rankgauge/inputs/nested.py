@@ -4,6 +4,7 @@ import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owner_of, starts_of
-from rankgauge.inputs.grouping import encode
+from rankgauge.base.ragged import starts_of
+from rankgauge.inputs.grouping import alike, encode
 from rankgauge.inputs.ids import as_text, checked_id
-from rankgauge.inputs.lists import Items, Lists
+from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.one_list import checked_list, checked_number
 
-_LONG = 50  # Dicts with more items than this convert only the ids that rank high enough.
+# A large run converts only the ids that rank high enough, unless its dicts are too short to gain.
+_CHECKED_IN_FULL, _LONG = 100_000, 50
+_BLOCK = 2000
 
 
 def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
@@ -39,8 +42,9 @@ def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
     starts = starts_of(np.fromiter(map(len, entries), np.int64, len(entries)))
     rows = _Rows(name, queries, starts, entries)
     values = rows.numbers(ranked) if dict in kinds else None
-    lazy = ranked and kinds == {dict} and starts[-1] > max(_LONG * len(entries), 10_000)
-    items: Items = rows if lazy else rows.ids()
+    long = kinds == {dict} and starts[-1] > _LONG * len(entries)
+    lazy = ranked and starts[-1] > _CHECKED_IN_FULL and (long or dict not in kinds)
+    items = rows if lazy else rows.leading(slice(0, len(entries)), None)
     return Lists(name, queries, starts, items, values, by_index=by_index)
 
 
@@ -56,13 +60,18 @@ class _Rows:
     name: str
     queries: pl.Series
     starts: Array
-    entries: Sequence[Collection[Any]]
+    entries: Sequence[Any]
 
-    def ids(self) -> pl.Series:
-        flat: list[Any] = []
-        for entry in self.entries:
-            flat += entry
-        return self._ids(flat, range(len(flat)))
+    def leading(self, queries: slice, depth: int | None) -> pl.Series:
+        """Works through a few entries at a time, whose objects then stay in the cache."""
+        blocks = []
+        for low in range(queries.start, queries.stop, _BLOCK):
+            flat: list[Any] = []
+            entries = self.entries[low : min(low + _BLOCK, queries.stop)]
+            for entry in entries if depth is None else map(itemgetter(slice(depth)), entries):
+                flat += entry
+            blocks.append(self._ids(flat, range(low, low + len(entries))))
+        return pl.concat(alike(*blocks), rechunk=True) if blocks else pl.Series(dtype=pl.Int64)
 
     def gather(self, indices: Array, /) -> pl.Series:
         owner = np.searchsorted(self.starts, indices, side="right") - 1
@@ -70,7 +79,7 @@ class _Rows:
         cuts = np.flatnonzero(np.diff(owner, prepend=-1, append=-1)).tolist()
         for low, high in pairwise(cuts):
             picked += map(list(self.entries[owner[low]]).__getitem__, within[low:high])
-        return self._ids(picked, indices)
+        return self._ids(picked, owner[cuts[:-1]].tolist())
 
     def numbers(self, ranked: bool) -> Array:
         """Each row's grade or score. Among dicts, a list means grade 1 or falling scores."""
@@ -97,13 +106,14 @@ class _Rows:
             ]
         )
 
-    def _ids(self, objects: list[Any], rows: Sequence[int] | Array) -> pl.Series:
+    def _ids(self, objects: list[Any], queries: Iterable[int]) -> pl.Series:
+        """Items of ``queries`` as a column."""
         if (ids := _plain_ids(objects)) is not None:
             return ids
         texts = [*map(as_text, objects)]
-        if None in texts:
-            query = self.queries[owner_of(self.starts, rows[bad := texts.index(None)])]
-            checked_id(objects[bad], f"{self.name}, query {query!r}")
+        for query in queries if None in texts else ():
+            for item in self.entries[query]:
+                checked_id(item, f"{self.name}, query {self.queries[query]!r}")
         return pl.Series(texts, dtype=pl.String)
 
 
@@ -126,7 +136,9 @@ def _plain_ids(objects: list[Any]) -> pl.Series | None:
     text = bool(objects) and type(objects[0]) is str
     try:
         if not text:
-            return pl.Series(np.frombuffer(struct.pack(f"{len(objects)}q", *objects), np.int64))
+            return pl.Series(
+                np.frombuffer(struct.Struct(f"{len(objects)}q").pack(*objects), np.int64)
+            )
         ids = pl.Series(objects, dtype=pl.String)
     except (struct.error, TypeError, ValueError):
         return None

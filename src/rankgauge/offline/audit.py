@@ -10,6 +10,8 @@ import polars as pl
 from rankgauge.base.display import Block, Grid, counted, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import owners
+from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.rankings import Input
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation
@@ -20,6 +22,7 @@ from rankgauge.offline.part import Part
 from rankgauge.offline.tally import Tally
 from rankgauge.scoring.gains import lowest_relevant
 from rankgauge.scoring.metrics import Metric, parse_metrics
+from rankgauge.scoring.ordering import EVERYTHING, comparable, top_rows
 from rankgauge.scoring.plan import Mark, Plan
 from rankgauge.scoring.ranked import Judged
 
@@ -117,7 +120,7 @@ def audit(result: Evaluation, auditing: Auditing) -> Audit:
         *_marked(tallies["chance"]),  # A random order reads every ranking to its end.
         profile.short_rankings(),
         _ties(values, means),
-        profile.ranks(values, means),
+        profile.ranks(means),
         profile.metric_choice(),
     ]
     bands = quality_bands(values["own"], values["chance"], auditing.bands)
@@ -177,7 +180,7 @@ class _Profile:
     def __init__(self) -> None:
         self._rows: list[Array] = []
         self._grades: set[float] = set()
-        self._lowest_rank = np.inf
+        self._lowest_rank, self._contradicting = np.inf, 0
 
     def add(self, part: Part, plan: Plan) -> None:
         job, _ = part.job(plan)
@@ -191,6 +194,7 @@ class _Profile:
         self._grades |= set(np.unique(truth.grades[truth.grades > 0])[:100].tolist())
         if (ranks := pairing.run.ranks) is not None and len(ranks):
             self._lowest_rank = min(self._lowest_rank, float(ranks.min()))
+            self._contradicting += _contradicting(pairing.run, ranks)
 
     def relevant_items(self, threshold: int | None) -> Check:
         relevant, _, k = np.concatenate(self._rows).T
@@ -207,17 +211,13 @@ class _Profile:
         message = f"{counted(short, 'ranking')} with fewer than k results"
         return Check("short_rankings", not short, message, {"queries": short})
 
-    def ranks(self, values: Mapping[str, Array], means: Mapping[str, float]) -> Check:
+    def ranks(self, means: Mapping[str, float]) -> Check:
         lowest, gap = self._lowest_rank, 0
         if lowest == np.inf:
             return Check("ranks", True, "the run has no rank column", {})
         message = f"start at {lowest:g}" + "; only their order is used" * (lowest != 1)
-        if "rank" in values:
-            outside = (values["rank"] > values["best"] + 1e-9) | (
-                values["rank"] < values["worst"] - 1e-9
-            )
-            differs = np.abs(values["rank"] - values["score"]) > 1e-9
-            gap = int((differs & (outside | (means["rank"] == means["own"]))).sum())
+        if "rank" in means:
+            gap = self._contradicting
             both = f"{figure(means['rank'])} by rank, {figure(means['score'])} by score"
             message += f"; they contradict the scores in {counted(gap, 'query')}" + f" ({both})" * (
                 gap > 0
@@ -230,6 +230,17 @@ class _Profile:
         graded = len(self._grades) > 1
         message = "graded labels suit nDCG" if graded else "binary labels suit precision or MAP"
         return Check("metric_choice", True, message, {"graded": graded})
+
+
+def _contradicting(run: Lists, ranks: Array) -> int:
+    """How many queries give some item both a lower score and a better rank than another."""
+    if run.values is None:
+        return 0
+    top = top_rows(comparable(run.values[run.rows()], 64), run.starts, EVERYTHING)
+    ranks = ranks[run.rows()[top.rows]]
+    ranks = ranks[top.order_within_ties(ranks)]
+    backwards = (ranks[1:] < ranks[:-1]) & (top.first[1:] > 0)
+    return len(np.unique(owners(top.starts)[1:][backwards]))
 
 
 def _judged_share(share: float, name: str) -> Check:

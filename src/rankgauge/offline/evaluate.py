@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.engines.options import Execution
 from rankgauge.engines.tensors import measure_scores
@@ -19,6 +20,7 @@ from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Measured, Plan
 
 
+@fork_safe
 def evaluate(
     truth: Any,
     run: Any,

@@ -17,7 +17,7 @@ from rankgauge.offline.facts import Facts
 from rankgauge.offline.options import Grouping
 from rankgauge.offline.part import Part
 from rankgauge.offline.tally import Tally
-from rankgauge.relevance.business.goals import Goals
+from rankgauge.relevance.business.goals import Goals, imputed_share
 from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
@@ -89,7 +89,7 @@ class Evaluator:
         found = self.reading_findings(run) + findings.describe(census, plan)
         if tally.strangers and not tally.shares_items:
             found.insert(0, findings.no_common_item(tally.strangers, self.truth.name, run.name))
-        return Evaluation.of(
+        result = Evaluation.of(
             tally,
             Breakdown(tally, self.facts.grouping),
             found,
@@ -98,9 +98,15 @@ class Evaluator:
             evaluator=self,
             run=run,
         )
+        result.findings = [*result.findings, *imputed_share(result.metrics)]
+        return result
 
     def reading_findings(self, run: Input) -> list[Finding]:
-        found = [*self.truth.findings, *run.findings, *(self.goals.findings if self.goals else ())]
+        found = [
+            *self.truth.findings,
+            *run.findings,
+            *(self.goals.catalogue.findings if self.goals else ()),
+        ]
         if run.table and not {"score", "rank"} & {*run.columns}:
             message = f"{run.name} has no score or rank, so row order is the ranking."
             found.append(Finding("row_order", message))

@@ -10,6 +10,7 @@ import polars as pl
 
 from rankgauge.base.display import Block, Grid, brief, figure
 from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
 from rankgauge.base.results import Finding, Result
 from rankgauge.inputs.grouping import locate
 from rankgauge.inputs.ids import checked_id
@@ -93,6 +94,7 @@ class Explanation(Result):
         return brief_method(self.method)
 
 
+@fork_safe
 def explain(
     truth: Any, ranking: Any, k: int | None = None, query: Any = None, **options: Any
 ) -> Explanation:
@@ -131,7 +133,7 @@ def explain_queries(
         job, _ = part.job(plan)
         pairing, cutoffs = job.pairings[0], job.cutoffs[0]
         if part.goals and part.goals.business.reshapes_gain:
-            shaped = part.goals.shape(job, plan)
+            shaped = part.goals.shaper.shape(job, plan)
             pairing, plan = pairing.but(shaped.truth), shaped.plan
         for query, place in zip(wanted, locate(wanted, pairing.queries).tolist(), strict=True):
             example = example or str(pairing.queries[0])

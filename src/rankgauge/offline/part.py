@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.kernels import Array
-from rankgauge.inputs.grouping import alike, encode, locate
+from rankgauge.inputs.grouping import overlap
 from rankgauge.inputs.lists import Lists
 from rankgauge.offline.facts import Facts
 from rankgauge.offline.tally import Tally
@@ -58,11 +58,10 @@ class Part:
                 values[few] = np.nan
         shared, samples = True, None
         if not (measured.marks & Mark.MATCHED).any():
-            judged, ranked = alike(self.truth.items, pairing.run.grouped_items())
-            shared = bool((locate(ranked, encode(judged)[1]) >= 0).any())
-            samples = (
-                (str(judged.min()), str(ranked.min())) if len(judged) and len(ranked) else None
-            )
-        tally = Tally(pairing.queries, measured, facts, None if shared else samples, shared)
+            judged, ranked = self.truth.items, pairing.run.grouped_items()
+            shared = overlap(ranked, judged)
+            if not shared and len(judged) and len(ranked):
+                samples = str(judged.min()), str(ranked.min())
+        tally = Tally(pairing.queries, measured, facts, samples, shared)
         order = pairing.truth_order()
         return tally if order is None else tally.take(order)

@@ -9,6 +9,7 @@ from typing import Any
 
 from rankgauge.base.display import Block, Grid, brief, figure
 from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
 from rankgauge.base.results import Finding, Result
 from rankgauge.inputs.rankings import Input
 from rankgauge.offline import findings
@@ -96,6 +97,7 @@ class Reconciliation(Result):
         return brief_method(self.method)
 
 
+@fork_safe
 def reconcile(
     truth: Any, run: Any, metric: Any = None, value: float | str | None = None, **options: Any
 ) -> Reconciliation:

@@ -58,9 +58,9 @@ def top_rows(scores: Array | None, starts: Array, depth: int) -> Top:
     if scores is None:
         kept = np.minimum(np.diff(starts), depth)
         top_starts = starts_of(kept)
-        first = offsets(top_starts)
-        rows = first + np.repeat(starts[:-1], kept)
-        return Top(top_starts, rows, first.astype(np.int32), np.ones(len(rows), np.int32))
+        rows, first = np.empty(top_starts[-1], np.int64), np.empty(top_starts[-1], np.int32)
+        _as_listed(starts, top_starts, rows, first)
+        return Top(top_starts, rows, first, np.ones(len(rows), np.int32))
     top_starts = np.zeros(len(starts), np.int64)
     rows, (first, size) = np.empty(len(scores), np.int64), np.empty((2, len(scores)), np.int32)
     room = _workspace(int(np.diff(starts).max(initial=0)))
@@ -83,8 +83,16 @@ def best_values(values: Array, lows: Array, highs: Array, depth: int) -> tuple[A
 
 
 def _workspace(longest: int) -> tuple[Array, Array, Array, Array]:
-    room = longest + 8 * _BLOCK
+    room = longest + 12 * _BLOCK
     return np.empty(room), np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64)
+
+
+@kernel(writes="rows first")
+def _as_listed(starts: Array, top_starts: Array, rows: Array, first: Array) -> None:
+    for query in range(len(starts) - 1):
+        out = top_starts[query]
+        for i in range(top_starts[query + 1] - out):
+            rows[out + i], first[out + i] = starts[query] + i, i
 
 
 @kernel(writes="keys tags spare_keys spare_tags top_starts rows first size", cost=8)
@@ -107,31 +115,30 @@ def _select(
         low = starts[query]
         listed = scores[low : starts[query + 1]]
         if _descends(listed):
-            count = min(depth, len(listed))
-            while count < len(listed) and listed[count] == listed[count - 1]:
-                count += 1
+            count = _with_ties(listed, depth)
             for i in range(count):
                 keys[i], tags[i] = listed[i], i
         else:
             floor = _floor(listed, depth, keys, tags, spare_keys, spare_tags)
-            count = 0
+            count = broken = 0
             for i in range(len(listed)):
                 tags[count] = i
                 count += not listed[i] < floor
             for i in range(count):
-                keys[i] = listed[tags[i]]
-                if keys[i] != keys[i]:
-                    return False
+                keys[i] = key = listed[tags[i]]
+                broken += key != key
+            if broken:
+                return False
             _sort(keys, tags, spare_keys, spare_tags, count)
-        start = 0
-        while start < min(count, depth):
-            end = start + 1
-            while end < count and keys[end] == keys[start]:
-                end += 1
-            for i in range(start, end):
-                rows[out], first[out], size[out] = low + tags[i], start, end - start
-                out += 1
-            start = end
+            count = _with_ties(keys[:count], depth)
+        start, end = 0, count
+        for i in range(count):
+            start = i if i and keys[i] != keys[i - 1] else start
+            rows[out + i], first[out + i] = low + tags[i], start
+        for i in range(count - 1, -1, -1):
+            size[out + i] = end - first[out + i]
+            end = i if first[out + i] == i else end
+        out += count
         top_starts[query + 1] = out
     return True
 
@@ -157,13 +164,34 @@ def _best(
         for i in range(len(listed)):
             keys[count] = listed[i]
             count += listed[i] > floor
-        if not _descends(keys[:count]):
+        if count <= _BLOCK:  # An insertion sort with no branches, as there are no tags to move.
+            for i in range(1, count):
+                key = keys[i]
+                for j in range(i):
+                    keys[j], key = _larger(keys[j], key), keys[j] if keys[j] < key else key
+                keys[i] = key
+        elif not _descends(keys[:count]):
             _sort(keys, tags, spare_keys, spare_tags, count)
         # Enough values equal a floor above 0 to fill the depth.
         for i in range(depth if floor > 0 else min(count, depth)):
             best[out] = keys[i] if i < count else floor
             out += 1
         starts[query + 1] = out
+
+
+@helper
+def _larger(one: float, other: float) -> float:
+    """Unlike ``max``, this compiles to a single instruction."""
+    return one if one > other else other
+
+
+@helper
+def _with_ties(ordered: Array, depth: int) -> int:
+    """How many values reach ``depth``, with those that tie the last."""
+    count = min(depth, len(ordered))
+    while count < len(ordered) and ordered[count] == ordered[count - 1]:
+        count += 1
+    return count
 
 
 @helper
@@ -193,10 +221,11 @@ def _floor(
         return -np.inf
     for lane in range(lanes):
         keys[lane] = -np.inf
-    for at in range(0, len(values) - lanes + 1, lanes):
-        dealt = values[at : at + lanes]
+    last = len(values) // lanes * lanes - lanes
+    for at in range(0, last + 1, 2 * lanes):
+        one, other = values[at:], values[min(at + lanes, last) :]
         for lane in range(lanes):
-            keys[lane] = dealt[lane] if dealt[lane] > keys[lane] else keys[lane]
+            keys[lane] = _larger(_larger(one[lane], other[lane]), keys[lane])
     _sort(keys, tags, spare_keys, spare_tags, lanes)
     return float(keys[depth - 1])
 
@@ -219,17 +248,28 @@ def _sort(keys: Array, tags: Array, spare_keys: Array, spare_tags: Array, count:
 def _sort_run(keys: Array, tags: Array, spare_keys: Array, spare_tags: Array, count: int) -> None:
     """Place each key by counting the larger ones, which vectorises and never mispredicts."""
     padded = (count + _BLOCK - 1) // _BLOCK * _BLOCK
-    placed = spare_tags[padded:]
+    above, placed = spare_tags[padded:], spare_tags[2 * padded :]
     for i in range(padded):
-        spare_keys[i] = keys[i] if i < count else -np.inf
-        spare_tags[i], placed[i] = tags[i], 0
+        key = keys[i]
+        spare_keys[i], spare_tags[i], above[i] = key if i < count else -np.inf, tags[i], 0
+    for low in range(0, padded, _BLOCK):
+        block = spare_keys[low:]
+        for i in range(padded):
+            key, larger = spare_keys[i], 0
+            for j in range(_BLOCK):
+                larger += block[j] > key
+            above[i] += larger
+    total = 0
     for i in range(count):
-        key, above = spare_keys[i], 0
-        for j in range(padded):
-            above += spare_keys[j] > key
-        place = above + placed[above]
-        keys[place], tags[place] = key, spare_tags[i]
-        placed[above] += 1
+        keys[above[i]], tags[above[i]] = spare_keys[i], spare_tags[i]
+        total += above[i]
+    if total < count * (count - 1) // 2:  # Equal keys took the same place.
+        for i in range(count):
+            placed[i] = 0
+        for i in range(count):
+            place = above[i] + placed[above[i]]
+            keys[place], tags[place] = spare_keys[i], spare_tags[i]
+            placed[above[i]] += 1
 
 
 @helper

@@ -125,11 +125,12 @@ class Pairing:
             top = top_rows(scores, starts, max(depth, RANK_CHECK_DEPTH * checks_ranks))
         except NotANumber as error:
             raise run.refuse_nan(low + error.args[0]) from None
-        rows = top.rows + low if isinstance(source, slice) else source[top.rows]
+        rows = top.rows + low if isinstance(source, slice) else source.take(top.rows)
         top = Top(top.starts, rows, top.first, top.size)
         if checks_ranks and run.ranks is not None:
-            _compare_with_ranks(top, run.ranks[rows], marks)
-        items, judged_items = alike(run.items.gather(rows), self.truth.items[judged_rows])
+            _compare_with_ranks(top, run.ranks.take(rows), marks)
+        items = run.leading_items(span, depth, rows) if scores is None else run.items_at(rows)
+        items, judged_items = alike(items, self.truth.items[judged_rows])
         if options.ties.startswith("id") and top.size.max(initial=1) > 1:
             order = top.order_within_ties(text_order(items, top.size > 1, options.ties == "id"))
             top, items = Top(top.starts, rows[order], top.first, top.size), items.gather(order)
@@ -180,6 +181,10 @@ class Job:
     cutoffs: Sequence[Array | None]
     n_jobs: int
 
+    @property
+    def truth(self) -> Judgments:
+        return self.pairings[0].truth
+
     def measure(self, plan: Plan, truth: Judgments | None = None) -> list[Measured]:
         return [
             pairing.but(truth or pairing.truth).measure(plan, own, self.n_jobs)
@@ -198,10 +203,14 @@ def ranking_scores(run: Lists, options: Options, rows: slice | Array) -> Array |
                 "Name it with --column, or leave order out."
             )
         if options.order == "rank" and run.values is not None:  # A dict from item to rank.
-            return -comparable(run.values[rows], 64)
+            return -comparable(_at(run.values, rows), 64)
     if run.ranks is not None and (run.values is None or options.order == "rank"):
-        return -comparable(run.ranks[rows], 64)
-    return None if run.values is None else comparable(run.values[rows], options.score_bits)
+        return -comparable(_at(run.ranks, rows), 64)
+    return None if run.values is None else comparable(_at(run.values, rows), options.score_bits)
+
+
+def _at(values: Array, rows: slice | Array) -> Array:
+    return values[rows] if isinstance(rows, slice) else values.take(rows)
 
 
 def _compare_with_ranks(top: Top, ranks: Array, marks: Array) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown, whole
 from rankgauge.inputs.one_list import checked_list
 from rankgauge.scoring.gains import discounts, gains
@@ -103,6 +104,7 @@ def _simple_options(**options: Any) -> tuple[Options, list[float]]:
     return chosen, discounts(chosen, _SHORT).tolist()
 
 
+@fork_safe
 def _as_batch(name: str, truth: Any, ranking: Any, k: Any, options: dict[str, Any]) -> float:
     from rankgauge.inputs.nested import read_one
     from rankgauge.scoring.judgments import Judgments

@@ -9,10 +9,13 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owners, rows_between, starts_of
-from rankgauge.inputs.grouping import encode, locate
+from rankgauge.base.results import Finding
+from rankgauge.inputs.grouping import encode, locate, overlap
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.rankings import open_keyed
 from rankgauge.inputs.schemas import ITEMS, Role, words
+from rankgauge.relevance.business.options import Business
+from rankgauge.scoring.pairing import Job
 
 PUBLISHED = Role(
     "published",
@@ -30,8 +33,28 @@ def attribute(name: str, kind: Literal["number", "text"]) -> Role:
     return Role(name, kind, spellings, required=True, nullable=True)
 
 
+def roles_for(business: Business, by_category: bool) -> list[Role]:
+    """The columns that the options use."""
+    roles = [attribute(name, "number") for name in business.value_columns]
+    if isinstance(business.cold_start, str) and business.cold_start != "similar":
+        roles.append(attribute(business.cold_start, "number"))
+    if business.cold_start is not None and business.new_since is None:
+        roles.append(NEW)
+    if business.half_life or business.new_since is not None:
+        roles.append(PUBLISHED)
+    if by_category or business.personal:
+        roles.append(attribute(business.attribute, "text"))
+    return roles + [SPONSORED] * business.sponsored
+
+
 class Catalogue:
+    """Empty when no column is wanted."""
+
     def __init__(self, source: Any, roles: list[Role], reading: Reading) -> None:
+        self.name, self.findings = "items", list[Finding]()
+        self.frame = pl.DataFrame(schema={"item": pl.Int64})
+        if not roles:
+            return
         table = open_keyed(source, ITEMS, reading).with_roles(*roles)
         frame = table.collect(["item", *(role.name for role in roles)])
         self.name, self.findings = table.name, table.findings
@@ -52,6 +75,20 @@ class Catalogue:
         """A column as floats (a time in microseconds), with NaN where there is no value."""
         column = self.frame[name].to_physical().cast(pl.Float64).to_numpy()
         return np.append(column, np.nan)[places]
+
+    def highest(self, name: str) -> float:
+        return float(np.nanmax(self.frame[name].cast(pl.Float64).to_numpy(), initial=0))
+
+    def require_some(self, job: Job) -> None:
+        """Refuse a table whose ids match nothing, which would leave the options without effect."""
+        known, judged = self.frame["item"], job.truth.items
+        if not len(known) or not len(judged) or overlap(judged, known):
+            return
+        if not any(overlap(pairing.run.grouped_items(), known) for pairing in job.pairings):
+            raise InputError(
+                f"{self.name} has none of the judged or ranked items: its ids are such as "
+                f"{known[0]!r}, and theirs such as {judged[0]!r}. Spell them the same way."
+            )
 
     def required(self, name: str, places: Array, items: pl.Series, needed: Array) -> Array:
         """Like ``numbers``, where the ``needed`` items must have a value and the rest get 0."""

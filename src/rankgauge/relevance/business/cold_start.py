@@ -1,6 +1,6 @@
 """Gives a grade to new items that rank high and have no judgment yet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +17,7 @@ from rankgauge.inputs.values import holds_numbers, parse_time
 from rankgauge.relevance.business.catalogue import Catalogue
 from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.judgments import Judgments
-from rankgauge.scoring.pairing import Pairing
+from rankgauge.scoring.pairing import Job
 from rankgauge.scoring.plan import Plan
 
 
@@ -32,12 +32,10 @@ class ColdStart:
         if business.vectors is not None:
             self._embedded, self._vectors = _read_vectors(business.vectors, reading)
 
-    def impute(
-        self, pairings: Sequence[Pairing], plan: Plan, cutoffs: Sequence[Array | None]
-    ) -> tuple[Judgments, Array]:
+    def impute(self, job: Job, plan: Plan) -> tuple[Judgments, Array]:
         """The truth with grades for the new items in any run's top k; and which rows those are."""
-        truth = pairings[0].truth
-        found = [p.unjudged(plan, own) for p, own in zip(pairings, cutoffs, strict=True)]
+        truth, pairings = job.truth, job.pairings
+        found = [p.unjudged(plan, own) for p, own in zip(pairings, job.cutoffs, strict=True)]
         queries = np.concatenate(
             [p.places[f["place"]] for p, f in zip(pairings, found, strict=True)]
         )

@@ -1,7 +1,8 @@
-"""Turns business options into grades, and measures runs against each set of grades."""
+"""Measures runs under the business options. A part of a metric is named like ``ndcg@10[margin]``."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,250 +10,162 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owners
-from rankgauge.inputs.grouping import alike
+from rankgauge.base.results import Finding
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.schemas import Role
-from rankgauge.inputs.values import parse_time
-from rankgauge.relevance.business.affinity import Affinities
-from rankgauge.relevance.business.catalogue import NEW, PUBLISHED, SPONSORED, Catalogue, attribute
-from rankgauge.relevance.business.cold_start import ColdStart
+from rankgauge.relevance.business import coverage
+from rankgauge.relevance.business.catalogue import Catalogue, roles_for
 from rankgauge.relevance.business.options import Business
-from rankgauge.scoring.diversity import Coverage, measure_diversity
-from rankgauge.scoring.gains import gains, relevant
-from rankgauge.scoring.judgments import Judgments
+from rankgauge.relevance.business.shaping import Shaped, Shaper
+from rankgauge.scoring.diversity import measure_diversity
 from rankgauge.scoring.metrics import DEFINITIONS, Metric
-from rankgauge.scoring.pairing import Job, Pairing
+from rankgauge.scoring.pairing import Job
 from rankgauge.scoring.plan import Mark, Measured, Plan, mark
 
 RESHAPED = ("ndcg", "dcg", "idcg", "cg")  # Other metrics keep the judgments as they are.
-_NAMED_OBJECTIVES = ("relevance", "freshness", "diversity")
-_DAY = 86_400e6  # microseconds
-
-
-@dataclass(frozen=True)
-class Shaped:
-    """A truth whose grades are the business's gains; ``alone`` has each objective's own."""
-
-    truth: Judgments
-    plan: Plan
-    alone: dict[str, Array]
-    imputed: Array | None
-    known_users: Array | None
+Method = Callable[[Job, Plan], list[Measured]]
 
 
 class Goals:
-    """The business options with their tables read."""
+    """The business options, with their tables read."""
 
-    def __init__(self, business: Business, plan: Plan, has_subtopics: bool, reading: Reading):
-        blend = business.blend or {}
+    def __init__(self, business: Business, plan: Plan, subtopics: bool, reading: Reading) -> None:
         if business.reshapes_gain and not plan.has(*RESHAPED):
             raise InputError(f"These options change gains, so add one of: {', '.join(RESHAPED)}.")
-        self._columns = [name for name in blend if name not in _NAMED_OBJECTIVES]
-        by_category = (plan.has("alpha_ndcg") or "diversity" in blend) and not has_subtopics
-        if business.items is None and (by_category or self._columns):
-            what = self._columns[0] if self._columns else "diversity"
-            also = ", or subtopics in the truth (--subtopics)" * (not self._columns)
-            raise InputError(f"Measuring {what} needs an items table (--items){also}.")
-        roles = _roles(business, self._columns, by_category)
-        if roles:
-            self._catalogue = Catalogue(business.items, roles, reading)
-        self.findings = self._catalogue.findings if roles else []
-        self._cold = self._affinities = None
-        if business.cold_start is not None:
-            self._cold = ColdStart(business, self._catalogue, reading)
-        if business.personal:
-            self._affinities = Affinities(business, self._catalogue, reading)
-        self.business = business
+        diverse = plan.has("alpha_ndcg") or "diversity" in (business.blend or ())
+        if business.items is None and diverse and not subtopics:
+            raise InputError(
+                "Diversity needs each item's category (--items), or subtopics in the truth: "
+                "a subtopic column, or --subtopics for TREC's layout."
+            )
+        self.business, self._subtopics = business, subtopics
+        self.catalogue = Catalogue(
+            business.items, roles_for(business, diverse and not subtopics), reading
+        )
+        self.shaper = Shaper(business, self.catalogue, reading)
 
     def method(self) -> dict[str, Any]:
-        """The options in force, with tables by name."""
-        b = self.business
-        tables = {
-            "items": b.items,
-            "vectors": b.vectors,
-            "affinity": b.affinity,
-            "history": b.history,
-        }
-        given = b.to_dict() | {
-            n: str(t) if _is_path(t) else "table" for n, t in tables.items() if t is not None
-        }
-        given["neighbours"] = b.neighbours if b.vectors is not None else None
-        given["attribute"] = (
-            b.attribute if b.items is not None and b.attribute in self._read else None
-        )
+        """The options in force, with each table by its path."""
+        given = self.business.to_dict()
+        for name in ("items", "vectors", "affinity", "history"):
+            if (table := given[name]) is not None:
+                given[name] = os.fspath(table) if isinstance(table, str | os.PathLike) else "table"
+        if given["vectors"] is None:
+            del given["neighbours"]
+        if given["attribute"] not in self.catalogue.frame.columns:
+            del given["attribute"]
         return {name: v for name, v in given.items() if v is not None and v is not False}
 
-    @property
-    def _read(self) -> list[str]:
-        return self._catalogue.frame.columns if hasattr(self, "_catalogue") else []
-
     def measure(self, job: Job, plan: Plan) -> list[Measured]:
-        """Each run's values: the metrics asked for, then parts named like ``ndcg@10[margin]``."""
-        runs = self._measure_all(job, plan)
-        if self.business.sponsored:
-            apart = plan.but(unjudged="skip")
-            for label, pairings in self._by_sponsorship(job.pairings):
-                parts = self._measure_all(replace(job, pairings=pairings), apart)
-                for run, part in zip(runs, parts, strict=True):
-                    run.values.update(
-                        {f"{m.name}[{label}]": part.values[m.name] for m in plan.metrics}
-                    )
+        """Each run's values: the metrics asked for, then their parts."""
+        self.catalogue.require_some(job)
+        runs = self._measure(job, plan)
+        for label, apart in self._by_sponsorship(job) if self.business.sponsored else ():
+            _add_parts(runs, plan.metrics, label, self._measure(apart, plan.but(unjudged="skip")))
         return runs
 
-    def shape(self, job: Job, plan: Plan) -> Shaped:
-        """The gains that ``plan``'s metrics earn. Every run shares them, and so shares the ideal."""
-        truth, imputed, known = job.pairings[0].truth, None, None
-        if self._cold:
-            truth, imputed = self._cold.impute(job.pairings, plan, job.cutoffs)
-        b, options = self.business, plan.options
-        gain, earns = gains(options, truth.grades), relevant(options, truth.grades)
-        top = plan.top_gain
-        places = self._catalogue.places(truth.items) if self._read else np.empty(0)
-        fresh, alone = np.ones(len(gain)), {}
-        if b.half_life:
-            published = self._catalogue.required(
-                "published", places, truth.items, earns | (gain > 0)
-            )
-            as_of = pl.Series([parse_time(b.as_of)]).dt.epoch("us")[0]
-            fresh = 0.5 ** ((as_of - published).clip(min=0) / _DAY / b.half_life)
-        if b.blend:
-            alone = {"relevance": gain / (top or 1), "freshness": fresh * earns}
-            for name in self._columns:
-                value = self._catalogue.required(name, places, truth.items, earns).clip(min=0)
-                alone[name] = value / (value_top if (value_top := self._top(name)) > 0 else 1)
-            alone = {name: alone[name] for name in b.blend if name != "diversity"}
-            gain, top = sum((b.blend[n] * v for n, v in alone.items()), np.zeros(len(gain))), 1.0
-        if "freshness" not in alone:
-            gain = gain * fresh
-        if self._affinities:
-            liking, known = self._affinities.of(truth, places)
-            gain = gain * liking
-        linear = Plan(plan.metrics, options.but(gain="linear", min_grade=None), top)
-        return Shaped(truth.regraded(gain), linear, alone, imputed, known)
-
-    def _top(self, column: str) -> float:
-        return float(self._catalogue.frame[column].cast(pl.Float64).fill_null(0).to_numpy().max())
-
-    def _measure_all(self, job: Job, plan: Plan) -> list[Measured]:
-        groups: dict[Any, list[Metric]] = {}
+    def _measure(self, job: Job, plan: Plan) -> list[Measured]:
+        groups: dict[tuple[Method, object], list[Metric]] = {}
         for metric in plan.metrics:
-            name = metric.definition.name
-            reshaped = name in RESHAPED and self.business.reshapes_gain
+            groups.setdefault(self._group_of(metric), []).append(metric)
+        found = [how(job, replace(plan, metrics=(*ms,))) for (how, _), ms in groups.items()]
+        runs = []
+        for parts in zip(*found, strict=True):
+            values = {name: column for part in parts for name, column in part.values.items()}
+            values = {metric.name: values[metric.name] for metric in plan.metrics} | values
+            runs.append(Measured(values, np.bitwise_or.reduce([part.marks for part in parts])))
+        return runs
+
+    def _group_of(self, metric: Metric) -> tuple[Method, object]:
+        """How a metric is measured. Those with the same key share one pass."""
+        if metric.definition.name == "alpha_ndcg":
+            return self._diverse, None
+        if metric.definition.name in RESHAPED and self.business.reshapes_gain:
             # Imputed items join the ideal from the top k, so each cutoff has a truth of its own.
-            key = ("shaped", self._cold and metric.cutoff) if reshaped else (name == "alpha_ndcg",)
-            groups.setdefault(key, []).append(metric)
-        methods = {"shaped": self._shaped, True: self._diverse, False: Job.measure}
-        found = [methods[key[0]](job, replace(plan, metrics=(*ms,))) for key, ms in groups.items()]
-        return [
-            Measured(
-                dict.fromkeys((m.name for m in plan.metrics), np.empty(0))
-                | {name: values for part in parts for name, values in part.values.items()},
-                np.bitwise_or.reduce([part.marks for part in parts]),
-            )
-            for parts in zip(*found, strict=True)
-        ]
+            return self._reshaped, self.business.cold_start is not None and metric.cutoff
+        return Job.measure, None
 
-    def _shaped(self, job: Job, plan: Plan) -> list[Measured]:
-        shaped = self.shape(job, plan)
+    def _reshaped(self, job: Job, plan: Plan) -> list[Measured]:
+        shaped = self.shaper.shape(job, plan)
         runs = job.measure(shaped.plan, shaped.truth)
-        ndcgs = tuple(m for m in plan.metrics if m.definition.name == "ndcg")
-
-        def as_metric(name: str, base: Plan) -> Plan:
-            return replace(base, metrics=tuple(Metric(DEFINITIONS[name], m.cutoff) for m in ndcgs))
-
-        def beside(label: str, parts: Sequence[Measured]) -> None:
-            for run, part in zip(runs, parts, strict=True):
-                for metric, values in zip(ndcgs, part.values.values(), strict=True):
-                    run.values[f"{metric.name}[{label}]"] = values
-
-        if ndcgs and shaped.imputed is not None:
-            only = shaped.truth.regraded(shaped.truth.grades * shaped.imputed)
-            dcg = as_metric("dcg", shaped.plan.but(no_relevant="zero"))
-            beside("imputed", job.measure(dcg, only))
-            ideals = job.measure(as_metric("idcg", shaped.plan), shaped.truth)
-            for run, ideal in zip(runs, ideals, strict=True):
-                for metric, whole in zip(ndcgs, ideal.values.values(), strict=True):
-                    run.values[f"{metric.name}[imputed]"] /= whole + (whole == 0)
-        for name, grades in shaped.alone.items() if ndcgs else ():
-            beside(name, job.measure(as_metric("ndcg", shaped.plan), shaped.truth.regraded(grades)))
-        if ndcgs and (share := (self.business.blend or {}).get("diversity")) is not None:
-            beside("diversity", self._diverse(job, as_metric("alpha_ndcg", plan)))
-            for run, name in ((run, metric.name) for run in runs for metric in ndcgs):
-                diversity = run.values[f"{name}[diversity]"]
-                run.values[name] = ((1 - share) * run.values[name] + share * diversity).clip(max=1)
         if shaped.known_users is not None:
+            strangers = ~np.append(shaped.known_users, True)
             for run, pairing in zip(runs, job.pairings, strict=True):
-                mark(
-                    run.marks,
-                    ~np.append(shaped.known_users, True)[pairing.places],
-                    Mark.NO_AFFINITY,
-                )
+                mark(run.marks, strangers[pairing.places], Mark.NO_AFFINITY)
+        if not (ndcgs := [m for m in plan.metrics if m.definition.name == "ndcg"]):
+            return runs
+        if shaped.imputed is not None:
+            _add_parts(runs, ndcgs, "imputed", _imputed_part(job, shaped, ndcgs))
+        for name, grades in shaped.alone.items():
+            alone = job.measure(_as("ndcg", ndcgs, shaped.plan), shaped.truth.regraded(grades))
+            _add_parts(runs, ndcgs, name, alone)
+        if (share := (self.business.blend or {}).get("diversity")) is not None:
+            _add_parts(runs, ndcgs, "diversity", self._diverse(job, _as("alpha_ndcg", ndcgs, plan)))
+            for values, name in ((run.values, metric.name) for run in runs for metric in ndcgs):
+                blended = (1 - share) * values[name] + share * values[f"{name}[diversity]"]
+                values[name] = blended.clip(max=1)
+                if shaped.imputed is not None:
+                    values[f"{name}[imputed]"] *= 1 - share
         return runs
 
     def _diverse(self, job: Job, plan: Plan) -> list[Measured]:
-        truth = job.pairings[0].truth
-        source = truth.source
-        if source.frame is not None and "subtopic" in source.frame.columns:
-            mine, theirs = alike(truth.items, source.column("item"))
-            kept = pl.DataFrame({"query": owners(truth.starts), "item": mine}).with_row_index("row")
-            covered = pl.DataFrame(
-                {"query": owners(source.starts), "item": theirs, "topic": source.column("subtopic")}
-            )
-            if source.values is not None:
-                covered = covered.filter(relevant(plan.options, source.values[source.rows()]))
-            covered = covered.join(kept, on=["query", "item"], maintain_order="left")
-            rows, topics = covered["row"].to_numpy().astype(np.int64), covered["topic"]
+        if self._subtopics:
+            covers = coverage.by_subtopic(job.truth, plan.options)
         else:
-            earning = np.flatnonzero(relevant(plan.options, truth.grades))
-            items = truth.items.gather(earning)
-            places, topics = self._catalogue.labels(
-                self.business.attribute, self._catalogue.places(items)
+            covers = coverage.by_category(
+                job.truth, plan.options, self.catalogue, self.business.attribute
             )
-            self._catalogue.require(
-                self.business.attribute, items, np.bincount(places, minlength=len(items)) == 0
-            )
-            rows = earning[places]
-        coverage = Coverage.of(rows, topics, len(truth.grades))
         return [
-            measure_diversity(pairing, coverage, plan, own, job.n_jobs)
-            for pairing, own in zip(job.pairings, job.cutoffs, strict=True)
+            measure_diversity(pairing, covers, plan, cutoffs, job.n_jobs)
+            for pairing, cutoffs in zip(job.pairings, job.cutoffs, strict=True)
         ]
 
-    def _by_sponsorship(self, pairings: Sequence[Pairing]) -> Iterator[tuple[str, list[Pairing]]]:
+    def _by_sponsorship(self, job: Job) -> Iterator[tuple[str, Job]]:
         """Each kind of result as a list of its own, against the judgments of its kind."""
 
         def paid(items: pl.Series) -> Array:
             return np.asarray(
-                self._catalogue.numbers("sponsored", self._catalogue.places(items)) == 1
+                self.catalogue.numbers("sponsored", self.catalogue.places(items)) == 1
             )
 
-        judged = paid(pairings[0].truth.items)
-        ranked = [paid(pairing.run.grouped_items()) for pairing in pairings]
+        judged = paid(job.truth.items)
+        ranked = [(pairing, paid(pairing.run.grouped_items())) for pairing in job.pairings]
         for label, kind in (("organic", False), ("sponsored", True)):
-            truth = pairings[0].truth.keep(judged == kind)
-            yield (
-                label,
-                [
-                    p.but(truth, p.run.keep(r == kind))
-                    for p, r in zip(pairings, ranked, strict=True)
-                ],
-            )
+            truth = job.truth.keep(judged == kind)
+            pairings = [p.but(truth, p.run.keep(flags == kind)) for p, flags in ranked]
+            yield label, replace(job, pairings=pairings)
 
 
-def _roles(business: Business, values: list[str], by_category: bool) -> list[Role]:
-    """The columns of the items table that the options use."""
-    roles = [attribute(name, "number") for name in values]
-    if isinstance(business.cold_start, str) and business.cold_start != "similar":
-        roles.append(attribute(business.cold_start, "number"))
-    if business.cold_start is not None and business.new_since is None:
-        roles.append(NEW)
-    if business.half_life or business.new_since is not None:
-        roles.append(PUBLISHED)
-    if by_category or business.personal:
-        roles.append(attribute(business.attribute, "text"))
-    return roles + [SPONSORED] * business.sponsored
+def imputed_share(means: Mapping[str, float]) -> list[Finding]:
+    """Says how much of each nDCG rests on cold-start grades."""
+    return [
+        Finding(
+            "imputed_gain", f"{part / whole:.1%} of {name} comes from grades imputed for new items."
+        )
+        for name, whole in means.items()
+        if (part := means.get(f"{name}[imputed]")) is not None and whole > 0
+    ]
 
 
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str) or hasattr(source, "__fspath__")
+def _imputed_part(job: Job, shaped: Shaped, ndcgs: Sequence[Metric]) -> list[Measured]:
+    """What the imputed items alone earn, over the whole ideal."""
+    only = shaped.truth.regraded(shaped.truth.grades * np.asarray(shaped.imputed))
+    earned = job.measure(_as("dcg", ndcgs, shaped.plan.but(no_relevant="zero")), only)
+    ideals = job.measure(_as("idcg", ndcgs, shaped.plan), shaped.truth)
+    for run, ideal in zip(earned, ideals, strict=True):
+        for part, whole in zip(run.values.values(), ideal.values.values(), strict=True):
+            part /= whole + (whole == 0)
+    return earned
+
+
+def _as(name: str, metrics: Sequence[Metric], plan: Plan) -> Plan:
+    """A plan for another metric at the same cutoffs."""
+    return replace(plan, metrics=tuple(Metric(DEFINITIONS[name], m.cutoff) for m in metrics))
+
+
+def _add_parts(
+    runs: Sequence[Measured], metrics: Sequence[Metric], label: str, parts: Sequence[Measured]
+) -> None:
+    """File each part's leading columns under ``metric[label]``."""
+    for run, part in zip(runs, parts, strict=True):
+        for metric, values in zip(metrics, part.values.values(), strict=False):
+            run.values[f"{metric.name}[{label}]"] = values

@@ -7,6 +7,14 @@ from typing import Any
 from rankgauge.base.errors import InputError
 from rankgauge.base.options import Settings, mapping, number, option, source, switch, whole
 
+# Each option, and another that it cannot work without.
+_NEEDS = [
+    (name, "items") for name in ("cold_start", "half_life", "affinity", "history", "sponsored")
+]
+_NEEDS += [("half_life", "as_of"), ("as_of", "half_life"), ("freshness", "half_life")]
+_NEEDS += [("cold_start similar", "vectors"), ("vectors", "cold_start similar")]
+_NEEDS += [("new_since", "cold_start")]
+
 
 def _cold_start(value: Any) -> float | str:
     named = isinstance(value, str) and value[:1].isalpha()
@@ -50,21 +58,22 @@ class Business(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = {name for name, value in self.to_dict().items() if value is not None}
-        given -= set() if self.sponsored else {"sponsored"}
-        given |= {"similar"} if self.cold_start == "similar" else set()
+        given = {
+            n for n, value in self.to_dict().items() if value is not None and value is not False
+        }
+        given |= {"cold_start similar"} if self.cold_start == "similar" else set()
         given |= {"freshness"} & {*(self.blend or ())}
-        needs = dict.fromkeys(
-            ("cold_start", "half_life", "affinity", "history", "sponsored"), "items"
-        )
-        pairs = [*needs.items(), ("half_life", "as_of"), ("as_of", "half_life")]
-        pairs += [("new_since", "cold_start"), ("similar", "vectors"), ("vectors", "similar")]
-        for name, needed in [*pairs, ("freshness", "half_life")]:
-            if name in given and needed not in given:
-                flag = "cold-start similar" if needed == "similar" else needed.replace("_", "-")
+        for name, needed in [*_NEEDS, *((column, "items") for column in self.value_columns)]:
+            if (name in given or name in self.value_columns) and needed not in given:
+                flag = needed.replace("_", "-")
                 raise InputError(f"{name} needs {needed}. Add --{flag} (the same name in Python).")
         if {"affinity", "history"} <= given:
             raise InputError("Give affinity, or a history to learn it from, but not both.")
+
+    @property
+    def value_columns(self) -> list[str]:
+        """The blend's objectives that are columns of the items table."""
+        return [n for n in self.blend or () if n not in ("relevance", "freshness", "diversity")]
 
     @property
     def personal(self) -> bool:

@@ -1,0 +1,96 @@
+"""Keeps calls working after ``fork``.
+
+Polars' threads do not survive a fork, and a child that uses them waits for ever. So a child whose
+parent had loaded Polars passes each call to a fresh Python process, which lasts as long as it does.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import IO, Any, ParamSpec, TypeVar
+
+from rankgauge.base.errors import InputError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from rankgauge.base.forks import serve; serve()"
+
+
+class _Deputy:
+    """The fresh process, started by the first call."""
+
+    current: "_Deputy | None" = None  # None outside a forked child
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: Any = None
+
+    def call(self, function: Callable[..., R], args: Any, kwargs: Any) -> R:
+        import pickle
+        import subprocess
+
+        try:
+            request = pickle.dumps((os.getcwd(), function, args, kwargs), pickle.HIGHEST_PROTOCOL)
+        except (TypeError, AttributeError, pickle.PicklingError) as error:
+            raise InputError(
+                f"In a forked process the inputs must be picklable ({error}). Give paths, dicts "
+                'or frames, or start processes with multiprocessing\'s "spawn" method.'
+            ) from None
+        with self._lock:
+            command, pipe = [sys.executable, "-c", _START, *sys.path], subprocess.PIPE
+            process = self._process or subprocess.Popen(command, stdin=pipe, stdout=pipe)
+            self._process = None  # An interrupted exchange must not answer the next call.
+            _send(process.stdin, request)
+            error_raised, result = pickle.load(process.stdout)
+            self._process = process
+        if error_raised:
+            raise result
+        returned: R = result
+        return returned
+
+
+def fork_safe(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a module-level function that uses Polars."""
+
+    @wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+        if _Deputy.current is None:
+            return function(*args, **kwargs)
+        return _Deputy.current.call(guarded, args, kwargs)
+
+    return guarded
+
+
+def serve() -> None:
+    """Answer calls until the process that asks has gone."""
+    import pickle
+
+    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        while size := int.from_bytes(sys.stdin.buffer.read(8)):
+            try:
+                folder, function, args, kwargs = pickle.loads(sys.stdin.buffer.read(size))
+                os.chdir(folder)
+                answer = pickle.dumps((False, function(*args, **kwargs)))
+            except Exception as error:
+                answer = pickle.dumps((True, error))
+            answers.write(answer)
+            answers.flush()
+
+
+def _send(stream: IO[bytes], message: bytes) -> None:
+    stream.write(len(message).to_bytes(8))
+    stream.write(message)
+    stream.flush()
+
+
+def _after_fork() -> None:
+    _Deputy.current = _Deputy() if "polars" in sys.modules else None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
