@@ -73,9 +73,11 @@ class Lazy(Reader):
 @contextmanager
 def reading_errors(name: str, *others: type[Exception]) -> Iterator[None]:
     """Report a table library's failure as bad input."""
+    failures: tuple[type[BaseException], ...]
+    failures = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *others)
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *others) as error:
+    except failures as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"Cannot read {name}: {reason}.") from None
 

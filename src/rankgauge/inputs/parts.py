@@ -10,7 +10,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 
-BUDGET = 128 << 20  # Bytes of rows that may be held at once.
+BUDGET = 96 << 20  # Bytes of rows that may be held at once.
 BUCKETS = 256
 
 

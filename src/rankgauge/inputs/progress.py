@@ -43,4 +43,4 @@ def _with_bar(frames: Iterator[pl.DataFrame], reader: Reader, rows: int) -> Iter
             print(drawn.get().rstrip("\n"), end="\r", file=sys.stderr, flush=True)
             yield frame
     finally:
-        print(" " * (console.width - 1), end="\r", file=sys.stderr, flush=True)
+        print("\r" + " " * (console.width - 1), end="\r", file=sys.stderr, flush=True)

@@ -17,7 +17,7 @@ from rankgauge.inputs.frames import open_frame
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.progress import shown
 from rankgauge.inputs.reader import Chunk, Reader
-from rankgauge.inputs.schemas import RUN, TRUTH, Role, Schema
+from rankgauge.inputs.schemas import RUN, Role, Schema
 from rankgauge.inputs.values import BadValue, convert
 
 _DEFAULTS = Reading()
@@ -56,7 +56,7 @@ class Table:
         self._stored = found | {name: name for name in reader.columns if name not in taken}
         # Quepid exports the pairs that nobody has rated yet, with a blank rating.
         quepid = [matching.bare(found.get(role, "")) for role in ("item", "grade")]
-        self._unrated = schema == TRUTH and not self.in_memory and quepid == ["docid", "rating"]
+        self._unrated = quepid == ["docid", "rating"] and not reader.counts_rows
 
     @property
     def columns(self) -> list[str]:
@@ -95,7 +95,7 @@ class Table:
 
     def place(self, row: int) -> str:
         """Where a row of ``collect`` is stored. A file is read again to find out."""
-        if self.reader.counts_rows and not self._unrated:
+        if self.reader.counts_rows:
             return f"{self.name}, row {row}"
         for chunk in self._chunks(self.columns[:1], whole=False):
             if row < chunk.frame.height:

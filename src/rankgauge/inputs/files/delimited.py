@@ -90,6 +90,7 @@ class Delimited(Text):
         literal = self._separator == "\t" and all(
             line.count("\t") == len(self.columns) - 1 for line in lines[at : at + 2]
         )
+        how = ""
         try:
             row = next(rows)
             if rows.line_num == 1 or not literal:
@@ -97,10 +98,12 @@ class Delimited(Text):
         except csv.Error as error:
             if more and "end of data" in str(error):
                 return [], 0
+            if "field limit" in str(error):
+                how = f" within {csv.field_size_limit():,} characters, the limit"
         if literal:
             return lines[at][:-1].split("\t"), 1
         raise InputError(
-            f"{self.name}, line {number} has a quote that does not close its field: "
+            f"{self.name}, line {number} has a quote that does not close its field{how}: "
             f"{lines[at][:80].strip()!r}. Put the field in quotes, and double those inside it."
         )
 
