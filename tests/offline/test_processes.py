@@ -11,12 +11,14 @@ import pytest
 SETUP = """
 import json, sys, numpy as np, polars as pl, rankgauge as rg
 draw, n = np.random.default_rng(0), 700_000
-run = pl.DataFrame({"query": np.arange(n) // 50, "item": np.arange(n) % 50, "score": draw.integers(0, 40, n)})
+rows = np.arange(n)
+run = pl.DataFrame({"query": rows // 50, "item": rows % 50, "score": draw.integers(0, 40, n)})
 truth = run[::7].select("query", "item", grade=pl.col("item") % 3).filter(pl.col("query") > 5)
 def measure(run=run):
     result = rg.evaluate(truth, run)
-    arrays = rg.evaluate_scores(run["item"][:9000] % 2, run["score"][:9000], group=[3] * 3000) if not isinstance(run, str) else result
-    return [result["ndcg@10"], len(result.per_query), len(arrays.per_query), rg.ndcg({1}, {"1": 1, "2": 1}, ties="id")]
+    arrays = rg.evaluate_scores(rows % 2, rows % 3, group=[5] * (n // 5))
+    tied = rg.ndcg({1}, {"1": 1, "2": 1}, ties="id")
+    return [result["ndcg@10"], len(result.per_query), arrays["ndcg@10"], tied]
 """
 
 
@@ -78,7 +80,8 @@ def test_small_work_and_help_load_nothing_heavy(tmp_path):
     code = f"""
 import contextlib, io, json, sys
 from rankgauge.cli.main import COMMANDS, main
-heavy = lambda: sorted({{"numpy", "polars", "numba", "scipy", "pyarrow", "pandas"}} & set(sys.modules))
+libraries = {{"numpy", "polars", "numba", "scipy", "pyarrow", "pandas"}}
+heavy = lambda: sorted(libraries & set(sys.modules))
 with contextlib.redirect_stdout(io.StringIO()):
     for name in COMMANDS:
         with contextlib.suppress(SystemExit):

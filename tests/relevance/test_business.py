@@ -145,7 +145,8 @@ def test_from_a_toml_file(tmp_path, command, monkeypatch):
         (tmp_path / name).write_text(json.dumps(table))
     ITEMS.write_csv("items.csv")
     (tmp_path / "goals.toml").write_text(
-        'items = "items.csv"\nmetrics = ["ndcg@5"]\nhalf_life = 10\nas_of = 2026-01-21\nblend = { relevance = 1, margin = 1 }\n'
+        'items = "items.csv"\nmetrics = ["ndcg@5"]\nhalf_life = 10\nas_of = 2026-01-21\n'
+        "blend = { relevance = 1, margin = 1 }\n"
     )
     found = json.loads(
         command("evaluate", "truth.json", "run.json", "--config", "goals.toml", "--json").out

@@ -42,7 +42,8 @@ class _Deputy:
             ) from None
         with self._lock:
             command, pipe = [sys.executable, "-c", _START, *sys.path], subprocess.PIPE
-            process = self._process or subprocess.Popen(command, stdin=pipe, stdout=pipe)
+            process: Any = self._process
+            process = process or subprocess.Popen(command, stdin=pipe, stdout=pipe)
             self._process = None  # An interrupted exchange must not answer the next call.
             _send(process.stdin, request)
             error_raised, result = pickle.load(process.stdout)

@@ -1,4 +1,4 @@
-"""Measures runs under the business options. A part of a metric is named like ``ndcg@10[margin]``."""
+"""Measures runs under the business options. A metric's part is named like ``ndcg@10[margin]``."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -43,7 +43,7 @@ class Shaper:
         self._affinities = Affinities(business, catalogue, reading) if business.personal else None
 
     def shape(self, job: Job, plan: Plan) -> Shaped:
-        """The gains that ``plan``'s metrics earn. Every run shares them, and so shares the ideal."""
+        """The gains that ``plan``'s metrics earn. Every run shares them, and so one ideal."""
         truth, imputed, known_users = job.truth, None, None
         if self._cold:
             truth, imputed = self._cold.impute(job, plan)

@@ -1,0 +1,95 @@
+"""Runs the manual's examples, and keeps its tables and links in step with the code."""
+
+import doctest
+import os
+import pkgutil
+import re
+import shlex
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import rankgauge
+from rankgauge.base.display import settings
+from rankgauge.cli.main import main
+from rankgauge.scoring.conventions import CONVENTIONS
+from rankgauge.scoring.metrics import DEFINITIONS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        assert main(["demo"]) == 0
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, demo, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "work"))
+    scope = {}
+    for kind, code in re.findall(
+        r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S
+    ):
+        if kind == "python":
+            exec(compile(code, str(page), "exec"), scope)
+            continue
+        for line in re.findall(r"^\$ rankgauge (.*)", code.replace("\\\n", " "), re.M):
+            done = command(*shlex.split(line, comments=True))
+            assert done.status in ((0, 1, 3) if re.search("--margin|--config", line) else (0,)), (
+                done.err
+            )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_docstring_examples():
+    names = [module.name for module in pkgutil.walk_packages(rankgauge.__path__, "rankgauge.")]
+    results = [doctest.testmod(import_module(name)) for name in names if "__main__" not in name]
+    assert (
+        sum(result.failed for result in results) == 0 < sum(result.attempted for result in results)
+    )
+
+
+TABLES = {
+    "metrics": [
+        ("Metric", "Definition"),
+        *((f"`{d.name}{'@k' * d.takes_cutoff}`", d.summary) for d in DEFINITIONS.values()),
+    ],
+    "conventions": [
+        ("Convention", "Tool", "Settings that differ from ours", "Metrics checked"),
+        *(
+            (f"`{name}`", c.tool, settings(c.settings), ", ".join(c.checked))
+            for name, c in CONVENTIONS.items()
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_reference_tables_come_from_the_code(name):
+    """Run with UPDATE_DOCS=1 to rewrite them."""
+    header, *rows = TABLES[name]
+    table = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+    page = ROOT / "docs" / f"{name}.md"
+    text = page.read_text("utf-8")
+    wanted = re.sub(
+        f"(?<=<!-- {name} -->\n).*(?=<!-- /{name} -->)", lambda _: table, text, flags=re.S
+    )
+    if os.environ.get("UPDATE_DOCS"):
+        page.write_text(wanted, "utf-8")
+    assert page.read_text("utf-8") == wanted
