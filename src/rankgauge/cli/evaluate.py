@@ -1,11 +1,12 @@
 """``rankgauge evaluate``, and the flags that it shares with the other offline commands."""
 
 import argparse
-from typing import Any
+from typing import Any, cast
 
+from rankgauge.base.errors import InputError
 from rankgauge.base.results import Result
 from rankgauge.cli import flags
-from rankgauge.engines.options import Execution
+from rankgauge.engines.options import Engine, Execution, refuse_on_spark
 from rankgauge.inputs.options import Reading
 from rankgauge.offline.options import Auditing, Grouping
 from rankgauge.relevance.business.options import Business
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_styles(parser)
     flags.add_settings(parser, Auditing, "audit")
     add_evaluator_settings(parser)
+    flags.add_settings(parser, Engine, "Spark")
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -55,8 +57,14 @@ def run(options: dict[str, Any]) -> Result:
     per_query, unjudged, html = (
         options.pop(name, None) for name in ("per_query", "export_unjudged", "html")
     )
-    result = evaluate(**options)
-    if per_query:
+    if on_spark := Engine.pick(options).is_spark():
+        refuse_on_spark(export_unjudged=unjudged, html=html)
+        if per_query and not per_query.lower().endswith(".parquet"):
+            raise InputError("On Spark, --per-query writes a Parquet folder. End it with .parquet.")
+    result: Any = evaluate(**options)
+    if per_query and on_spark:
+        result.write_per_query(per_query)
+    elif per_query:
         write_table(result.per_query, per_query)
     if unjudged:
         write_table(result.unjudged(), unjudged)
@@ -64,4 +72,4 @@ def run(options: dict[str, Any]) -> Result:
         from rankgauge.report.writing import write_report
 
         write_report(result, html)
-    return result
+    return cast(Result, result)

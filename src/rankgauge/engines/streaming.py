@@ -28,7 +28,7 @@ def parts(
     """
     sources = [truth, *runs]
     streams = [
-        _numbered(source) if source is truth else _trimmed(source, depth, options)
+        _numbered(source) if source is truth else trimmed(source, depth, options)
         for source in sources
     ]
     if all(source.in_memory for source in sources):
@@ -64,14 +64,14 @@ def _numbered(source: Input) -> Iterator[pl.DataFrame]:
         done += len(batch)
 
 
-def _trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
+def trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
+    """A run's batches, less rows that cannot reach ``depth``."""
     done = 0
     for batch in source.batches():
-        if "score" in batch.columns and batch["score"].dtype.is_float():
-            if (nan := batch["score"].is_nan()).any():
-                row = int(nan.arg_true()[0])
-                bad = Lists.from_frame(batch[row], source.place(done + row))
-                raise bad.refuse_nan(0)
+        floats = "score" in batch.columns and batch["score"].dtype.is_float()
+        if floats and (nan := batch["score"].is_nan()).any():
+            row = int(nan.arg_true()[0])
+            raise Lists.from_frame(batch[row], source.place(done + row)).refuse_nan(0)
         done += len(batch)
         trims = done > _UNTRIMMED_ROWS and depth < EVERYTHING and not options.drop_self
         rows = (

@@ -36,7 +36,7 @@ def _regroup(
         held.append(frames)
         room -= size
     if room > 0:
-        yield [_joined(_drain(frames)) for frames in held]
+        yield [joined(_drain(frames)) for frames in held]
         return
     with _temporary_file() as file:
         spills = [
@@ -49,7 +49,7 @@ def _regroup(
             if size > budget and size < sum(sizes):  # Otherwise it is one giant key.
                 yield from _regroup(parts, key, budget, seed + 1)
             else:
-                yield [_joined(part) for part in parts]
+                yield [joined(part) for part in parts]
 
 
 class _Spill:
@@ -62,19 +62,18 @@ class _Spill:
         self._pieces: list[list[tuple[int, int]]] = [[] for _ in range(BUCKETS)]
         self.sizes = [0] * BUCKETS
         while taken := _take(frames, room)[0]:
-            frame = _joined(_drain(taken))
+            frame = joined(_drain(taken))
             self._empty = frame.clear()
-            marked = frame.with_columns(_bucket(frame[key], seed).alias("\0"))
-            pieces = marked.partition_by("\0", as_dict=True, include_key=False)
-            for (bucket,), piece in pieces.items():
+            pieces = deal(frame, key, BUCKETS, seed)
+            for bucket, piece in pieces.items():
                 self._write(bucket, piece)
-            del frame, marked, pieces
+            del frame, pieces
 
     def _write(self, bucket: int, piece: pl.DataFrame) -> None:
         buffer = io.BytesIO()
         piece.write_ipc_stream(buffer)
         self._pieces[bucket].append((self._file.tell(), self._file.write(buffer.getbuffer())))
-        self.sizes[bucket] += _size(piece)
+        self.sizes[bucket] += size_of(piece)
 
     def read(self, buckets: Sequence[int]) -> Iterator[pl.DataFrame]:
         pieces = [piece for bucket in buckets for piece in self._pieces[bucket]]
@@ -85,14 +84,17 @@ class _Spill:
             yield self._empty
 
 
-def _bucket(keys: pl.Series, seed: int) -> pl.Series:
-    """Text that spells an integer goes where that integer goes."""
+def deal(frame: pl.DataFrame, key: str, buckets: int, seed: int = 0) -> dict[int, pl.DataFrame]:
+    """Rows by their key's bucket. Text that spells an integer goes where that integer goes."""
+    keys = frame[key]
     whole = keys.cast(pl.Int64, strict=False)
     hashes = whole.hash(seed)
     if whole.null_count() > keys.null_count():
         spelled = keys.cast(pl.String).hash(seed)
         hashes = hashes.zip_with(whole.is_not_null() | keys.is_null(), spelled)
-    return (hashes // (2**64 // BUCKETS)).cast(pl.UInt8)
+    marked = frame.with_columns((hashes // 2**32 % buckets).cast(pl.UInt32).alias("\0"))
+    pieces = marked.partition_by("\0", as_dict=True, include_key=False)
+    return {bucket: piece for (bucket,), piece in pieces.items()}
 
 
 def _runs(sizes: Sequence[int], room: int) -> Iterator[tuple[list[int], int]]:
@@ -114,11 +116,11 @@ def _take(frames: Iterator[pl.DataFrame], room: int) -> tuple[list[pl.DataFrame]
     taken, size = [], 0
     while size < max(room, 1) and (frame := next(frames, None)) is not None:
         taken.append(frame)
-        size += _size(frame)
+        size += size_of(frame)
     return taken, size
 
 
-def _size(frame: pl.DataFrame) -> int:
+def size_of(frame: pl.DataFrame) -> int:
     """Polars' estimate leaves out the 16 bytes that each text value takes beside its letters."""
     return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
 
@@ -130,7 +132,7 @@ def _drain(frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield frames.pop()
 
 
-def _joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(list(frames) or [pl.DataFrame()], how="vertical_relaxed", rechunk=True)
 
 

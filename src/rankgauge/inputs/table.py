@@ -93,6 +93,10 @@ class Table:
         frames = self._read(columns, whole=False)
         return frames if self.in_memory else shown(frames, self.reader)
 
+    def stored(self, columns: Sequence[str]) -> list[str]:
+        """The reader's columns that hold these."""
+        return list(dict.fromkeys(self._stored[name] for name in columns))
+
     def place(self, row: int) -> str:
         """Where a row of ``collect`` is stored. A file is read again to find out."""
         if self.reader.counts_rows:
@@ -118,7 +122,7 @@ class Table:
             if name not in self._stored:
                 raise self._absent(name)
         names = [*names, "grade"] if self._unrated else names
-        stored = list(dict.fromkeys(self._stored[name] for name in names))
+        stored = self.stored(names)
         numbers = {self._stored[n] for n, role in self._roles.items() if role.kind == "number"}
         numbers -= {self._stored[n] for n, role in self._roles.items() if role.kind != "number"}
         unrated = 0

@@ -16,7 +16,7 @@ from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import encode
 from rankgauge.offline.options import TIERS, Grouping
 from rankgauge.offline.tally import Tally
-from rankgauge.statistics.means import Estimate, estimate, pool
+from rankgauge.statistics.means import Estimate, pool
 
 MOST_SEGMENTS = 10_000
 
@@ -49,24 +49,24 @@ class Breakdown:
     def overall(self, values: Array) -> Estimate:
         """The mean over all queries: pooled with the fixed shares, where there are any."""
         if self.shares is None:
-            return estimate(values, self.weights)
+            return self._tally.estimate(values, self.weights)
         pooled = self.segments[: len(self.shares)]
         return pool([self.within(s, values) for s in pooled], list(self.shares.values()))
 
     def within(self, segment: Segment, values: Array) -> Estimate:
         weights = None if self.weights is None else self.weights[segment.rows]
-        return estimate(values[segment.rows], weights)
+        return self._tally.estimate(values[segment.rows], weights)
 
     def _numbers(self, name: str) -> Array:
         """A column that every counted query must have, with values from 0 up."""
         numbers = self._tally.facts[name].to_numpy().astype(np.float64, copy=False)
         used = numbers[self._counted]
         if not (fine := used >= 0).all():
-            row = int(self._counted[fine.argmin()])
+            row, lacking = int(self._counted[fine.argmin()]), self._tally.size(self._counted[~fine])
             value = "missing" if np.isnan(numbers[row]) else brief(numbers[row])
             raise InputError(
                 f"The {name} of query {self._tally.queries[row]!r} is {value} "
-                f"({counted(int((~fine).sum()), 'such query')}). Give each a number, 0 or more."
+                f"({counted(lacking, 'such query')}). Give each a number, 0 or more."
             )
         if len(used) and not used.any():
             raise InputError(f"Every query's {name} is 0. Give at least one a value above 0.")
@@ -89,9 +89,8 @@ class Breakdown:
             segment.rows for segment in found if segment.value is None and len(segment.rows)
         ]:
             example = self._tally.queries.gather(lacking[0]).min()
-            message = (
-                f"No {by} is given for {counted(len(lacking[0]), 'query')} (such as {example!r})."
-            )
+            queries = counted(self._tally.size(lacking[0]), "query")
+            message = f"No {by} is given for {queries} (such as {example!r})."
             self.findings.append(Finding("no_segment", message))
         if by != "frequency":
             found.sort(key=lambda segment: _natural(segment.value))
@@ -110,7 +109,7 @@ class Breakdown:
     def _tiers(self) -> tuple[Array, list[Any]]:
         """Thirds of the traffic, most frequent queries first; equal frequencies stay together."""
         frequency = self._numbers("frequency")
-        levels, counts = np.unique(frequency[self._counted], return_counts=True)
+        levels, counts = self._tally.levels(frequency, self._counted)
         traffic = levels * counts
         busier = traffic.sum() - np.cumsum(traffic)
         floors = [

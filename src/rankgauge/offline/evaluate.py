@@ -1,19 +1,19 @@
 """``rg.evaluate`` and ``rg.evaluate_scores``."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
-from rankgauge.engines.options import Execution
+from rankgauge.engines.options import Engine, Execution, refuse_on_spark
 from rankgauge.engines.tensors import measure_scores
 from rankgauge.offline import findings
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation
-from rankgauge.offline.evaluator import Evaluator, method_of
+from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator, method_of
 from rankgauge.offline.options import Auditing, Grouping
 from rankgauge.offline.tally import Tally
 from rankgauge.scoring.options import Options
@@ -38,15 +38,23 @@ def evaluate(
     dict by query, lists aligned by index, or a table. ``queries`` and ``items`` are tables of
     attributes, and ``by`` names columns to report by. ``options`` are the flags of
     ``rankgauge evaluate``, with underscores: ``gain="exponential"``, ``min_grade=2``.
+    Spark DataFrames are measured on their executors, and ``per_query`` is then one too.
 
     >>> evaluate({"q": {"a": 3, "b": 1}}, {"q": ["b", "x", "a"]}, "mrr")["mrr"]
     1.0
     """
-    auditing = Auditing.pick(options)
-    options = {name: value for name, value in options.items() if name not in Auditing.names()}
-    named = {"convention": convention, "queries": queries, "items": items, "by": by}
-    evaluator = Evaluator(truth, metrics, n_jobs=n_jobs, **named, **options)
-    result = evaluator.evaluate({"run": run})["run"]
+    refuse_unknown(options, *OPTION_GROUPS, Auditing, Engine)
+    auditing, engine = Auditing.pick(options), Engine.pick(options)
+    options = {n: v for n, v in options.items() if n not in (*Auditing.names(), *Engine.names())}
+    options |= {"convention": convention, "queries": queries, "items": items, "by": by}
+    if engine.is_spark(truth, run):
+        from rankgauge.offline.on_spark import evaluate_on_spark
+
+        refuse_on_spark(audit=auditing.audit)
+        return cast(
+            Evaluation, evaluate_on_spark(truth, run, metrics, engine, n_jobs=n_jobs, **options)
+        )
+    result = Evaluator(truth, metrics, n_jobs=n_jobs, **options).evaluate({"run": run})["run"]
     if auditing.audit:
         from rankgauge.offline.audit import audit
 

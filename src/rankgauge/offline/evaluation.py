@@ -133,14 +133,16 @@ class Evaluation(Summary):
         cls, tally: Tally, breakdown: Breakdown, findings: Sequence[Finding], **rest: Any
     ) -> "Evaluation":
         values = tally.values.items()
-        overall = Means(int(tally.counted.sum()), {n: breakdown.overall(v) for n, v in values})
+        overall = Means(tally.size(tally.counted), {n: breakdown.overall(v) for n, v in values})
         if not overall.queries:
             reasons = " ".join(finding.message for finding in findings)
             raise InputError(
                 f"No query is left to measure. {reasons} Relax the rule that skips them."
             )
         segments = [
-            SegmentMeans(len(s.rows), {n: breakdown.within(s, v) for n, v in values}, s.by, s.value)
+            SegmentMeans(
+                tally.size(s.rows), {n: breakdown.within(s, v) for n, v in values}, s.by, s.value
+            )
             for s in breakdown.segments
         ]
         findings = [*findings, *breakdown.findings]

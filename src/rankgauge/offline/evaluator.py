@@ -70,9 +70,8 @@ class Evaluator:
         truth, *runs = self.facts.find_columns([self.truth, *runs])
         options = plans[0].options
         in_parts = truth.table and not all(source.in_memory for source in [truth, *runs])
-        scaled = self.goals or any(plan.needs_scale or plan.options.max_grade for plan in plans)
-        highest = streaming.highest_grade(truth) if in_parts and scaled else None
-        for lists in streaming.parts(truth, runs, self._depth(plans), options, self.n_jobs):
+        highest = streaming.highest_grade(truth) if in_parts and self.needs_scale(plans) else None
+        for lists in streaming.parts(truth, runs, self.depth(plans), options, self.n_jobs):
             judgments = Judgments.prepare(lists[0], options.combine, self.n_jobs)
             part = Part(judgments, lists[1:], self.facts, self.goals, self.n_jobs)
             yield (
@@ -85,7 +84,7 @@ class Evaluator:
 
     def summarise(self, run: Input, tally: Tally, plan: Plan | None = None) -> Evaluation:
         plan, census = plan or self.plan, findings.take_census(tally)
-        findings.refuse_nonsense(census, len(tally.queries), self.truth.name, run.name)
+        findings.refuse_nonsense(census, tally.size(), self.truth.name, run.name)
         found = self.reading_findings(run) + findings.describe(census, plan)
         if tally.strangers and not tally.shares_items:
             found.insert(0, findings.no_common_item(tally.strangers, self.truth.name, run.name))
@@ -118,7 +117,11 @@ class Evaluator:
         grouping = {name: value for name, value in self.facts.grouping.to_dict().items() if value}
         return method_of(plan) | grouping | (self.goals.method() if self.goals else {})
 
-    def _depth(self, plans: Sequence[Plan]) -> int:
+    def needs_scale(self, plans: Sequence[Plan]) -> bool:
+        """Whether the whole truth's highest grade matters."""
+        return bool(self.goals) or any(plan.needs_scale or plan.options.max_grade for plan in plans)
+
+    def depth(self, plans: Sequence[Plan]) -> int:
         """How much of each ranking must be kept while a run is read."""
         first = plans[0].options
         ranked_alike = all(

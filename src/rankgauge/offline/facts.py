@@ -52,10 +52,7 @@ class Facts:
             *(role for role in roles if role.name not in ("k", "weight", "frequency"))
         )
         present = [role.name for role in roles if role.name in table.columns]
-        frame = table.collect(["query", *present])
-        rows = Lists.from_frame(frame, table.name)
-        if len(rows.queries) < len(frame):
-            frame = pl.DataFrame([rows.queries, *(_constant(rows, name) for name in present)])
+        frame = one_row_each(table.collect(["query", *present]), table.name)
         return cls(grouping, frame, tuple(role for role in roles if role.name not in present))
 
     def find_columns(self, sources: Sequence[Input]) -> list[Input]:
@@ -117,6 +114,14 @@ class Facts:
                 f"Give each query a whole number from 1 to {LARGEST_CUTOFF:,}."
             )
         return np.where(fine, k, 1).astype(np.int64)
+
+
+def one_row_each(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    """A queries table, whose first column is the query, without its repeats."""
+    rows = Lists.from_frame(frame, name)
+    if len(rows.queries) == len(frame):
+        return frame
+    return pl.DataFrame([rows.queries, *(_constant(rows, column) for column in frame.columns[1:])])
 
 
 def _at(column: pl.Series, places: Array) -> pl.Series:

@@ -32,8 +32,8 @@ _UNSEEN = Sighting(0, "")
 def take_census(tally: Tally) -> Census:
     marks, census = tally.measured.marks, {}
     for flag in Mark(int(np.bitwise_or.reduce(marks)) & ~Mark.MATCHED):
-        bearers = tally.queries.filter(marks & np.uint16(flag) > 0)
-        census[flag] = Sighting(len(bearers), str(bearers.min()))
+        bearers = marks & np.uint16(flag) > 0
+        census[flag] = Sighting(tally.size(bearers), str(tally.queries.filter(bearers).min()))
     return census
 
 

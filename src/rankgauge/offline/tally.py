@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from rankgauge.base.kernels import Array
 from rankgauge.inputs.grouping import alike
 from rankgauge.scoring.plan import Measured
+from rankgauge.statistics.means import Estimate, estimate
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,19 @@ class Tally:
     @property
     def counted(self) -> Array:
         return self.measured.counted
+
+    def size(self, rows: Array | None = None) -> int:
+        """How many queries there are in all, or in the rows that an index or a mask picks."""
+        if rows is None:
+            return len(self.queries)
+        return int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
+
+    def levels(self, numbers: Array, rows: Array) -> tuple[Array, Array]:
+        """The distinct numbers in some rows, and how many queries have each."""
+        return np.unique(numbers[rows], return_counts=True)
+
+    def estimate(self, values: Array, weights: Array | None) -> Estimate:
+        return estimate(values, weights)
 
     def take(self, places: Array) -> "Tally":
         facts = {name: column.gather(places) for name, column in self.facts.items()}

@@ -1,0 +1,1 @@
+"""Runs the same readers and scoring on Spark's executors. PySpark is imported on first use."""

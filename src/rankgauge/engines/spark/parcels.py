@@ -1,0 +1,235 @@
+"""Moves rows and notes between Spark's stages as parcels, which Spark treats as plain bytes.
+
+Work on an executor yields frames and notes. Frames are dealt into buckets by a key, so a query
+that straddles batches or partitions comes together again. Any other object is a note for the
+driver, and so is an ``InputError``, which Spark would otherwise retry and bury in a Java trace.
+"""
+
+import io
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain, count, groupby
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from rankgauge.base.errors import InputError
+from rankgauge.engines.spark.session import Session, SparkFrame, configured, failures, quiet
+from rankgauge.engines.spark.sources import Distributed, attached, detached
+from rankgauge.inputs.parts import deal, joined, size_of
+from rankgauge.inputs.table import Table
+
+ROOM = 32 << 20  # Bytes of rows that a task deals out, or measures, at once.
+_SLICE = 64 << 10
+# Spark adds up a batch's bytes after every row unless the limit is this very number, which makes
+# sending rows to Python four times slower. Small slices and few rows bound a batch instead.
+_FAST_ARROW = {
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "4096",
+}
+_COLUMNS = "bucket int, source int, place long, data binary"
+_ARROW = pa.schema(
+    {"bucket": pa.int32(), "source": pa.int32(), "place": pa.int64(), "data": pa.binary()}
+)
+_NOTES = -1  # the bucket of what goes to the driver
+
+Parcel = tuple[int, int, int, bytes]
+Regrouped = Callable[[list[pl.DataFrame]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class _Failure:
+    stage: int
+    message: str
+
+
+@dataclass(frozen=True)
+class _Packer:
+    key: str | None
+    source: int
+    stage: int
+    buckets: int
+    probe: int  # what the driver's Polars makes of one id
+
+    def pack(self, work: Iterable[Any], partition: int) -> Iterator[Any]:
+        """Arrow batches of parcels."""
+        places = count(partition << 32)
+        for shipment in self._shipments(work):
+            parcels = [
+                (bucket, self.source, next(places), data[at : at + _SLICE])
+                for bucket, content in shipment
+                for data in [pickle.dumps(content)]
+                for at in range(0, len(data), _SLICE)
+            ]
+            yield _batch(parcels)
+
+    def _shipments(self, work: Iterable[Any]) -> Iterator[Iterable[tuple[int, Any]]]:
+        held: list[pl.DataFrame] = []
+        try:
+            if _probe() != self.probe:
+                raise InputError("Install the driver's version of Polars on every executor.")
+            for made in work:
+                if not isinstance(made, pl.DataFrame):
+                    yield [(_NOTES, made)]
+                    continue
+                held.append(made)
+                if sum(map(size_of, held)) >= ROOM:
+                    yield self._dealt(joined(held))
+                    held = []
+            if held:
+                yield self._dealt(joined(held))
+        except InputError as error:
+            yield [(_NOTES, _Failure(self.stage, str(error)))]
+
+    def _dealt(self, frame: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Every bucket gets a piece, so that each knows every source's columns."""
+        pieces, empty = deal(frame, self.key or "", self.buckets), frame.clear()
+        return ((bucket, pieces.get(bucket, empty)) for bucket in range(self.buckets))
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Parcels in a lazy Spark DataFrame, from ``sources`` tables. Only ``notes`` runs a job."""
+
+    parcels: SparkFrame
+    sources: int = 1
+    stage: int = 0
+
+    @classmethod
+    def scan(
+        cls,
+        session: Session,
+        table: Table,
+        columns: Sequence[str],
+        work: Callable[[Table], Iterable[Any]],
+        key: str | None = None,
+        source: int = 0,
+    ) -> "Flow":
+        """``work`` on each partition; on the driver for a table that only it can read."""
+        packer = _packer(session, key, source, 0)
+        if not isinstance(table.reader, Distributed):
+            packed = pa.Table.from_batches(packer.pack(_lazily(work, table), 0), _ARROW)
+            with quiet():
+                return cls(session.createDataFrame(packed, _COLUMNS))
+        stored = table.stored(columns)
+        roles = detached(table, stored)
+
+        def task(batches: Iterator[Any]) -> Iterator[Any]:
+            if (first := next((b for b in batches if b.num_rows), None)) is not None:
+                partition = _partition()
+                own = attached(roles, partition, chain([first], batches))
+                yield from packer.pack(_lazily(work, own), partition)
+
+        return cls(_mapped(table.reader.select(stored), task, _COLUMNS))
+
+    @classmethod
+    def union(cls, flows: Sequence["Flow"]) -> "Flow":
+        return cls(reduce(lambda a, b: a.union(b), (flow.parcels for flow in flows)), len(flows))
+
+    def regroup(self, work: Regrouped, key: str | None = None) -> "Flow":
+        """``work`` on shares of the keys: a frame for each source, with rows in input order."""
+        sources, stage = self.sources, self.stage + 1
+        packer = _packer(self.parcels.sparkSession, key, 0, stage)
+
+        def task(batches: Iterator[Any]) -> Iterator[Any]:
+            yield from packer.pack(_unpacked(batches, sources, work), _partition())
+
+        return Flow(_mapped(self._shuffled(), task, _COLUMNS), 1, stage)
+
+    def table(self, work: Regrouped, schema: dict[str, str]) -> SparkFrame:
+        """As ``regroup``, but the frames make a DataFrame, with Spark's types as in ``schema``."""
+        from pyspark.sql import types
+
+        sources = self.sources
+        kinds = {"long": pl.Int64, "double": pl.Float64, "string": pl.String}
+        fields = [
+            types.StructField(name, getattr(types, f"{kind.title()}Type")())
+            for name, kind in schema.items()
+        ]
+
+        def task(batches: Iterator[Any]) -> Iterator[Any]:
+            from pyspark.sql.pandas.types import to_arrow_schema
+
+            for made in _unpacked(batches, sources, work):
+                if isinstance(made, _Failure):
+                    raise InputError(made.message)
+                if isinstance(made, pl.DataFrame):  # Spark binds by position, and casts nothing.
+                    frame = pl.DataFrame([made[n].cast(kinds[kind]) for n, kind in schema.items()])
+                    arrow = frame.to_arrow().cast(to_arrow_schema(types.StructType(fields)))
+                    yield from arrow.to_batches()
+
+        return _mapped(self._shuffled(), task, types.StructType(fields))
+
+    def notes(self) -> list[Any]:
+        """Run every stage, and bring the notes here. The earliest error is raised."""
+        session = self.parcels.sparkSession
+        with failures("Spark could not finish"), configured(session, _FAST_ARROW):
+            rows = self.parcels.toArrow().sort_by([("source", "ascending"), ("place", "ascending")])
+        notes = list(_contents(rows["data"].to_pylist()))
+        if failed := [note for note in notes if isinstance(note, _Failure)]:
+            raise InputError(min(failed, key=lambda failure: failure.stage).message)
+        return notes
+
+    def _shuffled(self) -> SparkFrame:
+        return self.parcels.repartition("bucket").sortWithinPartitions("bucket", "source", "place")
+
+
+def _unpacked(batches: Iterator[Any], sources: int, work: Regrouped) -> Iterator[Any]:
+    """Earlier notes, and what ``work`` makes of a few whole buckets at a time."""
+    parcels = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+    held: list[list[pl.DataFrame]] = [[] for _ in range(sources)]
+    size = 0
+    for bucket, group in chain(groupby(parcels, itemgetter(0)), [(None, ())]):
+        for source, own in groupby(group, itemgetter(1)):
+            contents = list(_contents(map(itemgetter(3), own)))
+            if bucket == _NOTES:
+                yield from contents
+            else:
+                held[source] += contents
+                size += sum(map(size_of, contents))
+        if size >= ROOM or bucket is None:
+            frames = [joined(pieces) for pieces in held if pieces]
+            held, size = [[] for _ in range(sources)], 0
+            if len(frames) == sources and any(
+                map(len, frames)
+            ):  # Else a source failed or is empty.
+                yield from work(frames)
+
+
+def _contents(slices: Iterable[bytes]) -> Iterator[Any]:
+    stream = io.BytesIO(data := b"".join(slices))
+    while stream.tell() < len(data):
+        yield pickle.load(stream)
+
+
+def _lazily(work: Callable[[Table], Iterable[Any]], table: Table) -> Iterator[Any]:
+    yield from work(table)
+
+
+def _batch(parcels: Sequence[Parcel]) -> Any:
+    return pa.record_batch([*map(list, zip(*parcels, strict=True))], schema=_ARROW)
+
+
+def _mapped(frame: SparkFrame, task: Callable[..., Any], schema: Any) -> SparkFrame:
+    with quiet():
+        return frame.mapInArrow(task, schema)
+
+
+def _packer(session: Session, key: str | None, source: int, stage: int) -> _Packer:
+    partitions = str(session.conf.get("spark.sql.shuffle.partitions"))
+    return _Packer(key, source, stage, int(partitions) if partitions.isdecimal() else 200, _probe())
+
+
+def _probe() -> int:
+    """Polars may hash differently from one version to the next, which would split queries."""
+    return hash(tuple(pl.Series([id]).hash()[0] for id in (7, "rankgauge")))
+
+
+def _partition() -> int:
+    from pyspark import TaskContext
+
+    return int(TaskContext.get().partitionId())

@@ -1,0 +1,151 @@
+"""Spark, with separate executor processes on loopback, against the in-memory result."""
+
+import json
+import pickle
+import shutil
+import sys
+
+import polars as pl
+import pytest
+from engine_worlds import METRICS, assert_close, shuffled, tables
+from polars.testing import assert_frame_equal
+
+import rankgauge as rg
+
+pyspark = pytest.importorskip("pyspark")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java"),
+    pytest.mark.filterwarnings("ignore:PySpark does not yet"),
+    pytest.mark.xdist_group("spark"),
+]
+TRUTH, RUN, QUERIES = tables()
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    config = {
+        "spark.master": "local-cluster[2,1,1024]",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.executorEnv.SPARK_LOCAL_IP": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "5",
+        "spark.sql.adaptive.coalescePartitions.enabled": "false",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.task.maxFailures": "1",
+    }
+    environment = {
+        "PYSPARK_PYTHON": sys.executable,
+        "SPARK_HOME": pyspark.__path__[0],
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
+        "SPARK_SCALA_VERSION": "2.13",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        session = SparkSession.builder.config(map=config).getOrCreate()
+        yield session
+        session.stop()
+
+
+@pytest.fixture
+def spread(spark):
+    """Makes a Spark DataFrame of two partitions, which keeps the rows' order."""
+    return lambda frame: spark.createDataFrame(frame.to_arrow())
+
+
+def assert_same_rows(spark_frame, frame):
+    found = pl.DataFrame(spark_frame.toArrow())
+    assert_frame_equal(found, frame, check_row_order=False, check_dtypes=False, abs_tol=1e-9)
+
+
+def test_queries_that_straddle_batches_and_partitions(spark, spread):
+    settings = spark.conf.getAll
+    result = rg.evaluate(spread(TRUTH), spread(RUN), METRICS)
+    expected = rg.evaluate(TRUTH, RUN, METRICS)
+    assert_close(result.to_dict(), expected.to_dict())
+    codes = {"ties", "missing_queries", "unjudged_queries", "repeated_items", "repeated_judgments"}
+    assert codes <= {finding.code for finding in result.findings}
+    assert_same_rows(result.per_query, expected.per_query)
+    assert repr(pickle.loads(pickle.dumps(result))) == repr(expected)
+    assert spark.conf.getAll == settings
+    assert len(spark.sparkContext.statusTracker()._jtracker.getExecutorInfos()) == 3
+
+
+def test_weights_segments_and_own_cutoffs_from_a_spark_table(spread):
+    run = shuffled(RUN).select(pl.col("query").cast(str).alias("User.ID"), "item", "score")
+    options = {"metrics": ["ndcg@k", "map"], "by": ["device", "frequency"], "no_relevant": "skip"}
+    result = rg.evaluate(spread(TRUTH), spread(run), queries=spread(QUERIES), **options)
+    expected = rg.evaluate(TRUTH, run, queries=QUERIES, **options)
+    assert_close(result.to_dict(), expected.to_dict())
+    assert_same_rows(result.per_query, expected.per_query)
+
+
+def test_local_tables_business_goals_and_row_order(spread):
+    run = RUN.drop("score").with_columns(tier=(pl.col("query") % 2).cast(str))
+    truth = TRUTH.filter(pl.col("query").is_in(run["query"].implode()))
+    items = pl.DataFrame({"item": range(5000)}).with_columns(margin=pl.col("item") % 7)
+    options = {"by": "tier", "cutoffs": {"0": 2, "1": 6}, "blend": "relevance=2,margin=1"}
+    result = rg.evaluate(truth, spread(run), "ndcg@k", items=spread(items), **options)
+    assert_close(
+        result.to_dict(), rg.evaluate(truth, run, "ndcg@k", items=items, **options).to_dict()
+    )
+
+
+def test_a_huge_query_is_trimmed_and_gathered(spark):
+    rows = spark.range(1_300_000, numPartitions=2)
+    run = rows.selectExpr("id div 1200000 query", "id item", "id * 7919 % 1000 score")
+    truth = run.where("item % 97 = 0").select("query", "item")
+    frames = [pl.DataFrame(frame.toArrow()) for frame in (truth, run)]
+    assert_close(rg.evaluate(truth, run).to_dict(), rg.evaluate(*frames).to_dict())
+
+
+def test_bad_rows_give_our_own_errors(spread):
+    nan = RUN.with_columns(score=pl.when(query=9).then(float("nan")).otherwise("score"))
+    with pytest.raises(rg.InputError, match=r"^run, partition \d+, row \d+ \(query 9, .* NaN"):
+        rg.evaluate(TRUTH, spread(nan))
+    with pytest.raises(rg.InputError, match=r"^truth, partition .*the grade is missing"):
+        rg.evaluate(spread(TRUTH.with_columns(pl.col("grade").replace(1, None))), RUN)
+    with pytest.raises(rg.InputError, match="judged twice"):
+        rg.evaluate(pl.concat([TRUTH, TRUTH[0].with_columns(grade=pl.lit(9, int))]), spread(RUN))
+    with pytest.raises(rg.InputError, match="run has no rows"):
+        rg.evaluate(TRUTH, spread(RUN).limit(0))
+    with pytest.raises(rg.InputError, match="no query in common"):
+        rg.evaluate(TRUTH.with_columns(pl.col("query") + 1000), spread(RUN))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"audit": True}, "audit .* does not work on Spark"),
+        ({"master": "local[1]"}, "already runs on 'local-cluster"),
+        ({"engine": "local"}, "takes no master and no Spark DataFrame"),
+        ({"truth": {"q": {"a": 1}}}, "truth cannot be a dict"),
+        ({"gian": "binary"}, "Did you mean 'gain'"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(spread, options, message):
+    with pytest.raises(rg.InputError, match=message):
+        rg.evaluate(**{"truth": TRUTH, "run": spread(RUN[:5])} | options)
+
+
+def test_the_command_reads_parquet_on_the_executors(spark, command, tmp_path):
+    truth, run, out = tmp_path / "truth.csv", tmp_path / "run [1]", tmp_path / "out.parquet"
+    TRUTH.write_csv(truth)
+    RUN.with_columns(shop="00" + (pl.col("query") % 3).cast(str)).write_parquet(
+        run, partition_by="shop"
+    )
+    line = ["evaluate", truth, run, "--by", "shop", "--json"]
+    done = command(*line, "--engine", "spark", "--per-query", out)
+    assert_close(json.loads(done.out), json.loads(command(*line).out))
+    assert len(pl.read_parquet(out / "*.parquet")) == json.loads(done.out)["queries"]
+    for flags in (["--ties", "input"], ["--html", out], ["--per-query", tmp_path / "out.csv"]):
+        refused = command(*line, "--engine", "spark", *flags)
+        assert refused.status == 2
+        assert flags[0][2:] in refused.err
