@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -12,6 +13,7 @@ from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.options import Settings, switch
 from rankgauge.base.results import Result
 
+OUTPUTS = ("output", "per_query", "export_unjudged", "html")  # options that name a file to write
 STYLES = {"json": "JSON", "markdown": "Markdown", "latex": "LaTeX tables (booktabs)"}
 
 
@@ -70,6 +72,28 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> dict[str, Any
         return options
     keys = {action.dest for action in actions if action.option_strings} - {"help", "config"}
     return _read_config(options.pop("config"), sorted(keys)) | options
+
+
+def check_outputs(options: dict[str, Any]) -> None:
+    """Refuse, before any work, an output that would replace an input or another output."""
+    for name in OUTPUTS:
+        if (target := options.get(name)) is None:
+            continue
+        if not isinstance(target, str):
+            raise InputError(f"{name} cannot be {target!r}: give a file's name.")
+        for other, value in options.items():
+            for path in value if isinstance(value, list) else [value]:
+                if other != name and isinstance(path, str) and _same_file(path, target):
+                    raise InputError(
+                        f"{target} is also given as {other}, and would be overwritten. "
+                        f"Choose another name for --{name.replace('_', '-')}."
+                    )
+
+
+def _same_file(one: str, other: str) -> bool:
+    one, other = (os.path.realpath(os.path.expanduser(p.replace("\0", ""))) for p in (one, other))
+    exist = os.path.exists(one) and os.path.exists(other)
+    return os.path.samefile(one, other) if exist else one == other
 
 
 def render(result: Result, style: str | None) -> str:

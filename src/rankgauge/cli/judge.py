@@ -1,14 +1,12 @@
 """rankgauge judge"""
 
 import argparse
-import os
 import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rankgauge.base.display import printable
-from rankgauge.base.errors import InputError
 from rankgauge.cli import flags
 from rankgauge.inputs.options import Reading
 from rankgauge.relevance.judge_options import Judging
@@ -41,10 +39,6 @@ def run(options: dict[str, Any]) -> None:
     from rankgauge.relevance.judge import judge
 
     logs, output, view = options.pop("log"), options.pop("output", None), options.pop("view", None)
-    if output and os.path.realpath(output) in map(
-        os.path.realpath, [*logs, options.get("labels", "")]
-    ):
-        raise InputError(f"{output} is an input, and would be overwritten. Choose another name.")
     result = judge(logs[0] if len(logs) == 1 else logs, **options)
     if not (output or view or sys.stdout.isatty()):
         _stream(result)

@@ -55,6 +55,7 @@ def main(argv: Sequence[str]) -> int:
     command.configure(parser)
     try:
         options = flags.parse(parser, argv[1:])
+        flags.check_outputs(options)
         style = options.pop("style", None)
         result = command.run(options)
         if result is None:
@@ -62,14 +63,19 @@ def main(argv: Sequence[str]) -> int:
         print(flags.render(result, style), flush=True)
         return int(result.exit_status)
     except InputError as error:
-        print("error:", *map(printable, str(error).splitlines()), file=sys.stderr)
+        _complain(f"error: {error}")
         return BAD_INPUT
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        _complain("Interrupted.")
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
+
+
+def _complain(message: str) -> None:
+    erase = "\r\x1b[K" * sys.stderr.isatty()  # what is left of a progress bar
+    print(erase + printable(" ".join(message.splitlines())), file=sys.stderr)
 
 
 def _overview() -> argparse.ArgumentParser:

@@ -59,11 +59,17 @@ class JsonLines(Text):
         return Chunk(_frame(rows, wanted.columns), "line", numbers=numbers), b""
 
 
-def open_json(file: File, schema: Schema, reading: Reading) -> Reader:
+def whole(file: File, object_pairs_hook: Callable[[Any], Any] | None = None) -> Any:
+    """A file that is one JSON value."""
     content = file.content(text=True)
     _check_depth(file, content)
+    decoder = json.JSONDecoder(object_pairs_hook=object_pairs_hook)
+    return _parse(file, file.decode(content), 1, decoder)
+
+
+def open_json(file: File, schema: Schema, reading: Reading) -> Reader:
     # Objects arrive as tuples of pairs, so that a repeated key is seen.
-    document = _parse(file, file.decode(content), 1, json.JSONDecoder(object_pairs_hook=tuple))
+    document = whole(file, tuple)
     if document in ((), []):
         raise InputError(f"{file.name} has no rows.")
     if isinstance(document, tuple):

@@ -1,5 +1,6 @@
 """Opens a log, settles what holds for all of it, and hands it out in whole requests."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,6 +12,8 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
+from rankgauge.inputs.files import read_file
+from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.logs import ubi
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
@@ -47,16 +50,31 @@ def open_log(
     purchase are the default, and may be absent. ``extra`` types further columns.
     """
     wanted = [Action.parse(name) for name in actions or STANDARD_ACTIONS]
-    name, notes = None, list[Finding]()
-    if paths := ubi.files(source):
-        name = ", ".join(map(str, paths))
-        source, notes = ubi.read(paths)
     schema = log_schema(wanted, extra)
-    table = open_table(source, schema, reading, name=name)
+    table, notes = _open(source, schema, reading)
     events = _events(table, wanted)
     if events:  # One event may leave blank what another of its request states.
         table = table.with_roles(*(replace(role, nullable=True) for role in schema.roles))
     return Log(table, schema, wanted, events, notes)
+
+
+def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Finding]]:
+    """Only UBI's queries and events may come as several files."""
+    paths = list(source) if isinstance(source, list | tuple) and source else [source]
+    named = all(isinstance(path, str | os.PathLike) for path in paths)
+    if not named or parquet_parts(os.fspath(paths[0])):
+        return open_table(paths[0] if named and len(paths) == 1 else source, schema, reading), []
+    files = [File(os.fspath(path), reading.encoding) for path in paths]
+    name = ", ".join(file.name for file in files)
+    if any(ubi.holds_ubi(file, reading) for file in files):
+        rows, notes = ubi.read(files, reading)
+        return open_table(rows, schema, reading, name=name), notes
+    if len(files) > 1:
+        raise InputError(
+            "A log is one file or table, or the JSON files of UBI queries and events. "
+            f"No UBI record was found in: {name}."
+        )
+    return open_table(read_file(files[0], schema, reading), schema, reading), []
 
 
 def _events(table: Table, wanted: Sequence[Action]) -> dict[str, int]:

@@ -1,20 +1,17 @@
 """Reads OpenSearch User Behavior Insights queries and events (schemas 1.0 to 1.3) as events."""
 
-import gzip
-import json
-import os
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
+from rankgauge.inputs.files import format_of, jsons
+from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.ids import as_text
+from rankgauge.inputs.options import Reading
 from rankgauge.inputs.values import parse_time
 
 _MARKS = ("ubi_queries", "ubi_events", "event_attributes", "query_attributes", "query_response_")
@@ -26,30 +23,15 @@ _COLUMNS: dict[str, Any] = dict.fromkeys(_TEXTS, pl.String) | {
 }
 
 
-def files(source: Any) -> list[Path]:
-    """The UBI files that ``source`` names: a list of paths, or one JSON file with UBI's fields."""
-    sources = source if isinstance(source, list | tuple) else [source]
-    if not all(isinstance(each, str | os.PathLike) for each in sources):
-        return []
-    paths = [Path(each).expanduser() for each in sources]
-    for path in paths:
-        head = ""
-        if path.is_file() and {".json", ".jsonl", ".ndjson"} & {s.lower() for s in path.suffixes}:
-            with _opened(path) as file:
-                head = file.read(1 << 16)
-        if any(f'"{mark}' in head for mark in _MARKS):
-            return paths
-    if sources is source:
-        raise InputError(
-            "A log is one file or table, or the JSON files of UBI queries and events. "
-            f"No UBI record was found in: {', '.join(map(str, paths))}."
-        )
-    return []
+def holds_ubi(file: File, reading: Reading) -> bool:
+    """Whether this is JSON with UBI's fields."""
+    is_json = format_of(file, reading) in ("json", "jsonl")
+    return is_json and any(f'"{mark}' in file.head() for mark in _MARKS)
 
 
-def read(paths: Sequence[Path]) -> tuple[pl.DataFrame, list[Finding]]:
+def read(files: Sequence[File], reading: Reading) -> tuple[pl.DataFrame, list[Finding]]:
     """One row per event, hit and query, and what the reader should know about them."""
-    rows = (row for path in paths for row in _rows(path))
+    rows = (row for file in files for row in _rows(file, reading))
     frames = [pl.DataFrame(schema=_COLUMNS)]
     while chunk := list(islice(rows, 100_000)):
         attributes = dict.fromkeys((name for row in chunk for name in row), pl.String)
@@ -59,27 +41,15 @@ def read(paths: Sequence[Path]) -> tuple[pl.DataFrame, list[Finding]]:
     return frame.select(filled), findings
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[IO[str]]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield file
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {error}. Give UTF-8 JSON, plain or .gz.") from None
-
-
-def _rows(path: Path) -> Iterator[dict[str, Any]]:
-    with _opened(path) as file:
-        first = file.readline()
-        by_line = first.rstrip().endswith("}") or not first.strip()
-        file.seek(0)
-        for line, text in enumerate(file if by_line else [file.read()], 1):
+def _rows(file: File, reading: Reading) -> Iterator[dict[str, Any]]:
+    by_line = format_of(file, reading) == "jsonl"
+    for lines, documents in jsons.records(file) if by_line else [([1], [jsons.whole(file)])]:
+        for line, document in zip(lines, documents, strict=True):
             try:
-                for record in _records(json.loads(text)) if text.strip() else ():
+                for record in _records(document):
                     yield from _spread(record)
-            except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-                place = f"{path}, line {line}" if by_line else path
+            except (ValueError, TypeError, AttributeError, OverflowError) as error:
+                place = f"{file.name}, line {line}" if by_line else file.name
                 raise InputError(f"{place} is not a UBI query or event: {error}") from None
 
 

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from rankgauge.base.display import Grid, as_html, as_latex, as_markdown, as_text
+from rankgauge.cli.main import COMMANDS
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "truth.csv").write_text("query,item,grade\nq,a,2\nq,b,1\n")
+    (tmp_path / "run.csv").write_text("query,item,score\nq,b,2\nq,a,1\n")
+    return "truth.csv", "run.csv"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_help_has_an_example(name, command):
+    done = command(name, "--help")
+    assert done.status == 0
+    assert f"example:\n  rankgauge {name}" in done.out
+
+
+@pytest.mark.parametrize(
+    "argv", [[], ["evalute"], ["evaluate"], ["evaluate", "a", "b", "--gian", "x"]]
+)
+def test_bad_usage_is_status_2(argv, command):
+    done = command(*argv)
+    assert (done.status, done.out) == (2, "")
+
+
+@pytest.mark.parametrize("flag", ["--per-query", "--export-unjudged", "--html"])
+def test_an_output_never_replaces_an_input(flag, files, command, tmp_path):
+    done = command("evaluate", *files, flag, tmp_path / "truth.csv")
+    assert done.status == 2
+    assert (tmp_path / "truth.csv").read_text().startswith("query,item,grade")
+
+
+def test_flags_win_over_the_config_file(files, command, tmp_path):
+    (tmp_path / "a.toml").write_text('metrics = ["cg@1"]\ngain = { 1 = 5, 2 = 9 }\nmin-grade = 2\n')
+    for flags, want in (([], 5), (["--gain", "linear"], 1)):
+        found = json.loads(command("evaluate", *files, "--config", "a.toml", "--json", *flags).out)
+        assert (found["metrics"], found["method"]["min_grade"]) == ({"cg@1": want}, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("gian = 1", "Did you mean 'gain'"),
+        ("gain = ", "not valid TOML"),
+        ("html = 1", "file's name"),
+    ],
+)
+def test_a_bad_config_file(text, words, files, command, tmp_path):
+    (tmp_path / "a.toml").write_text(text)
+    done = command("evaluate", *files, "--config", "a.toml")
+    assert done.status == 2
+    assert words in done.err
+
+
+def test_users_text_stays_text():
+    page = [Grid(["query"], [["<b>|[x](y) \\input{z} 5%\x1b[2J"]])]
+    assert "\x1b" not in as_text(page)
+    assert "&lt;b&gt;" in as_html(page)
+    assert r"\<b\>\|\[x\](y)" in as_markdown(page)
+    assert r"\textbackslash{}input\{z\} 5\%" in as_latex(page)
+
+
+def test_wide_characters_keep_columns_aligned():
+    assert as_text([Grid(["q", "n"], [["耳机", "1"], ["tea", "22"]])]).splitlines()[2:] == [
+        "耳机   1",
+        "tea   22",
+    ]
