@@ -129,14 +129,21 @@ def _pandas(table: Any, name: str) -> Reader:
             column = table.index.get_level_values(levels[index]).to_series()
         else:
             column = table.iloc[:, index - len(levels)]
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
-            return pl.Series(column.to_numpy())
-        with suppress(TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
-            if (series := pl.Series(pl.from_pandas(column))).dtype != pl.Binary:  # Not UUIDs.
-                return series
-        return series_of(column.astype(object).where(column.notna(), None).tolist())
+        return _from_pandas(column)
 
     return Held(name, [*levels, *table.columns], fetch)
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
+        return pl.Series(column.to_numpy())
+    if column.dtype == "category":  # Each category converts once; code -1 takes the null.
+        categories = _from_pandas(column.cat.categories.to_series()).extend_constant(None, 1)
+        return categories.gather(column.cat.codes.to_numpy().astype(np.int64))
+    with suppress(TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
+        if (series := pl.Series(pl.from_pandas(column))).dtype != pl.Binary:  # Not UUIDs.
+            return series
+    return series_of(column.astype(object).where(column.notna(), None).tolist())
 
 
 def _records(rows: Sequence[Any], schema: Schema, name: str) -> Reader:

@@ -31,8 +31,11 @@ class Top:
     def order_within_ties(self, *keys: Array) -> Array:
         """The order that sorts each tie by ``keys``, ascending; the last key leads."""
         order, tied = np.arange(len(self.rows)), np.flatnonzero(self.size > 1)
-        tie = (order - offsets(self.starts) + self.first)[tied]
-        order[tied] = tied[np.lexsort([*(key[tied] for key in keys), tie])]
+        opens = (offsets(self.starts) == self.first)[tied]
+        ties, members = np.append(np.flatnonzero(opens), len(tied)), tied
+        for key in keys:
+            members = members[top_rows(-comparable(key[members], 64), ties, EVERYTHING).rows]
+        order[tied] = members
         return order
 
 

@@ -1,7 +1,6 @@
 """Gives a grade to new items that rank high and have no judgment yet."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners, rows_between, starts_of
 from rankgauge.inputs.grouping import alike, encode, locate
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.rankings import open_keyed
@@ -17,6 +17,7 @@ from rankgauge.inputs.values import holds_numbers, parse_time
 from rankgauge.relevance.business.catalogue import Catalogue
 from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.judgments import Judgments
+from rankgauge.scoring.ordering import top_rows
 from rankgauge.scoring.pairing import Job
 from rankgauge.scoring.plan import Plan
 
@@ -62,17 +63,23 @@ class ColdStart:
         The weights are not scaled up to 1, so a faint likeness earns a faint grade.
         """
         new, judged = locate(items, self._embedded), locate(truth.items, self._embedded)
-        grades = np.full(len(queries), np.nan)
-        for low, high in pairwise(np.flatnonzero(np.diff(queries, prepend=-1, append=-1))):
-            rows = np.arange(*truth.starts[queries[low] : queries[low] + 2])
-            rows = rows[judged[rows] >= 0]
-            rows = rows[np.argsort(judged[rows])]  # Equal likeness must not fall to row order.
-            likeness = self._vectors[new[low:high]] @ self._vectors[judged[rows]].T
-            nearest = np.argsort(-likeness, kind="stable")[:, : self._business.neighbours]
-            weights = np.take_along_axis(likeness, nearest, 1).clip(min=0)
-            earned = (weights * truth.grades[rows].clip(min=0)[nearest]).sum(1)
-            grades[low:high] = earned / weights.sum(1).clip(min=1)
-        return np.where(new < 0, np.nan, grades)
+        known = truth.keep(judged >= 0)
+        # Sorted by vector, so that equal likeness does not fall to row order.
+        order = np.lexsort([judged[judged >= 0], owners(known.starts)])
+        judged, grades = judged[judged >= 0][order], known.grades.clip(min=0)[order]
+        lows, highs = known.starts[queries], known.starts[queries + 1]
+        pairs, imputed = starts_of(highs - lows), np.empty(len(queries))
+        for span in chunks(pairs, CHUNK_ROWS // self._vectors.shape[1] + 1):
+            starts = pairs[span.start : span.stop + 1] - pairs[span.start]
+            rows, owner = rows_between(lows[span], highs[span]), owners(starts)
+            ends = self._vectors[new[span][owner]], self._vectors[judged[rows]]
+            likeness = np.einsum("ij,ij->i", *ends).clip(min=0)
+            top = top_rows(likeness, starts, self._business.neighbours).untied()
+            near = top.rows[top.first < self._business.neighbours]
+            weights, count = likeness[near], len(starts) - 1
+            earned = np.bincount(owner[near], weights * grades[rows[near]], count)
+            imputed[span] = earned / np.bincount(owner[near], weights, count).clip(min=1)
+        return np.where(new < 0, np.nan, imputed)
 
 
 def _read_vectors(source: Any, reading: Reading) -> tuple[pl.Series, Array]:
@@ -84,7 +91,7 @@ def _read_vectors(source: Any, reading: Reading) -> tuple[pl.Series, Array]:
     items, rest = frame["item"], frame.drop("item").get_columns()
     try:
         if lists := [column for column in rest if column.dtype.is_nested()]:
-            vectors = np.array(lists[0].to_list(), np.float64, ndmin=2)
+            vectors = lists[0].cast(pl.Array(pl.Float64, len(lists[0][0]))).to_numpy()
         else:
             numeric = [column.cast(pl.Float64) for column in rest if holds_numbers(column)]
             vectors = np.column_stack(numeric)
