@@ -136,7 +136,7 @@ def large_commands(scale):
     rows = int(scale * 50_000) * 1000
     lines = {
         "compare": lambda *at: ["compare", *parquet_files(*at, True, runs=2)],
-        "judge": lambda *at: ["judge", *log_file(*at), "--out", at[0] / "truth.parquet"],
+        "judge": lambda *at: ["judge", *log_file(*at), "--output", at[0] / "truth.parquet"],
         "abtest": lambda *at: ["abtest", *log_file(*at), "--control", "a"],
     }
     for name, line in lines.items():

@@ -7,9 +7,9 @@ import polars as pl
 
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import rows_between
-from rankgauge.inputs.grouping import Groups, stretches
+from rankgauge.inputs.grouping import Groups, group_rows, stretches
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.parts import by_key
+from rankgauge.inputs.parts import by_key, joined
 from rankgauge.inputs.rankings import Input
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING, top_rows
@@ -34,13 +34,20 @@ def parts(
     if all(source.in_memory for source in sources):
         yield [source.lists(n_jobs) for source in sources]
     elif any(source.table is None for source in sources):
+        streams[1:] = [_thinned(stream, depth, options) for stream in streams[1:]]
         yield [
-            source.lists(n_jobs) if source.in_memory else _lists(source, pl.concat(stream), n_jobs)
+            source.lists(n_jobs) if source.in_memory else _lists(source, joined(stream), n_jobs)
             for source, stream in zip(sources, streams, strict=True)
         ]
     else:
         for frames in by_key(streams, "query"):
             yield [_lists(s, frame, n_jobs) for s, frame in zip(sources, frames, strict=True)]
+
+
+def first_rows(truth: Lists) -> Array:
+    """Where each query of a part of the truth first appears in the whole."""
+    numbered = truth.frame is not None and _ROW in truth.frame.columns
+    return truth.column(_ROW).to_numpy()[truth.starts[:-1]] if numbered else truth.starts[:-1]
 
 
 def highest_grade(truth: Input) -> float:
@@ -73,13 +80,23 @@ def trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFram
             row = int(nan.arg_true()[0])
             raise Lists.from_frame(batch[row], source.place(done + row)).refuse_nan(0)
         done += len(batch)
-        trims = done > _UNTRIMMED_ROWS and depth < EVERYTHING and not options.drop_self
-        rows = (
-            _contenders(batch, source.name, max(depth, RANK_CHECK_DEPTH), options)
-            if trims
-            else None
-        )
-        yield batch if rows is None else _compact(batch[rows])
+        yield _trim(batch, depth, options, source.name) if done > _UNTRIMMED_ROWS else batch
+
+
+def _thinned(
+    batches: Iterator[pl.DataFrame], depth: int, options: Options
+) -> Iterator[pl.DataFrame]:
+    """Trims a run in any row order, for a caller that must hold all of it beside a dict."""
+    for (frame,) in by_key([batches], "query"):
+        order = group_rows(frame["query"]).order if len(frame) > _UNTRIMMED_ROWS else None
+        yield frame if order is None else _trim(frame[order], depth, options)
+
+
+def _trim(batch: pl.DataFrame, depth: int, options: Options, name: str = "run") -> pl.DataFrame:
+    if depth >= EVERYTHING or options.drop_self:
+        return batch
+    rows = _contenders(batch, name, max(depth, RANK_CHECK_DEPTH), options)
+    return batch if rows is None else _compact(batch[rows])
 
 
 def _contenders(batch: pl.DataFrame, name: str, depth: int, options: Options) -> Array | None:

@@ -55,11 +55,12 @@ class Evaluator:
 
     def tallies(self, runs: Sequence[Input], plans: Sequence[Plan]) -> list[list[Tally]]:
         """For each plan, each run's tally, from one pass over the data."""
-        found = [
-            [part.tallies(plan) for plan in scaled] for part, scaled in self.parts(runs, plans)
-        ]
+        found, rows = [], []
+        for part, scaled in self.parts(runs, plans):
+            found.append([part.tallies(plan) for plan in scaled])
+            rows.append(streaming.first_rows(part.truth.source))
         return [
-            [Tally.join(parts) for parts in zip(*by_part, strict=True)]
+            [Tally.in_truth_order(parts, rows) for parts in zip(*by_part, strict=True)]
             for by_part in zip(*found, strict=True)
         ]
 

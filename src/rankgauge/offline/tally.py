@@ -65,6 +65,17 @@ class Tally:
             any(part.shares_items for part in parts),
         )
 
+    @classmethod
+    def in_truth_order(cls, parts: Sequence["Tally"], rows: Sequence[Array]) -> "Tally":
+        """Joins parts whose leading queries first appear at these rows of the truth."""
+        if len(parts) == 1:
+            return parts[0]
+        places = [
+            np.append(own, np.full(len(part.queries) - len(own), np.inf))
+            for part, own in zip(parts, rows, strict=True)
+        ]
+        return cls.join(parts).take(np.concatenate(places).argsort(kind="stable"))
+
     def frame(self, every_query: bool = False) -> pl.DataFrame:
         """The queries that count, or all of them, with a column a metric and then the facts."""
         metrics = [pl.Series(name, v, nan_to_null=True) for name, v in self.values.items()]
