@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -37,12 +37,20 @@ _ASIDE = {
 }
 
 
+def count_events(table: Table) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for batch in table.batches(["event"]):
+        counts.update(dict(batch["event"].drop_nulls().value_counts().iter_rows()))
+    return counts
+
+
 def open_log(
     source: Any,
     reading: Reading = Reading(),  # noqa: B008
     *,
     actions: Iterable[str] | None = None,
     extra: Sequence[Role] = (),
+    count: Callable[[Table], Counter[str]] = count_events,
 ) -> "Log":
     """Open a log with one row per shown item or per event, or OpenSearch UBI files.
 
@@ -52,7 +60,7 @@ def open_log(
     wanted = [Action.parse(name) for name in actions or STANDARD_ACTIONS]
     schema = log_schema(wanted, extra)
     table, notes = _open(source, schema, reading)
-    events = _events(table, wanted)
+    events = _events(table, wanted, count)
     if events:  # One event may leave blank what another of its request states.
         table = table.with_roles(*(replace(role, nullable=True) for role in schema.roles))
     return Log(table, schema, wanted, events, notes)
@@ -77,13 +85,13 @@ def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Fi
     return open_table(read_file(files[0], schema, reading), schema, reading), []
 
 
-def _events(table: Table, wanted: Sequence[Action]) -> dict[str, int]:
+def _events(
+    table: Table, wanted: Sequence[Action], count: Callable[[Table], Counter[str]]
+) -> dict[str, int]:
     """How often each event occurs; nothing if the log has a column for each action instead."""
     if "event" not in table.columns:
         return {}
-    counts: Counter[str] = Counter()
-    for batch in table.batches(["event"]):
-        counts.update(dict(batch["event"].drop_nulls().value_counts().iter_rows()))
+    counts = count(table)
     flags = {*STANDARD_ACTIONS, *(action.source for action in wanted if action.least is None)}
     wide = flags.intersection(table.columns) and flags.isdisjoint(map(usual_name, counts))
     return {} if wide else counts
@@ -121,38 +129,48 @@ class Log:
     def parts(self, columns: Iterable[str] = ()) -> Iterator[Pages]:
         """Whole requests, with ``request``, ``item``, ``position`` and ``columns``."""
         columns = list(dict.fromkeys(columns))
-        for name in columns:
-            if name not in (*self.columns, "request", "position"):
-                raise unknown(f"column of {self.name}", name, self.columns)
-        actions = tuple(action for action in self.layout.actions if action.name in columns)
         tally: Counter[Any] = Counter()
-        batches = self._batches([*columns, *(action.source for action in actions)], tally)
+        batches = self.rows(columns, tally)
         if self.table.in_memory:
             frames: Iterable[pl.DataFrame] = list(batches)
         else:  # by_key reads every row before its first yield, so the tally is complete by then.
             frames = (frame for (frame,) in by_key([batches], "request"))
-        aside: Counter[str] = Counter()
-        kept, acted = 0, False
         for frame in frames:
-            layout = replace(self.layout, actions=actions, first_position=self._first(tally))
-            pages = pages_of(frame, layout)
-            aside += pages.aside
-            kept += len(pages.rows) - pages.rows["item"].null_count()
-            acted = acted or any(pages.rows[action.name].any() for action in actions)
-            if aside["position_clash"] > MOST_CLASHES * tally["rows"]:
-                raise InputError(
-                    f"{self.name}: {counted(aside['position_clash'], 'row')} put a second item at "
-                    "a position of their request. Give each shown list its own request id, or "
-                    "name the right column with --column request=NAME, or remove that column."
-                )
+            pages = self.pages(frame, columns, self.first_position(tally), tally)
+            self._refuse_clashes(tally)
             if len(pages.rows):
                 yield pages
+        self.finish(columns, tally)
+
+    def needed(self, columns: Sequence[str]) -> list[str]:
+        """The table's columns that ``rows`` reads to give these."""
+        for name in columns:
+            if name not in (*self.columns, "request", "position"):
+                raise unknown(f"column of {self.name}", name, self.columns)
+        sources = [action.source for action in self._actions(columns)]
+        names = ["request", "item", "position", *columns, *sources]
+        names += ["event" if self.layout.events else "impression", *self._keys]
+        return [name for name in dict.fromkeys(names) if name in self.table.columns]
+
+    def pages(
+        self, frame: pl.DataFrame, columns: Sequence[str], first: int, tally: Counter[Any]
+    ) -> Pages:
+        """Clean some whole requests. ``tally`` counts what was kept, acted on and set aside."""
+        actions = self._actions(columns)
+        pages = pages_of(frame, replace(self.layout, actions=actions, first_position=first))
+        tally.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
+        tally["acted"] += not actions or any(pages.rows[action.name].any() for action in actions)
+        return pages
+
+    def finish(self, columns: Sequence[str], tally: Counter[Any]) -> None:
+        """Word the findings from the tally of every row and page."""
+        self._refuse_clashes(tally)
         self.findings = [*self.table.findings, *self._notes]
-        self.findings += [*self._positions_note(tally, columns), *set_aside(aside)]
-        if not kept:
+        self.findings += [*self._positions_note(tally, columns), *set_aside(tally)]
+        if not tally["kept"]:
             reasons = " ".join(map(str, self.findings))
             raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())
-        if actions and not acted and aside["never_shown"] > 1 and self.layout.events:
+        if not tally["acted"] and tally["never_shown"] > 1 and self.layout.events:
             raise InputError(
                 f"{self.name}: no action is on an item that its request showed. Check that "
                 "impressions and actions spell ids alike. If an action's row also stands for its "
@@ -166,6 +184,22 @@ class Log:
         if not times:
             raise InputError(f"{self.name}: the time column is empty. Fill it in.")
         return max(times)
+
+    def _actions(self, columns: Sequence[str]) -> tuple[Action, ...]:
+        return tuple(action for action in self.layout.actions if action.name in columns)
+
+    @property
+    def _keys(self) -> list[str]:
+        """What tells requests apart, with the item, in events that have no request id."""
+        return self._owners if self.layout.events and "request" not in self.columns else []
+
+    def _refuse_clashes(self, tally: Counter[Any]) -> None:
+        if tally["position_clash"] > MOST_CLASHES * tally["rows"]:
+            raise InputError(
+                f"{self.name}: {counted(tally['position_clash'], 'row')} put a second item at "
+                "a position of their request. Give each shown list its own request id, or "
+                "name the right column with --column request=NAME, or remove that column."
+            )
 
     def _find(self, wanted: Sequence[Action], events: list[str]) -> list[Action]:
         """The wanted actions that the log records."""
@@ -221,12 +255,10 @@ class Log:
             count = counted(others.total(), "event")
             note("other_events", f"Not counted as an action: {count} ({names}{more}).")
 
-    def _batches(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
+    def rows(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
         """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
         table, events = self.table, bool(self.layout.events)
-        keyed = events and "request" not in self.columns and self._owners
-        names = ["request", "item", "position", *columns, "event" if events else "impression"]
-        names = [n for n in dict.fromkeys([*names, *(keyed or [])]) if n in table.columns]
+        keyed, names = self._keys, self.needed(columns)
         for batch in [table.collect(names)] if table.in_memory else table.batches(names):
             first = tally["rows"]
             self._check(batch, tally)
@@ -273,7 +305,7 @@ class Log:
         if low == 0 or not self.table.in_memory:
             tally.update({place: int((positions == place).sum()) for place in (0, 1)})
 
-    def _first(self, tally: Counter[Any]) -> int:
+    def first_position(self, tally: Counter[Any]) -> int:
         if 0 < tally[0] < tally[1] / 20:
             raise InputError(
                 f"{self.name} has {counted(tally[0], 'row')} at position 0 and {tally[1]:,} at "
