@@ -15,10 +15,15 @@ if TYPE_CHECKING:
     from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
     from rankgauge.clicks.swapping import swap as swap
     from rankgauge.offline.accumulator import Accumulator as Accumulator
+    from rankgauge.offline.compare import compare as compare
     from rankgauge.offline.evaluate import evaluate as evaluate
     from rankgauge.offline.evaluate import evaluate_scores as evaluate_scores
     from rankgauge.offline.explain import explain as explain
     from rankgauge.offline.reconcile import reconcile as reconcile
+    from rankgauge.online.abtest import abtest as abtest
+    from rankgauge.online.assigning import assign as assign
+    from rankgauge.online.monitor import Monitor as Monitor
+    from rankgauge.online.planning import sample_size as sample_size
     from rankgauge.relevance.judge import judge as judge
     from rankgauge.report.writing import write_report as write_report
     from rankgauge.scoring.single import dcg as dcg
@@ -27,6 +32,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Monitor": "online.monitor",
+    "abtest": "online.abtest",
+    "assign": "online.assigning",
+    "sample_size": "online.planning",
     "Accumulator": "offline.accumulator",
     "dcg": "scoring.single",
     "evaluate": "offline.evaluate",
@@ -36,6 +45,7 @@ _HOMES = {
     "reconcile": "offline.reconcile",
     "Finding": "base.results",
     "InputError": "base.errors",
+    "compare": "offline.compare",
     "ips_dcg": "clicks.counterfactual",
     "judge": "relevance.judge",
     "position_bias": "clicks.bias",

@@ -1,0 +1,32 @@
+"""``rankgauge abtest``: analyses an A/B test from its log."""
+
+import argparse
+from typing import Any
+
+from rankgauge.base.results import Result
+from rankgauge.cli import flags
+from rankgauge.inputs.options import Reading
+from rankgauge.online.options import Analysis, Experiment
+
+EXAMPLE = "rankgauge abtest rankgauge-demo/log.csv --control a --by device --business revenue"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", help="shown items and actions, by user and variant")
+    parser.add_argument("--html", metavar="FILE", help="also write a self-contained report")
+    flags.add_settings(parser, Experiment, "experiment")
+    flags.add_settings(parser, Analysis, "analysis")
+    flags.add_settings(parser, Reading, "reading")
+    flags.add_styles(parser)
+
+
+def run(options: dict[str, Any]) -> Result:
+    from rankgauge.online.abtest import abtest
+
+    html = options.pop("html", None)
+    result = abtest(options.pop("log"), **options)
+    if html:
+        from rankgauge.report.writing import write_report
+
+        write_report(result, html)
+    return result

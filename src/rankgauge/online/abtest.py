@@ -1,0 +1,107 @@
+"""Analyses an A/B test from its log."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.options import refuse_unknown
+from rankgauge.inputs.logs import Log, open_log
+from rankgauge.inputs.logs.schema import usual_name
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.parts import by_key
+from rankgauge.inputs.schemas import Role
+from rankgauge.online.design import Design
+from rankgauge.online.options import Analysis, Experiment
+from rankgauge.online.outcome import ABTest
+from rankgauge.online.planning import sample_size
+from rankgauge.online.replay import group_moments, replay
+from rankgauge.online.summary import Summary, summarise
+from rankgauge.online.sums import user_sums
+from rankgauge.online.verdict import conclude
+
+
+def abtest(
+    log: Any,
+    control: object = None,
+    horizon: str = "fixed",
+    split: Mapping[Any, float] | None = None,
+    **options: Any,
+) -> ABTest:
+    """Test each variant of ``log`` against ``control``, with the user as the unit.
+
+    ``horizon="fixed"`` allows one look, at the planned end; ``"sequential"`` is safe to watch.
+    ``split`` gives the planned shares of users, which are equal by default.
+    """
+    refuse_unknown(options, Experiment, Analysis, Reading)
+    given = {"control": control, "horizon": horizon or "fixed", "split": split}
+    analysis = Analysis.pick(options)
+    opened, design = _open(log, Experiment.pick(options | given), analysis, Reading.pick(options))
+
+    keys = ["variant", *["user"] * design.users, *["time"] * design.days]
+    pages = opened.parts([*keys, *design.by, *design.business, *opened.actions])
+    parts = (user_sums(part, design) for part in pages)
+    whole = not design.users or isinstance(log, pl.DataFrame)  # No user spans two parts.
+    summary, groups = Summary(), []
+    for sums in parts if whole else (frame for (frame,) in by_key([parts], "user")):
+        summary = summary.plus(summarise(sums, design, distinct=whole))
+        if analysis.replays:
+            groups.append(group_moments(sums, design, analysis.seed))
+
+    result = report(summary, design, analysis, opened.name)
+    result.findings = [*result.findings, *opened.findings]
+    if groups:
+        everyone = pl.concat(groups)
+        result.replay = replay(everyone, design, result.control, analysis.replays, analysis.seed)
+    return result
+
+
+def report(summary: Summary, design: Design, analysis: Analysis, name: str) -> ABTest:
+    """The result for the whole log called ``name``, from its summary alone."""
+    experiment, variants = design.experiment, list(summary.totals)
+    if experiment.control and experiment.control not in [*variants, *(experiment.split or ())]:
+        raise unknown(f"control in {name}:", experiment.control, variants)
+    if len(variants) < 2 and not experiment.split:
+        raise InputError(
+            f"{name} has only the variant {variants[0]!r}. Give a log of two variants or more, or "
+            "name the right column with --column variant=NAME."
+        )
+    result = conclude(summary, design)
+    if analysis.detect:
+        if not result.deviation > 0:
+            raise InputError(f"{name}: the control's users do not vary, so no plan can be made.")
+        shape = {"variants": max(len(variants), 2), "horizon": experiment.horizon}
+        result.plan = sample_size(
+            analysis.detect, result.deviation, alpha=experiment.alpha, **shape
+        )
+    return result
+
+
+def _open(
+    source: Any, experiment: Experiment, analysis: Analysis, reading: Reading
+) -> tuple[Log, Design]:
+    by = tuple(dict.fromkeys([*analysis.by, *[experiment.cutoff_by] * bool(experiment.cutoffs)]))
+    grades = Design(experiment).grades
+    actions = [name for name in grades if usual_name(name) != "impression"]
+    actions += ["click"] * ("click" not in map(usual_name, actions))
+    own = {*actions, "request", "item", "position", "user", "variant", "query", "time"}
+    extra = [Role(name, "text", required=True, nullable=True) for name in by if name not in own]
+    extra += [
+        Role(name, "number", required=True, nullable=True)
+        for name in analysis.business
+        if name not in actions
+    ]
+    log = open_log(source, reading, actions=actions, extra=extra)
+    if "variant" not in log.columns:
+        raise InputError(
+            f"{log.name} has no variant column. Its columns are: {', '.join(log.columns[:30])}. "
+            "Name it with --column variant=NAME."
+        )
+    daily = bool(analysis.replays) and experiment.horizon == "sequential" and "time" in log.columns
+    used = {n: g for n, g in grades.items() if n in log.actions or n not in actions}
+    if not any(used.values()):
+        raise InputError(f"{log.name} has no action with a grade above 0. Give one with --grades.")
+    business = tuple(dict.fromkeys(analysis.business))
+    return log, Design(replace(experiment, grades=used), by, business, "user" in log.columns, daily)

@@ -1,0 +1,242 @@
+"""Folds the journal of acknowledged samples into sums by user, period and bucket."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.kernels import Array
+from rankgauge.online.design import Design
+from rankgauge.online.options import Watching
+from rankgauge.online.samples import COLUMNS, Group, read_marks, unite
+from rankgauge.online.store import Store, pack, unpack
+from rankgauge.online.summary import Cell, Summary, summarise
+from rankgauge.online.sums import add_up, score
+
+MOST_SAMPLES = 10_000  # in one batch
+CLOCK_SKEW = 300  # seconds by which a sample may be ahead of its arrival
+SUMS = ["requests", "ndcg", "reward", "clicked"]
+_PLACES = 1 << 14  # A line's place is its batch times this, plus its row.
+_ROWS_AT_ONCE = 2000
+_TYPES = dict.fromkeys(COLUMNS, pl.String()) | {"group": pl.Int64(), "time": pl.Int64()}
+_USER_ROWS = {"user": pl.Int64, "group": pl.Int64} | dict.fromkeys(SUMS, pl.Float64)
+
+
+class Ledger:
+    """The stored sums, within one transaction."""
+
+    def __init__(self, store: Store, design: Design, watching: Watching) -> None:
+        self.store, self.db, self.watching = store, store.db, watching
+        self.groups = read_groups(store)
+        by = sorted({name for _, segments in self.groups.values() for name, _ in segments})
+        self.design = replace(design, by=tuple(by))
+        self.tally: Counter[str] = Counter(store.get("tally", {}))
+        cells, variants = store.get("cells", []), store.get("variants", [])
+        self.summary = Summary(
+            dict(zip((Cell(*cell) for cell in cells), store.get("moments", []), strict=True)),
+            dict(zip(variants, store.get("means", []), strict=True)),
+            self.tally["crossed"],
+        )
+
+    def fold(self, now: float) -> None:
+        """Count every batch that is not counted yet."""
+        query = "SELECT id, arrived, upto, lines FROM journal WHERE id > ? ORDER BY id"
+        batches = self.db.execute(query, [self.tally["batch"]]).fetchall()
+        if not batches:
+            return
+        ids, arrivals, ends, texts = zip(*batches, strict=True)
+        sizes = np.diff([self.tally["lines"], *ends])
+        batch = np.repeat(np.arange(len(ids)), sizes)
+        firsts = sizes.cumsum() - sizes
+        lines = _parse(texts)
+        times = lines["time"].to_numpy()
+        ahead = times > np.array(arrivals)[batch] + CLOCK_SKEW
+        newest = np.maximum.reduceat(np.where(ahead, 0, times), firsts)
+        clocks = np.maximum.accumulate([self.tally["clock"], *newest])
+        lines = lines.with_columns(
+            place=np.array(ids)[batch] * _PLACES + np.arange(len(batch)) - firsts[batch],
+            closed=clocks[batch] - self.watching.grace,
+            ahead=ahead,
+        )
+        changes = self._count_once(lines)
+        self.tally["batch"], self.tally["lines"] = ids[-1], ends[-1]
+        self.tally["clock"], self.tally["arrived"] = int(clocks[-1]), int(arrivals[-1])
+        if len(changes):
+            sums = self._score(changes)
+            self._add_users(sums)
+            self._add_periods(sums.filter(~pl.col("ahead"), pl.col("time") >= pl.col("closed")))
+        nameless = np.setdiff1d(
+            ids, np.array(ids)[batch[lines["request"].is_not_null().to_numpy()]]
+        )
+        self.db.executemany("DELETE FROM journal WHERE id = ?", zip(nameless.tolist()))
+        self._forget(now)
+        self.store.put("tally", self.tally)
+
+    def _count_once(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Lines with a sign: 1 for a new request, or -1 and 1 for one that gains an action."""
+        request = pl.col("request")
+        named = lines.filter(request.is_not_null())
+        query = "SELECT hash, place, united FROM json_each(?) CROSS JOIN requests ON hash = value"
+        found = self.db.execute(query, [_json(named["request"].unique().sort())]).fetchall()
+        known = {key: (place, united) for key, place, united in found}
+        seen = request.is_in(pl.Series(list(known), dtype=pl.Int64).implode())
+        first = request.is_null() | (~seen & request.is_first_distinct())
+        new, repeats = lines.filter(first), lines.filter(~first)
+        fresh = new.filter(request.is_not_null()).select("request", "place").sort("request")
+        self._write("INSERT INTO requests (hash, place)", fresh)
+        if len(repeats):
+            again = fresh.join(repeats, on="request", how="semi")
+            known |= {key: (place, None) for key, place in again.iter_rows()}
+        late, ahead = new.select((pl.col("time") < pl.col("closed")).sum(), pl.sum("ahead")).row(0)
+        self.tally.update(samples=len(new), repeats=len(repeats), late=late, future=ahead)
+        new = new.drop("place").with_columns(sign=1)
+        return pl.concat([new, *self._unite(repeats, known)], how="vertical_relaxed")
+
+    def _unite(
+        self, repeats: pl.DataFrame, known: dict[int, tuple[int, str | None]]
+    ) -> list[pl.DataFrame]:
+        @lru_cache(maxsize=256)
+        def batch(number: int) -> tuple[float, list[str]]:
+            query = "SELECT arrived, lines FROM journal WHERE id = ?"
+            arrived, text = self.db.execute(query, [number]).fetchone()
+            return arrived, text.split("\n")
+
+        def line(place: int) -> str:
+            return batch(place // _PLACES)[1][place % _PLACES]
+
+        texts, details, changed = [], [], {}
+        for key, place, closed in repeats.select("request", "place", "closed").iter_rows():
+            origin, united = known[key]
+            before, repeat = united or line(origin), line(place)
+            (_, user, group, time, _), (_, *other) = before.split("\t", 4), repeat.split("\t", 3)
+            variants = {self.groups[int(number)][0] for number in (group, other[1])}
+            if user != other[0] or len(variants) > 1:
+                self.tally["conflicts"] += 1
+            elif (after := unite(before, repeat)) != before:
+                known[key], changed[key] = (origin, after), after
+                ahead = int(time) > batch(origin // _PLACES)[0] + CLOCK_SKEW
+                texts += [before, after]
+                details += [(closed, ahead, -1), (closed, ahead, 1)]
+        self.db.executemany("UPDATE requests SET united = ?2 WHERE hash = ?1", changed.items())
+        schema = ["closed", "ahead", "sign"]
+        return [_parse(texts).hstack(pl.DataFrame(details, schema, orient="row"))] if texts else []
+
+    def _score(self, changes: pl.DataFrame) -> pl.DataFrame:
+        """Each change's signed sums. Requests that share their marks are scored once."""
+        changes = changes.join(self._labels().select("group", "variant", "cutoff"), on="group")
+        kinds = changes.select("marks", "cutoff").unique()
+        marks = [read_marks(text) for text in kinds["marks"]]
+        flat = [(row, at, act[0]) for row, page in enumerate(marks) for at, act in page]
+        owners, positions, grades = np.array(flat).reshape(-1, 3).T
+        cutoffs = kinds["cutoff"].to_numpy() if self.design.cutoffs else None
+        ndcg, reward = score(
+            len(kinds), owners.astype(int), positions, grades, cutoffs, self.design
+        )
+        clicked = pl.col("marks").str.contains("c").cast(pl.Float64)
+        kinds = kinds.with_columns(requests=1.0, ndcg=ndcg, reward=reward, clicked=clicked)
+        self.tally["unshown"] += int(changes.filter(pl.col("strays").is_not_null())["sign"].sum())
+        scored = changes.join(kinds, on=["marks", "cutoff"])
+        return scored.with_columns(pl.col(SUMS) * pl.col("sign"))
+
+    def _add_users(self, sums: pl.DataFrame) -> None:
+        """Swap the touched users' old part in the summary for their new one."""
+        keys = ["user", "group"]
+        gains = add_up(sums, keys, SUMS)
+        query = "SELECT users.* FROM json_each(?) CROSS JOIN users ON hash = value"
+        rows = self.db.execute(query, [_json(gains["user"].unique().sort())]).fetchall()
+        before = pl.DataFrame(rows, _USER_ROWS, orient="row")
+        after = add_up(pl.concat([before, gains]), keys, SUMS)
+        self._write("REPLACE INTO users", after.join(gains, on=keys, how="semi").sort(keys))
+        labels, summary = self._labels(), self.summary
+        for users, sign in ((after, 1), (before, -1)):
+            summary = summary.plus(summarise(users.join(labels, on="group"), self.design), sign)
+        self.summary, self.tally["crossed"] = summary, summary.crossed
+        self.store.put("cells", list(summary.moments))
+        self.store.put("moments", np.array([*summary.moments.values()]))
+        self.store.put("variants", list(summary.means))
+        self.store.put("means", np.array([*summary.means.values()]))
+
+    def _add_periods(self, sums: pl.DataFrame) -> None:
+        watching, clock = self.watching, self.tally["clock"]
+        sums = sums.with_columns(start=pl.col("time") // watching.period * watching.period)
+        sums = sums.filter(pl.col("start") >= clock - watching.history)
+        self._write(
+            "INSERT INTO periods",
+            add_up(sums, ["start", "group"], ["requests", "ndcg"]),
+            "ON CONFLICT DO UPDATE SET requests = requests + excluded.requests,"
+            " ndcg = ndcg + excluded.ndcg",
+        )
+        for key, rows in sums.partition_by("start", "variant", as_dict=True).items():
+            bucket = rows["user"].to_numpy() % watching.buckets
+            table = np.array(
+                [np.bincount(bucket, rows[n].to_numpy(), watching.buckets) for n in SUMS]
+            )
+            query = "SELECT sums FROM buckets WHERE start = ? AND variant = ?"
+            if stored := self.db.execute(query, key).fetchone():
+                if stored[0] is None:  # The period was closed under a shorter grace.
+                    continue
+                table += unpack(stored[0])
+            values = [*key, bucket_moments(table).astype("<f8").tobytes(), pack(table)]
+            self.db.execute("REPLACE INTO buckets VALUES (?, ?, ?, ?)", values)
+        done = clock - max(watching.window, watching.grace) - watching.period
+        self.db.execute("UPDATE buckets SET sums = NULL WHERE start < ? AND sums NOTNULL", [done])
+        for name in ("periods", "buckets"):
+            self.db.execute(f"DELETE FROM {name} WHERE start < ?", [clock - watching.history])
+
+    def _forget(self, now: float) -> None:
+        """Drop requests past their retention. That takes a scan, so it waits for an eighth more."""
+        retention = self.watching.retention
+        oldest = self.db.execute("SELECT arrived FROM journal ORDER BY id LIMIT 1").fetchone()
+        if oldest and oldest[0] < now - retention * 9 / 8:
+            query = "SELECT max(id) FROM journal WHERE arrived < ?"
+            (last,) = self.db.execute(query, [now - retention]).fetchone()
+            self.db.execute("DELETE FROM requests WHERE place < ?", [(last + 1) * _PLACES])
+            self.db.execute("DELETE FROM journal WHERE id <= ?", [last])
+
+    def _labels(self) -> pl.DataFrame:
+        """Each group's keys in the per-user sums. A segment that it lacks is null."""
+        design, cutoffs = self.design, self.design.experiment.cutoffs or {}
+        rows = []
+        for number, (variant, pairs) in self.groups.items():
+            segments = dict(pairs)
+            cutoff = cutoffs.get(segments.get(design.experiment.cutoff_by, ""), design.k)
+            rows.append([number, variant, cutoff, *map(segments.get, design.by)])
+        schema = {"group": pl.Int64, "variant": pl.String, "cutoff": pl.Int64}
+        return pl.DataFrame(rows, schema | {f"by:{n}": pl.String for n in design.by}, orient="row")
+
+    def _write(self, verb: str, rows: pl.DataFrame, ending: str = "") -> None:
+        """Many rows to a statement, which is twice as quick as one each."""
+        row = f"({','.join('?' * rows.width)})"
+        for part in rows.iter_slices(_ROWS_AT_ONCE):
+            values = list(chain.from_iterable(zip(*(c.to_list() for c in part), strict=True)))
+            if len(part) == _ROWS_AT_ONCE:
+                self.db.execute(f"{verb} VALUES {','.join([row] * len(part))} {ending}", values)
+            else:
+                self.db.executemany(f"{verb} VALUES {row} {ending}", part.iter_rows())
+
+
+def read_groups(store: Store) -> dict[int, Group]:
+    rows = store.db.execute("SELECT * FROM groups")
+    return {n: (variant, tuple(json.loads(segments).items())) for n, variant, segments in rows}
+
+
+def bucket_moments(table: Array) -> Array:
+    """The moments of (1, *SUMS) with the buckets that have requests as units."""
+    vectors = np.vstack([np.ones(table.shape[1]), table])[:, table[0] > 0]
+    return np.asarray(vectors @ vectors.T)
+
+
+def _parse(texts: Sequence[str]) -> pl.DataFrame:
+    text = "\n".join(texts).encode()
+    lines = pl.read_csv(text, has_header=False, separator="\t", quote_char=None, schema=_TYPES)
+    hashes = pl.col("request", "user").str.to_integer(base=16)
+    return lines.drop("ranking").with_columns(hashes, pl.col("marks").fill_null(""))
+
+
+def _json(keys: pl.Series) -> str:
+    return f"[{keys.cast(pl.String).str.join(',').item()}]"

@@ -1,0 +1,150 @@
+"""Options of A/B tests, of the monitor and of the sample-size planner."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rankgauge.base.options import Settings, mapping, number, option, several, whole
+from rankgauge.inputs.ids import as_text
+from rankgauge.relevance.judge_options import Judging
+from rankgauge.scoring.options import Options
+
+HOUR, DAY = 3600, 86400
+_UNITS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_LARGEST_K = 1_000_000
+
+
+def _same_as(group: type[Settings], name: str) -> Any:
+    """An option that another group declares."""
+    spec = group.__dataclass_fields__[name]
+    return option(spec.default, **spec.metadata)
+
+
+def _name(value: Any) -> str:
+    if (text := as_text(value)) is None:
+        raise ValueError("give text or a number")
+    return text
+
+
+def _cutoff(value: Any) -> int:
+    return min(int(whole(1)(value)), _LARGEST_K)
+
+
+def _metric(value: Any) -> str:
+    if not (match := re.fullmatch(r"ndcg@([1-9]\d*)", str(value).strip().lower())):
+        raise ValueError("give ndcg@K, such as ndcg@10; to decide by reward, set primary to reward")
+    return f"ndcg@{_cutoff(match[1])}"
+
+
+def shares(value: Any) -> dict[str, float]:
+    """A parser of a split: a map from variant to weight, scaled to add up to 1."""
+    if not isinstance(value, Mapping) and not all("=" in str(part) for part in several()(value)):
+        raise ValueError("give each variant's share, such as a=90,b=10")
+    weights = mapping(_name, number(0, 1e100, strict=True))(value)
+    if len(weights) < 2:
+        raise ValueError("give the shares of two variants or more")
+    return {name: round(weights[name] / sum(weights.values()), 15) for name in sorted(weights)}
+
+
+def _seconds(value: Any) -> int:
+    """A parser of a duration: seconds, a timedelta, or text such as 90m, 24h or 7d."""
+    text = str(value.total_seconds() if hasattr(value, "total_seconds") else value)
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d*)?) ?([smhdw]?)", text.strip().lower())):
+        raise ValueError("give seconds, or a duration such as 90m, 24h or 7d")
+    return round(float(match[1]) * _UNITS[match[2] or "s"])
+
+
+def _period(value: Any) -> int:
+    seconds = _seconds(value)
+    if not seconds or DAY % seconds:
+        raise ValueError("give a duration that divides a day, such as 10m or 1h")
+    return seconds
+
+
+def duration(seconds: float) -> str:
+    """Seconds in the largest of days, hours, minutes and seconds that is whole."""
+    unit = next((unit for unit in "dhm" if seconds and seconds % _UNITS[unit] == 0), "s")
+    return f"{seconds / _UNITS[unit]:.0f}{unit}"
+
+
+@dataclass(frozen=True)
+class Experiment(Settings):
+    """What ``abtest`` and the monitor share."""
+
+    control: str | None = option(
+        None,
+        "the variant to compare with (default: one named control, baseline or old, else the first "
+        "by name)",
+        _name,
+    )
+    split: dict[str, float] | None = option(
+        None, "the planned shares of users, as a=90,b=10 (default: equal)", shares
+    )
+    metric: str = option("ndcg@10", "nDCG and its cutoff", _metric, flag="-m --metric")
+    primary: str = option("ndcg", "the metric that decides", choices=("ndcg", "reward"))
+    grades: dict[str, float] | None = _same_as(Judging, "grades")
+    gain: str | Mapping[float, float] = _same_as(Options, "gain")
+    discount: str | tuple[float, ...] = _same_as(Options, "discount")
+    cutoffs: dict[str, int] | None = option(
+        None, "a cutoff for each device, as mobile=3,desktop=10", mapping(_name, _cutoff)
+    )
+    cutoff_by: str = option("device", "the segment that cutoffs go by")
+    average: str = option(
+        "request", "weigh every request or every user alike", choices=("request", "user")
+    )
+    alpha: float = option(0.05, "the chance of a false alarm", number(1e-12, 0.5))
+    horizon: str | None = option(
+        None,
+        "fixed allows one look, at the planned end; sequential is safe to watch "
+        "(default: fixed for abtest, sequential for the monitor)",
+        choices=("fixed", "sequential"),
+    )
+    planned_users: int = option(
+        10_000, "users of all variants at which a sequential interval is narrowest", whole(2)
+    )
+    max_variants: int = option(20, "refuse more variants than this", whole(2))
+    max_segments: int = option(1000, "refuse more segments than this", whole(1))
+
+
+@dataclass(frozen=True)
+class Analysis(Settings):
+    """What only a whole log allows."""
+
+    by: tuple[str, ...] = option((), "also test each value of this column", several(), repeat=True)
+    business: tuple[str, ...] = option(
+        (),
+        "a number column, such as revenue, to add up by request and test",
+        several(),
+        repeat=True,
+    )
+    replays: int = option(0, "replay this many A/A splits of the control's users", whole())
+    seed: int = option(0, "the seed of the A/A splits", whole())
+    detect: float | None = option(
+        None, "plan the users needed to find a difference this large", number(0, strict=True)
+    )
+
+
+@dataclass(frozen=True)
+class Watching(Settings):
+    """The monitor's clocks, in seconds."""
+
+    period: int = option("1h", "the step of the trend and of drift alerts", _period)
+    window: int = option("24h", "the length of the sliding window", _seconds)
+    grace: int = option("1h", "how late a sample may be and still enter its period", _seconds)
+    retention: int = option("7d", "how long after its arrival a request is remembered", _seconds)
+    history: int = option("8w", "how long periods are kept for trends and seasons", _seconds)
+    buckets: int = option(1000, "groups of users in each variant, for windows", whole(2))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("period", "window", "grace", "retention", "history"):
+            object.__setattr__(self, name, _seconds(getattr(self, name)))
+
+
+@dataclass(frozen=True)
+class Planning(Settings):
+    power: float = option(0.8, "the chance of finding the effect", number(0.5, 0.9999))
+    variants: int = option(2, "how many variants, the control among them", whole(2))
+    alpha: float = _same_as(Experiment, "alpha")
+    horizon: str | None = _same_as(Experiment, "horizon")

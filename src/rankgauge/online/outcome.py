@@ -1,0 +1,170 @@
+"""The result of an A/B test."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rankgauge.base.display import Block, Grid, figure, p_value, span
+from rankgauge.base.results import Finding, Result
+from rankgauge.online.planning import SampleSize
+from rankgauge.online.replay import Replay
+
+_HEADLINES = {
+    "better": "{variant} is better than {control}.",
+    "worse": "{variant} is worse than {control}.",
+    "conflict": "nDCG and reward disagree about {variant}, so do not decide on nDCG.",
+    "inconclusive": "No difference from {control} has been shown.",
+    "invalid": "Users were not split as planned, so no result can be trusted.",
+}
+_EFFECT_HEADER = ["control", "value", "difference", "lift", "interval", "p"]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A variant against the control. The interval and ``p_adjusted`` allow for multiplicity."""
+
+    variant: str
+    metric: str
+    control_value: float
+    value: float
+    difference: float
+    lift: float
+    interval: tuple[float, float]
+    p_value: float
+    p_adjusted: float
+
+    @property
+    def direction(self) -> int:
+        """1 or -1 where the interval lies above or below 0, and otherwise 0."""
+        return (self.interval[0] > 0) - (self.interval[1] < 0)
+
+    def cells(self) -> list[str]:
+        values = [figure(self.control_value), figure(self.value), figure(self.difference, "+.4f")]
+        lift = figure(self.lift, "+.1%")
+        return [*values, lift, span(self.interval, "+.4f"), p_value(self.p_adjusted)]
+
+
+@dataclass(frozen=True)
+class SegmentEffect:
+    by: str
+    value: str
+    users: int
+    effect: Effect
+
+
+class Keyed(Result):
+    """A result that also gives ``result["key"]`` for each key of its JSON."""
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_dict()[key]
+
+
+@dataclass(repr=False)
+class ABTest(Keyed):
+    verdict: str
+    verdicts: Mapping[str, str]  # of each variant against the control
+    control: str
+    variants: Sequence[Mapping[str, Any]]
+    effects: Sequence[Effect]
+    segments: Sequence[SegmentEffect]
+    mann_whitney: Sequence[Mapping[str, Any]]
+    associations: Sequence[Mapping[str, Any]]
+    sample_ratio: Mapping[str, Any]
+    crossed_users: int
+    deviation: float  # of the primary metric per user, for planning
+    detectable: float
+    method: Mapping[str, Any]
+    findings: Sequence[Finding]
+    plan: SampleSize | None = None
+    replay: Replay | None = None
+
+    @property
+    def headline(self) -> str:
+        if not self.effects:
+            return "There is nothing to compare yet."
+        names = [name for name, verdict in self.verdicts.items() if verdict == self.verdict]
+        text = _HEADLINES[self.verdict].format(variant=" and ".join(names), control=self.control)
+        return text.replace(" is ", " are ", len(names) > 1)
+
+    def content(self) -> dict[str, Any]:
+        whole = {n: value for n, value in vars(self).items() if n not in ("method", "findings")}
+        return whole | {
+            "effects": [vars(effect) for effect in self.effects],
+            "segments": [vars(row) | {"effect": vars(row.effect)} for row in self.segments],
+            "plan": self.plan and self.plan.content(),
+            "replay": self.replay and vars(self.replay),
+        }
+
+    def blocks(self) -> list[Block]:
+        tables = [self.variant_table(), self.effect_table(), self.segment_table()]
+        filled: list[Block] = [table for table in (*tables, *self.side_tables()) if table.rows]
+        return [f"Verdict: {self.verdict}. {self.headline}", *filled, *self.remarks()]
+
+    def method_line(self) -> str:
+        given = super().method_line().split(", ")
+        return ", ".join(part for part in given if not part.startswith("max_"))
+
+    def variant_table(self) -> Grid:
+        metrics = list(self.variants[0]["metrics"]) if self.variants else []
+        rows = [
+            [
+                row["variant"],
+                self.verdicts.get(row["variant"], "control" * (row["variant"] == self.control)),
+                f"{row['users']:,}",
+                f"{row['requests']:,}",
+                *map(figure, row["metrics"].values()),
+            ]
+            for row in self.variants
+        ]
+        return Grid(["variant", "verdict", "users", "requests", *metrics], rows)
+
+    def effect_table(self) -> Grid:
+        rows = [[effect.variant, effect.metric, *effect.cells()] for effect in self.effects]
+        level = f"{100 * (1 - self.method['alpha']):g}%"
+        kind = "intervals, safe to watch" if self.method["horizon"] == "sequential" else "intervals"
+        title = f"Against {self.control} ({level} {kind})"
+        return Grid(["variant", "metric", *_EFFECT_HEADER], rows, title)
+
+    def segment_table(self) -> Grid:
+        rows = [
+            [f"{row.by}={row.value}", row.effect.variant, f"{row.users:,}", *row.effect.cells()]
+            for row in self.segments
+        ]
+        title = f"{self.effects[0].metric} by segment" if rows else ""
+        return Grid(["segment", "variant", "users", *_EFFECT_HEADER], rows, title)
+
+    def side_tables(self) -> list[Grid]:
+        """Figures that inform the verdict's reader and never decide it."""
+        ranks = [
+            [
+                row["variant"],
+                f"{row['u']:,.1f}",
+                figure(row["superiority"]),
+                p_value(row["p_value"]),
+            ]
+            for row in self.mann_whitney
+        ]
+        links = [[row["metric"], figure(row["correlation"], "+.3f")] for row in self.associations]
+        return [
+            Grid(
+                ["variant", "U", "chance of beating a control user", "p"],
+                ranks,
+                "Mann-Whitney test of users' mean nDCG (never decides)",
+            ),
+            Grid(["metric", "correlation"], links, "Association with nDCG, across users"),
+        ]
+
+    def remarks(self) -> list[str]:
+        remarks = []
+        if self.verdict == "inconclusive" and self.detectable > 0:
+            remarks.append(
+                f"A test of this size finds a difference of {self.detectable:.4f} in "
+                f"{self.effects[0].metric} with chance 80%; smaller ones may be hiding."
+            )
+        if replay := self.replay:
+            looks = "one look" if replay.looks == 1 else f"{replay.looks} looks"
+            remarks.append(
+                f"A/A replay: {replay.false_positive_rate:.1%} of {replay.replays:,} random splits "
+                f"of {self.control} raised a false alarm, with {looks} each."
+            )
+        return [*remarks, *map(str, self.plan.blocks() if self.plan else [])]

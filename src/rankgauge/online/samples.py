@@ -1,0 +1,167 @@
+"""Checks a live sample and spells it as one line of the journal."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+from rankgauge.base.errors import InputError, unknown
+from rankgauge.inputs.ids import checked_id
+from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, usual_name
+from rankgauge.inputs.values import parse_time
+
+FIELDS = ("user", "variant", "ranking", "clicks", "request", "actions", "segments", "time")
+# A line's fields. ``marks`` spells each graded position as "position:grade", and "c" for a click;
+# ``strays`` holds, as JSON, the actions on items that the ranking lacks.
+COLUMNS = ("request", "user", "group", "time", "marks", "strays", "ranking")
+MOST_ITEMS, MOST_SEGMENTS, LONGEST_NAME = 10_000, 10, 200
+_KNOWN, _BETWEEN = frozenset(FIELDS), "\x1f"
+
+Acts = dict[str, tuple[float, bool]]  # each item's strongest grade, and whether it was clicked
+Group = tuple[str, tuple[tuple[str, str], ...]]  # a variant and its segments
+
+
+class Speller:
+    def __init__(self, grades: Mapping[str, float], salt: bytes) -> None:
+        self._grades = dict.fromkeys(STANDARD_ACTIONS, 0.0)
+        self._grades |= {usual_name(name): grade for name, grade in grades.items()}
+        self._shown = self._grades.pop("impression", 0.0)
+        self._click = (self._grades["click"], True)
+        self._hasher = blake2b(digest_size=8, salt=salt)
+
+    def line(self, sample: Any, now: float, number: Callable[[Any, Any], int]) -> str:
+        """``number`` gives the id of a variant with its segments."""
+        if type(sample) is not dict and not isinstance(sample, Mapping):
+            raise InputError(f"a sample cannot be {sample!r:.60}. Give an object with its fields.")
+        if not _KNOWN.issuperset(sample):
+            raise unknown("field", f"{next(n for n in sample if n not in _KNOWN)!s:.60}", FIELDS)
+        get = sample.get
+        if (ranking := get("ranking")) is None:
+            raise InputError("the ranking is missing. Give the items shown, in order.")
+        ranking, clicks, actions = _items(ranking, "ranking"), get("clicks"), get("actions")
+        marks = strays = ""
+        if actions is not None or self._shown or type(clicks) is not list or clicks:
+            marks, strays = _placed(self._acts(ranking, clicks, actions), ranking)
+        request, time = get("request"), get("time")
+        return (
+            f"{'' if request is None else self._hash(request, 'request')}\t"
+            f"{self._hash(get('user'), 'user')}\t{number(get('variant'), get('segments'))}\t"
+            f"{int(now if time is None else _seconds(time))}\t{marks}\t{strays}\t"
+            f"{'' if request is None else _BETWEEN.join(ranking)}"
+        )
+
+    def _hash(self, value: object, field: str) -> str:
+        text = value if type(value) is str and value else checked_id(value, field)
+        hasher = self._hasher.copy()
+        hasher.update(text.encode("utf-8", "surrogatepass"))
+        return hasher.hexdigest()[:15]  # 60 bits fit SQLite's integers.
+
+    def _acts(self, ranking: list[str], clicks: Any, actions: Any) -> Acts:
+        acts = {} if clicks is None else dict.fromkeys(_items(clicks, "clicks"), self._click)
+        if self._shown:
+            _merge(acts, dict.fromkeys(ranking, (self._shown, False)))
+        if actions is not None and not isinstance(actions, Mapping):
+            raise InputError(f"actions cannot be {actions!r:.60}. Map each action to its items.")
+        for name, items in actions.items() if actions else ():
+            action = name if name in self._grades else usual_name(f"{name!s:.60}")
+            if action not in self._grades:
+                raise InputError(f"{unknown('action', action, self._grades)} Or give it a grade.")
+            act = (self._grades[action], action == "click")
+            _merge(acts, dict.fromkeys(_items(items, action), act))
+        return acts
+
+
+def group_of(variant: object, segments: object) -> Group:
+    def name(value: object, field: str) -> str:
+        text = checked_id(str(value).lower() if isinstance(value, bool) else value, field)
+        if len(text) > LONGEST_NAME or not text.isprintable():
+            raise InputError(
+                f"{field} cannot be {text!r:.60}. Give up to {LONGEST_NAME} printable characters."
+            )
+        return text
+
+    segments = {} if segments is None else segments
+    if not isinstance(segments, Mapping) or len(segments) > MOST_SEGMENTS:
+        raise InputError(
+            f"segments cannot be {segments!r:.60}. Map up to {MOST_SEGMENTS} names to their values."
+        )
+    given = ((by, value) for by, value in segments.items() if value not in (None, ""))
+    pairs = sorted((name(by, "segments"), name(value, "segments")) for by, value in given)
+    return name(variant, "variant"), tuple(pairs)
+
+
+def unite(first: str, repeat: str) -> str:
+    """One line for a request seen twice. The first stands, with the actions of both.
+
+    The longer ranking counts, since a late action may come with part of the ranking or none.
+    """
+    fields, others = first.split("\t"), repeat.split("\t")
+    if fields[4:] == others[4:]:
+        return first
+    acts: Acts = {}
+    rankings = []
+    for *_, marks, strays, page in (fields, others):
+        rankings.append(ranking := page.split(_BETWEEN) if page else [])
+        _merge(acts, {ranking[position - 1]: act for position, act in read_marks(marks)})
+        _merge(acts, json.loads(strays or "{}"))
+    ranking = max(rankings, key=len)
+    return "\t".join([*fields[:4], *_placed(acts, ranking), _BETWEEN.join(ranking)])
+
+
+def read_marks(marks: str) -> list[tuple[int, tuple[float, bool]]]:
+    """Each marked position, ascending, with its grade and whether it was clicked."""
+    pairs = (mark.split(":") for mark in marks.split())
+    return sorted((int(at), (float(act.rstrip("c")), act[-1] == "c")) for at, act in pairs)
+
+
+def _placed(acts: Acts, ranking: list[str]) -> tuple[str, str]:
+    marks, strays = [], {}
+    find = ranking.index
+    if len(acts) > 20:  # Searching the list for each would take quadratic time.
+        find = {item: at for at, item in reversed([*enumerate(ranking)])}.__getitem__  # type: ignore[assignment]
+    for item, act in acts.items():
+        try:
+            marks.append(_mark(find(item), act))
+        except (ValueError, KeyError):
+            strays[item] = act
+    return " ".join(marks), json.dumps(strays) if strays else ""
+
+
+@lru_cache(maxsize=4096)
+def _mark(index: int, act: tuple[float, bool]) -> str:
+    return f"{index + 1}:{act[0]!r}{'c' * act[1]}"
+
+
+def _merge(acts: Acts, more: Acts) -> None:
+    for item, (grade, clicked) in more.items():
+        known = acts.get(item, (0.0, False))
+        acts[item] = (max(grade, known[0]), clicked or known[1])
+
+
+def _items(items: Any, field: str) -> list[str]:
+    """Ids as text that holds no separator of a line."""
+    if type(items) is not list:
+        unordered = field == "ranking" and isinstance(items, set | frozenset)
+        if unordered or isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+            raise InputError(f"{field} cannot be {items!r:.60}. Give a list of item ids.")
+        items = list(items)
+    if len(items) > MOST_ITEMS:
+        raise InputError(f"{field} has {len(items):,} items. Give at most {MOST_ITEMS:,}.")
+    try:
+        if "".join(items).isprintable() and all(items):
+            return items  # type: ignore[no-any-return]
+    except TypeError:
+        if set(map(type, items)) == {int}:
+            return list(map(str, items))
+    texts = (checked_id(item, field) for item in items)
+    return [text if text.isprintable() else ascii(text) for text in texts]
+
+
+def _seconds(time: Any) -> float:
+    if type(time) in (int, float) and 0 <= time < 1e11:
+        return time  # type: ignore[no-any-return]
+    if isinstance(time, bool | list | dict) or (type(time) is float and not math.isfinite(time)):
+        raise InputError(f"time cannot be {time!r:.60}. Give ISO 8601 text or epoch seconds.")
+    return parse_time(time).timestamp()

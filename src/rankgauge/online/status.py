@@ -1,0 +1,158 @@
+"""A monitor's state at one moment: the test, the window, the trend, alerts and data health."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from rankgauge.base.display import Block, Bullets, Grid, counted, figure, span
+from rankgauge.base.kernels import Array
+from rankgauge.base.results import Finding
+from rankgauge.online.ledger import SUMS, Ledger, bucket_moments
+from rankgauge.online.options import DAY, duration
+from rankgauge.online.outcome import ABTest, Keyed
+from rankgauge.online.store import unpack
+from rankgauge.online.verdict import conclude
+from rankgauge.statistics.drift import Drift, detect
+from rankgauge.statistics.horizons import Horizon
+from rankgauge.statistics.ratios import Term, ratio
+
+TREND_PERIODS = 168
+ALERTS = {
+    "missing_data": "{0.observed:,.0f} requests in the last closed period; {0.expected:,.0f} are usual.",
+    "missing_actions": "requests arrive with no actions at all. Check the click tracking.",
+    "mix_shift": "the traffic mix has shifted, which alone moves nDCG from {0.expected:.4f} to "
+    "{0.observed:.4f}.",
+    "quality_drop": "nDCG has dropped to {0.observed:.4f}; {0.expected:.4f} is usual for this time "
+    "and traffic mix.",
+}
+HEALTH = {
+    "repeats": "Repeats of a request, united with it",
+    "conflicts": "Repeats set aside for naming another user or variant",
+    "late": "Later than the grace, so in the test but in no window",
+    "future": "Dated in the future, so in the test but in no window",
+    "unshown": "With an action, not counted, on an item that was not shown",
+}
+
+
+@dataclass(repr=False)
+class Status(Keyed):
+    samples: int
+    test: ABTest
+    window: list[dict[str, Any]]
+    trend: list[dict[str, Any]]
+    alerts: list[dict[str, Any]]
+    health: dict[str, Any]
+
+    def content(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in ("window", "trend", "alerts", "health")}
+        return {"samples": self.samples} | self.test.content() | own
+
+    def blocks(self) -> list[Block]:
+        alerts = [Bullets("Alerts", [a["message"] for a in self.alerts])] if self.alerts else []
+        window = [self.window_table()] if self.window else []
+        return [f"{counted(self.samples, 'sample')}.", *alerts, *self.test.blocks(), *window]
+
+    def window_table(self) -> Grid:
+        rows = [
+            [row["variant"], f"{row['requests']:,}", figure(row["ndcg"]), span(row["interval"])]
+            for row in self.window
+        ]
+        title = f"The last {self.method['window']} of event time"
+        return Grid(["variant", "requests", "nDCG", "interval"], rows, title)
+
+
+def status_of(ledger: Ledger, now: float, drifts: list[dict[str, Any]]) -> Status:
+    tally, watching = ledger.tally, ledger.watching
+    test = conclude(ledger.summary, ledger.design)
+    health: dict[str, Any] = {name: tally[name] for name in HEALTH}
+    health["newest_event"] = _stamp(tally["clock"]) if tally["clock"] else None
+    health["last_arrival"] = _stamp(tally["arrived"]) if tally["arrived"] else None
+    alerts = list(drifts)
+    if tally["arrived"] and now - tally["arrived"] > watching.period + watching.grace:
+        message = f"No sample has arrived since {health['last_arrival']}."
+        alerts.insert(0, {"code": "missing_data", "variant": "", "message": message})
+    status = Status(
+        tally["samples"], test, list(_window(ledger)), list(_trend(ledger)), alerts, health
+    )
+    clocks = {n: v if n == "buckets" else duration(v) for n, v in watching.to_dict().items()}
+    status.method = {**test.method, **clocks}
+    status.findings = [*test.findings, *health_findings(ledger)]
+    return status
+
+
+def health_findings(ledger: Ledger) -> list[Finding]:
+    return [
+        Finding(f"{name}_samples", f"{label}: {counted(ledger.tally[name], 'sample')}.")
+        for name, label in HEALTH.items()
+        if ledger.tally[name] and name != "repeats"
+    ]
+
+
+def first_open(ledger: Ledger) -> int:
+    """The start of the earliest period that can still take samples."""
+    period = ledger.watching.period
+    return (ledger.tally["clock"] - ledger.watching.grace) // period * period
+
+
+def drift_alerts(ledger: Ledger, *, backtest: bool = False) -> list[dict[str, Any]]:
+    """The alerts of the last closed period, or each onset of one in the whole history."""
+    period, end = ledger.watching.period, first_open(ledger)
+    query = (
+        "SELECT variant, start, grp, requests, ndcg FROM periods JOIN groups ON id = grp "
+        "WHERE start < ? ORDER BY variant"
+    )
+    alerts = []
+    for variant, rows in groupby(ledger.db.execute(query, [end]), lambda row: row[0]):
+        starts, groups, *sums = np.array([row[1:] for row in rows]).T
+        first, column = int(starts.min()), np.unique(groups, return_inverse=True)[1]
+        table = np.zeros((2, (end - first) // period, column.max() + 1))
+        table[:, ((starts - first) // period).astype(int), column] = sums
+        before: list[Drift] = []
+        for count in range(1 if backtest else table.shape[1], table.shape[1] + 1):
+            found = detect(table[0, :count], table[1, :count], DAY // period)
+            alerts += [
+                drift._asdict()
+                | {"variant": variant, "period": _stamp(first + (count - 1) * period)}
+                | {"message": f"{variant}: {ALERTS[drift.code].format(drift)}"}
+                for drift in found
+                if all(drift.code != earlier.code for earlier in before)
+            ]
+            before = found
+    return alerts
+
+
+def _window(ledger: Ledger) -> Iterator[dict[str, Any]]:
+    watching = ledger.watching
+    query = "SELECT variant, sums FROM buckets WHERE start > ? AND sums NOTNULL ORDER BY variant"
+    rows = ledger.db.execute(query, [ledger.tally["clock"] - max(watching.window, watching.period)])
+    for variant, tables in groupby(rows, lambda row: row[0]):
+        moments = bucket_moments(np.sum([unpack(blob) for _, blob in tables], axis=0))
+        shares = {
+            "reward": moments[0, 3] / moments[0, 1],
+            "click_share": moments[0, 4] / moments[0, 1],
+        }
+        yield {"variant": variant, **_level(moments, ledger), **shares}
+
+
+def _trend(ledger: Ledger) -> Iterator[dict[str, Any]]:
+    since = ledger.tally["clock"] - TREND_PERIODS * ledger.watching.period
+    query = "SELECT start, variant, moments FROM buckets WHERE start > ? ORDER BY start, variant"
+    for start, variant, blob in ledger.db.execute(query, [since]):
+        moments = np.frombuffer(blob, "<f8").reshape(len(SUMS) + 1, -1)
+        yield {"variant": variant, "start": _stamp(start), **_level(moments, ledger)}
+
+
+def _level(moments: Array, ledger: Ledger) -> dict[str, Any]:
+    ndcg = ratio(moments, [Term(2, 1)])
+    mean = float(ndcg.mean)
+    reach = Horizon(ledger.design.experiment.alpha).errors() * float(np.sqrt(ndcg.variance))
+    interval = np.clip([mean - reach, mean + reach], 0, 1).tolist()
+    return {"requests": round(moments[0, 1]), "ndcg": mean, "interval": interval}
+
+
+def _stamp(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

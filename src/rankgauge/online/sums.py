@@ -1,0 +1,84 @@
+"""The first step: from whole requests to sums by user, which add up across parts of a log."""
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.kernels import Array
+from rankgauge.inputs.logs import Pages
+from rankgauge.inputs.logs.schema import usual_name
+from rankgauge.online.design import Design
+
+
+def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
+    """``design.sums`` for each combination of ``design.keys`` in one part of a log."""
+    rows, starts = pages.rows, pages.starts
+    flags = [name for name in (*design.grades, "click") if name in rows.columns]
+    flags = [name for name in dict.fromkeys(flags) if usual_name(name) != "impression"]
+    shown = max((g for n, g in design.grades.items() if usual_name(n) == "impression"), default=0)
+    touched = pl.any_horizontal(*flags, *([pl.col("item").is_not_null()] if shown else []))
+    places = rows.select(touched).to_series().arg_true()
+    strengths = [pl.col(name) * design.grades.get(name, 0.0) for name in flags]
+    clicks = [name for name in flags if usual_name(name) == "click"] or flags
+    acted = rows.select("position", *flags)[places].select(
+        "position", grade=pl.max_horizontal(*strengths, shown), click=pl.any_horizontal(clicks)
+    )
+    owners = np.searchsorted(starts, places.to_numpy(), "right") - 1
+
+    requests = _labels(rows, starts, design)
+    clicked = np.zeros(len(requests))
+    clicked[owners[acted["click"].to_numpy()]] = 1
+    cutoffs = requests["cutoff"].to_numpy() if design.cutoffs else None
+    ndcg, reward = score(
+        len(requests),
+        owners,
+        acted["position"].to_numpy(),
+        acted["grade"].to_numpy(),
+        cutoffs,
+        design,
+    )
+    business = {
+        f"business:{name}": np.add.reduceat(
+            rows[name].cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy(), starts[:-1]
+        )
+        for name in design.business
+    }
+    sums = requests.with_columns(
+        requests=1.0, ndcg=ndcg, reward=reward, clicked=clicked, **business
+    )
+    return add_up(sums, design.keys, design.sums) if design.users else sums
+
+
+def score(
+    count: int,
+    owners: Array,
+    positions: Array,
+    grades: Array,
+    cutoffs: Array | None,
+    design: Design,
+) -> tuple[Array, Array]:
+    """The nDCG and reward of ``count`` requests, from acted-on items in order of request."""
+    if not (graded := grades > 0).all():
+        owners, positions, grades = owners[graded], positions[graded], grades[graded]
+    starts = np.concatenate([[0], np.bincount(owners, minlength=count).cumsum()])
+    reward = np.bincount(owners, grades, count).astype(np.float64, copy=False)
+    return design.ndcg(starts, positions, grades, cutoffs), reward
+
+
+def add_up(sums: pl.DataFrame, keys: list[str], columns: list[str]) -> pl.DataFrame:
+    return sums.group_by(keys).agg(pl.col(columns).sum())
+
+
+def _labels(rows: pl.DataFrame, starts: Array, design: Design) -> pl.DataFrame:
+    """``design.keys`` for each request, from its first row."""
+    experiment = design.experiment
+    keys = {"user": pl.col("user" if design.users else "request"), "variant": pl.col("variant")}
+    keys |= {f"by:{name}": pl.col(name).cast(pl.String) for name in design.by}
+    if experiment.cutoffs:
+        device = pl.col(experiment.cutoff_by).cast(pl.String)
+        keys["cutoff"] = device.replace_strict(
+            experiment.cutoffs, default=design.k, return_dtype=pl.Int64
+        )
+    if design.days:
+        keys["day"] = pl.col("time").dt.epoch("d")
+    needed = dict.fromkeys(name for key in keys.values() for name in key.meta.root_names())
+    return rows[list(needed)][starts[:-1]].select(**keys)

@@ -1,0 +1,93 @@
+"""Tells missing data, a shift in traffic mix and a real drop apart in a series of periods."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rankgauge.base.kernels import Array
+
+FEWEST_PERIODS = 12  # of history, before anything is judged
+_RECENT = 72  # periods that are judged, and so kept out of the baseline
+_ALARM = 5
+_LEAST_NOISE = 0.001
+_ENOUGH = 20  # requests, or score, whose absence is no accident
+
+
+class Drift(NamedTuple):
+    """What is wrong in the last period. The figures are requests for ``missing_data``."""
+
+    code: str  # missing_data, missing_actions, mix_shift or quality_drop
+    observed: float
+    expected: float
+    season: str  # weekly, daily or none
+
+
+@dataclass(frozen=True)
+class _Baseline:
+    """Means by place in the season, over the periods that ``past`` gives a weight."""
+
+    phases: Array
+    past: Array
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def expected(self, values: Array) -> Array:
+        """Each period's expectation from the others; NaN where its phase has no other."""
+        own = np.nan_to_num(values) * self.past
+        sums, weights = (np.bincount(self.phases, x)[self.phases] - x for x in (own, self.past))
+        return np.where(weights > 0, sums / weights, np.nan)
+
+    def noise(self, residuals: Array, requests: Array) -> Array:
+        """The past residuals' deviation, widened for periods that are quieter than usual."""
+        known = (self.past > 0) & np.isfinite(residuals)
+        if known.sum() < FEWEST_PERIODS:
+            return np.full(len(requests), np.inf)
+        deviation = max(np.sqrt(np.mean(residuals[known] ** 2)), _LEAST_NOISE)
+        usual = 1 / np.mean(1 / requests[known])
+        return np.asarray(deviation * np.sqrt(np.maximum(1, usual / np.maximum(requests, 1))))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def detect(requests: Array, scores: Array, per_day: int) -> list[Drift]:
+    """Judge the last of consecutive periods, given sums with a row a period and a column a segment."""
+    count = len(requests)
+    learnt = count - min(_RECENT, count // 3)
+    if learnt < FEWEST_PERIODS:
+        return []
+    seasons = [("weekly", 7 * per_day), ("daily", per_day), ("none", 1)]
+    season, length = next(pair for pair in seasons if learnt >= 3 * pair[1])
+    phases, past = np.arange(count) % length, np.arange(count) < learnt
+    volume, total = requests.sum(axis=1), scores.sum(axis=1)
+    baseline, means = _Baseline(phases, volume * past), total / volume
+
+    usual_volume = float(np.median(volume[past & (phases == phases[-1])]))
+    if usual_volume >= _ENOUGH and volume[-1] < usual_volume / 4:
+        return [Drift("missing_data", float(volume[-1]), usual_volume, season)]
+    usual = baseline.expected(means)
+    if total[-1] == 0 and usual[-1] * volume[-1] >= _ENOUGH:
+        return [Drift("missing_actions", 0.0, float(usual[-1]), season)]
+
+    # What each period would score if every segment kept its past level; a new one sets its own.
+    levels = scores[past].sum(axis=0) / requests[past].sum(axis=0)
+    levels = np.where(np.isnan(levels), scores.sum(axis=0) / requests.sum(axis=0), levels)
+    mix = (requests * np.nan_to_num(levels)).sum(axis=1) / volume
+    moved = mix - baseline.expected(mix)
+    residuals = means - usual - moved
+    noise = baseline.noise(residuals, volume)
+    slack = 1 if season == "weekly" else 2  # A season that is not yet learnt looks like drift.
+
+    found = []
+    if _cusum(-(residuals / noise)[learnt:], slack):
+        found.append(Drift("quality_drop", float(means[-1]), float((usual + moved)[-1]), season))
+    shifts = (moved / np.maximum(noise, baseline.noise(moved, volume)))[learnt:]
+    if _cusum(shifts, slack) or _cusum(-shifts, slack):
+        found.append(Drift("mix_shift", float((usual + moved)[-1]), float(usual[-1]), season))
+    return found
+
+
+def _cusum(excesses: Array, slack: float) -> bool:
+    """Whether the cumulative sum ends in alarm. Its cap lets an alarm end soon after its cause."""
+    total = 0.0
+    for excess in excesses[np.isfinite(excesses)].tolist():
+        total = min(max(0.0, total + excess - slack), 2 * _ALARM)
+    return total > _ALARM

@@ -1,0 +1,85 @@
+"""Ratios of sums over independent units, with the delta method's variance.
+
+All work from *moments*: the sum over units of ``outer(x, x)``, where a unit's vector ``x`` begins
+with 1. Moments of disjoint sets of units add up. Leading axes hold many matrices at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rankgauge.base.kernels import Array
+
+_ROUNDING = 1e-12  # A spread this small beside its terms is rounding error.
+
+
+class Term(NamedTuple):
+    """``weight`` times the sum of one entry of the units' vectors over the sum of another."""
+
+    above: int
+    below: int
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The mean is NaN without units, and the variance with fewer than two."""
+
+    mean: Array
+    variance: Array
+    units: Array
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: Array
+    variance: Array
+    degrees: Array
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def ratio(moments: Array, terms: Sequence[Term]) -> Ratio:
+    """The sum of ``terms``."""
+    sums, units = moments[..., 0, :], moments[..., 0, 0]
+    mean, gradient = np.zeros_like(units), np.zeros_like(sums)
+    for above, below, weight in terms:
+        part = sums[..., above] / sums[..., below]
+        mean = mean + weight * part
+        gradient[..., above] += weight / sums[..., below]
+        gradient[..., below] -= weight * part / sums[..., below]
+    products = gradient[..., :, None] * moments * gradient[..., None, :]
+    spread = products.sum(axis=(-2, -1))
+    spread = spread * (spread > _ROUNDING * np.abs(products).sum(axis=(-2, -1)))
+    return Ratio(mean, np.where(units > 1, spread * units / (units - 1), np.nan), units)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def difference(control: Ratio, variant: Ratio) -> Difference:
+    """The variant's ratio less the control's, with Welch's degrees of freedom.
+
+    Where no unit differs from its group, the variance is what one differing unit would bring,
+    so that a handful of identical users is not taken for certainty.
+    """
+    variance = control.variance + variant.variance
+    fewest = np.minimum(control.units, variant.units)
+    degrees = variance**2 / sum(side.variance**2 / (side.units - 1) for side in (control, variant))
+    scale = np.maximum(np.abs(control.mean), np.abs(variant.mean))
+    floor = (np.where(scale > 0, scale, 1) / fewest) ** 2
+    flat = variance == 0
+    return Difference(
+        variant.mean - control.mean,
+        np.where(flat, floor, variance),
+        np.where(flat, fewest - 1, degrees),
+    )
+
+
+def correlation(moments: Array, first: int, second: int) -> float:
+    """Pearson's correlation over units of two entries; NaN where one does not vary."""
+    pair = [first, second]
+    raw = moments[np.ix_(pair, pair)]
+    centred = raw - np.outer(moments[0, pair], moments[0, pair]) / moments[0, 0]
+    if (np.diag(centred) <= _ROUNDING * np.diag(raw)).any():
+        return np.nan
+    return float(np.clip(centred[0, 1] / np.sqrt(np.diag(centred)).prod(), -1, 1))
