@@ -3,11 +3,13 @@
 import argparse
 import hashlib
 import json
+import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import rankgauge as rg
 from rankgauge.base.errors import InputError
 from rankgauge.base.options import Settings, option, whole
 from rankgauge.base.results import Result
@@ -18,6 +20,7 @@ EXAMPLE = "rankgauge demo"
 
 # Holds the digest of each file that the demo wrote, so that it replaces no other.
 _RECEIPT = ".rankgauge-demo.json"
+_REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_styles(parser)
 
 
-def run(options: dict[str, Any]) -> Result | None:
+def run(options: dict[str, Any]) -> Result:
     from rankgauge.offline.synthetic import shop
 
     demo = Demo.pick(options)
     folder = Path(demo.folder).expanduser()
     tables = {f"{name}.csv": table for name, table in shop(demo.seed).items()}
-    receipt = _claim(folder, [*tables])
+    receipt = _claim(folder, [*tables, _REPORT])
     for name, table in tables.items():
         with replacing(folder / name) as draft:
             table.write_csv(draft)
         _record(folder, name, receipt)
+    truth, old, new, queries = (
+        str(folder / f"{n}.csv") for n in ("truth", "old", "new", "queries")
+    )
+    result = rg.compare(truth, [old, new], queries=queries, by="device,frequency")
+    grouping = ["--queries", queries, "--by", "device,frequency"]
+    command = shlex.join(["rankgauge", "compare", truth, old, new, *grouping])
+    rg.write_report(result, folder / _REPORT, command)
+    _record(folder, _REPORT, receipt)
     print(f"Wrote synthetic {', '.join(tables)} to {folder}.", file=sys.stderr)
-    return None
+    print(f"Open the report: {folder / _REPORT}\n\n$ {command}\n", file=sys.stderr)
+    return result
 
 
 def _claim(folder: Path, names: list[str]) -> dict[str, str]:

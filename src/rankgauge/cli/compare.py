@@ -1,0 +1,37 @@
+"""``rankgauge compare``."""
+
+import argparse
+import shlex
+import sys
+from typing import Any
+
+import rankgauge as rg
+from rankgauge.base.results import Result
+from rankgauge.cli import evaluate, flags
+from rankgauge.offline.compare_options import Comparing
+
+EXAMPLE = "rankgauge compare truth.csv old.csv new.csv --margin 0.01 --html report.html"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("truth", metavar="TRUTH", help="judgments: query, item, grade")
+    parser.add_argument("baseline", metavar="BASELINE", help="the run to compare against")
+    parser.add_argument("runs", metavar="RUN", nargs="+", help="the runs to test")
+    evaluate.add_metrics(parser)
+    parser.add_argument("--per-query", metavar="FILE", help="write each query's differences")
+    parser.add_argument("--html", metavar="FILE", help="write a self-contained report")
+    flags.add_styles(parser)
+    flags.add_settings(parser, Comparing, "test and gate")
+    evaluate.add_evaluator_settings(parser)
+
+
+def run(options: dict[str, Any]) -> Result:
+    from rankgauge.inputs.writing import write_table
+
+    per_query, html = options.pop("per_query", None), options.pop("html", None)
+    result = rg.compare(runs=[options.pop("baseline"), *options.pop("runs")], **options)
+    if per_query:
+        write_table(result.per_query, per_query)
+    if html:
+        rg.write_report(result, html, shlex.join(["rankgauge", *sys.argv[1:]]))
+    return result

@@ -1,0 +1,174 @@
+"""``rg.compare``: is a run better than the baseline, where is it worse, and may it ship?"""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.results import Finding
+from rankgauge.offline import gate
+from rankgauge.offline.compare_options import Comparing
+from rankgauge.offline.compare_pairs import Pairs
+from rankgauge.offline.comparison import Comparison, Contrast
+from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
+from rankgauge.offline.options import Grouping
+from rankgauge.scoring.metrics import parse_metrics
+from rankgauge.statistics.multiple import holm
+from rankgauge.statistics.paired import ALPHA
+
+JUDGED_GAP = 0.05  # Judged shares that lie further apart get a finding.
+
+
+@fork_safe
+def compare(
+    truth: Any,
+    runs: Mapping[str, Any] | Sequence[Any],
+    metrics: str | Iterable[str] | None = None,
+    test: str = "t",
+    **options: Any,
+) -> Comparison:
+    """Test each run against the first, the baseline, on the same queries.
+
+    ``runs`` maps names to runs, or lists them; each is anything that ``evaluate`` takes.
+    ``options`` are the flags of ``rankgauge compare``, with underscores: ``margin=0.01``.
+
+    >>> runs = {"old": {"q": ["b", "a"]}, "new": {"q": ["a", "b"]}}
+    >>> compare({"q": {"a"}}, runs, "mrr").comparisons[0].difference
+    0.5
+    """
+    refuse_unknown(options, *OPTION_GROUPS, Comparing)
+    how, named = Comparing.pick(options | {"test": test}), name_runs(runs)
+    shared = {name: value for name, value in options.items() if name not in Comparing.names()}
+    evaluator = Evaluator(truth, metrics, **shared)
+    plan, grouping = evaluator.plan, evaluator.facts.grouping
+    _refuse_unfit(how, grouping)
+
+    opened = [evaluator.open(run, name) for name, run in named.items()]
+    (judged,) = parse_metrics(f"judged@{plan.metrics[0].cutoff or 10}")
+    tallies, coverage = evaluator.tallies(opened, [plan, replace(plan, metrics=(judged,))])
+    evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
+    asked = [metric.name for metric in plan.metrics]
+    names = [name for name in tallies[0].values if name.partition("[")[0] in asked]
+    pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping)
+
+    overall: list[Contrast] = []
+    segments: list[Contrast] = []
+    for name in names:
+        found = [pairs.contrasts(name, run, how, evaluator.n_jobs) for run in pairs.runs]
+        margin = how.margin if name in asked else None
+        overall += settle([each[0] for each in found], margin)
+        within = [contrast for each in found for contrast in each[1:]]
+        segments += settle(within, margin if how.gate_segments else None)
+    shares = {
+        run: pairs.mean(run, tally.values[judged.name])
+        for run, tally in zip(named, coverage, strict=True)
+    }
+    findings = [
+        *_judged_gaps(shares, judged.name),
+        *pairs.findings(),
+        *_doubts(overall),
+        *_by_run({run: each.findings for run, each in evaluations.items()}),
+    ]
+    lost, gained = ([*pairs.changes(names[0], sign, how.top)] for sign in (-1, 1))
+    method = evaluator.method() | how.method()
+    return Comparison(
+        pairs.baseline,
+        overall,
+        segments,
+        lost,
+        gained,
+        shares,
+        findings,
+        method,
+        pairs.frame(),
+        evaluations,
+    )
+
+
+def settle(family: Sequence[Contrast], margin: float | None) -> list[Contrast]:
+    """Correct a family of contrasts for their number, and hold each to the margin."""
+    return [
+        replace(
+            each,
+            p_adjusted=adjusted,
+            gate=None if margin is None else gate.decide(each.outcome.bounds, margin),
+        )
+        for each, adjusted in zip(family, holm([each.p_value for each in family]), strict=True)
+    ]
+
+
+def name_runs(runs: Any) -> dict[str, Any]:
+    """Runs by name. A file goes by the shortest end of its path that no other file has."""
+    if not isinstance(runs, Mapping | list | tuple) or len(runs) < 2:
+        raise InputError('Give two or more runs, the baseline first: {"old": run_a, "new": run_b}.')
+    if isinstance(runs, Mapping):
+        labels, runs = [*map(str, runs)], [*runs.values()]
+    else:
+        paths = [PurePath(r).parts if isinstance(r, str | os.PathLike) else () for r in runs]
+        labels = [_shortest(path, paths) or f"run {at}" for at, path in enumerate(paths, 1)]
+    named: dict[str, Any] = {}
+    for at, (label, run) in enumerate(zip(labels, runs, strict=True), 1):
+        while label in named:
+            label += f" ({at})"
+        named[label] = run
+    return named
+
+
+def _shortest(path: tuple[str, ...], paths: Collection[tuple[str, ...]]) -> str:
+    for depth in range(1, len(path) + 1):
+        if all(other == path or other[-depth:] != path[-depth:] for other in paths):
+            return PurePath(*path[-depth:]).as_posix()
+    return PurePath(*path).as_posix() if path else ""
+
+
+def _refuse_unfit(how: Comparing, grouping: Grouping) -> None:
+    pooled = grouping.segment_weights or grouping.cutoffs
+    if pooled and how.test in ("bootstrap", "wilcoxon"):
+        raise InputError(
+            f"The {how.test} test cannot take fixed segment weights. Use t or randomisation."
+        )
+    if grouping.weight and how.test == "wilcoxon":
+        raise InputError(
+            f"The wilcoxon test cannot take weights (column {grouping.weight!r}). Use t, "
+            "randomisation or bootstrap, or --weight none."
+        )
+    if how.gate_segments and not grouping.by:
+        raise InputError("gate_segments needs segments. Name their column with --by.")
+
+
+def _judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
+    baseline, *runs = shares
+    for run in runs:
+        if abs(shares[run] - shares[baseline]) > JUDGED_GAP:
+            yield Finding(
+                "judged_share",
+                f"{metric} is {shares[baseline]:.0%} for {baseline} and {shares[run]:.0%} for "
+                f"{run}. Unjudged items earn nothing; if some are relevant, the comparison is "
+                f"biased against {min(baseline, run, key=shares.__getitem__)}.",
+            )
+
+
+def _doubts(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
+    for each in contrasts:
+        about, outcome = f"{each.run}, {each.metric}:", each.outcome
+        if not outcome.estimate.degrees:
+            reason = "two queries or more, also in each segment that is pooled"
+            yield Finding("too_few_to_test", f"{about} an interval and a test need {reason}.")
+        elif outcome.constant and each.difference:
+            reason = "so the interval is a point and the p-value is the sign test's"
+            yield Finding("no_variance", f"{about} every query moves equally, {reason}.")
+        elif outcome.contrary and each.p_adjusted < ALPHA:
+            reason = "Wilcoxon's ranks point against the mean, so there is no verdict"
+            yield Finding("ranks_against_mean", f"{about} {reason}.")
+
+
+def _by_run(findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:
+    """Each finding once, under its runs' names unless it holds for all of them."""
+    for finding in dict.fromkeys(each for own in findings.values() for each in own):
+        runs = [run for run, own in findings.items() if finding in own]
+        prefix = f"{', '.join(runs)}: " * (len(runs) < len(findings))
+        yield Finding(finding.code, prefix + finding.message)

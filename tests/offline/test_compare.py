@@ -1,0 +1,114 @@
+import json
+import math
+import pickle
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import rankgauge as rg
+from rankgauge.offline.compare import name_runs
+
+TESTS = ["t", "randomisation", "bootstrap", "wilcoxon"]
+
+
+def placed(**ranks):
+    """A truth, and runs that put each query's one relevant item at these ranks."""
+    runs = {
+        name: {f"q{q}": [*map(str, range(rank - 1)), "hit"] for q, rank in enumerate(own) if rank}
+        for name, own in ranks.items()
+    }
+    return {f"q{q}": {"hit"} for q in range(max(map(len, ranks.values())))}, runs
+
+
+def codes(result):
+    return [finding.code for finding in result.findings]
+
+
+@pytest.mark.parametrize("test", ["t", "wilcoxon"])
+def test_trec_dl_matches_scipy(shared, test):
+    folder = shared / "data" / "trec-dl-2019"
+    pairs = json.loads((folder / "expected.json").read_text())["significance"]["pairs"]
+    runs = [folder / "runs/bm25.txt", *(folder / pair["run"] for pair in pairs)]
+    result = rg.compare(next(folder.glob("qrels*")), runs, test=test, convention="trec_eval")
+    for ours, pair in zip(result.comparisons, pairs, strict=True):
+        assert ours.difference == pytest.approx(pair["mean_difference"], abs=1e-12)
+        assert ours.interval == pytest.approx(pair["t_ci95"], abs=1e-9)
+        assert ours.p_value == pytest.approx(pair[f"{test}_p"], rel=1e-6)
+    least = min(result.comparisons, key=lambda each: each.p_value)
+    assert least.p_adjusted == pytest.approx(len(pairs) * least.p_value)
+
+
+def test_figures_by_hand():
+    result = rg.compare(*placed(old=[2, 1, 4, 2], new=[1, 1, 1, 4]), "mrr")
+    (ours,) = result.to_dict()["comparisons"]
+    assert (ours["difference"], ours["lift"]) == pytest.approx((1 / 4, 4 / 9))
+    assert (ours["wins"], ours["ties"], ours["losses"]) == (2, 1, 1)
+    assert ours["p_value"] == pytest.approx(stats.ttest_1samp([0.5, 0, 0.75, -0.25], 0).pvalue)
+    assert [[c.query for c in way] for way in (result.lost, result.gained)] == [
+        ["q3"],
+        ["q2", "q0"],
+    ]
+    assert result.per_query["difference"].to_list() == [0.5, 0, 0.75, -0.25]
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
+
+
+def test_skipped_queries_leave_every_run():
+    truth, runs = placed(old=[2, 2, 0, 1], new=[1, 0, 1, 1])
+    result = rg.compare(truth, runs, "mrr", missing="skip")
+    (ours,) = result.comparisons
+    assert (ours.queries, ours.baseline_mean, ours.difference) == (2, 0.75, 0.25)
+    assert codes(result).count("unpaired_queries") == 2
+    assert rg.compare(truth, runs, "mrr").comparisons[0].queries == 4
+    with pytest.raises(rg.InputError, match="nothing to pair"):
+        rg.compare(*placed(old=[1, 0], new=[0, 1]), missing="skip")
+
+
+@pytest.mark.parametrize("test", TESTS)
+def test_degenerate_runs(test):
+    same = rg.compare(*placed(old=[1, 2, 3], new=[1, 2, 3]), test=test, margin=0.01)
+    assert (same.comparisons[0].p_value, same.gate) == (1, "pass")
+    single = rg.compare(*placed(old=[2], new=[1]), test=test, margin=0.01)
+    assert math.isnan(single.comparisons[0].p_value)
+    assert (single.exit_status, "too_few_to_test" in codes(single)) == (3, True)
+    steady = rg.compare(*placed(old=[2] * 8, new=[1] * 8), test=test)
+    assert (steady.comparisons[0].p_value, "no_variance" in codes(steady)) == (2 / 2**8, True)
+
+
+def test_weights_and_fixed_shares():
+    truth, runs = placed(old=[2, 1, 4, 2], new=[1, 1, 1, 4])
+    queries = {"query": [*truth], "weight": [1, 2, 3, 4], "device": [*"aabb"]}
+    ours = rg.compare(truth, runs, "mrr", queries=queries, by="device")
+    assert ours.comparisons[0].difference == pytest.approx((0.5 + 2.25 - 1) / 10)
+    assert [s.difference for s in ours.segments] == pytest.approx([0.5 / 3, 1.25 / 7])
+    fixed = {"queries": queries, "by": "device", "segment_weights": {"a": 3, "b": 1}}
+    (pooled,) = rg.compare(truth, runs, "mrr", "randomisation", **fixed).comparisons
+    assert pooled.difference == pytest.approx(0.75 * 0.5 / 3 + 0.25 * 1.25 / 7)
+    assert pooled.p_value == 4 / 8  # Of the signs on 0.125, 0.080 and -0.036.
+    with pytest.raises(rg.InputError, match="wilcoxon test cannot take weights"):
+        rg.compare(truth, runs, test="wilcoxon", queries=queries)
+    with pytest.raises(rg.InputError, match="bootstrap test cannot take fixed"):
+        rg.compare(truth, runs, test="bootstrap", **fixed)
+
+
+def test_the_gate_uses_one_sided_bounds():
+    old, new = np.random.default_rng(0).integers(1, [[3], [6]], (2, 60))
+    sides = [stats.ttest_rel(1 / new, 1 / old, alternative=side) for side in ("greater", "less")]
+    low, high = sides[0].confidence_interval().low, sides[1].confidence_interval().high
+    margins = [-low + 1e-6, -low - 1e-6, -high + 1e-6, -high - 1e-6]
+    statuses = [rg.compare(*placed(old=old, new=new), "mrr", margin=m).exit_status for m in margins]
+    assert statuses == [0, 3, 3, 1]
+
+
+def test_unequal_judged_shares_name_the_run_that_suffers():
+    result = rg.compare(*placed(old=[1, 1], new=[3, 4]))
+    assert result.findings[0].code == "judged_share"
+    assert result.findings[0].message.endswith("against new.")
+    assert "judged_share" not in codes(rg.compare(*placed(old=[1, 2], new=[2, 1])))
+
+
+def test_run_names():
+    assert [*name_runs(["x/a/r.csv", "x/b/r.csv", "x/s.csv"])] == ["a/r.csv", "b/r.csv", "s.csv"]
+    assert [*name_runs(["r.csv", "r.csv", {}])] == ["r.csv", "r.csv (2)", "run 3"]
+    with pytest.raises(rg.InputError, match="two or more"):
+        name_runs({"only": {}})
