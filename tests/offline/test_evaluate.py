@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import rankgauge as rg
 from rankgauge.inputs import grouping, nested
@@ -175,6 +175,8 @@ def test_a_result_with_the_querys_own_id_can_be_dropped():
         ({"a": 3}, ["a"], "rg.ndcg"),
         (TRUTH, frame({1: {10: 1, 11: math.nan}}, "score"), r"row 1 \(query 1, item 11\).*NaN"),
         (TRUTH, None, "NoneType"),
+        ([(1, 10), (1, 11)], RUN, "could be rows"),
+        ([[3, 0]], [[0.9, 0.1]], "evaluate_scores"),
     ],
 )
 def test_bad_input_is_named(truth, run, words):
@@ -208,3 +210,66 @@ def test_results_print_pickle_and_equal_the_commands_json(tmp_path, command):
     assert pl.read_parquet(tmp_path / "each.parquet").equals(result.per_query)
     assert command("evaluate", *paths, *flags).out == f"{result}\n"
     assert "<table>" in result._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda t: t.rows(),
+        lambda t: t.to_pandas().itertuples(index=False),
+        lambda t: t.to_pandas().to_dict(),
+    ],
+)
+def test_rows_and_columns_are_not_taken_for_lists(form):
+    result = rg.evaluate(form(frame(TRUTH, "grade")), form(frame(RUN, "score")))
+    assert result.per_query["ndcg@10"].to_list() == pytest.approx(VALUES)
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        np.array([[1, -1], [2, -1]]),
+        np.ma.masked_equal([[1, 0], [0, 2]], 0),
+        np.array([1, 2]),
+        sparse.eye(2, 9, 1),
+    ],
+)
+def test_padding_is_no_item(truth):
+    assert rg.evaluate(truth, np.array([[1, 5], [7, -1]])).per_query["ndcg@10"].to_list() == [1, 0]
+
+
+def test_max_rank_also_cuts_the_retrieved_items():
+    run = pl.DataFrame({"query": 1, "item": [*"hgfb"], "score": [4, 3, 2, 1], "rank": [1, 2, 3, 4]})
+    found = rg.evaluate({1: {"g": 1, "b": 2}}, run, max_rank=2, ideal="retrieved")
+    assert found["ndcg@10"] == pytest.approx(L3)
+    assert rg.evaluate({1: ["g"]}, run.with_columns(score=None), "mrr", order="rank")["mrr"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "columns"),
+    [
+        ("id,user,hotel,rating\n1,1,10,5\n2,1,11,3\n", "counts the rows", {"item": "hotel"}),
+        ("1\t10\t5\t874965758\n1\t11\t3\t876893171\n", "four fields", {"item": "2", "grade": "3"}),
+        ("user,item,esci_label\n1,10,5\n1,11,3\n", "may be one", {"grade": "esci_label"}),
+    ],
+)
+def test_a_truth_that_could_be_misread_asks_for_its_columns(text, words, columns, tmp_path):
+    (path := tmp_path / "truth").write_text(text)
+    with pytest.raises(rg.InputError, match=words):
+        rg.evaluate(path, RUN)
+    assert rg.evaluate(path, RUN, "dcg", columns=columns)["dcg"] == pytest.approx(3 + 5 * L3)
+
+
+def test_each_table_may_have_its_own_encoding(tmp_path):
+    (truth := tmp_path / "truth.csv").write_text("query,item\n耳机,甲\n", encoding="gb18030")
+    (run := tmp_path / "run.csv").write_text("query,item,rank\n耳机,甲,1\n", encoding="utf-8")
+    assert rg.evaluate(truth, run, encoding="truth=gb18030")["ndcg@10"] == 1
+
+
+def test_parquet_parts_may_differ_in_type(tmp_path):
+    run = frame(RUN, "score")
+    run[:3].write_parquet(tmp_path / "a.parquet")
+    run[3:].with_columns((pl.col("score") * 10).cast(pl.Int32), tag=1).write_parquet(
+        tmp_path / "b.parquet"
+    )
+    assert rg.evaluate(TRUTH, tmp_path).per_query["ndcg@10"].to_list() == pytest.approx(VALUES)

@@ -73,3 +73,10 @@ def test_ids_compare_as_text():
 def test_bad_input(truth, ranking, k, words):
     with pytest.raises(rg.InputError, match=words):
         rg.ndcg(truth, ranking, k)
+
+
+def test_a_pandas_series_is_a_map_or_a_list():
+    import pandas as pd
+
+    assert rg.ndcg(pd.Series({"a": 2, "b": 1}), pd.Series({"b": 0.1, "a": 0.9})) == 1
+    assert rg.ndcg(pd.Series([7, 8], index=[40, 41]), pd.Series([8, 7])) == 1

@@ -71,6 +71,8 @@ def refuse_unknown(options: Iterable[str], *groups: type[Settings]) -> None:
     """Raise for a keyword that belongs to none of ``groups``."""
     known = [name for group in groups for name in group.names()]
     for name in options:
+        if name == "k" and name not in known:
+            raise InputError("There is no option k. A cutoff is part of the metric: 'ndcg@5'.")
         if name not in known:
             raise unknown("option", name, known)
 

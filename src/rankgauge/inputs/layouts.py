@@ -67,6 +67,10 @@ def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading
     if schema not in (TRUTH, RUN) or not rows:
         return []
     first, width = rows[0], len(rows[0])
+    places = {c: role for role, c in chosen_columns(schema, reading).items() if c.isdecimal()}
+    if "item" in places.values():
+        places = {"1": "query"} | places if "query" not in places.values() else places
+        return [places.get(str(field), f"field {field}") for field in range(1, width + 1)]
     if width >= 5 and is_number(first[3]) and is_number(first[4]):
         if schema == TRUTH:
             raise InputError(f"{name} was given as the truth, but it is a TREC run. {ORDER}")
@@ -79,6 +83,11 @@ def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading
             raise InputError(
                 f"{name} was given as a run, but it has four fields, as TREC qrels do. {ORDER} "
                 "If it is a run, give it a header."
+            )
+        if not constant and is_number(first[2]) and _unlike_qrels(rows):
+            raise InputError(
+                f"{name} has no header, and its four fields do not look like TREC qrels (query, "
+                "iteration, item, grade). Number them, as in --column item=2 --column grade=3."
             )
         return ["query", "subtopic" if reading.subtopics else "iteration", "item", "grade"]
     if width == 3 and is_number(first[2]):
@@ -94,13 +103,20 @@ def note_fields(reader: Reader) -> None:
         reader.note("no_header", f"there is no header, so the fields were read as {fields}.")
 
 
+def _unlike_qrels(rows: Sequence[Row]) -> bool:
+    """Ratings with a time have a huge last field, or more values in the second than the third."""
+    rows = [row for row in rows if len(row) == 4]
+    items, grades = ({row[field] for row in rows} for field in (1, 2))
+    return len(rows[0][3].partition(".")[0]) > 8 or len(items) > max(2 * len(grades), 10)
+
+
 def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:
     for role, column in chosen_columns(RUN, reading).items():
         if role in ("rank", "score") and column == "3":
             return role
-    if _rising(rows, 2):
-        return "rank"
     lists = _by_query(rows, 2)
+    if _rising(rows, 2) and {value for values in lists for value in values} != {0, 1}:
+        return "rank"
     if any(value % 1 for values in lists for value in values) or all(
         values == sorted(values, reverse=True) and values[-1] > 1 for values in lists
     ):

@@ -1,6 +1,6 @@
 """A truth or a run as one list of rows a query: the form that scoring reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,6 +10,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owner_of, owners, starts_of
+from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import Groups, group_rows, take
 
 
@@ -40,6 +41,7 @@ class Lists:
     frame: pl.DataFrame | None = None
     place: Callable[[int], str] | None = None
     by_index: bool = False  # the queries are positions in the caller's list
+    findings: Sequence[Finding] = ()
 
     @classmethod
     def from_frame(

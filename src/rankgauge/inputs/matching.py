@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+import polars as pl
+
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.reader import Reader
@@ -105,6 +107,19 @@ def check_values(reader: Reader, schema: Schema, found: dict[str, str], reading:
             f"use {way_out(role, found.get(role, clues[0]))}."
         )
     rest = [column for column in rest if not re.fullmatch(_TIMES, bare(column))]
+    by_id = bare(found.get("item", "")) == "id" and "item" not in chosen_columns(schema, reading)
+    if rest and by_id and _counts_rows(reader.sample([found["item"]])[found["item"]]):
+        raise InputError(
+            f"{reader.name}: {found['item']!r} counts the rows, so it may not be the item. Say "
+            f"which column is, as in {way_out('item', rest[0])}."
+        )
+    labels = [c for c in rest if re.search("label|grade|relevan|rating|judge?ment", bare(c))]
+    if labels and not filled and schema == TRUTH:
+        raise InputError(
+            f"{reader.name} has no grade column, but {labels[0]!r} may be one. If it holds "
+            f"numbers, use {way_out('grade', labels[0])}. Otherwise turn it into numbers, or "
+            "remove it to give every row grade 1."
+        )
     if rest and not filled:
         sample = reader.sample(rest)
         if unused := [c.name for c in sample if c.name in rest and holds_numbers(c)]:
@@ -113,6 +128,13 @@ def check_values(reader: Reader, schema: Schema, found: dict[str, str], reading:
                 f"no column is a {role}, so {effect}. If {' or '.join(map(repr, unused[:5]))} "
                 f"is the {role}, use {way_out(role, unused[0])}.",
             )
+
+
+def _counts_rows(ids: pl.Series) -> bool:
+    texts = ids.cast(pl.String, strict=False).to_list()
+    return len(texts) > 1 and any(
+        texts == [str(i + at) for i in range(len(texts))] for at in (0, 1)
+    )
 
 
 def way_out(role: str, column: str) -> str:

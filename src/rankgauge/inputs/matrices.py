@@ -66,6 +66,8 @@ def arrange(y_true: Any, y_score: Any, group: Any) -> tuple[Array, Any, Array]:
     """The scores and the truth in one shape, and where each query starts."""
     if is_sparse(y_score):
         raise InputError("y_score is sparse, which leaves items unscored. Give a dense array.")
+    if hasattr(y_true, "iloc") and hasattr(y_score, "iloc") and y_true.shape == y_score.shape:
+        _check_labels(y_true, y_score)
     scores = numbers(y_score, "y_score")
     if group is not None and scores.ndim == 2 and scores.shape[1] == 1:
         scores, y_true = scores[:, 0], numbers(y_true, "y_true").ravel()
@@ -75,12 +77,22 @@ def arrange(y_true: Any, y_score: Any, group: Any) -> tuple[Array, Any, Array]:
     return scores, truth, starts
 
 
+def _check_labels(y_true: Any, y_score: Any) -> None:
+    """Cells are matched by position, so pandas labels in another order would mislead."""
+    for own, other in zip(y_true.axes, y_score.axes, strict=True):
+        if not own.equals(other) and {*own} == {*other}:
+            raise InputError(
+                "y_true and y_score have the same labels in different orders. "
+                "Align them first: y_score.reindex_like(y_true)."
+            )
+
+
 def is_sparse(source: Any) -> bool:
     return hasattr(source, "tocsr")
 
 
 def numbers(source: Any, name: str) -> Array:
-    if np.ma.is_masked(source) if type(source).__name__ == "MaskedArray" else False:
+    if hasattr(source, "compressed") and np.any(source.mask):
         raise InputError(f"{name} is a masked array. Give a plain one, and the mask as exclude=.")
     try:
         array = np.asarray(source)

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from operator import itemgetter
 from typing import Any
@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import starts_of
+from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import alike, encode
 from rankgauge.inputs.ids import as_text, checked_id
 from rankgauge.inputs.lists import Lists
+from rankgauge.inputs.matrices import stored_cells
 from rankgauge.inputs.one_list import checked_list, checked_number
 
 # A large run converts only the ids that rank high enough, unless its dicts are too short to gain.
@@ -25,16 +28,18 @@ _BLOCK = 2000
 
 def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
     """A run (``ranked``) or a truth, from a dict by query or a sequence aligned by index."""
+    if hasattr(source, "tocsr"):
+        return _sparse(source, name)
     if isinstance(source, np.ndarray) and source.ndim == 2 and np.can_cast(source.dtype, np.int64):
-        starts = np.arange(len(source) + 1) * source.shape[1]
-        ids = pl.Series(np.asarray(source, np.int64).ravel())
-        return Lists(name, pl.Series(np.arange(len(source))), starts, ids, by_index=True)
+        return _id_array(source, name)
     by_index = not isinstance(source, Mapping)
     if hasattr(source, "to_dict") and hasattr(source, "iloc"):  # A pandas series of lists.
         source, by_index = source.to_dict(), False
     entries = _python(source) if by_index else list(source.values())
     queries = pl.Series(np.arange(len(entries))) if by_index else _query_ids(list(source), name)
     kinds = set(map(type, entries))
+    if not ranked and kinds <= ({int, str} if by_index else {str}):  # One held-out item a query.
+        entries, kinds = [[entry] for entry in entries], {list}
     if not kinds <= ({dict, list, tuple} if ranked else {dict, list, tuple, set, frozenset}):
         places = (f"{name}, query {query!r}" for query in queries)
         entries = [checked_list(e, place, ranked) for e, place in zip(entries, places, strict=True)]
@@ -46,6 +51,31 @@ def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
     lazy = ranked and starts[-1] > _CHECKED_IN_FULL and (long or dict not in kinds)
     items = rows if lazy else rows.leading(slice(0, len(entries)), None)
     return Lists(name, queries, starts, items, values, by_index=by_index)
+
+
+def _id_array(source: Array, name: str) -> Lists:
+    """Masked cells are padding, and so is -1 at the end of a row, as FAISS writes it."""
+    ids, queries = np.asarray(source, np.int64), pl.Series(np.arange(len(source)))
+    starts = np.arange(len(ids) + 1) * ids.shape[1]
+    lists = Lists(name, queries, starts, pl.Series(ids.ravel()), by_index=True)
+    if not (hasattr(source, "mask") or (ids[:, -1:] == -1).any()):
+        return lists
+    padding = np.logical_and.accumulate(ids[:, ::-1] == -1, axis=1)[:, ::-1]
+    padding = padding | getattr(source, "mask", False)
+    note = Finding("padding", f"{name}: {counted(int(padding.sum()), 'cell')} of padding left out.")
+    return replace(lists.keep(~padding.ravel()), findings=[note] if padding.any() else [])
+
+
+def _sparse(matrix: Any, name: str) -> Lists:
+    """A row for each query, in which a stored cell's column is its item."""
+    origins = np.zeros(matrix.shape[0] + 1, np.int64)
+    cells, queries = stored_cells(matrix, origins), pl.Series(np.arange(matrix.shape[0]))
+    lists = Lists(
+        name, queries, cells.starts, pl.Series(cells.positions), cells.values, by_index=True
+    )
+    if not (finite := np.isfinite(cells.values)).all():
+        raise InputError(f"{lists.where(int(finite.argmin()))}: the value is not a finite number.")
+    return lists
 
 
 def read_one(entry: Any, name: str, *, ranked: bool) -> Lists:
@@ -110,6 +140,11 @@ class _Rows:
         """Items of ``queries`` as a column."""
         if (ids := _plain_ids(objects)) is not None:
             return ids
+        if fraction := next((o for o in objects if isinstance(o, float) and o % 1 > 0), None):
+            raise InputError(
+                f"{self.name} lists {fraction} as an item. Lists hold item ids, best first; for "
+                "lists of grades and scores, use rg.evaluate_scores."
+            )
         texts = [*map(as_text, objects)]
         for query in queries if None in texts else ():
             for item in self.entries[query]:

@@ -13,6 +13,10 @@ def checked_list(entry: Any, place: str, ranked: bool) -> dict[Any, Any] | list[
         return entry
     if isinstance(entry, Mapping):
         return dict(entry)
+    if hasattr(entry, "iloc") and _indexed_by_item(entry, place):
+        return dict(entry.items())
+    if hasattr(entry, "compressed"):  # A masked array.
+        entry = entry.compressed()
     if ranked and isinstance(entry, Set) and not hasattr(entry, "mapping"):
         raise InputError(f"{place}: a set has no order. Give a list, or a dict of scores.")
     if isinstance(entry, str | bytes) or not isinstance(entry, Iterable):
@@ -21,6 +25,18 @@ def checked_list(entry: Any, place: str, ranked: bool) -> dict[Any, Any] | list[
             f"not {entry!r:.60}. Each query needs its own list; for a single one, use rg.ndcg."
         )
     return list(entry.tolist() if hasattr(entry, "tolist") else entry)
+
+
+def _indexed_by_item(series: Any, place: str) -> bool:
+    """Whether a pandas series maps items to numbers, as opposed to listing items."""
+    if series.ndim != 1:
+        raise InputError(f"{place} is a table. Give one column of it, or use rg.evaluate.")
+    if series.dtype.kind not in "iufb":
+        return False
+    labelled = series.index.dtype.kind not in "iu" or series.index.name is not None
+    if (indexed := bool(labelled or (series * 1 % 1 > 0).any())) and not series.index.is_unique:
+        raise InputError(f"{place} has an item twice in its index. Keep one, or give a list.")
+    return indexed
 
 
 def checked_number(value: Any, role: str, place: str, item: Any) -> float:

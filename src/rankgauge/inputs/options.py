@@ -3,18 +3,25 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from rankgauge.base.options import Settings, mapping, option, switch
 
 FORMATS = ("csv", "tsv", "trec", "letor", "json", "jsonl", "parquet", "xlsx")
 
 
-def _encoding(name: str) -> str:
+def _codec(name: str) -> str:
     try:
         str.encode("", name)
     except LookupError:
         raise ValueError("give a name such as cp1252, utf-16 or gb18030") from None
     return name
+
+
+def _encoding(value: Any) -> str | dict[str, str]:
+    if isinstance(value, str) and "=" not in value:
+        return _codec(value)
+    return dict(mapping(str, _codec)(value))
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,9 @@ class Reading(Settings):
     format: str | None = option(
         None, "the format of every file (default: told from its content)", choices=FORMATS
     )
-    encoding: str | None = option(None, "the encoding of text files (default: UTF-8)", _encoding)
+    encoding: str | Mapping[str, str] | None = option(
+        None, "of text files (default: UTF-8); truth=cp1252 aims at one table", _encoding
+    )
     sheet: str | None = option(None, "the sheet to read from a workbook")
     decimal: str | None = option(
         None, "the decimal mark, where 1,234 could mean two numbers", choices=("point", "comma")
@@ -45,3 +54,6 @@ class Reading(Settings):
         "a file of group sizes for a label file without qid (default: LABELS.query)",
         os.fspath,
     )
+
+    def encoding_of(self, table: str) -> str | None:
+        return self.encoding.get(table) if isinstance(self.encoding, Mapping) else self.encoding

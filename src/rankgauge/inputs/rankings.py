@@ -1,7 +1,7 @@
 """Opens a truth or a run, in whichever form it comes."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +43,10 @@ class Input:
 
     @property
     def findings(self) -> list[Finding]:
-        return [] if self.table is None else self.table.findings
+        return list(self.data.findings)
+
+    def without(self, column: str) -> "Input":
+        return Input(self.data, tuple(name for name in self.columns if name != column))
 
     def with_roles(self, *roles: Role) -> "Input":
         """This input, also reading those of ``roles`` that it has."""
@@ -68,7 +71,7 @@ class Input:
 def open_truth(source: Any, reading: Reading, name: str = "truth") -> Input:
     if isinstance(source, Input):
         return source
-    if _is_nested(source, TRUTH, reading):
+    if _is_nested(source := _settled(source), TRUTH, reading):
         return _nested(source, name, ranked=False)
     return _tabular(open_keyed(source, TRUTH, reading, name), TRUTH)
 
@@ -76,7 +79,7 @@ def open_truth(source: Any, reading: Reading, name: str = "truth") -> Input:
 def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run") -> Input:
     if isinstance(source, Input):
         return source
-    if not _is_nested(source, RUN, reading):
+    if not _is_nested(source := _settled(source), RUN, reading):
         return _tabular(open_run(_framed(source, name), truth.table, reading, name), RUN)
     run = _nested(source, name, ranked=True)
     if isinstance(run.data, Lists) and isinstance(truth.data, Lists):
@@ -100,6 +103,17 @@ def open_keyed(source: Any, schema: Schema, reading: Reading, name: str | None =
     return open_table(_framed(source, name or schema.name), schema, reading, name=name)
 
 
+def _settled(source: Any) -> Any:
+    """An iterator as a list, and pandas' dict of dicts by column as a dict of columns."""
+    if isinstance(source, Iterator) and not hasattr(source, "__arrow_c_stream__"):
+        return list(source)
+    if isinstance(source, Mapping) and _names_columns(source, TRUTH, Reading()):
+        columns = list(source.values())
+        if all(isinstance(c, Mapping) and c.keys() == columns[0].keys() for c in columns):
+            return {name: [column[row] for row in columns[0]] for name, column in source.items()}
+    return source
+
+
 def _tabular(table: Table, schema: Schema) -> Input:
     return Input(table, tuple(role.name for role in schema.roles if role.name in table.columns))
 
@@ -121,19 +135,36 @@ def _framed(source: Any, name: str) -> Any:
         raise InputError(f"{name} is not a dict of equally long columns: {error}") from None
 
 
+def _names_columns(keys: Mapping[Any, Any], schema: Schema, reading: Reading) -> bool:
+    return len(keys) < 100 and count_roles([*map(str, keys)], schema, reading)[0]
+
+
+def _holds_rows(entries: Sequence[Any], schema: Schema, reading: Reading) -> bool:
+    """Whether entries are rows such as ``(query, item, grade)``, and not one list a query."""
+    first = entries[0]
+    if isinstance(first, Mapping):
+        return _names_columns(first, schema, reading)
+    if hasattr(first, "_fields") or not isinstance(first, tuple) or len(first) not in (2, 3):
+        return hasattr(first, "_fields")
+    if not all(isinstance(entry, tuple) and len(entry) == len(first) for entry in entries):
+        return False
+    if len({*map(type, first)}) > 1:
+        return True
+    if len({str(entry[0]) for entry in entries}) < len(entries):
+        raise InputError(
+            f"{schema.name} has tuples such as {first!r:.60}, which could be rows or a list of "
+            "items for each query. Give rows as a table, dicts or named tuples, or items as lists."
+        )
+    return False
+
+
 def _is_nested(source: Any, schema: Schema, reading: Reading) -> bool:
     """Whether ``source`` has an entry for each query, as opposed to rows or columns."""
-
-    def names_columns(keys: Mapping[Any, Any]) -> bool:
-        return len(keys) < 100 and count_roles([*map(str, keys)], schema, reading)[0]
-
     if isinstance(source, Mapping):
-        return not names_columns(source) or any(isinstance(v, Mapping) for v in source.values())
+        named = _names_columns(source, schema, reading)
+        return not named or any(isinstance(entry, Mapping) for entry in source.values())
     if isinstance(source, list | tuple) and source:
-        first = source[0]
-        return not (
-            hasattr(first, "_fields") or (isinstance(first, Mapping) and names_columns(first))
-        )
+        return not _holds_rows(source, schema, reading)
     if isinstance(source, pl.Series) or hasattr(source, "tolist"):
         return True
     tabular = (

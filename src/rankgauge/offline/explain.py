@@ -23,7 +23,7 @@ from rankgauge.offline.tally import Tally
 from rankgauge.scoring.gains import discounts, gains, relevant
 from rankgauge.scoring.metrics import parse_metrics
 from rankgauge.scoring.pairing import Pairing, Ranking
-from rankgauge.scoring.plan import Measured, Plan
+from rankgauge.scoring.plan import Mark, Measured, Plan
 from rankgauge.scoring.single import checked_cutoff
 from rankgauge.scoring.sums import weighted_sum
 
@@ -156,7 +156,9 @@ def _explain(
     measured = plan.measure(ranking.top, ranking.grades, ranking.length, ranking.judged, cutoff)
     ndcg, dcg, idcg = (float(np.nan_to_num(values[0])) for values in measured.values.values())
     tally = Tally(pairing.queries[place : place + 1], Measured({}, measured.marks | ranking.marks))
-    census = findings.take_census(tally)
+    census = dict(findings.take_census(tally))
+    if place >= len(pairing.run.queries) and Mark.EMPTY in census:
+        census[Mark.MISSING] = census.pop(Mark.EMPTY)
     findings.refuse_distances(census, run.name)
 
     span = slice(ranking.judged.lows[0], ranking.judged.highs[0])

@@ -72,3 +72,4 @@ CONVENTIONS = {
         odd_grades=_NEGATIVE + _FRACTIONAL,
     ),
 }
+OTHER_NAMES = {"ir_measures": "trec_eval", "scikit_learn": "sklearn"}

@@ -8,7 +8,7 @@ from typing import Any
 
 from rankgauge.base.errors import unknown
 from rankgauge.base.options import Parser, Settings, mapping, number, option, several, switch, whole
-from rankgauge.scoring.conventions import CONVENTIONS
+from rankgauge.scoring.conventions import CONVENTIONS, OTHER_NAMES
 
 LARGEST_GRADE = 1e100  # Sums and squares of grades stay finite.
 GAINS = ("linear", "exponential", "binary")
@@ -126,7 +126,8 @@ class Options(Settings):
     def pick(cls, options: Mapping[str, Any]) -> "Options":
         given = {name: value for name, value in options.items() if value is not None}
         if (name := given.get("convention")) is not None:
-            given["convention"] = name = str(name).lower().replace("-", "_")
+            name = str(name).lower().replace("-", "_")
+            given["convention"] = name = OTHER_NAMES.get(name, name)
             if name not in CONVENTIONS:
                 raise unknown("convention", name, CONVENTIONS)
             given = {**CONVENTIONS[name].settings, **given}

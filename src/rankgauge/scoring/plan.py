@@ -153,7 +153,10 @@ class Plan:
                 order = self.tie_order(top, grades)
                 hits = Hits.among(top.untied(), grades if order is None else grades[order])
         if self.options.max_rank:
-            length = np.minimum(length, self.options.max_rank)
+            length, hits = (
+                np.minimum(length, self.options.max_rank),
+                hits.above(self.options.max_rank),
+            )
         depth = self.ideal_depth(cutoffs)
         ranked = Ranked(
             hits, length, judged, self.options, depth, self.highest_grade, self.top_gain

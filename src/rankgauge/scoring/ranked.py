@@ -40,6 +40,13 @@ class Hits:
     size: Array
     grade: Array
 
+    def above(self, rank: int) -> "Hits":
+        """The hits whose tie starts within ``rank``."""
+        kept = self.first < rank
+        return Hits(
+            starts_of(kept)[self.starts], self.first[kept], self.size[kept], self.grade[kept]
+        )
+
     @classmethod
     def among(cls, top: Top, grades: Array) -> "Hits":
         """The rows of ``top`` whose grade is not NaN."""
@@ -180,13 +187,12 @@ class Ranked:
 
     def preference_total(self) -> Array:
         hits, out = self.hits, np.empty(len(self.length))
-        read = hits.first < (self.options.max_rank or np.inf)
         rejected = (hits.grade >= 0) * (1 - self.relevant)
         counts = (
             self.relevant_count,
             np.maximum(self.judged.count_at_least(0) - self.relevant_count, 0),
         )
-        sums.preference_sums(hits.starts, hits.first, self.relevant * read, rejected, *counts, out)
+        sums.preference_sums(hits.starts, hits.first, self.relevant, rejected, *counts, out)
         return out
 
     def _within(self, k: Array) -> tuple[Array, int]:

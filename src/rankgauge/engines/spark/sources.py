@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from rankgauge.base.errors import InputError
 from rankgauge.engines.options import is_spark_frame
 from rankgauge.engines.spark.session import Session, SparkFrame, configured, failures
 from rankgauge.inputs.files import format_of
@@ -55,7 +56,7 @@ class Distributed(Reader):
 class _Partition(Reader):
     """The Arrow batches of one task, in chunks that are worth a pass."""
 
-    in_memory = counts_rows = True
+    counts_rows = True
 
     def __init__(self, name: str, columns: Sequence[str], batches: Iterable[Any] = ()) -> None:
         super().__init__(name, columns)
@@ -112,15 +113,24 @@ def distribute(source: Any, name: str, session: Session, reading: Reading) -> An
         return Distributed(path, frame, len(frame.inputFiles() if remote else places) < 2)
 
 
+def refuse_unordered(table: Table, what: str) -> None:
+    """Raise if the table's rows have no order for ``what`` to go by."""
+    if isinstance(table.reader, Distributed) and not table.reader.ordered:
+        raise InputError(
+            f"{what} depends on row order, and Spark reads the files of {table.name} in an order "
+            "of its own. Choose another rule, add a rank or position column, or leave Spark out."
+        )
+
+
 def _is_parquet(path: str, reading: Reading) -> bool:
     """Looks only at regular files, as a pipe can be read just once."""
     regular = Path(path).expanduser().is_file()
-    return regular and format_of(File(path, reading.encoding), reading) == "parquet"
+    return regular and format_of(File(path), reading) == "parquet"
 
 
 def _with_reader(table: Table, reader: Reader) -> Table:
     other = copy.copy(table)
-    other.reader, other.name = reader, reader.name
+    other.reader, other.name, other.in_memory = reader, reader.name, False
     return other
 
 

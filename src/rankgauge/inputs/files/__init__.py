@@ -13,7 +13,7 @@ def open_file(path: str, schema: Schema, reading: Reading) -> Reader:
         from rankgauge.inputs.files.parquet import Parquet
 
         return Parquet(path, parts)
-    return read_file(File(path, reading.encoding), schema, reading)
+    return read_file(File(path, reading.encoding_of(schema.name)), schema, reading)
 
 
 def read_file(file: File, schema: Schema, reading: Reading) -> Reader:

@@ -82,7 +82,7 @@ def with_scores(labels: Labels, path: str, reading: Reading) -> Reader:
     reading = replace(reading, format=None) if reading.format == "letor" else reading
     if parquet_parts(path):
         return open_file(path, RUN, reading)
-    file = File(path, reading.encoding)
+    file = File(path, reading.encoding_of("run"))
     if file.magic[:2] in (b"PA", b"PK") or not re.match(
         r"(\s*#.*\n)*\s*[-+]?(\d[\d.e+-]*|\.\d+|nan|inf) *(\n|$)", file.head(), re.I
     ):

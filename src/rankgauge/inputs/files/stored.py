@@ -43,6 +43,10 @@ class File:
             raise InputError(
                 f"{self.name} is compressed, but not with gzip. Unpack it, or pipe it in as '-'."
             )
+        if start.startswith(b"ARROW1"):
+            raise InputError(f"{self.name} is an Arrow (Feather) file. Save it as Parquet.")
+        if self.extension == ".zip":
+            raise InputError(f"{self.name} is a zip archive. Unpack it, or use gzip.")
         self._old_line_ends = b"\r" in start and b"\n" not in start
         # The path at which a library can read these very bytes, if there is one.
         self.path = None if self._spool or self._gzipped else self._location
@@ -106,7 +110,8 @@ class File:
     def _not_text(self, place: str = "") -> InputError:
         return InputError(
             f"{self.name}{place} is not {self._encoding or 'UTF-8'} text. Give the file's encoding "
-            "with --encoding (such as cp1252, utf-16 or gb18030), or save it as UTF-8."
+            "with --encoding (such as cp1252, utf-16 or gb18030; truth=cp1252 aims at one table), "
+            "or save it as UTF-8."
         )
 
     @contextmanager

@@ -72,7 +72,7 @@ def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Fi
     named = all(isinstance(path, str | os.PathLike) for path in paths)
     if not named or parquet_parts(os.fspath(paths[0])):
         return open_table(paths[0] if named and len(paths) == 1 else source, schema, reading), []
-    files = [File(os.fspath(path), reading.encoding) for path in paths]
+    files = [File(os.fspath(path), reading.encoding_of(schema.name)) for path in paths]
     name = ", ".join(file.name for file in files)
     if any(ubi.holds_ubi(file, reading) for file in files):
         rows, notes = ubi.read(files, reading)
@@ -191,7 +191,7 @@ class Log:
     @property
     def _keys(self) -> list[str]:
         """What tells requests apart, with the item, in events that have no request id."""
-        return self._owners if self.layout.events and "request" not in self.columns else []
+        return [*self._owners] if self.layout.events and "request" not in self.columns else []
 
     def _refuse_clashes(self, tally: Counter[Any]) -> None:
         if tally["position_clash"] > MOST_CLASHES * tally["rows"]:
