@@ -82,7 +82,7 @@ def test_compared_runs_share_one_ideal():
 
 
 def test_affinity_supplied_and_learned():
-    supplied = measure(affinity={"u": {"tea": 0.2, "pie": 9}})
+    supplied = measure(affinity={"u": {"Tea": 0.2, "pie": 9}})
     assert supplied["ndcg@5"] == ndcg({"a": 3 * 0.2, "b": 2 * 0.6, "c": 1})
     learned = measure(history={"u": ["c", "new", "b"]})  # jam three times, tea once
     assert learned["ndcg@5"] == ndcg({"a": 3 * 0.5, "b": 2 * 0.75, "c": 1})
@@ -105,12 +105,19 @@ def test_a_blend_shows_each_objective_and_pays_only_relevant_items():
     assert result.method["blend"] == {"relevance": 0.5, "freshness": 0.25, "margin": 0.25}
 
 
+def test_a_year_is_a_date():
+    items = pl.DataFrame({"item": [*"abc"], "published": [2024, 2025, 2026]})
+    found = rg.evaluate(TRUTH, RUN, "ndcg@5", items=items, half_life=365, as_of=2026)["ndcg@5"]
+    assert found == ndcg({"a": 3 * 0.5 ** (731 / 365), "b": 1, "c": 1})
+
+
 def test_diversity_over_categories():
     # Ranked: c (jam) earns 1, a (tea) 1, b 0.5 + 0.5. Ideal: b 2, then 0.5 and 0.5.
     want = (1 / math.log2(3) + 1 / math.log2(5) + 1 / math.log2(6)) / (
         2 + 0.5 / math.log2(3) + 0.25
     )
     assert measure("alpha_ndcg@5")["alpha_ndcg@5"] == pytest.approx(want)
+    assert not measure(blend={"diversity": 1}).findings
     blended = measure(blend={"relevance": 3, "diversity": 1})["ndcg@5"]
     assert blended == pytest.approx(0.75 * measure()["ndcg@5"] + 0.25 * want)
 
@@ -168,6 +175,8 @@ def test_from_a_toml_file(tmp_path, command, monkeypatch):
             "none of the",
         ),
         ({"items": None, "metrics": "alpha_ndcg@5"}, "subtopics"),
+        ({"affinity": {"u": {"tae": 1}}}, "such as 'tae'"),
+        ({"cold_start": "similar", "vectors": {"x": [1]}}, "match no item"),
         ({"metrics": "map", **AGE}, "change gains"),
     ],
 )

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", "--k", help="the cutoff, or all (default: 10)")
     flags.add_styles(parser)
     flags.add_settings(parser, Options, "metric definition")
-    flags.add_settings(parser, Business, "business goals", skip=["sponsored"])
+    flags.add_settings(parser, Business, "business goals")
     flags.add_settings(parser, Reading, "reading files")
 
 

@@ -50,6 +50,8 @@ def _from_numbers(series: pl.Series, dates: str | None) -> tuple[pl.Series, str]
         days = series.cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
         if days.null_count() == series.null_count():
             return days.cast(TIME), _ISO
+    if dates is None and (series.is_between(1800, 2200) & (series % 1 == 0)).all():
+        return series.to_frame().select(pl.date(number, 1, 1).cast(TIME)).to_series(), _ISO
     if dates == "serial":
         micros = ((number - _SERIAL_1970) * 86_400e3).round() * 1e3
     else:

@@ -53,6 +53,7 @@ def compare(
     evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
     asked = [metric.name for metric in plan.metrics]
     names = [name for name in tallies[0].values if name.partition("[")[0] in asked]
+    names = [name for name in names if not name.endswith("[imputed]")]  # More is not better.
     pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping)
 
     overall: list[Contrast] = []

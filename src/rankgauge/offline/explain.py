@@ -193,6 +193,9 @@ def _explain(
     found = evaluator.reading_findings(run) + findings.describe(
         census, replace(plan, metrics=plan.metrics[:1])
     )
+    if evaluator.goals and (share := (evaluator.goals.business.blend or {}).get("diversity")):
+        message = f"This is the other objectives' part; evaluate adds alpha_ndcg at {share:.0%}."
+        found.append(Finding("diversity_not_shown", message))
     method = evaluator.method() | {"metrics": [plan.metrics[0].name]}
     query, name = str(pairing.queries[place]), plan.metrics[0].name
     return Explanation(

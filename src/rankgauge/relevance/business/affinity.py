@@ -6,7 +6,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owners
-from rankgauge.inputs.grouping import locate
+from rankgauge.inputs.grouping import locate, overlap
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.rankings import open_keyed, open_truth
 from rankgauge.inputs.schemas import QUERY, Role, Schema
@@ -49,7 +49,14 @@ class Affinities:
             ]
         table = open_keyed(source, schema, reading)
         frame = table.collect([role.name for role in schema.roles])
-        frame = frame.select("query", pl.col("affinity").cast(pl.Float64), label=self._attribute)
+        label = pl.col(self._attribute).str.to_lowercase()
+        frame = frame.select("query", pl.col("affinity").cast(pl.Float64), label=label)
+        _, known = self._catalogue.labels(self._attribute, np.arange(len(self._catalogue.frame)))
+        if not overlap(frame["label"], known):
+            raise InputError(
+                f"No item of {self._catalogue.name} has a {self._attribute} that {table.name} "
+                f"names, such as {frame[0, 'label']!r}. Spell them the same way."
+            )
         if (negative := frame["affinity"] < 0).any():
             row = int(negative.arg_true()[0])
             raise InputError(

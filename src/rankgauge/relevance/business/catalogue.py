@@ -105,8 +105,8 @@ class Catalogue:
             )
 
     def labels(self, name: str, places: Array) -> tuple[Array, pl.Series]:
-        """Pairs of an index into ``places`` and one of that item's labels; ``a|b`` is two."""
-        split = self.frame[name].fill_null("").str.split("|")
+        """Pairs of an index into ``places`` and a label of that item, in lower case; a|b is two."""
+        split = self.frame[name].fill_null("").str.to_lowercase().str.split("|")
         starts = starts_of(split.list.len().to_numpy())
         lows = starts[places]
         highs = np.maximum(starts[places + 1], lows)  # Place -1 gives an empty span.

@@ -9,7 +9,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners, rows_between, starts_of
-from rankgauge.inputs.grouping import alike, encode, locate
+from rankgauge.inputs.grouping import alike, encode, locate, overlap
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.rankings import open_keyed
 from rankgauge.inputs.schemas import ITEMS
@@ -32,6 +32,11 @@ class ColdStart:
         self._new = np.append(new.fill_null(False).to_numpy(), False)
         if business.vectors is not None:
             self._embedded, self._vectors = _read_vectors(business.vectors, reading)
+            if not overlap(self._embedded, catalogue.frame["item"]):
+                raise InputError(
+                    f"The vectors' ids, such as {self._embedded[0]!r}, match no item of "
+                    f"{catalogue.name}. Spell them the same way."
+                )
 
     def impute(self, job: Job, plan: Plan) -> tuple[Judgments, Array]:
         """The truth with grades for the new items in any run's top k; and which rows those are."""

@@ -153,7 +153,7 @@ def _imputed_part(job: Job, shaped: Shaped, ndcgs: Sequence[Metric]) -> list[Mea
     ideals = job.measure(_as("idcg", ndcgs, shaped.plan), shaped.truth)
     for run, ideal in zip(earned, ideals, strict=True):
         for part, whole in zip(run.values.values(), ideal.values.values(), strict=True):
-            part /= whole + (whole == 0)
+            np.minimum(part / (whole + (whole == 0)), 1, out=part)
     return earned
 
 

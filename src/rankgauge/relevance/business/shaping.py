@@ -55,10 +55,11 @@ class Shaper:
             for name in self._business.value_columns:
                 value = self._catalogue.required(name, places, truth.items, earns)
                 alone[name] = value.clip(min=0) / (self._catalogue.highest(name) or 1)
-            alone = {name: alone[name] for name in blend if name != "diversity"}
-            gain, top = sum((blend[name] * alone[name] for name in alone), 0 * gain), 1.0
-            # Diversity's share is added to the query's value, so these shares make up the rest.
-            gain = gain / ((1 - blend.get("diversity", 0)) or 1)
+            # Diversity's share is added to the query's value, so these make up the rest.
+            shares = {name: w for name, w in blend.items() if name != "diversity"}
+            shares = shares if any(shares.values()) else {"relevance": 1.0}
+            alone, top = {name: alone[name] for name in shares}, 1.0
+            gain = np.average([*alone.values()], axis=0, weights=[*shares.values()])
         if "freshness" not in alone:
             gain = gain * fresh
         if self._affinities:
