@@ -8,6 +8,7 @@ from typing import Any
 import rankgauge as rg
 from rankgauge.base.results import Result
 from rankgauge.cli import evaluate, flags
+from rankgauge.engines.options import Engine
 from rankgauge.offline.compare_options import Comparing
 
 EXAMPLE = "rankgauge compare truth.csv old.csv new.csv --margin 0.01 --html report.html"
@@ -23,15 +24,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_styles(parser)
     flags.add_settings(parser, Comparing, "test and gate")
     evaluate.add_evaluator_settings(parser)
+    flags.add_settings(parser, Engine, "Spark")
 
 
 def run(options: dict[str, Any]) -> Result:
-    from rankgauge.inputs.writing import write_table
-
     per_query, html = options.pop("per_query", None), options.pop("html", None)
+    save = evaluate.per_query_writer(per_query, options, html=html)
     result = rg.compare(runs=[options.pop("baseline"), *options.pop("runs")], **options)
-    if per_query:
-        write_table(result.per_query, per_query)
+    save(result)
     if html:
         rg.write_report(result, html, shlex.join(["rankgauge", *sys.argv[1:]]))
     return result

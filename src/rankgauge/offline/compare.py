@@ -10,6 +10,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
+from rankgauge.engines.options import Engine
 from rankgauge.offline import gate
 from rankgauge.offline.compare_options import Comparing
 from rankgauge.offline.compare_pairs import Pairs
@@ -17,6 +18,7 @@ from rankgauge.offline.comparison import Comparison, Contrast
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.offline.options import Grouping
 from rankgauge.scoring.metrics import parse_metrics
+from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.multiple import holm
 from rankgauge.statistics.paired import ALPHA
 
@@ -40,22 +42,51 @@ def compare(
     >>> compare({"q": {"a"}}, runs, "mrr").comparisons[0].difference
     0.5
     """
-    refuse_unknown(options, *OPTION_GROUPS, Comparing)
+    refuse_unknown(options, *OPTION_GROUPS, Comparing, Engine)
     how, named = Comparing.pick(options | {"test": test}), name_runs(runs)
-    shared = {name: value for name, value in options.items() if name not in Comparing.names()}
+    shared = {n: v for n, v in options.items() if n not in (*Comparing.names(), *Engine.names())}
+    if (engine := Engine.pick(options)).is_spark(truth, *named.values()):
+        from rankgauge.offline.compare_on_spark import compare_on_spark
+
+        return compare_on_spark(truth, named, metrics, how, engine, **shared)
     evaluator = Evaluator(truth, metrics, **shared)
     plan, grouping = evaluator.plan, evaluator.facts.grouping
-    _refuse_unfit(how, grouping)
+    refuse_unfit(how, grouping)
 
     opened = [evaluator.open(run, name) for name, run in named.items()]
-    (judged,) = parse_metrics(f"judged@{plan.metrics[0].cutoff or 10}")
-    tallies, coverage = evaluator.tallies(opened, [plan, replace(plan, metrics=(judged,))])
+    tallies, coverage = evaluator.tallies(opened, [plan, coverage_plan(plan)])
     evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
-    asked = [metric.name for metric in plan.metrics]
-    names = [name for name in tallies[0].values if name.partition("[")[0] in asked]
+    names = tested(tallies[0].values, plan)
     names = [name for name in names if not name.endswith("[imputed]")]  # More is not better.
     pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping)
+    shares = {
+        run: pairs.mean(run, *tally.values.values())
+        for run, tally in zip(named, coverage, strict=True)
+    }
+    return conclude(evaluator, pairs, names, how, shares, pairs.frame(), evaluations)
 
+
+def coverage_plan(plan: Plan) -> Plan:
+    return replace(plan, metrics=parse_metrics(f"judged@{plan.metrics[0].cutoff or 10}"))
+
+
+def tested(measured: Iterable[str], plan: Plan) -> list[str]:
+    """The metrics asked for, and their parts."""
+    asked = [metric.name for metric in plan.metrics]
+    return [name for name in measured if name.partition("[")[0] in asked]
+
+
+def conclude(
+    evaluator: Evaluator,
+    pairs: Pairs,
+    names: Sequence[str],
+    how: Comparing,
+    shares: Mapping[str, float],
+    per_query: Any,
+    evaluations: Mapping[str, Any],
+) -> Comparison:
+    """Test the metrics ``names``, and word the result. ``shares`` are each run's judged share."""
+    asked = [metric.name for metric in evaluator.plan.metrics]
     overall: list[Contrast] = []
     segments: list[Contrast] = []
     for name in names:
@@ -64,12 +95,8 @@ def compare(
         overall += settle([each[0] for each in found], margin)
         within = [contrast for each in found for contrast in each[1:]]
         segments += settle(within, margin if how.gate_segments else None)
-    shares = {
-        run: pairs.mean(run, tally.values[judged.name])
-        for run, tally in zip(named, coverage, strict=True)
-    }
     findings = [
-        *_judged_gaps(shares, judged.name),
+        *_judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name),
         *pairs.findings(),
         *_doubts(overall),
         *_by_run({run: each.findings for run, each in evaluations.items()}),
@@ -85,7 +112,7 @@ def compare(
         shares,
         findings,
         method,
-        pairs.frame(),
+        per_query,
         evaluations,
     )
 
@@ -126,7 +153,7 @@ def _shortest(path: tuple[str, ...], paths: Collection[tuple[str, ...]]) -> str:
     return PurePath(*path).as_posix() if path else ""
 
 
-def _refuse_unfit(how: Comparing, grouping: Grouping) -> None:
+def refuse_unfit(how: Comparing, grouping: Grouping) -> None:
     pooled = grouping.segment_weights or grouping.cutoffs
     if pooled and how.test in ("bootstrap", "wilcoxon"):
         raise InputError(

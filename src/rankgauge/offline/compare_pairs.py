@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -37,32 +38,40 @@ class Pairs:
             self.values[metric] = {run: np.where(lacking, np.nan, v) for run, v in own.items()}
         paired = {metric: runs[self.baseline] for metric, runs in self.values.items()}
         self.tally = replace(first, measured=Measured(paired, first.measured.marks))
+        self._grouping = grouping
+
+    @cached_property
+    def breakdown(self) -> Breakdown:
         if not self.tally.counted.any():
             raise InputError(
                 "No query counts in every run, so there is nothing to pair. Give runs of the same "
                 "queries, or relax the rule that skips them."
             )
-        self.breakdown = Breakdown(self.tally, grouping)
+        return Breakdown(self.tally, self._grouping)
+
+    def unpaired(self, run: str) -> Tally:
+        """The queries that count in this run, and that another skips."""
+        alone = self._tallies[run].counted.copy()
+        alone[self._places[run][self.tally.counted]] = False
+        return self._tallies[run].take(np.flatnonzero(alone))
 
     def findings(self) -> Iterator[Finding]:
         """What pairing left out."""
-        kept = self.tally.counted
-        for run, tally in self._tallies.items():
-            alone = tally.counted.copy()
-            alone[self._places[run][kept]] = False
-            if alone.any():
+        for run in (self.baseline, *self.runs):
+            if (alone := self.unpaired(run)).size():
                 yield Finding(
                     "unpaired_queries",
-                    f"{run}: left out {counted(tally.size(alone), 'query')} (such as "
-                    f"{str(tally.queries.filter(alone).min())!r}) that another run skips, so that "
+                    f"{run}: left out {counted(alone.size(), 'query')} (such as "
+                    f"{str(alone.queries.min())!r}) that another run skips, so that "
                     "every run is measured on the same queries.",
                 )
 
     def mean(self, run: str, values: Array) -> float:
         """The mean over the paired queries of ``values``, which follow the run's own tally."""
-        return self.breakdown.overall(
-            np.where(self.tally.counted, self._aligned(run, values), np.nan)
-        ).mean
+        return self.breakdown.overall(self.paired(run, values)).mean
+
+    def paired(self, run: str, values: Array) -> Array:
+        return np.where(self.tally.counted, self._aligned(run, values), np.nan)
 
     def differences(self, metric: str, run: str) -> Array:
         old, new = self.values[metric][self.baseline], self.values[metric][run]

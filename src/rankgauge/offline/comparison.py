@@ -203,13 +203,16 @@ class Comparison(Result):
             return Grid(["run", "query", "baseline", "value", "difference"], rows, title)
 
         effect, metric = "difference,95% interval,p (Holm),verdict", self.comparisons[0].metric
+        # Narrow tables suit a phone: a column that could hold only one value is left out.
+        several = len(self.leading) > 1, len(self.comparisons) > len(self.leading)
+        place = "run," * several[0] + "metric," * several[1] + "segment"
         grids = {
             "effects": grid(self.comparisons, f"run,metric,baseline,mean,{effect}"),
             "counts": grid(self.comparisons, "run,metric,lift,queries,wins,ties,losses,detectable"),
-            "segments": grid(self.segments, f"run,metric,segment,queries,{effect}", "Segments"),
+            "segments": grid(self.segments, f"{place},queries,{effect}", "Segments"),
             "lost": changes(self.lost, f"Queries that lost most {metric}"),
             "gained": changes(self.gained, f"Queries that gained most {metric}"),
-            "gate": grid(self.gated, "run,metric,segment,lower bound,upper bound,gate", "Gate"),
+            "gate": grid(self.gated, f"{place},lower bound,upper bound,gate", "Gate"),
         }
         return {name: each for name, each in grids.items() if each.rows}
 

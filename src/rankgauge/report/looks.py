@@ -1,4 +1,4 @@
-"""The further figures of an offline report. They take another pass, so only a page asks for them."""
+"""Further figures of an offline report. They take another pass, so only a page asks for them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

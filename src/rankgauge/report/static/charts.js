@@ -6,7 +6,7 @@ window.rankgauge = (() => {
   const shown = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 4 }) ?? "-";
   const clipped = (text, most) => ([...text].length > most ? [...text].slice(0, most - 1).join("") + "…" : text);
   const axis = (text, more) => ({ title: { display: !!text, text }, border: { display: false }, ...more });
-  const colour = (spec, index) => paint(spec.series[index].tone, index + (spec.series.length === 1));
+  const colour = (spec, index) => paint(spec.series[index].tone, index + (spec.series.filter((each) => !each.tone).length === 1));
   const reach = (spec) => {
     const values = spec.marks.map(([, value]) => value);
     return values.length ? { suggestedMin: Math.min(...values), suggestedMax: Math.max(...values) } : {};
@@ -29,6 +29,9 @@ window.rankgauge = (() => {
         x: axis(spec.x, {
           type: typeof spec.labels[0] === "number" ? "linear" : "category", bounds: "data",
           grid: { display: false }, ticks: { maxRotation: 0, maxTicksLimit: 10, precision: 0 },
+          afterBuildTicks: (scale) => {
+            if (scale.type === "linear" && spec.labels.length <= 10) scale.ticks = spec.labels.map((value) => ({ value }));
+          },
         }),
         y: axis(spec.y, { ticks: { maxTicksLimit: 6 }, ...reach(spec) }),
       },
