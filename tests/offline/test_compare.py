@@ -112,3 +112,11 @@ def test_run_names():
     assert [*name_runs(["r.csv", "r.csv", {}])] == ["r.csv", "r.csv (2)", "run 3"]
     with pytest.raises(rg.InputError, match="two or more"):
         name_runs({"only": {}})
+
+
+def test_a_metric_s_parts_are_compared_but_not_gated():
+    items = {"item": ["hit", "0"], "sponsored": [0, 1]}
+    result = rg.compare(*placed(old=[2, 2], new=[1, 1]), items=items, sponsored=True, margin=0)
+    assert len(result.comparisons) == 3
+    assert [each.metric for each in result.gated] == ["ndcg@10"]
+    assert result.judged == {"old": 0.5, "new": 1}

@@ -60,7 +60,7 @@ def compare(
     names = [name for name in names if not name.endswith("[imputed]")]  # More is not better.
     pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping)
     shares = {
-        run: pairs.mean(run, *tally.values.values())
+        run: pairs.mean(run, tally.values[coverage_plan(plan).metrics[0].name])
         for run, tally in zip(named, coverage, strict=True)
     }
     return conclude(evaluator, pairs, names, how, shares, pairs.frame(), evaluations)
