@@ -1,10 +1,13 @@
 """``rankgauge abtest``: analyses an A/B test from its log."""
 
 import argparse
+import shlex
+import sys
 from typing import Any
 
 from rankgauge.base.results import Result
 from rankgauge.cli import flags
+from rankgauge.engines.options import Engine
 from rankgauge.inputs.options import Reading
 from rankgauge.online.options import Analysis, Experiment
 
@@ -17,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Experiment, "experiment")
     flags.add_settings(parser, Analysis, "analysis")
     flags.add_settings(parser, Reading, "reading")
+    flags.add_settings(parser, Engine, "Spark")
     flags.add_styles(parser)
 
 
@@ -28,5 +32,5 @@ def run(options: dict[str, Any]) -> Result:
     if html:
         from rankgauge.report.writing import write_report
 
-        write_report(result, html)
+        write_report(result, html, shlex.join(["rankgauge", *sys.argv[1:]]))
     return result

@@ -15,6 +15,7 @@ from rankgauge.base.options import Settings, option, whole
 from rankgauge.base.results import Result
 from rankgauge.base.saving import replacing
 from rankgauge.cli import flags
+from rankgauge.server.options import port
 
 EXAMPLE = "rankgauge demo"
 
@@ -27,6 +28,9 @@ _REPORT = "report.html"
 class Demo(Settings):
     folder: str = option("rankgauge-demo", "where to write the files", flag="-o --folder")
     seed: int = option(0, "the seed of the synthetic data", whole())
+    play: int | None = option(
+        None, "instead, play the log into the 'rankgauge serve' on this port of this machine", port
+    )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,10 +38,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_styles(parser)
 
 
-def run(options: dict[str, Any]) -> Result:
+def run(options: dict[str, Any]) -> Result | None:
     from rankgauge.offline.synthetic import shop
 
     demo = Demo.pick(options)
+    if demo.play is not None:
+        from rankgauge.server.traffic import play
+
+        play(shop(demo.seed)["log"], demo.play)
+        return None
     folder = Path(demo.folder).expanduser()
     tables = {f"{name}.csv": table for name, table in shop(demo.seed).items()}
     receipt = _claim(folder, [*tables, _REPORT])

@@ -1,13 +1,15 @@
 """Analyses an A/B test from its log."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.options import refuse_unknown
+from rankgauge.engines.options import Engine
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.schema import usual_name
 from rankgauge.inputs.options import Reading
@@ -35,20 +37,37 @@ def abtest(
     ``horizon="fixed"`` allows one look, at the planned end; ``"sequential"`` is safe to watch.
     ``split`` gives the planned shares of users, which are equal by default.
     """
-    refuse_unknown(options, Experiment, Analysis, Reading)
+    refuse_unknown(options, Experiment, Analysis, Reading, Engine)
     given = {"control": control, "horizon": horizon or "fixed", "split": split}
-    analysis = Analysis.pick(options)
-    opened, design = _open(log, Experiment.pick(options | given), analysis, Reading.pick(options))
+    analysis, engine = Analysis.pick(options), Engine.pick(options)
+    cluster = None
+    if engine.is_spark(log):
+        from rankgauge.engines.spark.logs import SparkLogs
+
+        cluster = SparkLogs(log, engine.master)
+    read = partial(cluster.open if cluster else open_log, log, Reading.pick(options))
+    opened, design = _open(read, Experiment.pick(options | given), analysis)
 
     keys = ["variant", *["user"] * design.users, *["time"] * design.days]
-    pages = opened.parts([*keys, *design.by, *design.business, *opened.actions])
-    parts = (user_sums(part, design) for part in pages)
-    whole = not design.users or isinstance(log, pl.DataFrame)  # No user spans two parts.
+    columns = [*keys, *design.by, *design.business, *opened.actions]
+    whole = not design.users or (
+        isinstance(log, pl.DataFrame) and not cluster
+    )  # No user spans two parts.
+    by_user = partial(user_sums, design=design)
+
+    def reduce(sums: pl.DataFrame) -> tuple[Summary, list[pl.DataFrame]]:
+        groups = [group_moments(sums, design, analysis.seed)] if analysis.replays else []
+        return summarise(sums, design, distinct=whole), groups
+
+    if cluster:
+        reduced: Iterable[Any] = cluster.reduce(opened, columns, by_user, "user", reduce)
+    else:
+        parts = map(by_user, opened.parts(columns))
+        reduced = map(reduce, parts if whole else (frame for (frame,) in by_key([parts], "user")))
     summary, groups = Summary(), []
-    for sums in parts if whole else (frame for (frame,) in by_key([parts], "user")):
-        summary = summary.plus(summarise(sums, design, distinct=whole))
-        if analysis.replays:
-            groups.append(group_moments(sums, design, analysis.seed))
+    for share, own_groups in reduced:
+        summary = summary.plus(share)
+        groups += own_groups
 
     result = report(summary, design, analysis, opened.name)
     result.findings = [*result.findings, *opened.findings]
@@ -80,7 +99,7 @@ def report(summary: Summary, design: Design, analysis: Analysis, name: str) -> A
 
 
 def _open(
-    source: Any, experiment: Experiment, analysis: Analysis, reading: Reading
+    read: Callable[..., Log], experiment: Experiment, analysis: Analysis
 ) -> tuple[Log, Design]:
     by = tuple(dict.fromkeys([*analysis.by, *[experiment.cutoff_by] * bool(experiment.cutoffs)]))
     grades = Design(experiment).grades
@@ -93,7 +112,7 @@ def _open(
         for name in analysis.business
         if name not in actions
     ]
-    log = open_log(source, reading, actions=actions, extra=extra)
+    log = read(actions=actions, extra=extra)
     if "variant" not in log.columns:
         raise InputError(
             f"{log.name} has no variant column. Its columns are: {', '.join(log.columns[:30])}. "

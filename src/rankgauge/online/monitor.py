@@ -150,10 +150,10 @@ class Monitor:
 
         def number(variant: Any, segments: Any) -> int:
             try:
-                return known[variant, *(() if segments is None else segments.items())]
+                return known[variant, frozenset(() if segments is None else segments.items())]
             except (KeyError, TypeError, AttributeError):
                 variant, segments = group = group_of(variant, segments)
-            if (key := (variant, *segments)) not in new:
+            if (key := (variant, frozenset(segments))) not in new:
                 new[key] = known.get(key) or self._number(group)
             return new[key]
 

@@ -100,10 +100,6 @@ class ABTest(Keyed):
         filled: list[Block] = [table for table in (*tables, *self.side_tables()) if table.rows]
         return [f"Verdict: {self.verdict}. {self.headline}", *filled, *self.remarks()]
 
-    def method_line(self) -> str:
-        given = super().method_line().split(", ")
-        return ", ".join(part for part in given if not part.startswith("max_"))
-
     def variant_table(self) -> Grid:
         metrics = list(self.variants[0]["metrics"]) if self.variants else []
         rows = [

@@ -22,7 +22,7 @@ from rankgauge.statistics.sample_ratio import ALARM, mismatch_p_value
 
 FEW_USERS = 1000
 _CONTROLS = ("control", "baseline", "old")
-_PRECEDENCE = ("invalid", "better", "conflict", "worse", "inconclusive")
+VERDICTS = ("invalid", "better", "conflict", "worse", "inconclusive")  # by precedence
 
 
 def usual_control(variants: Collection[str]) -> str:
@@ -57,7 +57,7 @@ def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTes
     whole = np.sum([*totals.values()], axis=0)
     at = design.entries.index
     return ABTest(
-        verdict=min(overall, key=_PRECEDENCE.index),
+        verdict=min(overall, key=VERDICTS.index),
         verdicts=verdicts,
         control=control,
         variants=[_variant(name, totals, design) for name in totals],
@@ -166,8 +166,9 @@ def _sensitivity(
 
 def _method(design: Design, control: str, tests: int) -> dict[str, Any]:
     experiment = design.experiment
-    return experiment.to_dict() | {
-        "control": control,
+    options = {n: value for n, value in experiment.to_dict().items() if not n.startswith("max_")}
+    return options | {
+        "control": control or None,
         "split": experiment.split or "equal",
         "grades": design.grades,
         "cutoff_by": experiment.cutoff_by if experiment.cutoffs else None,

@@ -9,6 +9,7 @@ from rankgauge.base.saving import replacing
 
 # A result's class, and the module here whose ``page(result, command)`` gives its HTML.
 _PAGES = {
+    "ABTest": "abtest",
     "Counterfactual": "bias",
     "PositionBias": "bias",
     "Comparison": "comparison",

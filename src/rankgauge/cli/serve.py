@@ -1,0 +1,22 @@
+"""``rankgauge serve``: runs the live monitor and its dashboard."""
+
+import argparse
+from typing import Any
+
+from rankgauge.base.errors import import_extra
+from rankgauge.cli import flags
+from rankgauge.online.options import Experiment, Watching
+from rankgauge.server.options import Serving
+
+EXAMPLE = "rankgauge serve --db experiment.db --port 8000"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flags.add_settings(parser, Serving, "service")
+    flags.add_settings(parser, Experiment, "experiment (stored with the data)")
+    flags.add_settings(parser, Watching, "clocks (stored with the data)")
+
+
+def run(options: dict[str, Any]) -> None:
+    own = {name: options.pop(name) for name in Serving.names() if name in options}
+    import_extra("rankgauge.server.running", "server").serve(Serving.pick(own), options)
