@@ -5,9 +5,11 @@ tenth of the rows.
 """
 
 import json
+import math
 import os
 import sys
 import tempfile
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +25,11 @@ def noise(numbers, seed):
 
 
 def pieces(rows, shuffle):
-    """The row numbers, a piece at a time; multiplying by a prime scatters them."""
+    """The row numbers, a piece at a time. A stride of the golden ratio scatters them."""
+    stride = next(n for n in count(int(rows * 0.618034)) if math.gcd(n, rows) == 1)
     for low in range(0, rows, STEP):
         numbers = np.arange(low, min(low + STEP, rows))
-        yield numbers * 1_000_000_007 % rows if shuffle else numbers
+        yield numbers * stride % rows if shuffle else numbers
 
 
 def run_rows(numbers, length, seed=0):
@@ -96,9 +99,9 @@ def log_file(folder, rows):
 def growth(work, rows, arguments, megabytes=2000):
     """Run a command on a tenth of the rows and on all; gives a row and the larger run's JSON."""
     sizes = []
-    for count, repeats in ((rows // 10, 2), (rows, 1)):  # The first run warms the compile cache.
+    for size, repeats in ((rows // 10, 2), (rows, 1)):  # The first run warms the compile cache.
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as scratch:
-            line = [script("rankgauge"), *arguments(Path(folder), count), "--json"]
+            line = [script("rankgauge"), *arguments(Path(folder), size), "--json"]
             sizes.append([process(*line, TMPDIR=scratch) for _ in range(repeats)][-1])
             assert not os.listdir(scratch), "a temporary file was left behind"
     small, done = sizes

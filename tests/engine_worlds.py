@@ -33,6 +33,27 @@ def tables(seed=0, queries=150):
     return truth, run, pl.DataFrame(facts)
 
 
+def shop_log(seed=0, requests=1500):
+    """A row for each shown item, with repeats, and one user who saw both variants."""
+    rng = np.random.default_rng(seed)
+    request = np.repeat(np.arange(requests), 6)
+    user, position = rng.integers(0, 200, requests)[request], np.tile(np.arange(1, 7), requests)
+    log = pl.DataFrame(
+        {
+            "request": request,
+            "user": user,
+            "query": request % 20,
+            "variant": np.where((user % 2 == 0) | (request == 7), "a", "b"),
+            "device": np.where(request % 3, "mobile", "desktop"),
+            "item": (request + position) % 9,
+            "position": position,
+            "click": rng.random(len(request)) * position < 0.4,
+            "revenue": rng.random(len(request)),
+        }
+    )
+    return pl.concat([log, log[:40]])
+
+
 def shuffled(frame):
     return frame.sample(fraction=1, shuffle=True, seed=0)
 

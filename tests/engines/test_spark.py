@@ -7,7 +7,7 @@ import sys
 
 import polars as pl
 import pytest
-from engine_worlds import METRICS, assert_close, shuffled, tables
+from engine_worlds import METRICS, assert_close, shop_log, shuffled, tables
 from polars.testing import assert_frame_equal
 
 import rankgauge as rg
@@ -106,6 +106,44 @@ def test_a_huge_query_is_trimmed_and_gathered(spark):
     assert_close(rg.evaluate(truth, run).to_dict(), rg.evaluate(*frames).to_dict())
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metrics": ["ndcg@5", "err@5"], "missing": "skip", "margin": 0.05},
+        {"queries": QUERIES.drop_nulls(), "by": "device", "segment_weights": "mobile=3,desktop=1"},
+    ],
+)
+def test_compare(spread, options):
+    truth, (_, new, _) = TRUTH.filter(pl.col("query") < 148), tables(1)
+    runs = {"old": RUN, "new": shuffled(new).filter(pl.col("query") % 17 != 1), "same": RUN}
+    result = rg.compare(truth, runs | {"new": spread(runs["new"])}, **options)
+    expected = rg.compare(truth, runs, **options)
+    assert_close(result.to_dict(), expected.to_dict())
+    assert_close(result.evaluations["new"].to_dict(), expected.evaluations["new"].to_dict())
+    assert_same_rows(result.per_query, expected.per_query)
+    with pytest.raises(rg.InputError, match="bootstrap test does not work on Spark"):
+        rg.compare(truth, runs, test="bootstrap", engine="spark")
+
+
+def as_events(log):
+    shown = log.with_columns(event=pl.lit("impression"))
+    clicks = log.filter("click").with_columns(event=pl.lit("Click"), user=None, position=None)
+    return pl.concat([shown, clicks], how="vertical_relaxed").drop("click")
+
+
+@pytest.mark.parametrize(
+    ("log", "options"),
+    [
+        (shop_log(), {"by": "device", "business": "revenue", "replays": 50}),
+        (as_events(shop_log()).with_columns(pl.col("position") - 1), {"cutoffs": "mobile=3"}),
+        (shop_log().drop("request", "user"), {"horizon": "sequential"}),
+    ],
+)
+def test_abtest(spread, log, options):
+    result = rg.abtest(spread(shuffled(log)).repartition(3), **options)
+    assert_close(result.to_dict(), rg.abtest(log, **options).to_dict())
+
+
 def test_bad_rows_give_our_own_errors(spread):
     nan = RUN.with_columns(score=pl.when(query=9).then(float("nan")).otherwise("score"))
     with pytest.raises(rg.InputError, match=r"^run, partition \d+, row \d+ \(query 9, .* NaN"):
@@ -114,6 +152,8 @@ def test_bad_rows_give_our_own_errors(spread):
         rg.evaluate(spread(TRUTH.with_columns(pl.col("grade").replace(1, None))), RUN)
     with pytest.raises(rg.InputError, match="judged twice"):
         rg.evaluate(pl.concat([TRUTH, TRUTH[0].with_columns(grade=pl.lit(9, int))]), spread(RUN))
+    with pytest.raises(rg.InputError, match=r"^log, partition .*the position is -1"):
+        rg.abtest(spread(shop_log().with_columns(pl.col("position") - 2)))
     with pytest.raises(rg.InputError, match="run has no rows"):
         rg.evaluate(TRUTH, spread(RUN).limit(0))
     with pytest.raises(rg.InputError, match="no query in common"):

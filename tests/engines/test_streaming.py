@@ -5,7 +5,7 @@ import tempfile
 
 import polars as pl
 import pytest
-from engine_worlds import METRICS, assert_close, shuffled, tables
+from engine_worlds import METRICS, assert_close, shop_log, shuffled, tables
 from polars.testing import assert_frame_equal
 
 import rankgauge as rg
@@ -62,6 +62,21 @@ def test_text_ids_meet_integer_ids_after_a_spill(tmp_path):
     truth = pl.concat([TRUTH.cast({"query": str}), TRUTH[:1].with_columns(query=pl.lit("007"))])
     result = rg.evaluate(truth.lazy(), tmp_path / "run.csv", METRICS)
     assert_close(result.to_dict(), rg.evaluate(truth, RUN, METRICS).to_dict())
+
+
+@pytest.mark.parametrize("test", ["t", "randomisation", "bootstrap"])
+def test_compare(test):
+    runs = {"old": shuffled(RUN), "new": tables(1)[1]}
+    options = {"test": test, "draws": 200, "queries": QUERIES, "by": "device"}
+    result = rg.compare(TRUTH.lazy(), {name: run.lazy() for name, run in runs.items()}, **options)
+    assert_close(result.to_dict(), rg.compare(TRUTH, runs, **options).to_dict())
+
+
+def test_abtest_and_judge():
+    log, options = shop_log(), {"by": "device", "business": "revenue"}
+    lazy = shuffled(log).lazy()
+    assert_close(rg.abtest(lazy, **options).to_dict(), rg.abtest(log, **options).to_dict())
+    assert_close(rg.judge(lazy).to_dict(), rg.judge(log).to_dict())
 
 
 def test_a_shuffled_file_beside_a_dict():

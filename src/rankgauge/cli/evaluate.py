@@ -1,7 +1,8 @@
 """``rankgauge evaluate``, and the flags that it shares with the other offline commands."""
 
 import argparse
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Result
@@ -50,6 +51,22 @@ def add_evaluator_settings(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Execution, "execution")
 
 
+def per_query_writer(
+    path: str | None, options: dict[str, Any], **local: Any
+) -> Callable[[Any], None]:
+    """What saves a result's ``per_query``. On Spark, the ``local`` options are refused first."""
+    write: Callable[[Any, str], None]
+    if Engine.pick(options).is_spark():
+        from rankgauge.engines.spark.sources import write_parquet as write
+
+        refuse_on_spark(**local)
+        if path and not path.lower().endswith(".parquet"):
+            raise InputError("On Spark, --per-query writes a Parquet folder. End it with .parquet.")
+    else:
+        from rankgauge.inputs.writing import write_table as write
+    return lambda result: write(result.per_query, path) if path else None
+
+
 def run(options: dict[str, Any]) -> Result:
     from rankgauge.inputs.writing import write_table
     from rankgauge.offline.evaluate import evaluate
@@ -57,19 +74,13 @@ def run(options: dict[str, Any]) -> Result:
     per_query, unjudged, html = (
         options.pop(name, None) for name in ("per_query", "export_unjudged", "html")
     )
-    if on_spark := Engine.pick(options).is_spark():
-        refuse_on_spark(export_unjudged=unjudged, html=html)
-        if per_query and not per_query.lower().endswith(".parquet"):
-            raise InputError("On Spark, --per-query writes a Parquet folder. End it with .parquet.")
-    result: Any = evaluate(**options)
-    if per_query and on_spark:
-        result.write_per_query(per_query)
-    elif per_query:
-        write_table(result.per_query, per_query)
+    save = per_query_writer(per_query, options, export_unjudged=unjudged, html=html)
+    result = evaluate(**options)
+    save(result)
     if unjudged:
         write_table(result.unjudged(), unjudged)
     if html:
         from rankgauge.report.writing import write_report
 
         write_report(result, html)
-    return cast(Result, result)
+    return result

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -30,7 +31,7 @@ class Condensed(Tally):
 
     @classmethod
     def of(
-        cls, tally: Tally, grouping: Grouping, values: Mapping[str, Array] | None = None
+        cls, tally: Tally, grouping: Grouping, values: Mapping[Any, Array] | None = None
     ) -> "Condensed":
         """With the sums of ``values``, which are the tally's own unless given."""
         facts, counted, weight = tally.facts, tally.counted, grouping.weight

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -12,8 +11,8 @@ from rankgauge.base.errors import InputError
 from rankgauge.engines import streaming
 from rankgauge.engines.options import Engine, is_spark_frame, refuse_on_spark
 from rankgauge.engines.spark.parcels import Flow
-from rankgauge.engines.spark.session import SparkFrame, failures, session_for
-from rankgauge.engines.spark.sources import Distributed, distribute
+from rankgauge.engines.spark.session import SparkFrame, session_for
+from rankgauge.engines.spark.sources import Distributed, distribute, refuse_unordered
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.rankings import Input, open_keyed
@@ -30,7 +29,8 @@ from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Plan
 
-_INTEGERS = ("tinyint", "smallint", "int", "bigint")
+T = TypeVar("T")
+Tallies = list[list[Tally]]  # for each plan, each run's
 
 
 @dataclass(repr=False, eq=False)
@@ -49,11 +49,6 @@ class SparkEvaluation(Summary):
     def unjudged(self) -> None:
         refuse_on_spark(export_unjudged=True)
 
-    def write_per_query(self, path: str) -> None:
-        """Have the executors write a new folder of Parquet parts."""
-        with failures(f"Cannot write {path}"):
-            self.per_query.write.parquet(path if "://" in path else f"file:{Path(path).absolute()}")
-
     def __getstate__(self) -> dict[str, Any]:
         return {**{k: v for k, v in vars(self).items() if k != "per_query"}, "make_table": None}
 
@@ -63,13 +58,13 @@ class Tallying:
     """What an executor needs to tally its share: the truth's rows, each run's, and the facts'."""
 
     names: list[str]
-    plan: Plan
+    plans: list[Plan]
     facts: Facts
     goals: Goals | None
     n_jobs: int
     facts_name: str | None  # of a queries table that is dealt out with the rest
 
-    def __call__(self, frames: list[pl.DataFrame]) -> list[Tally]:
+    def __call__(self, frames: list[pl.DataFrame]) -> Tallies:
         facts = self.facts
         if self.facts_name:
             facts = replace(facts, table=one_row_each(frames[-1], self.facts_name))
@@ -79,12 +74,36 @@ class Tallying:
             Lists.from_frame(frame, name, None, self.n_jobs)
             for frame, name in zip(frames, self.names, strict=False)
         )
-        judgments = Judgments.prepare(truth, self.plan.options.combine, self.n_jobs)
-        return Part(judgments, runs, facts, self.goals, self.n_jobs).tallies(self.plan)
+        judgments = Judgments.prepare(truth, self.plans[0].options.combine, self.n_jobs)
+        part = Part(judgments, runs, facts, self.goals, self.n_jobs)
+        return [part.tallies(plan) for plan in self.plans]
+
+
+@dataclass(frozen=True)
+class Dealt:
+    """The sources, dealt out by query. Nothing has run yet."""
+
+    flow: Flow
+    tallying: Tallying
+
+    def notes(self, work: Callable[[Tallies], T]) -> list[T]:
+        """Run the job, and bring here what ``work`` makes of each share's tallies."""
+        notes = self.flow.regroup(partial(_worked, self.tallying, work)).notes()
+        seen = {note.source for note in notes if isinstance(note, _Seen)}
+        for at, name in enumerate(filter(None, [*self.tallying.names, self.tallying.facts_name])):
+            if at not in seen:
+                raise InputError(f"{name} has no rows.")
+        return [note for note in notes if not isinstance(note, _Seen)]
+
+    def table(
+        self, work: Callable[[Tallies], pl.DataFrame], columns: Mapping[str, pl.DataType]
+    ) -> SparkFrame:
+        """The lazy DataFrame that ``work`` makes of the tallies."""
+        return self.flow.table(partial(_worked, self.tallying, work), columns)
 
 
 class SparkEvaluator(Evaluator):
-    """Deals out a truth and its runs by query. ``run_job`` then tallies them."""
+    """An evaluator with its runs, all opened for executors to read."""
 
     def __init__(
         self,
@@ -108,54 +127,41 @@ class SparkEvaluator(Evaluator):
         self.sources = self.facts.find_columns([self.truth, *self.runs])
         for source in self.sources:
             self._refuse_unfit(source)
-        names, plan = [source.name for source in self.sources], self._scaled_plan()
         if spread:
             self.sources.append(self._facts_source(queries))
             self.facts = replace(self.facts, table=None)
-        n_jobs, facts_name = max(self.n_jobs, 1), queries.name if spread else None
-        self.tallying = Tallying(names, plan, self.facts, self.goals, n_jobs, facts_name)
-        self.flow = Flow.union([self._scan(at) for at in range(len(self.sources))])
 
-    def run_job(self, work: Callable[[list[Tally]], Any]) -> list[Any]:
-        """What ``work`` makes of each share's tallies, which hold one for each run."""
-        notes = self.flow.regroup(partial(_worked, self.tallying, work)).notes()
+    def deal(self, plans: Sequence[Plan]) -> Dealt:
+        count, depth = len(self.runs), self.depth(plans)
+        flows = []
         for at, source in enumerate(self.sources):
-            if _Seen(at) not in [note for note in notes if isinstance(note, _Seen)]:
-                raise InputError(f"{source.name} has no rows.")
-        return [note for note in notes if not isinstance(note, _Seen)]
+            trim = (depth, self.plan.options) if 0 < at <= count else None
+            work = partial(_rows, at, source.columns, trim)
+            flows.append(Flow.scan(self.session, _table(source), source.columns, work, "query", at))
+        if self.needs_scale(plans):
+            highest = self._highest_grade()
+            plans = [plan.on_scale(highest) for plan in plans]
+        names = [source.name for source in self.sources]
+        facts_name = names.pop() if len(names) > 1 + count else None
+        tallying = Tallying(
+            names, [*plans], self.facts, self.goals, max(self.n_jobs, 1), facts_name
+        )
+        return Dealt(Flow.union(flows), tallying)
 
-    def table(self, work: Callable[[list[Tally]], pl.DataFrame], columns: pl.Schema) -> SparkFrame:
-        """The lazy DataFrame that ``work`` makes of the tallies."""
-        kinds = {
-            name: "long" if kind.is_integer() else "double" if kind.is_float() else "string"
-            for name, kind in columns.items()
-        }
-        return self.flow.table(partial(_worked, self.tallying, work), kinds)
-
-    def evaluation(self, at: int, tally: Condensed) -> SparkEvaluation:
+    def evaluation(self, dealt: Dealt, at: int, tally: Condensed) -> SparkEvaluation:
         """The result of run number ``at``."""
         done = self.summarise(self.runs[at], tally)
         columns = Tally(tally.queries, tally.measured, tally.facts).frame().schema
-        if weight := self.facts.grouping.weight:
-            columns[weight] = pl.Float64()
-        table = partial(self.table, lambda tallies: tallies[at].frame(), columns)
+        table = partial(dealt.table, lambda tallies: tallies[0][at].frame(), columns)
         return SparkEvaluation(done.overall, done.segments, done.findings, done.method, table)
 
-    def _scan(self, at: int) -> Flow:
-        source, options = self.sources[at], self.plan.options
-        is_run = 0 < at <= len(self.runs)
-        depth = self.depth([self.plan]) if is_run else None
-        work = partial(_rows, at, source.columns, depth, options)
-        return Flow.scan(self.session, _table(source), source.columns, work, "query", at)
-
-    def _scaled_plan(self) -> Plan:
-        truth = self.sources[0]
-        if not self.needs_scale([self.plan]):
-            return self.plan
-        if "grade" not in truth.columns:
-            return self.plan.on_scale(1.0)
-        tops = Flow.scan(self.session, _table(truth), truth.columns, _highest_grade).notes()
-        return self.plan.on_scale(max(tops, default=0.0))
+    def _highest_grade(self) -> float:
+        if "grade" not in self.truth.columns:
+            return 1.0
+        tops = Flow.scan(
+            self.session, _table(self.truth), self.truth.columns, _highest_grade
+        ).notes()
+        return float(max(tops, default=0))
 
     def _facts_source(self, queries: Distributed) -> Input:
         columns = pl.Schema() if self.facts.table is None else self.facts.table.schema
@@ -169,20 +175,14 @@ class SparkEvaluator(Evaluator):
         return Input(table.with_roles(*roles), tuple(columns))
 
     def _refuse_unfit(self, source: Input) -> None:
-        reader, options = _table(source).reader, self.plan.options
-        if not isinstance(reader, Distributed) or reader.ordered:
-            return
+        table, options = _table(source), self.plan.options
         if source is self.sources[0]:
-            what = 'combine="last"' * (options.combine == "last")
+            if options.combine == "last":
+                refuse_unordered(table, 'combine="last"')
         elif not {"score", "rank"} & {*source.columns}:
-            what = "A run with no score or rank"
-        else:
-            what = 'ties="input"' * (options.ties == "input")
-        if what:
-            raise InputError(
-                f"{what} depends on row order, and Spark reads the files of {source.name} in an "
-                "order of its own. Choose another rule, add a rank column, or leave Spark out."
-            )
+            refuse_unordered(table, "A run with no score or rank")
+        elif options.ties == "input":
+            refuse_unordered(table, 'ties="input"')
 
 
 def evaluate_on_spark(
@@ -190,8 +190,9 @@ def evaluate_on_spark(
 ) -> SparkEvaluation:
     evaluator = SparkEvaluator(truth, {"run": run}, metrics, engine, **options)
     grouping = evaluator.facts.grouping
-    parts = evaluator.run_job(lambda tallies: Condensed.of(tallies[0], grouping))
-    return evaluator.evaluation(0, Condensed.merge(parts))
+    dealt = evaluator.deal([evaluator.plan])
+    parts = dealt.notes(lambda tallies: Condensed.of(tallies[0][0], grouping))
+    return evaluator.evaluation(dealt, 0, Condensed.merge(parts))
 
 
 @dataclass(frozen=True)
@@ -210,10 +211,10 @@ def _table(source: Input) -> Table:
 
 
 def _rows(
-    at: int, columns: tuple[str, ...], depth: int | None, options: Options, table: Table
+    at: int, columns: tuple[str, ...], trim: tuple[int, Options] | None, table: Table
 ) -> Iterator[Any]:
     source = Input(table, columns)
-    yield from source.batches() if depth is None else streaming.trimmed(source, depth, options)
+    yield from streaming.trimmed(source, *trim) if trim else source.batches()
     yield _Seen(at)
 
 
@@ -222,7 +223,7 @@ def _highest_grade(table: Table) -> Sequence[float]:
 
 
 def _worked(
-    tallying: Tallying, work: Callable[[list[Tally]], Any], frames: list[pl.DataFrame]
+    tallying: Tallying, work: Callable[[Tallies], Any], frames: list[pl.DataFrame]
 ) -> Iterator[Any]:
     if tallies := tallying(frames):
         yield work(tallies)

@@ -7,7 +7,7 @@ driver, and so is an ``InputError``, which Spark would otherwise retry and bury 
 
 import io
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, count, groupby
@@ -120,7 +120,7 @@ class Flow:
 
         def task(batches: Iterator[Any]) -> Iterator[Any]:
             if (first := next((b for b in batches if b.num_rows), None)) is not None:
-                partition = _partition()
+                partition = partition_number()
                 own = attached(roles, partition, chain([first], batches))
                 yield from packer.pack(_lazily(work, own), partition)
 
@@ -136,33 +136,35 @@ class Flow:
         packer = _packer(self.parcels.sparkSession, key, 0, stage)
 
         def task(batches: Iterator[Any]) -> Iterator[Any]:
-            yield from packer.pack(_unpacked(batches, sources, work), _partition())
+            yield from packer.pack(_unpacked(batches, sources, work), partition_number())
 
         return Flow(_mapped(self._shuffled(), task, _COLUMNS), 1, stage)
 
-    def table(self, work: Regrouped, schema: dict[str, str]) -> SparkFrame:
-        """As ``regroup``, but the frames make a DataFrame, with Spark's types as in ``schema``."""
-        from pyspark.sql import types
+    def table(self, work: Regrouped, columns: Mapping[str, pl.DataType]) -> SparkFrame:
+        """As ``regroup``, but the frames make a DataFrame with these columns."""
+        from pyspark.sql.pandas.types import from_arrow_schema
 
         sources = self.sources
-        kinds = {"long": pl.Int64, "double": pl.Float64, "string": pl.String}
-        fields = [
-            types.StructField(name, getattr(types, f"{kind.title()}Type")())
-            for name, kind in schema.items()
-        ]
+        schema = pa.schema(
+            (
+                name,
+                pa.int64()
+                if kind.is_integer()
+                else pa.float64()
+                if kind.is_float()
+                else pa.string(),
+            )
+            for name, kind in columns.items()
+        )
 
         def task(batches: Iterator[Any]) -> Iterator[Any]:
-            from pyspark.sql.pandas.types import to_arrow_schema
-
             for made in _unpacked(batches, sources, work):
                 if isinstance(made, _Failure):
                     raise InputError(made.message)
                 if isinstance(made, pl.DataFrame):  # Spark binds by position, and casts nothing.
-                    frame = pl.DataFrame([made[n].cast(kinds[kind]) for n, kind in schema.items()])
-                    arrow = frame.to_arrow().cast(to_arrow_schema(types.StructType(fields)))
-                    yield from arrow.to_batches()
+                    yield from made.to_arrow().select(schema.names).cast(schema).to_batches()
 
-        return _mapped(self._shuffled(), task, types.StructType(fields))
+        return _mapped(self._shuffled(), task, from_arrow_schema(schema))
 
     def notes(self) -> list[Any]:
         """Run every stage, and bring the notes here. The earliest error is raised."""
@@ -229,7 +231,8 @@ def _probe() -> int:
     return hash(tuple(pl.Series([id]).hash()[0] for id in (7, "rankgauge")))
 
 
-def _partition() -> int:
+def partition_number() -> int:
     from pyspark import TaskContext
 
-    return int(TaskContext.get().partitionId())
+    task = TaskContext.get()
+    return int(task.partitionId()) if task else 0

@@ -113,6 +113,12 @@ def distribute(source: Any, name: str, session: Session, reading: Reading) -> An
         return Distributed(path, frame, len(frame.inputFiles() if remote else places) < 2)
 
 
+def write_parquet(frame: SparkFrame, path: str) -> None:
+    """Have the executors write a new folder of Parquet parts."""
+    with failures(f"Cannot write {path}"):
+        frame.write.parquet(path if "://" in path else f"file:{Path(path).expanduser().absolute()}")
+
+
 def refuse_unordered(table: Table, what: str) -> None:
     """Raise if the table's rows have no order for ``what`` to go by."""
     if isinstance(table.reader, Distributed) and not table.reader.ordered:
