@@ -83,7 +83,7 @@ class Experiment(Settings):
     )
     metric: str = option("ndcg@10", "nDCG and its cutoff", _metric, flag="-m --metric")
     primary: str = option("ndcg", "the metric that decides", choices=("ndcg", "reward"))
-    grades: dict[str, float] | None = _same_as(Judging, "grades")
+    grades: dict[str, float] | None = _same_as(Judging, "grades")  # noqa: RUF009
     gain: str | Mapping[float, float] = _same_as(Options, "gain")
     discount: str | tuple[float, ...] = _same_as(Options, "discount")
     cutoffs: dict[str, int] | None = option(

@@ -22,7 +22,8 @@ from rankgauge.statistics.ratios import Term, ratio
 
 TREND_PERIODS = 168
 ALERTS = {
-    "missing_data": "{0.observed:,.0f} requests in the last closed period; {0.expected:,.0f} are usual.",
+    "missing_data": "{0.observed:,.0f} requests in the last closed period, where "
+    "{0.expected:,.0f} are usual.",
     "missing_actions": "requests arrive with no actions at all. Check the click tracking.",
     "mix_shift": "the traffic mix has shifted, which alone moves nDCG from {0.expected:.4f} to "
     "{0.observed:.4f}.",

@@ -195,19 +195,19 @@ def _findings(
         )
         yield Finding(
             "sample_ratio_mismatch",
-            f"Sample-ratio mismatch in {unit}s: {shares}; p {p_value(balance['p_value'])}. Look for "
-            "a fault in assignment or logging, or give the planned split.",
+            f"Sample-ratio mismatch in {unit}s: {shares}; p {p_value(balance['p_value'])}. "
+            "Look for a fault in assignment or logging, or give the planned split.",
         )
     if not design.users:
         yield Finding(
             "independent_requests",
             "The log has no user column, so requests were taken as independent. If people made "
-            "several each, the intervals are too narrow: name their column with --column user=NAME.",
+            "several each, the intervals are too narrow: give --column user=NAME.",
         )
     if summary.crossed:
         yield Finding(
             "crossed_users",
-            f"Seen in more than one variant, and counted in each: {counted(summary.crossed, 'user')}"
+            f"Seen in several variants, and counted in each: {counted(summary.crossed, 'user')}"
             ". This blurs the difference; check that assignment is stable.",
         )
     if few := [f"{name} has {count:,}" for name, count in users.items() if count < FEW_USERS]:

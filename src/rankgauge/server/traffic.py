@@ -10,6 +10,8 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.inputs.schemas import Role
+from rankgauge.inputs.values import convert
 from rankgauge.server.options import TOKEN_VARIABLE
 
 _BATCH = 500
@@ -27,7 +29,7 @@ def play(log: pl.DataFrame, port: int) -> None:
         )
         .sort("time")
     )
-    seconds = pl.col("time").dt.epoch("s")
+    seconds = pl.lit(convert(requests["time"], Role("time", "time")).dt.epoch("s"))
     samples = requests.select(
         pl.format("demo-{}", "request").alias("request"),
         "user",

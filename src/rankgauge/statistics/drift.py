@@ -49,7 +49,7 @@ class _Baseline:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def detect(requests: Array, scores: Array, per_day: int) -> list[Drift]:
-    """Judge the last of consecutive periods, given sums with a row a period and a column a segment."""
+    """Judge the last period, given sums with a row a period and a column a segment."""
     count = len(requests)
     learnt = count - min(_RECENT, count // 3)
     if learnt < FEWEST_PERIODS:

@@ -8,7 +8,7 @@ import numpy as np
 from rankgauge.base.kernels import Array
 from rankgauge.statistics.ratios import Difference
 
-# The mixture's variance over the variance at the planned end that makes the interval narrowest then.
+# The mixture's variance over the variance at the planned end; it makes the end narrowest.
 _TUNING = 8.2
 
 
@@ -23,7 +23,7 @@ class Horizon:
     progress: float | Array | None = None
 
     def p_value(self, difference: Difference) -> Array:
-        """Two-sided. Under a sequence it falls below alpha at any look with chance at most alpha."""
+        """Two-sided. Under a sequence it ever falls below alpha with chance at most alpha."""
         from scipy.special import stdtr
 
         squared = difference.value**2 / difference.variance

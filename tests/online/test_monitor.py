@@ -1,0 +1,181 @@
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import polars as pl
+import pytest
+from online_traffic import START, as_log, as_samples, figures, requests
+
+import rankgauge as rg
+from rankgauge.online import monitor as module
+from rankgauge.online.store import StorageError
+from rankgauge.statistics.drift import detect
+
+PLAIN = {"user": "u", "variant": "a", "ranking": ["x", "y"], "clicks": ["y"]}
+
+
+@pytest.mark.parametrize("options", [{}, {"cutoffs": {"mobile": 3}}, {"average": "user"}])
+def test_agrees_with_abtest_through_resends_and_late_actions(options, monkeypatch):
+    monkeypatch.setattr(module, "FOLD_SAMPLES", 2000)
+    stray = pl.when(pl.col("request") % 97 == 0).then(pl.lit("a")).otherwise("variant")
+    table = requests(0, 500, (0, 0.3, 0)).with_columns(variant=stray)
+    whole = as_samples(table)
+    shown = [sample | {"clicks": [], "actions": None} for sample in whole]
+    late = [sample | {"ranking": []} for sample in whole]
+    stream = np.random.default_rng(0).permutation([*shown, *late, *whole[:500]])
+    with rg.Monitor(**options) as monitor:
+        for batch in np.array_split(stream, 12):
+            monitor.add_samples(batch)
+        expected = rg.abtest(as_log(table), "a", "sequential", by="device", **options)
+        assert figures(monitor.significance("a")) == pytest.approx(figures(expected), abs=1e-9)
+        assert monitor.significance("a", "c").verdict == expected.verdicts["c"]
+        assert (monitor.status().samples, monitor.status().health["unshown"]) == (len(table), 0)
+
+
+def test_threads_and_two_monitors_share_one_file(tmp_path):
+    with rg.Monitor(tmp_path / "m.db") as one, rg.Monitor(tmp_path / "m.db") as two:
+
+        def add(number):
+            (one, two)[number % 2].add_sample(**PLAIN, request=number // 2)
+            return number % 50 or two.status()
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(add, range(300)))
+        assert one.status().samples == two.status().samples == 150
+        assert one.status().to_dict() == two.status().to_dict()
+
+
+def test_the_file_holds_no_id_and_freezes_the_tuning(tmp_path):
+    with rg.Monitor(path := tmp_path / "m.db", planned_users=500) as monitor:
+        monitor.add_sample("ada@example.org", "a", ["x"], request="ada@example.org/1")
+    assert b"ada@" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    with rg.Monitor(path, grace="2h") as monitor:
+        assert (monitor.status().samples, monitor.status().method["planned_users"]) == (1, 500)
+    with pytest.raises(rg.InputError, match="planned_users=500"):
+        rg.Monitor(path, planned_users=600)
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA user_version = 9")
+    with pytest.raises(rg.InputError, match="format 9"):
+        rg.Monitor(path)
+
+
+def test_other_files_are_left_alone(tmp_path):
+    (tmp_path / "log.csv").write_text("request,item\n" * 100)
+    with closing(sqlite3.connect(tmp_path / "other.db")) as db:
+        db.execute("CREATE TABLE orders (id)")
+    for path in list(tmp_path.iterdir()):
+        before = path.read_bytes()
+        with pytest.raises(rg.InputError, match="another path"):
+            rg.Monitor(path)
+        assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"user": None},
+        {"variant": ["a"]},
+        {"variant": "third"},
+        {"ranking": "xy"},
+        {"ranking": ["x", None]},
+        {"clicks": "y"},
+        {"clicks": 0},
+        {"click": ["y"]},
+        {"actions": {"purchse": ["y"]}},
+        {"actions": ["y"]},
+        {"segments": {"device": {"a": 1}}},
+        {"segments": {"device": "x" * 500}},
+        {"time": "soon"},
+        {"time": float("nan")},
+        {"time": 10**400},
+    ],
+)
+def test_a_bad_row_is_named_and_its_batch_leaves_no_trace(bad):
+    with rg.Monitor(max_variants=2) as monitor:
+        with pytest.raises(rg.InputError, match="row 2"):
+            monitor.add_samples([PLAIN, PLAIN | {"variant": "b"}, PLAIN | bad])
+        monitor.add_samples([PLAIN | {"variant": "c"}, PLAIN])
+        assert [(v["variant"], v["requests"]) for v in monitor.status()["variants"]] == [
+            ("a", 1),
+            ("c", 1),
+        ]
+
+
+def test_odd_ids_and_repeats():
+    with rg.Monitor() as monitor:
+        monitor.add_sample(7, "a", ["a\tb\n", "\ud800", 7, 7], ["7", "7", "gone"], request=1)
+        monitor.add_sample("7", "a", [], ["7"], request="1")
+        monitor.add_sample("other", "a", ["x"], ["x"], request=1)
+        status = monitor.status()
+    assert status["variants"][0]["metrics"] == {"ndcg@10": 0.5, "reward": 1, "click_share": 1}
+    assert [status.health[name] for name in ("repeats", "conflicts", "unshown")] == [2, 1, 1]
+
+
+def test_windows_follow_event_time_and_ignore_the_future():
+    with rg.Monitor(window="3h", grace="1h") as monitor:
+        for hours in (0, 5, 1e6, 4.5, 3.5, 6):
+            monitor.add_sample(**PLAIN, time=START + hours * 3600)
+        status = monitor.status()
+    assert (status.samples, status.health["late"], status.health["future"]) == (6, 1, 1)
+    assert (status.window[0]["requests"], len(status.trend)) == (3, 4)
+
+
+def test_requests_are_forgotten_after_their_retention(monkeypatch):
+    with rg.Monitor(retention="1d") as monitor:
+        for day in range(10):
+            monkeypatch.setattr(time, "time", lambda day=day: START + day * 86400.0)
+            monitor.add_sample(**PLAIN, request=day)
+            assert monitor.status().samples == day + 1
+        for table in ("requests", "journal"):
+            assert monitor._store.db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] <= 2
+
+
+def test_a_full_disk_refuses_and_keeps_what_was_acknowledged(tmp_path):
+    with rg.Monitor(tmp_path / "m.db") as monitor:
+        monitor._store.db.execute("PRAGMA max_page_count = 100")
+        stored = 0
+        with pytest.raises(StorageError, match="full"):
+            while stored < 100_000:
+                stored += monitor.add_samples(PLAIN | {"request": stored + n} for n in range(200))
+    with rg.Monitor(tmp_path / "m.db") as monitor:
+        assert monitor.status().samples == stored > 0
+
+
+def seasons(seed, drop=0, mobile=0.5, volume=1):
+    """Seven weeks of hourly sums in two segments; the last 12 hours take the change."""
+    random, hours = np.random.default_rng(seed), np.arange(7 * 168)
+    changed = (hours >= len(hours) - 12)[:, None]
+    counts = random.poisson(5000 * np.where(changed, volume * np.array([mobile, 1 - mobile]), 0.5))
+    wave = 0.01 * np.sin(hours * np.pi / 12) + 0.008 * (hours % 168 >= 120)
+    levels = np.array([0.2, 0.36]) + wave[:, None] - drop * changed
+    return counts.astype(float), random.binomial(counts, levels).astype(float), 24
+
+
+@pytest.mark.parametrize(
+    ("change", "codes"),
+    [
+        ({}, []),
+        ({"drop": 0.02}, ["quality_drop"]),
+        ({"mobile": 0.8}, ["mix_shift"]),
+        ({"mobile": 0.8, "drop": 0.03}, ["quality_drop", "mix_shift"]),
+        ({"volume": 0.05}, ["missing_data"]),
+    ],
+)
+def test_kinds_of_drift_are_told_apart(change, codes):
+    for seed in range(20):
+        assert [drift.code for drift in detect(*seasons(seed, **change))] == codes
+
+
+def test_a_live_drop_raises_an_alert_that_the_backtest_finds():
+    random = np.random.default_rng(0)
+    with rg.Monitor() as monitor:
+        for hour in range(60):
+            clicked = random.random(200) < (0.6 if hour < 54 else 0.3)
+            monitor.add_samples(
+                PLAIN | {"user": user, "clicks": ["x"] * int(click), "time": START + hour * 3600}
+                for user, click in enumerate(clicked)
+            )
+        assert [alert["code"] for alert in monitor.status().alerts] == ["quality_drop"]
+        assert [alert["period"] for alert in monitor.backtest()] == ["2023-11-17T06:00:00Z"]
