@@ -93,11 +93,12 @@ def test_long_rows_of_any_type_with_gradients(place, dtype):
     assert torch.equal(scores, before)
 
 
-def test_small_steps_and_transposed_tensors_change_nothing(place, monkeypatch):
-    from rankgauge.engines import device
+@pytest.mark.parametrize("scanned", [500, 10**6])
+def test_small_steps_and_transposed_tensors_change_nothing(place, monkeypatch, scanned):
+    from rankgauge.engines.device import reduction
 
-    monkeypatch.setattr(device, "SCANNED", 500)
-    monkeypatch.setattr(device, "SORTED", 100)
+    monkeypatch.setattr(reduction, "SCANNED", scanned)
+    monkeypatch.setattr(reduction, "SORTED", 150)
     truth, scores, _ = awkward(np.random.default_rng(2), 30, 45)
     total = rg.Accumulator(SHALLOW, max_grade=3)
     for rows in (slice(0, 17), slice(17, 30)):

@@ -13,7 +13,7 @@ def measure_scores(
 ) -> Measured:
     """Measure where the scores are: on their device, or here."""
     if is_dense_tensor(y_score) and on_device(y_score):
-        from rankgauge.engines.device import measure_on_device
+        from rankgauge.engines.device.reduction import measure_on_device
 
         return measure_on_device(y_true, y_score, group, exclude, plan)
     data = read_matrices(*map(to_host, (y_true, y_score, group, exclude)))

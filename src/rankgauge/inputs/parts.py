@@ -3,12 +3,14 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, pairwise
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.ragged import starts_of
 
 BUDGET = 96 << 20  # Bytes of rows that may be held at once.
 BUCKETS = 256
@@ -92,9 +94,9 @@ def deal(frame: pl.DataFrame, key: str, buckets: int, seed: int = 0) -> dict[int
     if whole.null_count() > keys.null_count():
         spelled = keys.cast(pl.String).hash(seed)
         hashes = hashes.zip_with(whole.is_not_null() | keys.is_null(), spelled)
-    marked = frame.with_columns((hashes // 2**32 % buckets).cast(pl.UInt32).alias("\0"))
-    pieces = marked.partition_by("\0", as_dict=True, include_key=False)
-    return {bucket: piece for (bucket,), piece in pieces.items()}
+    codes = ((hashes.to_numpy() >> 32) * buckets >> 32).astype(np.min_scalar_type(buckets - 1))
+    rows, spans = frame[codes.argsort(kind="stable")], pairwise(starts_of(np.bincount(codes)))
+    return {bucket: rows[low:high] for bucket, (low, high) in enumerate(spans) if high > low}
 
 
 def _runs(sizes: Sequence[int], room: int) -> Iterator[tuple[list[int], int]]:

@@ -87,6 +87,7 @@ class _Packer:
 
     def _dealt(self, frame: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
         """Every bucket gets a piece, so that each knows every source's columns."""
+        frame = frame.with_columns(_narrow(c) for c in frame if c.dtype == pl.Int64)
         pieces, empty = deal(frame, self.key or "", self.buckets), frame.clear()
         return ((bucket, pieces.get(bucket, empty)) for bucket in range(self.buckets))
 
@@ -194,12 +195,18 @@ def _unpacked(batches: Iterator[Any], sources: int, work: Regrouped) -> Iterator
                 held[source] += contents
                 size += sum(map(size_of, contents))
         if size >= ROOM or bucket is None:
-            frames = [joined(pieces) for pieces in held if pieces]
+            frames = [joined(pieces).cast({pl.Int32: pl.Int64}) for pieces in held if pieces]
             held, size = [[] for _ in range(sources)], 0
             if len(frames) == sources and any(
                 map(len, frames)
             ):  # Else a source failed or is empty.
                 yield from work(frames)
+
+
+def _narrow(column: pl.Series) -> pl.Series:
+    """Half the bytes for the journey, where the integers fit."""
+    narrow = column.cast(pl.Int32, strict=False)
+    return narrow if narrow.null_count() == column.null_count() else column
 
 
 def _contents(slices: Iterable[bytes]) -> Iterator[Any]:

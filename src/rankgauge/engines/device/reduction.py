@@ -1,8 +1,8 @@
-"""Reduces tensors on their device to each query's leading items, and measures those here."""
+"""Finds each query's leading items and their ties on the device."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,25 +10,22 @@ import torch
 
 from rankgauge.base.kernels import Array, expect_work
 from rankgauge.base.ragged import owners, starts_of
-from rankgauge.engines.blocks import (
-    Block,
+from rankgauge.engines.device.blocks import (
     Tensor,
-    at_least,
     blocks,
     histogram,
     largest,
     lowered,
     sortable,
 )
+from rankgauge.engines.device.rows import Rows
 from rankgauge.engines.tensors import is_dense_tensor, to_host
 from rankgauge.inputs import matrices
 from rankgauge.inputs.matrices import Cells, Matrices
 from rankgauge.scoring import arrays
-from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.gains import gains, relevant
 from rankgauge.scoring.ordering import Top, comparable, top_rows
 from rankgauge.scoring.plan import Mark, Measured, Plan, mark
-from rankgauge.scoring.ranked import Judged
 
 SCANNED = 1 << 28  # cells that one step reads on the device
 SORTED = 1 << 22  # cells that one step sorts there, or brings here
@@ -75,129 +72,31 @@ def _read(y_true: Any, y_score: Any, group: Any, exclude: Any) -> Matrices:
 
 
 @dataclass(frozen=True)
-class _Abridged(Judged):
-    """Only the grades that ideal lists need. Counts still cover every judgment."""
-
-    count: Callable[[float], Array]
-
-    def count_at_least(self, lowest: float) -> Array:
-        return self.count(float(lowest))
-
-
-@dataclass(frozen=True)
-class _Reduction:
-    data: Matrices
-    block: Block
-    plan: Plan
-
+class _Reduction(Rows):
     def measure(self) -> Iterator[tuple[Array, Measured]]:
         """The block's queries and their values, in smaller steps where much must be sorted."""
         block, rows = self.block, len(self.block.queries)
-        step = max(SORTED // block.width, 1)
-        if rows > step and self._sorts_much():
-            for smaller in block.split(step):
+        if rows > 1 and (steps := self._steps()) > 1:
+            for smaller in block.split(max(int(rows / steps), 1)):
                 yield from replace(self, block=smaller).measure()
             return
         top, grades = self._top()
         done = self.plan.measure(top, grades, self.length, self.judged)
         if self.data.excluded is not None:
-            mark(done.marks, self._hides_relevant(), Mark.EXCLUDED_RELEVANT)
+            mark(done.marks, self.hides_relevant(), Mark.EXCLUDED_RELEVANT)
         yield block.queries, done
 
-    def _sorts_much(self) -> bool:
+    def _steps(self) -> float:
+        """How many times over the block exceeds what one step may take."""
         rows, width = len(self.block.queries), self.block.width
-        depth = self.plan.but(max_rank=None).depth()
-        if self._needs_every_grade or rows * min(depth, width) > SORTED:
-            return True
-        return bool(self.leaders[2].sum() * width > SORTED)
-
-    @cached_property
-    def absent(self) -> Tensor | None:
-        """The cells that hold no item: padding and exclusions."""
-        excluded, block = self.data.excluded, self.block
-        if excluded is None:
-            return block.padding
-        if isinstance(excluded, Cells):
-            rows, columns, _ = block.locate(excluded)
-            mask = block.scatter(len(block.queries), rows, columns, np.ones(len(rows), bool))
-        else:
-            mask = block.of(excluded)
-        return mask if block.padding is None else mask | block.padding
-
-    @cached_property
-    def length(self) -> Array:
-        if self.data.excluded is None or self.absent is None:
-            return self.block.lengths
-        return np.asarray(self.block.width - to_host(self.absent.sum(1)))
-
-    @cached_property
-    def scores(self) -> Tensor:
-        scores, options = self.block.of(self.data.scores), self.plan.options
-        if options.order == "random":
-            scores = torch.zeros_like(scores)
-        elif options.score_bits == 32 and scores.element_size() > 2:
-            scores = scores.float()
-        return lowered(scores, self.absent)
-
-    @cached_property
-    def grades(self) -> Tensor:
-        """A dense truth's rows, checked."""
-        truth: Tensor = self.data.truth
-        grades = self.block.of(truth)
-        if grades.is_floating_point() and not arrays.are_grades(
-            to_host(torch.stack(grades.aminmax()))
-        ):
-            extremes = to_host(torch.stack(grades.aminmax(dim=1), 1))
-            for query, pair in zip(self.block.queries, extremes, strict=True):
-                if not arrays.are_grades(pair):  # Padding may be to blame, and then this passes.
-                    low, high = self.data.starts[query : query + 2]
-                    arrays.check_grades(self.data, to_host(truth[low:high]), low)
-        return grades
-
-    @cached_property
-    def cells(self) -> tuple[Array, Array, Array, Array]:
-        """A sparse truth's rows, columns and grades; and which are not excluded."""
-        truth: Any = self.data.truth
-        rows, columns, grades = self.block.locate(truth)
-        if self.absent is None:
-            return rows, columns, grades, np.ones(len(rows), bool)
-        return rows, columns, grades, ~to_host(self.absent[*map(self.block.send, (rows, columns))])
-
-    @property
-    def _sparse(self) -> bool:
-        return isinstance(self.data.truth, Cells)
-
-    @property
-    def _needs_every_grade(self) -> bool:
-        """Whether more than a dense truth's highest grades can matter."""
-        options = self.plan.options
-        odd = options.convention and CONVENTIONS[options.convention].odd_grades
-        return not self._sparse and bool(odd or not isinstance(options.gain, str))
-
-    @cached_property
-    def judged(self) -> Judged:
-        count = len(self.block.queries)
-        if self._sparse:
-            rows, _, grades, kept = self.cells
-            starts = starts_of(np.bincount(rows[kept], minlength=count))
-            return Judged(grades[kept], starts[:-1], starts[1:])
-        dense, absent, depth = self.grades, self.absent, self.plan.ideal_depth()
-        if self._needs_every_grade:
-            rows, levels, copies = histogram(dense, None if absent is None else ~absent)
-            copies = np.minimum(copies, depth)
-            sizes, grades = np.bincount(rows, copies, count), np.repeat(levels, copies)
-        else:
-            best = to_host(largest(lowered(dense, absent), depth)[0])
-            sizes = np.minimum(self.length, depth)
-            grades = best[np.arange(best.shape[1]) < sizes[:, None]]
-
-        @cache
-        def counts(lowest: float) -> Array:
-            reached = at_least(dense, lowest)
-            return np.asarray(to_host((reached if absent is None else reached & ~absent).sum(1)))
-
-        starts = starts_of(sizes.astype(np.int64))
-        return _Abridged(grades.astype(np.float64), starts[:-1], starts[1:], counts)
+        depth = width if self.needs_every_grade else self.plan.but(max_rank=None).depth()
+        if (steps := rows * min(depth, width) / SORTED) > 1:
+            return steps
+        best, _, crowded = self.leaders
+        if (copied := int(crowded.sum()) * width) <= SORTED or 8 * copied > SCANNED:
+            return 8 * copied / SCANNED
+        picked = self.block.send(np.flatnonzero(crowded))
+        return int((self.scores[picked] == best[picked, -1:]).count_nonzero()) / SORTED
 
     @cached_property
     def depth(self) -> int:
@@ -230,7 +129,7 @@ class _Reduction:
         rows = top.rows
         if rule.startswith("id"):
             rows = rows[arrays.by_column_text(top, to_host(columns)[kept][rows], rule)]
-        grades = self._grades_at(columns)[kept][rows]
+        grades = self.grades_at(columns)[kept][rows]
         if not crowded.any():
             return top, grades
         rows = np.flatnonzero(crowded)
@@ -244,11 +143,6 @@ class _Reduction:
         starts = starts_of(np.bincount(owner, minlength=len(crowded)))
         return Top(starts, order, first, size), np.append(grades, tied)[order]
 
-    def _grades_at(self, columns: Tensor) -> Array:
-        if isinstance(self.data.truth, Cells):
-            return self.data.truth.at(self.data.starts[self.block.queries, None] + to_host(columns))
-        return np.asarray(to_host(self.grades.gather(1, columns)), np.float64)
-
     def _long_ties(self, rows: Array, floor: Tensor) -> tuple[Array, Array, Array]:
         """The items of each row's last tie, as place in ``rows``, grade and the tie's size.
 
@@ -260,7 +154,7 @@ class _Reduction:
         if self.absent is not None:
             members &= ~self.absent[picked]
         sizes = to_host(members.sum(1))
-        if self._sparse:  # Each cell holds its grade's place in a table, which starts with NaN.
+        if self.sparse:  # Each cell holds its grade's place in a table, which starts with NaN.
             cell_rows, columns, grades, _ = self.cells
             wanted = np.isin(cell_rows, rows)
             levels, codes = np.unique(grades[wanted], return_inverse=True)
@@ -276,10 +170,8 @@ class _Reduction:
             priority = lowered(self.block.send(-keys).expand_as(members), ~members)
             first = largest(priority, self.depth)[1]
             real = np.arange(self.depth) < sizes[:, None]
-            leading, leading_grades = (
-                real.nonzero()[0],
-                grade_of(to_host(values.gather(1, first))[real]),
-            )
+            leading = real.nonzero()[0]
+            leading_grades = grade_of(to_host(values.gather(1, first))[real])
             members.scatter_(1, first, False)
         owner, found, copies = histogram(values, members)
         grades = grade_of(found)
@@ -294,12 +186,3 @@ class _Reduction:
         copies = np.where(earns, copies, np.minimum(copies, self.depth))
         owner = np.append(leading, np.repeat(owner, copies))
         return owner, np.append(leading_grades, np.repeat(grades, copies)), sizes[owner]
-
-    def _hides_relevant(self) -> Array:
-        if self._sparse:
-            rows, _, grades, kept = self.cells
-            return np.asarray(rows[~kept & (grades > 0)])
-        hidden = self.absent & (self.grades > 0)
-        if self.block.padding is not None:
-            hidden &= ~self.block.padding
-        return np.asarray(to_host(hidden.any(1)))

@@ -1,0 +1,1 @@
+"""Reduces tensors on their device to each query's leading items, and measures those here."""
