@@ -229,3 +229,14 @@ def test_assignment_is_stable_salted_and_weighted():
     pairs = Counter(rg.assign(u << 22, weights, "x") + rg.assign(u << 22) for u in range(8000))
     counts = [pairs[pair] for pair in ("aa", "ab", "ba", "bb")]
     assert stats.chisquare(counts, [3000, 3000, 1000, 1000]).pvalue > 0.01
+
+
+def test_numbering_the_keys_adds_up_as_a_group_by_does(monkeypatch):
+    log = as_log(requests(7, 500)).with_columns(pl.col("device").replace("mobile", None))
+    log = log.filter(pl.col("position") <= pl.col("request") % 10 + 1)
+    options = {"by": "device", "cutoffs": {"desktop": 3}, "replays": 50, "horizon": "sequential"}
+    expected = rg.abtest(log, **options)
+    monkeypatch.setattr("rankgauge.online.sums._WORTH_NUMBERING", 0)
+    result = rg.abtest(log, **options)
+    assert figures(result) == pytest.approx(figures(expected), abs=1e-9)
+    assert (result.replay, "missing_segment" in codes(result)) == (expected.replay, True)

@@ -179,3 +179,13 @@ def test_a_live_drop_raises_an_alert_that_the_backtest_finds():
             )
         assert [alert["code"] for alert in monitor.status().alerts] == ["quality_drop"]
         assert [alert["period"] for alert in monitor.backtest()] == ["2023-11-17T06:00:00Z"]
+
+
+def test_a_double_click_counts_once_with_or_without_other_actions():
+    with rg.Monitor() as monitor:
+        monitor.add_sample("u", "a", ["x", "y", "z"], ["z", "x", "z"], "r")
+        monitor.add_sample("u", "a", ["x", "y", "z"], ["x"], "r")
+        monitor.add_sample("v", "b", ["x", "y", "z"], ["z", "x", "z"], actions={})
+        for row in monitor.status()["variants"]:
+            expected = {"ndcg@10": 1.5 / (1 + 1 / np.log2(3)), "reward": 2, "click_share": 1}
+            assert row["metrics"] == pytest.approx(expected)

@@ -63,7 +63,7 @@ class Ledger:
             closed=clocks[batch] - self.watching.grace,
             ahead=ahead,
         )
-        changes = self._count_once(lines)
+        changes = self._count_once(lines.with_row_index(), texts)
         self.tally["batch"], self.tally["lines"] = ids[-1], ends[-1]
         self.tally["clock"], self.tally["arrived"] = int(clocks[-1]), int(arrivals[-1])
         if len(changes):
@@ -77,7 +77,7 @@ class Ledger:
         self._forget(now)
         self.store.put("tally", self.tally)
 
-    def _count_once(self, lines: pl.DataFrame) -> pl.DataFrame:
+    def _count_once(self, lines: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:
         """Lines with a sign: 1 for a new request, or -1 and 1 for one that gains an action."""
         request = pl.col("request")
         named = lines.filter(request.is_not_null())
@@ -90,36 +90,39 @@ class Ledger:
         fresh = new.filter(request.is_not_null()).select("request", "place").sort("request")
         self._write("INSERT INTO requests (hash, place)", fresh)
         if len(repeats):
-            again = fresh.join(repeats, on="request", how="semi")
-            known |= {key: (place, None) for key, place in again.iter_rows()}
+            repeated = fresh.join(repeats, on="request", how="semi")
+            known |= {key: (place, None) for key, place in repeated.iter_rows()}
         late, ahead = new.select((pl.col("time") < pl.col("closed")).sum(), pl.sum("ahead")).row(0)
         self.tally.update(samples=len(new), repeats=len(repeats), late=late, future=ahead)
-        new = new.drop("place").with_columns(sign=1)
-        return pl.concat([new, *self._unite(repeats, known)], how="vertical_relaxed")
+        new = new.drop("index", "place").with_columns(sign=1)
+        spelled = "\n".join(texts).split("\n") if len(repeats) else []
+        rows = repeats.select("request", "index", "closed").iter_rows()
+        again = [(key, spelled[index], closed) for key, index, closed in rows]
+        return pl.concat([new, *self._unite(again, known)], how="vertical_relaxed")
 
     def _unite(
-        self, repeats: pl.DataFrame, known: dict[int, tuple[int, str | None]]
+        self, repeats: list[tuple[int, str, int]], known: dict[int, tuple[int, str | None]]
     ) -> list[pl.DataFrame]:
-        @lru_cache(maxsize=256)
+        """Repeats go in the order of their originals, so that each batch is read once."""
+
+        @lru_cache(maxsize=1)
         def batch(number: int) -> tuple[float, list[str]]:
             query = "SELECT arrived, lines FROM journal WHERE id = ?"
             arrived, text = self.db.execute(query, [number]).fetchone()
             return arrived, text.split("\n")
 
-        def line(place: int) -> str:
-            return batch(place // _PLACES)[1][place % _PLACES]
-
         texts, details, changed = [], [], {}
-        for key, place, closed in repeats.select("request", "place", "closed").iter_rows():
+        for key, repeat, closed in sorted(repeats, key=lambda row: known[row[0]][0]):
             origin, united = known[key]
-            before, repeat = united or line(origin), line(place)
+            arrived, originals = batch(origin // _PLACES)
+            before = united or originals[origin % _PLACES]
             (_, user, group, time, _), (_, *other) = before.split("\t", 4), repeat.split("\t", 3)
             variants = {self.groups[int(number)][0] for number in (group, other[1])}
             if user != other[0] or len(variants) > 1:
                 self.tally["conflicts"] += 1
             elif (after := unite(before, repeat)) != before:
                 known[key], changed[key] = (origin, after), after
-                ahead = int(time) > batch(origin // _PLACES)[0] + CLOCK_SKEW
+                ahead = int(time) > arrived + CLOCK_SKEW
                 texts += [before, after]
                 details += [(closed, ahead, -1), (closed, ahead, 1)]
         self.db.executemany("UPDATE requests SET united = ?2 WHERE hash = ?1", changed.items())

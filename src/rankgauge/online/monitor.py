@@ -23,6 +23,7 @@ from rankgauge.online.store import StorageError, Store
 from rankgauge.online.verdict import conclude
 
 T = TypeVar("T")
+_NOTHING = frozenset[Any]()
 FOLD_SAMPLES, _FOLD_BYTES = 100_000, 32 << 20  # The journal is folded when either waits.
 # Options that a later run may change. The others shape the stored sums, or tune the test.
 _CHANGEABLE = {"control", "split", "max_variants", "max_segments"}
@@ -150,7 +151,7 @@ class Monitor:
 
         def number(variant: Any, segments: Any) -> int:
             try:
-                return known[variant, frozenset(() if segments is None else segments.items())]
+                return known[variant, _NOTHING if segments is None else frozenset(segments.items())]
             except (KeyError, TypeError, AttributeError):
                 variant, segments = group = group_of(variant, segments)
             if (key := (variant, frozenset(segments))) not in new:
@@ -158,7 +159,7 @@ class Monitor:
             return new[key]
 
         with store.transaction():
-            now, spell, lines = time.time(), self._speller.line, []
+            now, spell, lines = int(time.time()), self._speller.line, []
             try:
                 for sample in samples:
                     lines.append(spell(sample, now, number))

@@ -17,6 +17,7 @@ FIELDS = ("user", "variant", "ranking", "clicks", "request", "actions", "segment
 # ``strays`` holds, as JSON, the actions on items that the ranking lacks.
 COLUMNS = ("request", "user", "group", "time", "marks", "strays", "ranking")
 MOST_ITEMS, MOST_SEGMENTS, LONGEST_NAME = 10_000, 10, 200
+_FEW = 20  # actions, past which searching the ranking for each would take quadratic time
 _KNOWN, _BETWEEN = frozenset(FIELDS), "\x1f"
 
 Acts = dict[str, tuple[float, bool]]  # each item's strongest grade, and whether it was clicked
@@ -29,9 +30,10 @@ class Speller:
         self._grades |= {usual_name(name): grade for name, grade in grades.items()}
         self._shown = self._grades.pop("impression", 0.0)
         self._click = (self._grades["click"], True)
+        self._click_mark = _mark(0, self._click).removeprefix("1")
         self._hasher = blake2b(digest_size=8, salt=salt)
 
-    def line(self, sample: Any, now: float, number: Callable[[Any, Any], int]) -> str:
+    def line(self, sample: Any, now: int, number: Callable[[Any, Any], int]) -> str:
         """``number`` gives the id of a variant with its segments."""
         if type(sample) is not dict and not isinstance(sample, Mapping):
             raise InputError(f"a sample cannot be {sample!r:.60}. Give an object with its fields.")
@@ -41,16 +43,23 @@ class Speller:
         if (ranking := get("ranking")) is None:
             raise InputError("the ranking is missing. Give the items shown, in order.")
         ranking, clicks, actions = _items(ranking, "ranking"), get("clicks"), get("actions")
-        marks = strays = ""
-        if actions is not None or self._shown or type(clicks) is not list or clicks:
+        marks, strays = None, ""
+        if actions is None and type(clicks) is list and len(clicks) <= _FEW and not self._shown:
+            marks = ""
+            try:  # The usual sample: a few clicks, spelled as in the ranking.
+                for item in clicks:
+                    marks += f"{ranking.index(item) + 1}{self._click_mark} "
+            except ValueError:
+                marks = None
+        if marks is None:
             marks, strays = _placed(self._acts(ranking, clicks, actions), ranking)
-        request, time = get("request"), get("time")
-        return (
-            f"{'' if request is None else self._hash(request, 'request')}\t"
-            f"{self._hash(get('user'), 'user')}\t{number(get('variant'), get('segments'))}\t"
-            f"{int(now if time is None else _seconds(time))}\t{marks}\t{strays}\t"
-            f"{'' if request is None else _BETWEEN.join(ranking)}"
-        )
+        user, group = self._hash(get("user"), "user"), number(get("variant"), get("segments"))
+        if (time := get("time")) is not None:
+            now = int(_seconds(time))
+        if (request := get("request")) is None:
+            return f"\t{user}\t{group}\t{now}\t{marks}\t{strays}\t"
+        request, page = self._hash(request, "request"), _BETWEEN.join(ranking)
+        return f"{request}\t{user}\t{group}\t{now}\t{marks}\t{strays}\t{page}"
 
     def _hash(self, value: object, field: str) -> str:
         text = value if type(value) is str and value else checked_id(value, field)
@@ -112,14 +121,14 @@ def unite(first: str, repeat: str) -> str:
 
 def read_marks(marks: str) -> list[tuple[int, tuple[float, bool]]]:
     """Each marked position, ascending, with its grade and whether it was clicked."""
-    pairs = (mark.split(":") for mark in marks.split())
+    pairs = (mark.split(":") for mark in set(marks.split()))
     return sorted((int(at), (float(act.rstrip("c")), act[-1] == "c")) for at, act in pairs)
 
 
 def _placed(acts: Acts, ranking: list[str]) -> tuple[str, str]:
     marks, strays = [], {}
     find = ranking.index
-    if len(acts) > 20:  # Searching the list for each would take quadratic time.
+    if len(acts) > _FEW:
         find = {item: at for at, item in reversed([*enumerate(ranking)])}.__getitem__  # type: ignore[assignment]
     for item, act in acts.items():
         try:

@@ -3,10 +3,13 @@
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.kernels import Array, in_threads
+from rankgauge.inputs.grouping import encode
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.logs.schema import usual_name
 from rankgauge.online.design import Design
+
+_WORTH_NUMBERING = 250_000  # rows, from which numbering the keys beats a group-by
 
 
 def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
@@ -22,7 +25,11 @@ def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
     acted = rows.select("position", *flags)[places].select(
         "position", grade=pl.max_horizontal(*strengths, shown), click=pl.any_horizontal(clicks)
     )
-    owners = np.searchsorted(starts, places.to_numpy(), "right") - 1
+    sizes = np.diff(starts)
+    if len(sizes) and (sizes == sizes[0]).all():
+        owners = places.to_numpy().astype(np.int64) // sizes[0]
+    else:
+        owners = np.searchsorted(starts, places.to_numpy(), "right") - 1
 
     requests = _labels(rows, starts, design)
     clicked = np.zeros(len(requests))
@@ -65,7 +72,20 @@ def score(
 
 
 def add_up(sums: pl.DataFrame, keys: list[str], columns: list[str]) -> pl.DataFrame:
-    return sums.group_by(keys).agg(pl.col(columns).sum())
+    """One row for each combination of ``keys``, of which the first should vary most."""
+    if len(sums) < _WORTH_NUMBERING:
+        return sums.group_by(keys).agg(pl.col(columns).sum())
+    codes, rows = np.zeros(len(sums), np.int64), np.zeros(0, np.int64)
+    for key in sums[keys]:
+        if len(rows) and key.gather(rows).gather(codes).equals(key):
+            continue  # The keys so far settle this one, as a user does a variant.
+        own, distinct = encode(key if key.dtype == pl.String else key.cast(pl.Int64))
+        if len(rows):
+            own, distinct = encode(pl.Series(codes * len(distinct) + own))
+        codes, rows = own.astype(np.int64), np.empty(len(distinct), np.int64)
+        rows[codes] = np.arange(len(codes))
+    totals = in_threads(lambda name: np.bincount(codes, sums[name].to_numpy()), columns)
+    return sums[keys][rows].with_columns(**dict(zip(columns, totals, strict=True)))
 
 
 def _labels(rows: pl.DataFrame, starts: Array, design: Design) -> pl.DataFrame:

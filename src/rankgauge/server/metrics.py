@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -53,6 +53,7 @@ class Collector:
 def _family(name: str, help: str, labels: str, values: Mapping[Any, float]) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"rankgauge_{name}", help, labels=labels.split())
+    add: Callable[[Any, float], None] = family.add_metric
     for key, value in values.items():
-        family.add_metric([key] if isinstance(key, str) else key, float(value))
+        add([key] if isinstance(key, str) else key, float(value))
     return family
