@@ -11,6 +11,7 @@ import rankgauge as rg
 from rankgauge.engines import tensors
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # Its threads spin, which crawls on a busy machine.
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 
 SHALLOW = ["ndcg@3", "dcg@5", "precision@3", "recall@5", "map@5", "mrr@5", "err@5", "rbp@4"]

@@ -180,9 +180,8 @@ class _Reduction(Rows):
         earns = ~np.isnan(grades) & (options.ties == "expected")
         if not self.plan.has("judged"):
             known = np.nan_to_num(grades)
-            earns &= (
-                (known > 0) | relevant(options, known) | (gains(options, known.clip(max=0)) > 0)
-            )
+            mapped = gains(options, known.clip(max=0)) > 0
+            earns &= (known > 0) | relevant(options, known) | mapped
         copies = np.where(earns, copies, np.minimum(copies, self.depth))
         owner = np.append(leading, np.repeat(owner, copies))
         return owner, np.append(leading_grades, np.repeat(grades, copies)), sizes[owner]

@@ -1,5 +1,6 @@
 """Finds or starts a Spark session, and reports its failures in one line."""
 
+import logging
 import os
 import re
 import sys
@@ -42,10 +43,15 @@ def _start(sessions: Any, master: str | None) -> Session:
     local = (master or "local").startswith("local") and not submitted
     config = {"spark.ui.showConsoleProgress": str(sys.stderr.isatty()).lower()}
     config |= ({"spark.master": master} if master else {}) | (_ON_LOOPBACK if local else {})
-    session = sessions.builder.config(map=config).getOrCreate()
-    if local and "PYSPARK_PYTHON" not in os.environ:
-        session.sparkContext.pythonExec = sys.executable  # The one that has rankgauge.
-    return session
+    # Spark reads these from the environment alone. This Python is one that has rankgauge.
+    wanted = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable} if local else {}
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        return sessions.builder.config(map=config).getOrCreate()
+    finally:
+        for name in added:
+            del os.environ[name]
 
 
 @contextmanager
@@ -78,7 +84,15 @@ def failures(what: str) -> Iterator[None]:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """PySpark warns about the version of pandas, which is not used here."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-        yield
+    """Py4J logs tracebacks on Ctrl-C, and PySpark warns about pandas, which is not used here."""
+
+    def wanted(record: logging.LogRecord) -> bool:
+        return "py4j" not in record.pathname
+
+    logging.root.addFilter(wanted)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+            yield
+    finally:
+        logging.root.removeFilter(wanted)
