@@ -144,6 +144,10 @@ def test_abtest(spread, log, options):
     assert_close(result.to_dict(), rg.abtest(log, **options).to_dict())
 
 
+def test_other_functions_collect_the_rows(spread):
+    assert_close(rg.judge(spread(shop_log())).to_dict(), rg.judge(shop_log()).to_dict())
+
+
 def test_bad_rows_give_our_own_errors(spread):
     nan = RUN.with_columns(score=pl.when(query=9).then(float("nan")).otherwise("score"))
     with pytest.raises(rg.InputError, match=r"^run, partition \d+, row \d+ \(query 9, .* NaN"):

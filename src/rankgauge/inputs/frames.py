@@ -93,6 +93,8 @@ def open_frame(table: Any, schema: Schema, name: str) -> Reader:
         return Held(name, table.column_names, lambda index: pl.Series(table.column(index)))
     if hasattr(table, "sql_query") and hasattr(table, "project"):
         return _DuckDB(name, table)
+    if hasattr(type(table), "toArrow"):  # Spark, in a call that does not run on its executors.
+        return open_frame(table.toArrow(), schema, name)
     if hasattr(table, "__arrow_c_stream__"):  # A stream may be readable only once.
         with reading_errors(name):
             return open_frame(pl.DataFrame(table), schema, name)
