@@ -240,3 +240,9 @@ def test_numbering_the_keys_adds_up_as_a_group_by_does(monkeypatch):
     result = rg.abtest(log, **options)
     assert figures(result) == pytest.approx(figures(expected), abs=1e-9)
     assert (result.replay, "missing_segment" in codes(result)) == (expected.replay, True)
+
+
+def test_interleaved_requests_are_refused():
+    log = pages(a=[{1}]).with_columns(variant=pl.col("position") % 2)
+    with pytest.raises(rg.InputError, match="several variants"):
+        rg.abtest(log)

@@ -48,6 +48,10 @@ class Status(Keyed):
     alerts: list[dict[str, Any]]
     health: dict[str, Any]
 
+    @property
+    def verdict(self) -> str:
+        return self.test.verdict
+
     def content(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("window", "trend", "alerts", "health")}
         return {"samples": self.samples} | self.test.content() | own

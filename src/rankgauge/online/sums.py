@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array, in_threads
 from rankgauge.inputs.grouping import encode
 from rankgauge.inputs.logs import Pages
@@ -15,6 +16,7 @@ _WORTH_NUMBERING = 250_000  # rows, from which numbering the keys beats a group-
 def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
     """``design.sums`` for each combination of ``design.keys`` in one part of a log."""
     rows, starts = pages.rows, pages.starts
+    _refuse_interleaving(rows, starts)
     flags = [name for name in (*design.grades, "click") if name in rows.columns]
     flags = [name for name in dict.fromkeys(flags) if usual_name(name) != "impression"]
     shown = max((g for n, g in design.grades.items() if usual_name(n) == "impression"), default=0)
@@ -86,6 +88,18 @@ def add_up(sums: pl.DataFrame, keys: list[str], columns: list[str]) -> pl.DataFr
         rows[codes] = np.arange(len(codes))
     totals = in_threads(lambda name: np.bincount(codes, sums[name].to_numpy()), columns)
     return sums[keys][rows].with_columns(**dict(zip(columns, totals, strict=True)))
+
+
+def _refuse_interleaving(rows: pl.DataFrame, starts: Array) -> None:
+    """Refuse a log whose requests commonly mix variants. The first thousand tell."""
+    count = min(len(starts) - 1, 1000)
+    variants = rows[: int(starts[count])].group_by("request").agg(pl.col("variant").n_unique())
+    mixed = variants.filter(pl.col("variant") > 1)["request"]
+    if len(mixed) > count / 10:
+        raise InputError(
+            f"Request {mixed.min()!r:.80} has rows of several variants, and so do others. An A/B "
+            "test shows each request in one variant: give each shown list its own request id."
+        )
 
 
 def _labels(rows: pl.DataFrame, starts: Array, design: Design) -> pl.DataFrame:

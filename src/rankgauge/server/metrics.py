@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -51,9 +51,8 @@ class Collector:
 
 
 def _family(name: str, help: str, labels: str, values: Mapping[Any, float]) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    kind: Any = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"rankgauge_{name}", help, labels=labels.split())
-    add: Callable[[Any, float], None] = family.add_metric
     for key, value in values.items():
-        add([key] if isinstance(key, str) else key, float(value))
-    return family
+        family.add_metric([key] if isinstance(key, str) else key, float(value))
+    return cast(Metric, family)
