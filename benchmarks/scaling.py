@@ -97,18 +97,19 @@ def log_file(folder, rows):
 
 
 def growth(work, rows, arguments, megabytes=2000):
-    """Run a command on a tenth of the rows and on all; gives a row and the larger run's JSON."""
+    """Run a command on a tenth of the rows and on all; gives a row and the larger run's output."""
     sizes = []
     for size, repeats in ((rows // 10, 2), (rows, 1)):  # The first run warms the compile cache.
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as scratch:
-            line = [script("rankgauge"), *arguments(Path(folder), size), "--json"]
+            line = [script("rankgauge"), *arguments(Path(folder), size)]
             sizes.append([process(*line, TMPDIR=scratch) for _ in range(repeats)][-1])
             assert not os.listdir(scratch), "a temporary file was left behind"
     small, done = sizes
     verdict = "met" if done.megabytes < megabytes else "MISSED"
-    note = f"(peak {done.megabytes:,.0f} MB, limit {megabytes:,}: {verdict})"
+    peaks = f"{small.megabytes:,.0f} and {done.megabytes:,.0f} MB"
+    note = f"(peaks of {peaks}, limit {megabytes:,}: {verdict})"
     row = Row(f"{work}, {rows:,} rows", "12 x a tenth", done.seconds, 12 * small.seconds, 1, note)
-    return row, json.loads(done.out)
+    return row, done.out
 
 
 @benchmark
@@ -120,10 +121,11 @@ def large_parquet(scale):
             int(scale * 200_000) * 1000,
             lambda folder, rows, shuffle=order == "shuffled": [
                 "evaluate",
+                "--json",
                 *parquet_files(folder, rows, shuffle),
             ],
         )
-        values.append(result["metrics"]["ndcg@10"])
+        values.append(json.loads(result)["metrics"]["ndcg@10"])
         yield row
     np.testing.assert_allclose(*values, rtol=0, atol=1e-9)
 
