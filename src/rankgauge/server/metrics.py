@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any, cast
+from typing import Any
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -36,12 +36,11 @@ class Collector:
         yield _family("mean", "The mean since the start.", "variant metric", means)
         recent = {v: window[v]["ndcg"] if v in window else math.nan for v in variants}
         yield _family("window_ndcg", "nDCG in the sliding window.", "variant", recent)
-        for name, help, values in (
-            ("difference", "The difference from the control.", lambda e: e.difference),
-            ("difference_low", "The lower end of its interval.", lambda e: e.interval[0]),
-            ("difference_high", "The upper end of its interval.", lambda e: e.interval[1]),
-        ):
-            yield _family(name, help, "variant metric", {k: values(e) for k, e in effects.items()})
+        gaps = {key: effect.difference for key, effect in effects.items()}
+        yield _family("difference", "The difference from the control.", "variant metric", gaps)
+        for index, end in enumerate(("low", "high")):
+            ends = {key: effect.interval[index] for key, effect in effects.items()}
+            yield _family(f"difference_{end}", f"Its interval's {end} end.", "variant metric", ends)
         verdicts = {(v, each): own == each for v, own in test.verdicts.items() for each in VERDICTS}
         yield _family("verdict", "1 for each variant's verdict.", "variant verdict", verdicts)
         mismatch = {(): test.sample_ratio["mismatch"]}
@@ -51,8 +50,8 @@ class Collector:
 
 
 def _family(name: str, help: str, labels: str, values: Mapping[Any, float]) -> Metric:
-    kind: Any = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"rankgauge_{name}", help, labels=labels.split())
     for key, value in values.items():
         family.add_metric([key] if isinstance(key, str) else key, float(value))
-    return cast(Metric, family)
+    return family
