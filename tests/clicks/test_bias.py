@@ -55,6 +55,30 @@ def test_intervals_cover_the_truth(queries, searches):
     assert 0.92 < np.mean(covered) < 0.995
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("requests", [150, 600])
+@pytest.mark.parametrize(
+    ("liked", "truth"),
+    [
+        ([0.9, 0.5, 0.1], [1, 0.5, 0.33]),
+        ([0.9, 0.6, 0.6], [1, 1, 1]),
+        ([1, 0.6, 0.6], [1, 0.7, 0.6]),
+    ],
+)
+def test_small_random_logs_with_a_strong_item_converge(requests, liked, truth):
+    random, covered = np.random.default_rng(0), []
+    item, place = np.indices((3, 3)).reshape(2, -1)
+    for _ in range(30):
+        shown = random.multinomial(requests, [1 / 3] * 3, 3).ravel()
+        clicks = random.binomial(shown, np.outer(liked, truth).ravel())
+        counts = {"item": item, "position": place + 1, "shown": 1.0 * shown, "clicks": 1.0 * clicks}
+        curve = pbm.fit(pl.DataFrame(counts), ["item"])
+        assert curve.steps < 20 and curve.propensity == pytest.approx(truth, abs=0.3)
+        low, high = curve.intervals[1:].T
+        covered += [*((low <= truth[1:]) & (truth[1:] <= high))]
+    assert np.mean(covered) >= 0.9
+
+
 def test_the_fit_is_where_plain_em_ends():
     counts = drawn_counts(World(30, zipf=0, seed=3), 10**6, ROOT)
     pair = (counts["query"] * 10 + counts["item"]).to_numpy()

@@ -28,6 +28,7 @@ def test_by_hand():
     assert result.dcg.mean == pytest.approx((4 + 4 + 0.25) / 2)
     assert result.logged.mean == pytest.approx(3 / 2)
     assert result.effective_clicks == pytest.approx(8.25**2 / (16 + 16 + 0.25**2))
+    assert "k is 2" in str(result.findings)
     assert result.requests == 2 and result.findings[-1].code == "missing_queries"
 
     clipped = rg.ips_dcg(LOG, run(b=2, a=1), propensity=[1, 0.25], clip=2)

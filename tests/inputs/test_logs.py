@@ -139,6 +139,40 @@ def test_missing_columns_are_assumed_aloud():
     assert set(notes) == {"no_request_column", "rows_are_clicks"}
 
 
+def test_without_requests_an_action_takes_the_impression_before_it():
+    events = [("impression", 3), ("impression", 1), ("click", None), ("cart", None)]
+    events += [("impression", 2), ("impression", 5), ("Clicked", None)]
+    log = frame("item time event position", *[(7, 1e9 + n, *e) for n, e in enumerate(events)])
+    for source in (log, log.reverse().lazy()):
+        found, _ = read(source, "click", "cart")
+        assert sorted(row[1:] for (row,) in found.values()) == [
+            (1, True, True),
+            (2, False, False),
+            (3, False, False),
+            (5, True, False),
+        ]
+
+
+def test_a_session_holds_a_request_for_each_query():
+    wide = {"session_id": [1] * 3, "query": [*"qqp"], "item": [7, 8, 8], "position": [1, 2, 1]}
+    rows = [(1, "q", 7, 1, "impression"), (1, "q", 8, 2, "impression"), (1, None, 8, 2, "click")]
+    events = frame("session query item position event", *rows, (1, "p", 8, 1, "impression"))
+    for log in (wide | {"click": [0, 1, 0]}, events):
+        found, notes = read(log, "click")
+        assert list(found.values()) == [[(7, 1, False), (8, 2, True)], [(8, 1, False)]]
+        assert set(notes) == {"session_requests"}
+    with pytest.raises(InputError, match="read from 'session_id'"):
+        read(pl.DataFrame(wide).drop("query").with_columns(item=pl.row_index(), click=True))
+
+
+def test_unread_flag_columns_are_named(tmp_path):
+    (path := tmp_path / "log.csv").write_text(
+        "request,item,click,like,price,Shared,is_cart\nr,a,1,0,3,no,1\nr,b,0,1,1,YES,0\n"
+    )
+    assert read(path, actions=["click"])[1]["other_columns"].endswith("(like, Shared).")
+    assert read(path, actions=["like", "shared"])[1] == {}
+
+
 def _exhaust(source):
     log = open_log(source)
     list(log.parts(["position"]))

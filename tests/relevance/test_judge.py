@@ -1,12 +1,14 @@
 import io
 import json
+import pickle
 from datetime import date
 
 import numpy as np
 import polars as pl
 import pytest
-from click_worlds import CURVES, World
+from click_worlds import CURVES, RANKS, World
 from polars.testing import assert_frame_equal
+from scipy.stats import spearmanr
 
 import rankgauge as rg
 
@@ -37,9 +39,11 @@ def test_pooling_by_hand():
     plain = rg.judge(LOG, smoothing=0)
     assert grades(plain) == {"a": 3 / 2, "b": 1 / 2, "c": 0}
     assert "not_debiased" in codes(plain)
-    mean = 4 / (2 + 1 + 0.25)
-    assert grades(rg.judge(LOG, propensity=[1, 0.5, 0.25])) == pytest.approx(
-        {"a": (3 + 5 * mean) / (2 + 5), "b": (1 + 5 * mean) / (1 + 5), "c": 0}
+    looks = np.array([2, 1, 0.25])
+    say = 1 / (looks + looks.sum() / 2)
+    prior = 5 * (say @ [3, 1, 0]) / (say @ looks) / 2  # One action earns half of it.
+    assert grades(rg.judge(LOG, propensity=[1, 0.5, 0.25], smoothing=5)) == pytest.approx(
+        {"a": (3 + prior) / (2 + 5), "b": (1 + prior) / (1 + 5), "c": 0}
     )
 
 
@@ -73,6 +77,50 @@ def test_a_stray_purchase_does_not_make_an_item_perfect():
     rows += [(n, "q", "liked", 2, n % 5 == 0, False) for n in range(10_000)]
     found = grades(rg.judge(frame("request query item position click purchase", *rows)))
     assert found["stray"] < 0.001 and found["liked"] == pytest.approx(0.2, abs=0.001)
+
+
+@pytest.mark.parametrize("shown_again", [False, True])
+def test_the_ideal_follows_the_season(shown_again):
+    old, new = "2025-07-01", "2026-01-01"
+    traffic = [("swimsuit", old, 2), ("hat", old, 100), ("coat", new, 100), ("gloves", new, 40)]
+    rows = [("q", item, n < clicks, day) for item, day, clicks in traffic for n in range(200)]
+    rows += [("q", "swimsuit", False, new)] * shown_again
+    found = grades(rg.judge(frame("query item click time", *rows), half_life=14))
+    assert found == pytest.approx({"coat": 0.5, "gloves": 0.2, "hat": 0, "swimsuit": 0}, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows"),
+    [
+        (
+            "request query item position click is_cart ordered",
+            [(1, "q", "a", 1, 1, 0, 0), (1, "q", "b", 2, 1, 1, 0), (1, "q", "c", 3, 1, 1, 1)],
+        ),
+        (
+            "query item click add_to_basket purchase",
+            [("q", "a", 1, 0, 0), ("q", "b", 0, 1, 0), ("q", "c", 0, 0, 1), ("q", "z", 0, 0, 0)],
+        ),
+        (
+            "user item event",
+            [("u", "a", "click"), ("u", "b", "AddToBag"), ("u", "c", "buy"), ("u", "z", "wishlist")]
+            + [("u", "c", "click")] * 3,
+        ),
+    ],
+)
+def test_without_repeated_exposure_grades_are_as_mapped(columns, rows):
+    assert {"z": 0} | grades(rg.judge(frame(columns, *rows))) == {"a": 1, "b": 2, "c": 3, "z": 0}
+
+
+@pytest.mark.parametrize("placed", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_events_without_requests_give_rates_in_any_order(placed, seed):
+    rows = [("q", item, at, "impression") for at, item in enumerate("ab", 1)] * 20
+    rows += [("q", "a", 1 if placed else None, "click")] + [
+        ("q", "b", 2 if placed else None, "click")
+    ] * 10
+    log = frame("query item position event", *rows)
+    result = rg.judge(log.sample(fraction=1, shuffle=bool(seed), seed=seed), smoothing=0)
+    assert grades(result) == {"a": 1 / 20, "b": 10 / 20} and "actions_only" not in codes(result)
 
 
 def test_a_log_of_clicks_alone():
@@ -120,6 +168,41 @@ def test_debiased_grades_track_the_truth_better_than_click_rate(name):
     assert 1 - agreement() < (1 - agreement(debias=False, smoothing=0)) / 2
 
 
+@pytest.mark.parametrize("searches", [20_000, 100_000])
+@pytest.mark.parametrize(("power", "noise"), [(1, 1), (1.5, 1), (0.5, 1), (1, 100)])
+def test_debiased_grades_beat_click_rate_on_a_long_tail(searches, power, noise):
+    world = World(seed=1)
+    log = world.log(searches, RANKS ** -float(power), [world.ranker(noise), world.ranker(noise)])
+    raw = log.group_by("query", "item").agg(rate=pl.mean("click"))
+    found = rg.judge(log).table.join(raw, ["query", "item"]).sort("query", "item")
+    liked = world.liked[found["query"], found["item"]]
+
+    def agreement(name):
+        ndcg = rg.evaluate_scores(liked.reshape(-1, 10), found[name].to_numpy().reshape(-1, 10))
+        pearson = np.corrcoef(found[name], liked)[0, 1]
+        return np.array([pearson, spearmanr(found[name], liked)[0], ndcg["ndcg@10"]])
+
+    assert (agreement("grade") > agreement("rate")).all()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_with_traffic_a_grade_does_not_depend_on_the_position(sign):
+    world = World(30, zipf=0)
+    rankers = [world.ranker(2)[:, ::sign] for _ in range(2)]
+    log = world.log(60_000, CURVES["1/sqrt(rank)"], rankers)
+    depths = log.group_by("query", "item").agg(pl.mean("position"))
+    found = rg.judge(log).table.join(depths, ["query", "item"])
+    ratio = found["grade"] / world.liked[found["query"], found["item"]]
+    for part in (found["position"] <= 3, found["position"] >= 8):
+        assert ratio.filter(part).mean() == pytest.approx(1, abs=0.06)
+
+
+def test_results_pickle():
+    log = World(20).log(500, CURVES["fold"])
+    for result in (rg.judge(log), rg.position_bias(log), rg.ips_dcg(log, {0: [1, 2]})):
+        assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
+
+
 def test_the_result_is_a_truth():
     run = frame("query item score", ("q", "b", 2), ("q", "a", 1))
     ideal = 1.5 + 0.5 / np.log2(3)
@@ -143,6 +226,7 @@ def test_the_command(command, tmp_path):
     [
         ({"grades": {"clik": 1}}, "Did you mean 'click'"),
         ({"grades": {"click": -1}}, "at least 0"),
+        ({"grades": {"stars>=4": 1}}, "no stars column.*--column stars=NAME"),
         ({"since": "2030-01-01"}, "no traffic"),
         ({"since": "soon"}, "since cannot be"),
         ({"min_impressions": 9}, "Lower min_impressions"),
@@ -161,6 +245,8 @@ def test_movielens_liked_films_are_its_test_positives(shared):
     positives = pl.read_csv(folder / "test-positives.csv.gz").select("user", "item")
     ours = liked.table.filter(pl.col("grade") > 0).select(pl.col("query", "item").cast(pl.Int64))
     assert set(ours.rows()) == set(positives.rows())
+    stars = rg.judge(folder / "ratings.csv.gz", {"rating>=4": 1, "rating>=5": 2})
+    assert set(stars["grade"]) == {0, 1, 2}
     recent = rg.judge(folder / "ratings.csv.gz", half_life=365)
     assert len(recent) == 100_836 and recent["grade"].min() < 0.001 < recent["grade"].max() == 1
 

@@ -1,6 +1,8 @@
 """rankgauge bias"""
 
 import argparse
+import shlex
+import sys
 from typing import Any
 
 from rankgauge.base.errors import InputError
@@ -33,5 +35,5 @@ def run(options: dict[str, Any]) -> Result:
         raise InputError(f"--{given[0]} applies to a new ranker. Give one with --run FILE.")
     result = rg.ips_dcg(log, ranker, **options) if ranker else rg.position_bias(log, **options)
     if html:
-        rg.write_report(result, html)
+        rg.write_report(result, html, shlex.join(["rankgauge", *sys.argv[1:]]))
     return result

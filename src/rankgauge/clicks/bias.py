@@ -9,6 +9,7 @@ import numpy as np
 
 from rankgauge.base.display import Block, Grid, counted, figure, span
 from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
 from rankgauge.clicks import models
@@ -25,6 +26,7 @@ ADVICE = (
 LABELS = {"pbm": "position-based (EM)", "swaps": "random swaps", "sdbn": "cascade (SDBN)"}
 
 
+@fork_safe
 def position_bias(log: Any, **options: Any) -> "PositionBias":
     """Estimate examination by position from a click log.
 

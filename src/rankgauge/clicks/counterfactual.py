@@ -10,6 +10,7 @@ import polars as pl
 from rankgauge.base.display import Block, Grid, counted, figure, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
+from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding, Result
@@ -88,6 +89,7 @@ class Counterfactual(Result):
         return [*(self.bias.blocks() if self.bias else []), *self.own_blocks()]
 
 
+@fork_safe
 def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     """Estimate the DCG that ``run`` would have earned on the log's requests.
 
@@ -117,7 +119,7 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
 
     own = settings.discount == "examination"
     k = min(settings.k, len(curve.propensity)) if own else settings.k
-    if k < settings.k and "k" in options:
+    if k < settings.k:
         notes.append(Finding("short_curve", f"k is {k}, as examination is known only that far."))
 
     def discount(ranks: Array) -> Array:

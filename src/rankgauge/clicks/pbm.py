@@ -5,7 +5,7 @@ and an item. Only pairs seen at several positions say anything about examination
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,7 @@ MOST_STEPS = 200
 # Bernoulli likelihood towards a flat curve. Such pairs get the Poisson one, which stays unbiased;
 # so do pairs that are nearly always clicked, where the Bernoulli one has an edge.
 WELL_SEEN = 100
+NEARLY_SURE = 0.95
 
 
 class Unidentified(InputError):
@@ -113,6 +114,16 @@ class _Cells:
         return inverse
 
 
+class _Point(NamedTuple):
+    """Examination by place, attractiveness by pair, and what follows for each cell."""
+
+    seen: Array
+    liked: Array
+    chance: Array
+    miss: Array  # the variance of a cell's clicks over their mean
+    likelihood: float
+
+
 def pair_numbers(counts: pl.DataFrame, pair: list[str]) -> Array:
     """Number the pairs of rows that are sorted by them."""
     changes = pl.any_horizontal(pl.col(name) != pl.col(name).shift() for name in pair)
@@ -166,8 +177,8 @@ def _start(cells: _Cells) -> Array:
         looks = cells.shown * np.exp(logs)[cells.place]
         expected = looks * (totals / cells.by_pair(looks))[cells.pair]
         step = cells.inverse_information(expected) @ cells.by_place(cells.clicks - expected)
-        size = np.abs(step).max()
-        logs += step / max(1, size)
+        size = np.ptp(step)
+        logs += step / max(1, size)  # A step of this size cannot lower the likelihood.
         if size < TOLERANCE:
             break
     start: Array = 0.9 * np.exp(logs - logs.max())
@@ -177,38 +188,57 @@ def _start(cells: _Cells) -> Array:
 def _maximise(cells: _Cells, seen: Array) -> tuple[Array, Array, int]:
     """EM until examination settles. Gives it, the covariance of its logarithm, and the steps.
 
-    EM alone needs thousands of steps when clicks are rare, so a scoring step follows each one
-    (Louis's acceleration). Both stand still at the same maximum.
+    EM alone needs thousands of steps when clicks are rare, so a Newton step follows each one. The
+    likelihood is concave in the logarithms, and a step that would lower it is shortened.
     """
     pair, place, shown, clicks = cells.pair, cells.place, cells.shown, cells.clicks
     looks = cells.by_pair(shown * seen[place])
     liked = cells.by_pair(clicks) / looks
-    bernoulli = ((looks >= WELL_SEEN) & (liked < 0.95))[pair]
+    bernoulli = ((looks >= WELL_SEEN) & (liked < NEARLY_SURE))[pair]
+    unclicked = shown - clicks * bernoulli
 
-    def expect() -> tuple[Array, Array, Array]:
-        """Each cell's click chance, its rows with no click over their chance, and its weight."""
+    def at(seen: Array, liked: Array) -> _Point:
         chance = seen[place] * liked[pair]
-        miss = np.where(bernoulli, np.maximum(1 - chance, 0.01), 1)
-        return chance, (shown - clicks * bernoulli) / miss, shown * chance / miss
+        # The Poisson likelihood takes over from the Bernoulli one where that nears its edge.
+        bent = np.minimum(chance, NEARLY_SURE) * bernoulli
+        miss = 1 - bent
+        terms = clicks * np.log(chance) + unclicked * (np.log(miss) - (chance - bent) / miss)
+        return _Point(seen, liked, chance, miss, terms.sum())
 
-    steps, moved = 0, np.inf
+    def climb(old: _Point, seen_by: Array, liked_by: Array) -> _Point:
+        """Multiply by these factors, or by the first of their square roots that is no worse."""
+        for power in 0.5 ** np.arange(20):
+            new = at(old.seen * seen_by**power, old.liked * liked_by**power)
+            if new.likelihood >= old.likelihood * (1 + 1e-14):  # Allows for rounding.
+                return new
+        return old
+
+    now, steps, moved = at(seen, liked), 0, np.inf
     while moved > TOLERANCE and steps < MOST_STEPS:
-        before, unclicked = seen, expect()[1]
-        examined = clicks + unclicked * seen[place] * (1 - liked[pair])
-        attracted = clicks + unclicked * liked[pair] * (1 - seen[place])
+        before, rest = now.seen, unclicked / now.miss
+        examined = clicks + rest * now.seen[place] * np.maximum(1 - now.liked, 0)[pair]
+        attracted = clicks + rest * now.liked[pair] * np.maximum(1 - now.seen, 0)[place]
         seen = cells.by_place(examined) / cells.by_place(shown)
         liked = cells.by_pair(attracted) / cells.by_pair(shown)
+        now = max(now, at(seen, liked), key=lambda point: point.likelihood)
 
-        chance, unclicked, weights = expect()
-        scores, totals = clicks - unclicked * chance, cells.by_pair(weights)
-        inverse = cells.inverse_information(weights)
-        shift = inverse @ cells.by_place(scores - weights * (cells.by_pair(scores) / totals)[pair])
-        seen = seen * np.exp(shift)
-        liked = liked * np.exp(cells.by_pair(scores - weights * shift[place]) / totals)
-        steps, moved = steps + 1, np.ptp(np.log(seen / before))
+        expected = unclicked * now.chance / now.miss
+        scores = clicks - expected
+        weights = expected / np.where(now.chance < NEARLY_SURE, now.miss, 1)
+        weights = np.maximum(weights, 0.1 * shown * now.chance)
+        totals = cells.by_pair(weights)
+        own = cells.by_pair(scores) / totals
+        shift = cells.inverse_information(weights) @ cells.by_place(scores - weights * own[pair])
+        own -= cells.by_pair(weights * shift[place]) / totals
+        size = max(1, np.abs(shift).max(), np.abs(own).max())
+        now = climb(now, np.exp(shift / size), np.exp(own / size))
+        steps, moved = steps + 1, np.ptp(np.log(now.seen / before))
 
     # Where pairs disagree more than the model allows, their spread widens the intervals.
-    by_pair = cells.matrix(scores)
+    inverse, by_pair = (
+        cells.inverse_information(shown * now.chance / now.miss),
+        cells.matrix(scores),
+    )
     spread = inverse @ (by_pair.T @ by_pair).toarray() @ inverse
     widen = np.sqrt(np.append(1, np.maximum(1, spread.diagonal()[1:] / inverse.diagonal()[1:])))
-    return seen, inverse * np.outer(widen, widen), steps
+    return now.seen, inverse * np.outer(widen, widen), steps

@@ -10,6 +10,7 @@ import polars as pl
 
 from rankgauge.base.display import Block, Grid, brief, counted, figure
 from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
 from rankgauge.clicks import pbm
@@ -22,8 +23,10 @@ from rankgauge.inputs.options import Reading
 from rankgauge.inputs.values import parse_time
 from rankgauge.relevance.judge_labels import blend, read_labels
 from rankgauge.relevance.judge_options import DEFAULT_GRADES, Judging
+from rankgauge.relevance.judge_prior import shrink
 
 EVERYONE = "all"  # the one query of a log that names no query, user or request
+FEW_REPEATS = 0.05  # the share of rows that must show a pair again before rates are learnt
 _PREVIEW = 10
 
 
@@ -64,14 +67,16 @@ class Grades(Result):
         return [Grid(self.table.columns, rows, self.summary() + more)]
 
 
+@fork_safe
 def judge(
     log: Any, grades: Mapping[str, float] | None = None, *, labels: Any = None, **options: Any
 ) -> Grades:
     """Grade each query's items by what users did with them.
 
     Within a request the strongest action counts. A grade is the sum of those over the sum of
-    the chances that the item was examined, shrunk towards the mean and capped at the top grade.
-    ``labels`` is a truth table whose grades win, or act as a prior with ``label_weight``.
+    the chances that the item was examined, shrunk towards the mean of items at about its position
+    and capped at the top grade. ``labels`` is a truth table whose grades win, or act as a prior
+    with ``label_weight``.
     """
     refuse_unknown(options, Judging, Reading)
     settings, reading = Judging.pick(options | {"grades": grades}), Reading.pick(options)
@@ -86,7 +91,7 @@ def judge(
 
     per = _unit(opened, settings, notes)
     cells, window = _count(opened, per, lifts, settings, notes)
-    pairs, how = _pool(cells, per, max(lifts.values()), settings, notes)
+    pairs, how = _pool(opened, cells, per, max(lifts.values()), settings, notes)
     enough = pairs.filter(pl.col("impressions") >= settings.min_impressions)
     if rare := len(pairs) - len(enough):
         message = f"Left out for fewer than {settings.min_impressions:,} impressions: "
@@ -154,7 +159,9 @@ def _count(
             shown=pl.len(),
             clicks=pl.sum("#acted"),
             weight=pl.sum("#weight"),
+            acted=(pl.col("#weight") * pl.col("#acted")).sum(),
             gain=pl.sum("#gain"),
+            squares=(pl.col("#gain") ** 2).sum(),
             largest=pl.max("#gain"),
             requests=pl.sum("#opens"),
         )
@@ -181,47 +188,64 @@ def _moment(value: Any, name: str) -> datetime | None:
 
 
 def _pool(
-    cells: pl.DataFrame, per: str, top: float, settings: Judging, notes: list[Finding]
+    log: Log, cells: pl.DataFrame, per: str, top: float, settings: Judging, notes: list[Finding]
 ) -> tuple[pl.DataFrame, dict[str, Any]]:
     """Each pair's grade, impressions and examinations, and how they were pooled."""
     cells = cells.with_columns(pl.sum("requests").over("query")).drop_nulls("item")
+    pair = pbm.pair_numbers(cells, ["query", "item"])
     # A log of actions alone does not say how often an item was shown.
     actions_only = cells["clicks"].sum() == cells["shown"].sum()
-    strongest = per == "request" or (actions_only and per == "user")
+    events = log.layout.events.values()
+    unshown = actions_only or (bool(events) and "impression" not in events)
+    strongest = per == "request" or (unshown and per == "user")
+    repeats = 1 - (pair[-1] + 1) / float(cells["shown"].sum())
+    once = repeats < FEW_REPEATS and settings.smoothing is None and not settings.propensity
     if not cells["clicks"].sum():
         notes.append(Finding("no_actions", "No row has a graded action, so all grades are equal."))
-    if actions_only and per != "request":
-        rule = "its strongest action" if strongest else "its mean over the query's requests"
-        message = f"Every row has an action, so impressions are unknown; an item's grade is {rule}."
+    if once and per != "request":
+        message = "Items are seldom or never shown twice, so grades are as mapped, not rates."
+        notes.append(Finding("no_repeats", message))
+    elif unshown and per == "user":
+        message = "Impressions are unknown, so an item's grade is its strongest action."
+        notes.append(Finding("actions_only", message))
+    elif actions_only and per != "request":
+        message = "Impressions are unknown, so an item's grade is its mean over a query's requests."
         notes.append(Finding("actions_only", message))
 
-    curve = _curve(cells, per, settings, notes) if settings.debias else None
-    chance = 1.0 if curve is None else curve.at(cells["position"].to_numpy())
+    rated = not (strongest or once)
+    curve = _curve(cells, per, rated, settings, notes) if settings.debias else None
+    # Without a curve, a prior by position would only repeat the bias.
+    depth = np.ones(len(cells), int) if curve is None else cells["position"].to_numpy()
+    chance = 1.0 if curve is None else curve.at(depth)
+    shown, looks = pl.col("shown"), pl.col("weight") * chance
     pairs = (
-        cells.with_columns(looks=cells["weight"] * chance)
-        .group_by("query", "item", maintain_order=True)
+        cells.with_columns(looks=looks, depth=shown * depth, pair=pair)
+        .group_by("pair", maintain_order=True)
         .agg(
-            pl.sum("gain"),
+            pl.first("query", "item"),
+            pl.sum("gain", "squares", "acted"),
             pl.max("largest"),
-            looks=pl.first("requests") if actions_only and not strongest else pl.sum("looks"),
-            impressions=pl.sum("shown").cast(pl.Int64),
+            looks=pl.first("requests") if actions_only and rated else pl.sum("looks"),
+            depth=pl.sum("depth") / shown.sum(),
+            impressions=shown.sum().cast(pl.Int64),
         )
     )
-    gain, smoothing = pl.col("gain"), settings.smoothing
-    pooled = (gain + smoothing * gain.sum() / pl.sum("looks")) / (pl.col("looks") + smoothing)
-    # An item that no one acted on stays at 0, or every shown item would count as relevant.
-    grade = pl.when(gain > 0).then(pooled.clip(0, top)).otherwise(0.0)
+    if rated:
+        grade = pl.Series(shrink(pairs, settings.smoothing)).clip(0, top)
+    else:
+        grade = pairs["largest"] if strongest else pairs["gain"] / pairs["impressions"]
+    smoothing = "learnt" if settings.smoothing is None else settings.smoothing
     how = {
         "pooling": "strongest" if strongest else "mean",
-        "smoothing": None if strongest else smoothing,
+        "smoothing": smoothing if rated else None,
         "position_bias": "none" if curve is None else "given" if settings.propensity else "pbm",
         "propensity": None if curve is None else curve.propensity.round(4).tolist(),
     }
-    return pairs.with_columns(grade=pl.col("largest") if strongest else grade), how
+    return pairs.with_columns(grade=grade), how
 
 
 def _curve(
-    cells: pl.DataFrame, per: str, settings: Judging, notes: list[Finding]
+    cells: pl.DataFrame, per: str, rated: bool, settings: Judging, notes: list[Finding]
 ) -> pbm.Curve | None:
     """The examination curve to correct with; without one, a finding says why."""
     advice = ""
@@ -231,6 +255,8 @@ def _curve(
         reason = "the log has no position column"
     elif cells["clicks"].sum() == cells["shown"].sum():
         reason = "the log has no impressions without an action"
+    elif not rated:
+        reason = "they are not rates"
     elif settings.propensity:
         return pbm.Curve.given(settings.propensity)
     else:

@@ -36,7 +36,11 @@ class Judging(Settings):
         choices=("query", "user", "request"),
     )
     min_impressions: int = option(1, "leave out items shown less often than this", whole(1))
-    smoothing: float = option(5.0, "examinations at the mean grade added to each item", number(0))
+    smoothing: float | None = option(
+        None,
+        "examinations at the mean grade added to each item (default: learnt from the log)",
+        number(0),
+    )
     debias: bool = option(True, "correct for position where the log allows it", switch)
     propensity: tuple[float, ...] | None = option(
         None, "known examination chances by position, as 1,0.6,0.4, in place of a model", curve

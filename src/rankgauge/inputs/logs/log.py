@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
@@ -16,15 +17,19 @@ from rankgauge.inputs.files import read_file
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.logs import ubi
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
+from rankgauge.inputs.logs.requests import by_impression, by_query
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
+from rankgauge.inputs.matching import bare, listing, way_out
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.parts import by_key
+from rankgauge.inputs.rankings import open_keyed
 from rankgauge.inputs.schemas import Role, Schema
 from rankgauge.inputs.table import Table, open_table
 
 MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be naming one list
 LAST_POSITION = 10**9
 
+_FLAGS = ["0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "t", "f"]
 _ASIDE = {
     "repeats": "United with an earlier row of the same request and item: {rows}.",
     "never_shown": "Set aside, as their request never showed that item at any position: {rows}.",
@@ -71,7 +76,7 @@ def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Fi
     paths = list(source) if isinstance(source, list | tuple) and source else [source]
     named = all(isinstance(path, str | os.PathLike) for path in paths)
     if not named or parquet_parts(os.fspath(paths[0])):
-        return open_table(paths[0] if named and len(paths) == 1 else source, schema, reading), []
+        return open_keyed(paths[0] if named and len(paths) == 1 else source, schema, reading), []
     files = [File(os.fspath(path), reading.encoding_of(schema.name)) for path in paths]
     name = ", ".join(file.name for file in files)
     if any(ubi.holds_ubi(file, reading) for file in files):
@@ -123,7 +128,9 @@ class Log:
         own = [name for name in table.columns if name != "event"]
         self.columns = list(dict.fromkeys([*own, *self.actions]))
         self._owners = [name for name in ("query", "user") if name in own]
-        self._describe(events)
+        self._source = table.stored(["request"])[0] if "request" in own else ""
+        self._sessions = "query" in own and bare(self._source).startswith("session")
+        self._describe(events, schema)
         self.findings = list(self._notes)
 
     def parts(self, columns: Iterable[str] = ()) -> Iterator[Pages]:
@@ -150,6 +157,7 @@ class Log:
         sources = [action.source for action in self._actions(columns)]
         names = ["request", "item", "position", *columns, *sources]
         names += ["event" if self.layout.events else "impression", *self._keys]
+        names += ["query"] * self._sessions + ["time"] * bool(self._keys)
         return [name for name in dict.fromkeys(names) if name in self.table.columns]
 
     def pages(
@@ -157,6 +165,10 @@ class Log:
     ) -> Pages:
         """Clean some whole requests. ``tally`` counts what was kept, acted on and set aside."""
         actions = self._actions(columns)
+        if self._keys:
+            frame = by_impression(frame, self.layout.events)
+        elif self._sessions:
+            frame = by_query(frame)
         pages = pages_of(frame, replace(self.layout, actions=actions, first_position=first))
         tally.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
         tally["acted"] += not actions or any(pages.rows[action.name].any() for action in actions)
@@ -190,15 +202,18 @@ class Log:
 
     @property
     def _keys(self) -> list[str]:
-        """What tells requests apart, with the item, in events that have no request id."""
-        return [*self._owners] if self.layout.events and "request" not in self.columns else []
+        """What ties an action to its impression, in events that have no request id."""
+        return (
+            [*self._owners, "item"] if self.layout.events and "request" not in self.columns else []
+        )
 
     def _refuse_clashes(self, tally: Counter[Any]) -> None:
         if tally["position_clash"] > MOST_CLASHES * tally["rows"]:
             raise InputError(
                 f"{self.name}: {counted(tally['position_clash'], 'row')} put a second item at "
-                "a position of their request. Give each shown list its own request id, or "
-                "name the right column with --column request=NAME, or remove that column."
+                f"a position of their request, which is read from {self._source!r}. Give each "
+                "shown list its own request id, or name the right column with --column "
+                "request=NAME, or remove that column."
             )
 
     def _find(self, wanted: Sequence[Action], events: list[str]) -> list[Action]:
@@ -209,6 +224,11 @@ class Log:
             among = events if events and action.least is None else columns
             if action.source in among:
                 found.append(action)
+            elif action.least is not None:
+                raise InputError(
+                    f"{self.name} has no {action.source} column. {listing(self.table.reader)} "
+                    f"Say which it is with {way_out(action.source, 'NAME')}."
+                )
             elif action.source not in STANDARD_ACTIONS:
                 raise unknown(f"action of {self.name}", action.source, among)
         lists = events or {"request", "position"}.intersection(columns)
@@ -230,17 +250,17 @@ class Log:
             )
         return found
 
-    def _describe(self, events: dict[str, int]) -> None:
+    def _describe(self, events: dict[str, int], schema: Schema) -> None:
         """Note what has to be assumed about this log."""
 
         def note(code: str, message: str) -> None:
             self._notes.append(Finding(code, message))
 
         if "request" not in self.columns:
-            unit = "each row counts"
-            if events and self._owners:
-                unit = f"the events of each {', '.join(self._owners)} and item count"
-            note("no_request_column", f"The log has no request column, so {unit} as one request.")
+            unit = "showing of an item, with the actions that follow it," if events else "row"
+            note("no_request_column", f"The log has no request column, so each {unit} is one.")
+        if self._sessions:
+            note("session_requests", f"Each query of a {self._source!r} counts as one request.")
         if events and "impression" not in self.layout.events.values():
             note(
                 "no_impressions",
@@ -254,6 +274,19 @@ class Log:
             more = ", ..." if len(others) > 5 else ""
             count = counted(others.total(), "event")
             note("other_events", f"Not counted as an action: {count} ({names}{more}).")
+        if not events and (flags := self._other_flags(schema)):
+            count, names = counted(len(flags), "flag column"), ", ".join(flags[:10])
+            note("other_columns", f"Not counted as an action: {count} ({names}).")
+
+    def _other_flags(self, schema: Schema) -> list[str]:
+        """Unread columns that start out as flags do, but for the usual actions when unwanted."""
+        known = {*STANDARD_ACTIONS, *(role.name for role in schema.roles)}
+        rest = [name for name in self.table.columns if usual_name(name) not in known]
+        rest = [name for name in rest if name not in known]
+        sample = self.table.reader.sample(rest).select(rest) if rest else pl.DataFrame()
+        plain = sample.select(cs.numeric() | cs.boolean() | cs.string())
+        texts = (column.drop_nulls().cast(pl.String).str.to_lowercase() for column in plain)
+        return [text.name for text in texts if len(text) and text.is_in(_FLAGS).all()]
 
     def rows(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
         """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
@@ -263,7 +296,7 @@ class Log:
             first = tally["rows"]
             self._check(batch, tally)
             if keyed:
-                key = pl.struct(*keyed, "item").struct.json_encode()
+                key = pl.struct(keyed).struct.json_encode()
                 batch = batch.with_columns(request=key)
             elif "request" not in self.columns:
                 batch = batch.with_columns(request=pl.int_range(first, first + len(batch)))

@@ -95,7 +95,7 @@ def _complete_events(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -
     """Give each event its usual name, and what only other events of its request state."""
     gapped = [name for name in layout.shared if name in frame.columns and frame[name].has_nulls()]
     frame = frame.with_columns(
-        pl.col("event").replace(layout.events),
+        pl.col("event").replace({old: new for old, new in layout.events.items() if old != new}),
         *(pl.col(c).fill_null(pl.col(c).drop_nulls().first().over("request")) for c in gapped),
     )
     needed = {"query", "user", "variant", "time"}.intersection(gapped)
@@ -117,15 +117,16 @@ def _in_jobs(starts: Array, work: Callable[[int, int], T]) -> list[T]:
 
 
 def _faulty(frame: pl.DataFrame, starts: Array) -> Array:
-    """Which pages may repeat an item, or lack strictly rising positions."""
-    faulty = np.zeros(len(starts) - 1, np.bool_)
+    """Which rows may share an item within their page, or lack a strictly rising position."""
+    faulty = np.zeros(len(frame), np.bool_)
 
     def inspect(first: int, end: int) -> None:
         rows = frame[int(starts[first]) : int(starts[end])]
         local, items = starts[first : end + 1] - starts[first], rows["item"]
         keys = items.fill_null(0) if items.dtype == pl.Int64 else items.hash()
         slots = np.full(max(4096, 2 << int(np.diff(local).max()).bit_length()), -1, np.int64)
-        _inspect(local, _positions(rows), keys.to_numpy().view(np.int64), slots, faulty[first:end])
+        own = faulty[starts[first] : starts[end]]
+        _inspect(local, _positions(rows), keys.to_numpy().view(np.int64), slots, own)
 
     _in_jobs(starts, inspect)
     return faulty
@@ -135,19 +136,21 @@ def _faulty(frame: pl.DataFrame, starts: Array) -> Array:
 def _inspect(starts: Array, positions: Array, keys: Array, slots: Array, faulty: Array) -> None:
     """``slots`` is a hash table of row numbers, in which earlier pages' rows count as empty."""
     mask = len(slots) - 1
-    for page in range(len(faulty)):
-        start, previous, fault = starts[page], -1, False
+    for page in range(len(starts) - 1):
+        start, previous = starts[page], -1
         for row in range(start, starts[page + 1]):
-            fault |= positions[row] <= previous
+            if positions[row] <= previous:
+                faulty[row - 1] = faulty[row] = True
             previous, key = positions[row], keys[row]
             slot = ((key ^ (key >> 32)) & 0xFFFFFFFF) * 0x61C88647 >> 19 & mask
             while slots[slot] >= start:
                 if keys[slots[slot]] == key:
-                    fault = True
+                    faulty[slots[slot]] = faulty[row] = True
                     break
                 slot = (slot + 1) & mask
             slots[slot] = row
-        faulty[page] = fault or previous == UNPLACED
+        if previous == UNPLACED:
+            faulty[starts[page + 1] - 1] = True
 
 
 def _in_order(frame: pl.DataFrame, starts: Array, order: Array | None) -> pl.DataFrame:
@@ -185,9 +188,9 @@ def _sort_pages(starts: Array, positions: Array, rows: Array) -> None:
 def _repair(
     frame: pl.DataFrame, starts: Array, faulty: Array, layout: Layout, aside: Counter[str]
 ) -> tuple[pl.DataFrame, Array]:
-    """Unite each faulty page's rows by item, and keep one item for each position."""
-    lengths = np.diff(starts)
-    chosen = pl.Series(np.repeat(faulty, lengths))
+    """Unite each page's faulty rows by item, and keep one item for each position."""
+    chosen = np.flatnonzero(faulty)
+    numbers = np.searchsorted(starts, chosen, side="right") - 1
     page, item, position = pl.col("#page"), pl.col("item"), pl.col("position")
     flags = [action.name for action in layout.actions]
 
@@ -198,15 +201,19 @@ def _repair(
         return pl.col(name).max() if largest else pl.col(name).first(ignore_nulls=True)
 
     repeats = pl.len() - (pl.col("event").n_unique() if layout.events else 1)
-    numbers = pl.Series("#page", np.repeat(np.flatnonzero(faulty), lengths[faulty]))
+    marks = {"#page": numbers, "#row": chosen, "#opens": chosen == starts[numbers]}
+    names = [name for name in frame.columns if name != "event"]
     united = (
-        frame.filter(chosen)
-        .with_columns(numbers)
+        frame.filter(faulty)
+        .with_columns(**marks)
         .group_by(page, item, maintain_order=True)
-        .agg(*(unite(*c) for c in frame.schema.items() if c[0] != "item"), repeats.alias("#more"))
+        .agg(
+            *(unite(name, frame.schema[name]) for name in names if name != "item"),
+            pl.first("#row", "#opens"),
+            repeats.alias("#more"),
+        )
     )
-    opens = page.ne_missing(page.shift())
-    clashes = ~opens & position.eq_missing(position.shift()) & position.is_not_null()
+    clashes = (page.eq_missing(page.shift()) & (position == position.shift())).fill_null(False)
     unshown = position.is_null() & pl.any_horizontal(item.is_not_null(), *flags)
     counts = united.select(
         repeats=pl.col("#more").filter(item.is_not_null()).sum(),
@@ -216,11 +223,12 @@ def _repair(
     aside.update(counts.row(0, named=True))
 
     shown = position.is_not_null()
-    mended = united.filter(opens | shown & ~clashes).with_columns(
+    mended = united.filter(pl.col("#opens") | shown & ~clashes).with_columns(
         pl.when(shown).then(item),
         position.fill_null(layout.first_position),
         *(pl.col(flag) & shown for flag in flags),
     )
-    sizes = mended["#page"].rle().struct.field("len").to_numpy()
-    rows = pl.concat([frame.filter(~chosen), mended.select(frame.columns)], rechunk=True)
-    return rows, np.concatenate([[0], lengths[~faulty], sizes]).cumsum()
+    at, kept, order = mended["#row"].to_numpy(), ~faulty, np.arange(len(frame), dtype=np.uint32)
+    kept[at], order[at] = True, len(frame) + np.arange(len(at))
+    rows = pl.concat([frame.select(names), mended.select(names)])[order[kept]]
+    return rows, starts - np.searchsorted(np.flatnonzero(~kept), starts)

@@ -5,14 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from rankgauge.inputs.matching import bare
 from rankgauge.inputs.schemas import ITEM, Role, Schema, words
+
+
+def _as_flags(names: str) -> tuple[str, ...]:
+    forms = words("{} is_{} was_{} has_{} {}_flag {}_bool")
+    return tuple(form.format(name) for name in words(names) for form in forms)
+
 
 SPELLINGS = {
     "impression": ("impressions", "show", "shown", "served", "exposure", "display"),
-    "click": ("clicks", "clicked", "is_click", "is_clicked"),
-    "cart": ("carted", "add_to_cart", "added_to_cart", "addtocart", "atc"),
-    "purchase": ("purchases", "purchased", "is_purchase", "buy", "bought", "transaction"),
+    "click": _as_flags("click clicks clicked"),
+    "cart": _as_flags("""cart carts carted atc add_to_cart added_to_cart add_cart cart_add
+        add_to_basket added_to_basket add_to_bag added_to_bag"""),
+    "purchase": _as_flags("purchase purchases purchased buy bought ordered transaction"),
 }
+_USUAL = {bare(other): usual for usual, others in SPELLINGS.items() for other in others}
 STANDARD_ACTIONS = ("click", "cart", "purchase")
 
 _NUMBER = partial(Role, kind="number", nullable=True)
@@ -64,7 +73,7 @@ _ROLES = (
 def usual_name(action: str) -> str:
     """The one name of an action: ``Add-To-Cart`` and ``carted`` are both ``cart``."""
     name = re.sub(r"[\s-]+", "_", action.strip().lower())
-    return next((usual for usual, others in SPELLINGS.items() if name in others), name)
+    return _USUAL.get(bare(name), name)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,42 @@
+"""Makes request ids for a log that has none, or whose ids span several lists."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+
+def by_query(frame: pl.DataFrame) -> pl.DataFrame:
+    """Split each session by query. An event with no query belongs to the search before it."""
+    query = pl.col("query")
+    if frame["query"].has_nulls():
+        frame = frame.with_columns(query.forward_fill().backward_fill().over("request"))
+    return frame.with_columns(request=pl.concat_str("request", query.fill_null(""), separator="\t"))
+
+
+def by_impression(frame: pl.DataFrame, events: Mapping[str, str]) -> pl.DataFrame:
+    """Split the events of each item, which share ``request``, into one request per impression.
+
+    An action takes the latest impression before it that no later action of its kind needs, or
+    else the next free one. It keeps to its own position if all the item's events state one.
+    """
+    if "time" in frame.columns:
+        frame = frame.sort("time", maintain_order=True)
+    kind, key, nth = pl.col("#kind"), pl.col("#key"), pl.col("#nth")
+    shown, place = kind == "impression", pl.lit(None)
+    if "position" in frame.columns:
+        place = pl.when(pl.col("position").is_not_null().all().over("request")).then("position")
+    number = (nth + (pl.col("#before") - nth).cum_min(reverse=True).over(key, kind)).clip(nth)
+    if "impression" in events.values():
+        number = number.clip(upper_bound=shown.sum().over(key))
+    numbered = (
+        frame.with_columns(
+            pl.col("event").replace(events).alias("#kind"),
+            pl.concat_str("request", place, ignore_nulls=True).alias("#key"),
+        )
+        .with_columns(
+            pl.int_range(1, pl.len() + 1).over(key, kind).alias("#nth"),
+            shown.fill_null(False).cum_sum().over(key).alias("#before"),
+        )
+        .with_columns(request=pl.concat_str(key, number, separator="#"))
+    )
+    return numbered.select(frame.columns)
