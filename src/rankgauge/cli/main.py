@@ -36,6 +36,8 @@ def launch() -> None:
     # Idle BLAS threads and collections during imports both slow the start measurably.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
+    # Polars would otherwise read ahead by about 40 MB of Parquet for each core.
+    os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "4")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main(sys.argv[1:])
