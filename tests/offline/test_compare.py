@@ -58,7 +58,7 @@ def test_skipped_queries_leave_every_run():
     result = rg.compare(truth, runs, "mrr", missing="skip")
     (ours,) = result.comparisons
     assert (ours.queries, ours.baseline_mean, ours.difference) == (2, 0.75, 0.25)
-    assert codes(result).count("unpaired_queries") == 2
+    assert {"skipped_queries", "unpaired_queries"} <= {*codes(result)}
     assert rg.compare(truth, runs, "mrr").comparisons[0].queries == 4
     with pytest.raises(rg.InputError, match="nothing to pair"):
         rg.compare(*placed(old=[1, 0], new=[0, 1]), missing="skip")
@@ -120,3 +120,118 @@ def test_a_metric_s_parts_are_compared_but_not_gated():
     assert len(result.comparisons) == 3
     assert [each.metric for each in result.gated] == ["ndcg@10"]
     assert result.judged == {"old": 0.5, "new": 1}
+
+
+def test_no_gate_passes_when_nothing_scores():
+    truth, runs = placed(old=[2, 3, 2], new=[3, 2, 2])
+    respelled = rg.compare({query: {"HIT"} for query in truth}, runs, margin=0.01)
+    assert (respelled.exit_status, respelled.comparisons[0].gate) == (3, "inconclusive")
+    assert "NO ITEM IN COMMON" in repr(respelled).splitlines()[0]
+    shallow = rg.compare(truth, runs, ["mrr", "ndcg@1"], margin=0.9)
+    assert shallow.exit_status == 3
+    assert repr(shallow).startswith("old and new both score 0 in ndcg@1")
+    truth, runs = placed(old=[1] * 8)
+    broken = rg.compare(truth, runs | {"new": dict.fromkeys(truth, ("HIT",))}, margin=0.01)
+    assert (broken.exit_status, codes(broken)[0]) == (1, "no_common_items")
+
+
+@pytest.mark.parametrize("rule", [{"convention": "pytrec_eval"}, {"min_results": 1}])
+def test_no_gate_passes_a_run_that_skips_queries(rule):
+    truth, runs = placed(old=[1] * 5, new=[1, 1, 0, 0, 0])
+    result = rg.compare(truth, runs, margin=0.01, **rule)
+    assert result.exit_status == 3
+    assert repr(result).startswith("new skips 3 of the 5 queries that old answers")
+    assert "counted as 0" not in repr(result)
+    assert rg.compare(truth, [runs["new"], runs["old"]], margin=0.01, **rule).gate == "pass"
+
+
+def test_a_query_skipped_in_one_metric_bars_the_gate_too():
+    truth, runs = placed(old=[1] * 3, new=[1] * 3)
+    runs["new"]["q0"] = ["miss"]
+    rules = {"ideal": "retrieved", "no_relevant": "skip", "margin": 0.99}
+    assert codes(rg.compare(truth, runs, ["ndcg", "judged@1"], **rules))[0] == "skipped_queries"
+
+
+@pytest.mark.parametrize(("count", "statuses"), [(2, [3, 3]), (5, [3, 3]), (6, [1, 0])])
+def test_equal_moves_decide_a_gate_once_the_sign_test_does(count, statuses):
+    pairs = [placed(old=[a] * count, new=[b] * count) for a, b in ((1, 2), (2, 1))]
+    assert [rg.compare(*pair, margin=0).exit_status for pair in pairs] == statuses
+
+
+def test_only_segments_of_by_with_queries_that_count_are_gated():
+    truth, runs = placed(old=[1] * 6, new=[1, 1, 2, 2, 3, 3])
+    queries = {
+        "query": [*truth],
+        "shop": [*"aabbcc"],
+        "weight": [1, 1, 1, 1, 0, 0],
+        "k": [3, 4] * 3,
+    }
+    options = {"queries": queries, "by": "shop", "margin": 0.01, "gate_segments": True}
+    result = rg.compare(truth, runs, "mrr@k", **options)
+    gates = {each.value: each.gate for each in result.segments}
+    assert gates == {"a": "pass", "b": "inconclusive", "c": None, 3: None, 4: None}
+    assert "new in mrr@k on shop b: every query moves equally" in repr(result)
+    assert "weighted mrr@k" in result.headline(result.comparisons[0])
+
+
+def test_the_failing_segment_is_listed_first():
+    truth, runs = placed(old=[1] * 146, new=[1] * 140 + [2] * 6)
+    queries = {"query": [*truth], "shop": [min(at // 2, 70) for at in range(146)]}
+    grids = rg.compare(
+        truth, runs, queries=queries, by="shop", margin=0.1, gate_segments=True
+    ).grids()
+    assert [grids[name].rows[0][0] for name in ("gate", "segments")] == ["shop 70"] * 2
+
+
+def test_the_gate_s_words():
+    same = repr(rg.compare(*placed(old=[1, 2], new=[1, 2]), margin=0))
+    assert "2 queries showed no gain for new in ndcg@10 overall" in same
+    assert "Judged share of the top results: old 75%, new 75%." in same
+    close = repr(rg.compare(*placed(old=[1] * 6, new=[1, 1, 1, 2, 2, 2]), margin=0))
+    assert all(words in close for words in ("No clear difference", "Gate failed", "one-sided"))
+
+
+def test_a_margin_must_be_able_to_fail():
+    inputs = placed(old=[1, 2], new=[2, 1])
+    for margin, words in ((1, "could never fail"), (True, "give a number")):
+        with pytest.raises(rg.InputError, match=words):
+            rg.compare(*inputs, margin=margin)
+    assert rg.compare(*inputs, "dcg@10", margin=5).gate == "pass"
+
+
+def test_fixed_shares_are_stated():
+    truth, runs = placed(old=[1, 1, 1, 2], new=[1, 1, 1, 1])
+    options = {"queries": {"query": [*truth], "on": [*"aaab"]}, "by": "on", "cutoffs": "a=3,b=5"}
+    for result in (
+        rg.compare(truth, runs, ["mrr@k", "mrr"], **options),
+        rg.evaluate(truth, runs["old"], ["mrr@k", "mrr"], **options),
+    ):
+        assert result.method["segment_weights"] == {"a": 1, "b": 1}
+        assert "a 50.0%, b 50.0%" in result.findings[codes(result).index("fixed_shares")].message
+
+
+@pytest.mark.parametrize(
+    ("column", "shares"),
+    [
+        ([True, False], {True: 1, False: 3}),
+        (["True", "False"], "true=1,false=3"),
+        (["mobile", "pc"], {"Mobile": 1, "PC": 3}),
+        (["pc", "PC"], {"pc": 1, "PC": 3}),
+    ],
+)
+def test_shares_ignore_letter_case_unless_it_tells_segments_apart(column, shares):
+    truth, runs = placed(old=[1, 2])
+    options = {"queries": {"query": [*truth], "on": column}, "by": "on", "segment_weights": shares}
+    assert rg.evaluate(truth, runs["old"], "mrr", **options)["mrr"] == 1 / 4 + 3 / 8
+
+
+def test_a_config_file_s_switches_and_style(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("query,item\np,a\nq,a\n")
+    compare = ["compare", "a.csv", "a.csv", "a.csv", "--config", "c.toml"]
+    (tmp_path / "c.toml").write_text("margin = 0.1\ngate_segments = true")
+    assert [command(*compare, *off).status for off in ([], ["--no-gate-segments"])] == [2, 0]
+    for text in ("margin = true", 'style = "xml"', "style = []"):
+        (tmp_path / "c.toml").write_text(text)
+        done = command(*compare)
+        assert (done.status, text.split()[0] in done.err) == (2, True)

@@ -4,6 +4,7 @@ This module and those that declare options import nothing heavy, so ``--help`` s
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -84,7 +85,7 @@ def number(low: float = -math.inf, high: float = math.inf, *, strict: bool = Fal
 
     def parse(value: Any) -> float:
         try:
-            parsed = float(value)
+            parsed = math.nan if isinstance(value, bool) else float(value)
         except (TypeError, ValueError):
             parsed = math.nan
         inside = low < parsed < high if strict else low <= parsed <= high
@@ -141,6 +142,13 @@ def mapping(parse_key: Parser = str, parse_value: Parser = str) -> Parser:
         return {parse_key(key): parse_value(entry) for key, entry in value.items()}
 
     return parse
+
+
+def respelled(given: Mapping[str, Any], values: Iterable[str]) -> dict[str, Any]:
+    """``given`` with its keys in the letter case of ``values``, unless case tells two apart."""
+    exact, uses = set(values), Counter(map(str.casefold, given))
+    loose = {value.casefold(): value for value in sorted(exact) if uses[value.casefold()] == 1}
+    return {key if key in exact else loose.get(key.casefold(), key): v for key, v in given.items()}
 
 
 def source(value: Any) -> Any:

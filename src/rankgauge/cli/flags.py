@@ -46,7 +46,7 @@ def add_settings(
             "help": (details["help"] + note).replace("%", "%%"),
         }
         if details["parse"] is switch:
-            how["action"] = argparse.BooleanOptionalAction if spec.default else "store_true"
+            how["action"] = argparse.BooleanOptionalAction
         else:
             how["action"] = "append" if details["repeat"] else "store"
             how["metavar"] = "|".join(details["choices"]) or "X"
@@ -117,4 +117,6 @@ def _read_config(path: str, keys: list[str]) -> dict[str, Any]:
     for key in options:
         if key not in keys:
             raise InputError(f"{path}: {unknown('key', key, keys)}")
+    if str(style := options.get("style", "json")) not in STYLES:
+        raise InputError(f"{path}: {unknown('style', style, STYLES)}")
     return options

@@ -11,6 +11,7 @@ import polars as pl
 from rankgauge.base.display import brief, counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
+from rankgauge.base.options import respelled
 from rankgauge.base.ragged import starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import encode
@@ -40,6 +41,9 @@ class Breakdown:
         self.findings: list[Finding] = []
         self._tally, self._counted = tally, np.flatnonzero(tally.counted)
         self.weights = self._numbers(grouping.weight) if grouping.weight else None
+        if grouping.weight:
+            message = f"Means are weighted by the column {grouping.weight!r}; counts are not."
+            self.findings.append(Finding("weighted", message))
         columns = list(grouping.by)
         if "k" in tally.facts and not grouping.cutoffs and "k" not in columns:
             columns += ["k"] * (len(np.unique(self._numbers("k")[self._counted])) > 1)
@@ -129,7 +133,7 @@ class Breakdown:
         if not columns:
             raise InputError("segment_weights needs segments. Name their column with --by.")
         present = [brief(segment.value) for segment in self.segments if segment.by == columns[0]]
-        given = given or dict.fromkeys(grouping.cutoffs or (), 1.0)
+        given = respelled(given or dict.fromkeys(grouping.cutoffs or (), 1.0), present)
         if lacking := [value for value in present if value not in given]:
             raise InputError(
                 f"segment_weights has no share for {columns[0]} {lacking[0]!r}. "
@@ -142,7 +146,15 @@ class Breakdown:
             self.findings.append(Finding("empty_segments", message))
         if not (whole := sum(given[value] for value in present)):
             raise InputError("Every segment's share is 0. Give at least one a share above 0.")
-        return {value: given[value] / whole for value in present}
+        shares = {value: given[value] / whole for value in present}
+        listed = ", ".join(f"{value} {shares[value]:.1%}" for value in present[:10])
+        message = (
+            f"Every metric's overall mean is weighted by fixed shares of {columns[0]}, whatever "
+            f"the mix of queries: {listed}{' and more' * (len(present) > 10)}. "
+            "segment_weights sets them."
+        )
+        self.findings.append(Finding("fixed_shares", message))
+        return shares
 
 
 def _natural(value: Any) -> tuple[int, float, str]:

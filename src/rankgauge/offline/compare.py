@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+from rankgauge.base.display import brief, counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
@@ -14,15 +15,23 @@ from rankgauge.engines.options import Engine
 from rankgauge.offline import gate
 from rankgauge.offline.compare_options import Comparing
 from rankgauge.offline.compare_pairs import Pairs
-from rankgauge.offline.comparison import Comparison, Contrast
+from rankgauge.offline.comparison import Comparison, Contrast, first_few
+from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.offline.options import Grouping
-from rankgauge.scoring.metrics import parse_metrics
+from rankgauge.scoring.metrics import Metric, parse_metrics
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.multiple import holm
 from rankgauge.statistics.paired import ALPHA
 
 JUDGED_GAP = 0.05  # Judged shares that lie further apart get a finding.
+_DOUBTS = {
+    "too_few_to_test": "an interval and a test need two queries or more, also in each segment "
+    "that is pooled",
+    "no_variance": "every query moves equally, so the interval is a point and the p-value is the "
+    "sign test's, which must be significant for a gate to decide",
+    "ranks_against_mean": "Wilcoxon's ranks point against the mean, so there is no verdict",
+}
 
 
 @fork_safe
@@ -44,6 +53,9 @@ def compare(
     """
     refuse_unknown(options, *OPTION_GROUPS, Comparing, Engine)
     how, named = Comparing.pick(options | {"test": test}), name_runs(runs)
+    asked = parse_metrics(metrics)
+    _refuse_idle_margin(how.margin, asked)
+    metrics = [metric.name for metric in asked]
     shared = {n: v for n, v in options.items() if n not in (*Comparing.names(), *Engine.names())}
     if (engine := Engine.pick(options)).is_spark(truth, *named.values()):
         from rankgauge.offline.compare_on_spark import compare_on_spark
@@ -91,16 +103,30 @@ def conclude(
     segments: list[Contrast] = []
     for name in names:
         found = [pairs.contrasts(name, run, how, evaluator.n_jobs) for run in pairs.runs]
-        margin = how.margin if name in asked else None
-        overall += settle([each[0] for each in found], margin)
-        within = [contrast for each in found for contrast in each[1:]]
-        segments += settle(within, margin if how.gate_segments else None)
+        overall += _corrected([each[0] for each in found])
+        segments += _corrected([contrast for each in found for contrast in each[1:]])
+    own = [*_by_run({run: each.findings for run, each in evaluations.items()})]
+    decisive = [each for each in overall if each.metric in asked]
     findings = [
+        *(finding for finding in own if finding.code in gate.ALARMS),
+        *_all_zero(decisive, pairs.baseline),
+        *_skipped(decisive, pairs, evaluations[pairs.baseline]),
         *_judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name),
         *pairs.findings(),
-        *_doubts(overall),
-        *_by_run({run: each.findings for run, each in evaluations.items()}),
+        *(finding for finding in own if finding.code not in gate.ALARMS),
     ]
+    barred = bool(gate.alarms(findings))
+    places = [None, *evaluator.facts.grouping.by] if how.gate_segments else [None]
+
+    def gated(each: Contrast) -> Contrast:
+        if how.margin is None or each.metric not in asked or each.by not in places:
+            return each
+        if each.by and not each.queries:
+            return each
+        return replace(each, gate=gate.decide(each.outcome.bounds, how.margin, barred))
+
+    overall, segments = [*map(gated, overall)], [*map(gated, segments)]
+    findings += _doubts([*overall, *(each for each in segments if each.gate)])
     lost, gained = ([*pairs.changes(names[0], sign, how.top)] for sign in (-1, 1))
     method = evaluator.method() | how.method()
     return Comparison(
@@ -117,16 +143,10 @@ def conclude(
     )
 
 
-def settle(family: Sequence[Contrast], margin: float | None) -> list[Contrast]:
-    """Correct a family of contrasts for their number, and hold each to the margin."""
-    return [
-        replace(
-            each,
-            p_adjusted=adjusted,
-            gate=None if margin is None else gate.decide(each.outcome.bounds, margin),
-        )
-        for each, adjusted in zip(family, holm([each.p_value for each in family]), strict=True)
-    ]
+def _corrected(family: Sequence[Contrast]) -> list[Contrast]:
+    """A family of contrasts, with p-values corrected for their number."""
+    adjusted = holm([each.p_value for each in family])
+    return [replace(each, p_adjusted=p) for each, p in zip(family, adjusted, strict=True)]
 
 
 def name_runs(runs: Any) -> dict[str, Any]:
@@ -168,6 +188,37 @@ def refuse_unfit(how: Comparing, grouping: Grouping) -> None:
         raise InputError("gate_segments needs segments. Name their column with --by.")
 
 
+def _refuse_idle_margin(margin: float | None, metrics: Sequence[Metric]) -> None:
+    for metric in metrics:
+        if margin is not None and margin >= 1 and metric.definition.bounded:
+            raise InputError(
+                f"A margin of {brief(margin)} could never fail, as {metric.name} lies between 0 "
+                "and 1. Give it in the metric's units, such as 0.01 for one point."
+            )
+
+
+def _all_zero(contrasts: Sequence[Contrast], baseline: str) -> Iterator[Finding]:
+    for each in contrasts:
+        if each.baseline_mean == 0 and each.ties == each.queries:
+            yield Finding(
+                "all_zero",
+                f"{baseline} and {each.run} both score 0 in {each.metric} on every query, so "
+                "nothing was compared. Check the ids, the grades and the cutoff.",
+            )
+
+
+def _skipped(contrasts: Sequence[Contrast], pairs: Pairs, baseline: Summary) -> Iterator[Finding]:
+    """A rule may skip a query in every metric, or in one alone."""
+    counts = [baseline.overall.estimates[each.metric].count - each.queries for each in contrasts]
+    if skipped := max(pairs.unpaired(pairs.baseline).size(), *counts):
+        yield Finding(
+            "skipped_queries",
+            f"{' or '.join(pairs.runs)} skips {skipped:,} of the "
+            f"{counted(baseline.queries, 'query')} that {pairs.baseline} answers. Skipped queries "
+            "are left out of every run, so a loss on them cannot show.",
+        )
+
+
 def _judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
     baseline, *runs = shares
     for run in runs:
@@ -181,17 +232,16 @@ def _judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
 
 
 def _doubts(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
-    for each in contrasts:
-        about, outcome = f"{each.run}, {each.metric}:", each.outcome
-        if not outcome.estimate.degrees:
-            reason = "two queries or more, also in each segment that is pooled"
-            yield Finding("too_few_to_test", f"{about} an interval and a test need {reason}.")
-        elif outcome.constant and each.difference:
-            reason = "so the interval is a point and the p-value is the sign test's"
-            yield Finding("no_variance", f"{about} every query moves equally, {reason}.")
-        elif outcome.contrary and each.p_adjusted < ALPHA:
-            reason = "Wilcoxon's ranks point against the mean, so there is no verdict"
-            yield Finding("ranks_against_mean", f"{about} {reason}.")
+    def doubt(each: Contrast) -> str | None:
+        if not each.outcome.estimate.degrees:
+            return "too_few_to_test"
+        if each.outcome.constant and each.difference:
+            return "no_variance"
+        return "ranks_against_mean" if each.outcome.contrary and each.p_adjusted < ALPHA else None
+
+    for code, reason in _DOUBTS.items():
+        if places := [f"{each.run} in {each.place}" for each in contrasts if doubt(each) == code]:
+            yield Finding(code, f"{first_few(places)}: {reason}.")
 
 
 def _by_run(findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:

@@ -56,8 +56,8 @@ class Pairs:
         return self._tallies[run].take(np.flatnonzero(alone))
 
     def findings(self) -> Iterator[Finding]:
-        """What pairing left out."""
-        for run in (self.baseline, *self.runs):
+        """What pairing left out of the runs under test."""
+        for run in self.runs:
             if (alone := self.unpaired(run)).size():
                 yield Finding(
                     "unpaired_queries",

@@ -1,7 +1,7 @@
 """The result of comparing runs with a baseline."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,7 +66,11 @@ class Contrast:
     @property
     def segment(self) -> str:
         value = "(none)" if self.value is None else brief(self.value)
-        return "all queries" if self.by is None else f"{self.by} {value}"
+        return "overall" if self.by is None else f"{self.by} {value}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.metric} {'' if self.by is None else 'on '}{self.segment}"
 
     def content(self) -> dict[str, Any]:
         names = "run metric difference interval p_value p_adjusted verdict baseline_mean mean lift"
@@ -95,6 +99,17 @@ class Contrast:
             "upper bound": figure(self.outcome.bounds[1], "+.4f"),
             "gate": self.gate or "",
         }
+
+
+def worst_first(contrasts: Iterable[Contrast]) -> list[Contrast]:
+    """What stops a release comes first, so that a table cut short still shows it."""
+    return sorted(
+        contrasts, key=lambda c: (c.gate != "fail", c.gate != "inconclusive", c.verdict != "worse")
+    )
+
+
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
 
 
 @dataclass(frozen=True)
@@ -128,7 +143,8 @@ class Comparison(Result):
 
     @property
     def gated(self) -> list[Contrast]:
-        return [each for each in (*self.comparisons, *self.segments) if each.gate]
+        """The first decides the gate."""
+        return worst_first(each for each in (*self.comparisons, *self.segments) if each.gate)
 
     @property
     def gate(self) -> str | None:
@@ -145,36 +161,56 @@ class Comparison(Result):
         return [each for each in self.comparisons if each.metric == self.comparisons[0].metric]
 
     def headline(self, each: Contrast) -> str:
+        weighted = "weight" in self.method or "segment_weights" in self.method
+        metric = "weighted " * weighted + each.metric
         if each.verdict != "inconclusive":
-            return f"{each.run} is {each.verdict} than {self.baseline} on {each.metric}"
+            return f"{each.run} is {each.verdict} than {self.baseline} on {metric}"
         if each.ties == each.queries:
             return f"{each.run} and {self.baseline} have the same {each.metric} on every query"
-        return f"No clear difference in {each.metric} between {each.run} and {self.baseline}"
+        return f"No clear difference in {metric} between {each.run} and {self.baseline}"
 
     def cautions(self) -> list[str]:
         """Where a run is clearly worse, beyond what its headline says."""
         sentences = []
         for lead in self.leading:
             worse = [
-                f"{each.segment} ({each.metric} {each.difference:+.4f})"
+                f"{each.place} ({each.difference:+.4f})"
                 for each in (*self.comparisons, *self.segments)
                 if each.run == lead.run and each.verdict == "worse" and each is not lead
             ]
             if worse:
-                more = f" and {len(worse) - 3:,} more" * (len(worse) > 3)
-                sentences.append(f"{lead.run} is worse on {', '.join(worse[:3])}{more}.")
+                sentences.append(f"{lead.run} is worse in {first_few(worse)}.")
         return sentences
 
-    def gate_sentence(self) -> str:
-        each = next(each for each in self.gated if each.gate == self.gate)
-        loss = f"loss of more than {brief(self.method['margin'])}"
-        place = f"{each.run} in {each.metric} on {each.segment}"
-        return {
-            "pass": f"Gate passed: a {loss} is ruled out.",
-            "fail": f"Gate failed: there is a {loss} for {place}.",
-            "inconclusive": f"Gate inconclusive: a {loss} for {place} is neither shown nor ruled "
-            f"out by {counted(each.queries, 'query')}.",
-        }[str(self.gate)]
+    def judged_sentence(self) -> str:
+        shares = ", ".join(f"{run} {figure(share, '.0%')}" for run, share in self.judged.items())
+        return f"Judged share of the top results: {shares}."
+
+    def gate_headline(self) -> str:
+        each, margin = self.gated[0], self.method["margin"]
+        loss = f"a loss of more than {brief(margin)}" if margin else "a loss"
+        place = f"{each.run} in {each.place}"
+        if self.gate == "fail":
+            return f"Gate failed: there is {loss} for {place}"
+        if self.gate == "pass":
+            return f"Gate passed: {loss} is ruled out" if margin else "Gate passed: a gain is shown"
+        if alarms := gate.alarms(self.findings):
+            return f"Gate inconclusive: {gate.ALARMS[alarms[0].code]}"
+        queries = counted(each.queries, "query")
+        if not margin:
+            return f"Gate inconclusive: {queries} showed no gain for {place}"
+        return f"Gate inconclusive: {loss} for {place} is neither shown nor ruled out by {queries}"
+
+    def gate_remarks(self) -> list[str]:
+        """Why the gate finds a loss or a gain where the test finds no clear difference."""
+        sure = self.gate == "fail" or (self.gate == "pass" and not self.method["margin"])
+        return [
+            f"The gate decides on a one-sided 95% bound, here "
+            f"{each.outcome.bounds[self.gate == 'fail']:+.4f}. Calling a run better or worse "
+            "takes more evidence: a two-sided test, corrected for the number of comparisons."
+            for each in self.gated
+            if sure and each.gate == self.gate and each.verdict == "inconclusive"
+        ][:1]
 
     def content(self) -> dict[str, Any]:
         return {
@@ -209,7 +245,7 @@ class Comparison(Result):
         grids = {
             "effects": grid(self.comparisons, f"run,metric,baseline,mean,{effect}"),
             "counts": grid(self.comparisons, "run,metric,lift,queries,wins,ties,losses,detectable"),
-            "segments": grid(self.segments, f"{place},queries,{effect}", "Segments"),
+            "segments": grid(worst_first(self.segments), f"{place},queries,{effect}", "Segments"),
             "lost": changes(self.lost, f"Queries that lost most {metric}"),
             "gained": changes(self.gained, f"Queries that gained most {metric}"),
             "gate": grid(self.gated, f"{place},lower bound,upper bound,gate", "Gate"),
@@ -218,7 +254,9 @@ class Comparison(Result):
 
     def blocks(self) -> list[Block]:
         opening = " ".join([*(f"{self.headline(c)}." for c in self.leading), *self.cautions()])
-        return [opening, *self.grids().values(), *([self.gate_sentence()] if self.gate else [])]
+        alarms = map(str, gate.alarms(self.findings))
+        closing = [f"{self.gate_headline()}.", *self.gate_remarks()] if self.gate else []
+        return [*alarms, opening, *self.grids().values(), self.judged_sentence(), *closing]
 
     def method_line(self) -> str:
         return brief_method(self.method)

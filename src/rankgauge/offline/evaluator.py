@@ -1,7 +1,10 @@
 """Holds a truth and every setting, and evaluates any number of runs against them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from rankgauge import __version__
 from rankgauge.base.options import refuse_unknown
@@ -22,7 +25,7 @@ from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING
-from rankgauge.scoring.plan import Plan
+from rankgauge.scoring.plan import Mark, Plan
 
 OPTION_GROUPS = (Options, Grouping, Business, Reading, Execution)
 
@@ -88,6 +91,11 @@ class Evaluator:
     def summarise(self, run: Input, tally: Tally, plan: Plan | None = None) -> Evaluation:
         plan, census = plan or self.plan, findings.take_census(tally)
         findings.refuse_nonsense(census, tally.size(), self.truth.name, run.name)
+        if Mark.TOO_FEW in census:  # These are left out, whatever other rules would count them as.
+            marks = tally.measured.marks
+            marks = np.where(marks & Mark.TOO_FEW, np.uint16(Mark.TOO_FEW), marks)
+            measured = replace(tally.measured, marks=marks)
+            census = findings.take_census(replace(tally, measured=measured))
         found = self.reading_findings(run) + findings.describe(census, plan)
         if tally.strangers and not tally.shares_items:
             found.insert(0, findings.no_common_item(tally.strangers, self.truth.name, run.name))
@@ -118,6 +126,8 @@ class Evaluator:
         """Every setting that the numbers depend on."""
         plan = plan or self.plan
         grouping = {name: value for name, value in self.facts.grouping.to_dict().items() if value}
+        if "cutoffs" in grouping:
+            grouping.setdefault("segment_weights", dict.fromkeys(grouping["cutoffs"], 1.0))
         return method_of(plan) | grouping | (self.goals.method() if self.goals else {})
 
     def needs_scale(self, plans: Sequence[Plan]) -> bool:

@@ -114,36 +114,39 @@ def explain(
         truth = Input(read_one(truth, "truth", ranked=False))
         ranking = Input(read_one(ranking, "ranking", ranked=True))
     evaluator = Evaluator(truth, "ndcg" if k is None else f"ndcg@{k}", **options)
-    (found,) = explain_queries(
-        evaluator, evaluator.open(ranking), [0 if query is None else query], k
+    ((found,),) = explain_queries(
+        evaluator, [evaluator.open(ranking)], [0 if query is None else query], k
     )
     return found if query is not None else replace(found, query=None)
 
 
 def explain_queries(
-    evaluator: Evaluator, run: Input, queries: Iterable[Any], k: int | str | None
-) -> list[Explanation]:
-    """Some queries of a run, from one pass. ``k`` may be ``"k"`` for each query's own cutoff."""
+    evaluator: Evaluator, runs: Sequence[Input], queries: Iterable[Any], k: int | str | None
+) -> list[list[Explanation]]:
+    """For each query, each run against their shared ideal. ``k="k"`` is the query's own cutoff."""
     wanted = pl.Series([checked_id(query, "query") for query in queries], dtype=pl.String)
     names = [name if k is None else f"{name}@{k}" for name in ("ndcg", "dcg", "idcg")]
-    found, example = {}, None
+    found: dict[str, list[Explanation]] = {query: [] for query in wanted}
+    example, distinct = None, wanted.unique()
     for part, (plan,) in evaluator.parts(
-        [run], [replace(evaluator.plan, metrics=parse_metrics(names))]
+        runs, [replace(evaluator.plan, metrics=parse_metrics(names))]
     ):
         job, _ = part.job(plan)
-        pairing, cutoffs = job.pairings[0], job.cutoffs[0]
+        pairings = job.pairings
         if part.goals and part.goals.business.reshapes_gain:
             shaped = part.goals.shaper.shape(job, plan)
-            pairing, plan = pairing.but(shaped.truth), shaped.plan
-        for query, place in zip(wanted, locate(wanted, pairing.queries).tolist(), strict=True):
-            example = example or str(pairing.queries[0])
-            if place >= 0:
-                own = None if cutoffs is None else cutoffs[place : place + 1]
-                found[query] = _explain(pairing, place, plan, own, evaluator, run)
+            pairings, plan = [pairing.but(shaped.truth) for pairing in pairings], shaped.plan
+        for run, pairing, cutoffs in zip(runs, pairings, job.cutoffs, strict=True):
+            places = locate(distinct, pairing.queries).tolist()
+            for query, place in zip(distinct, places, strict=True):
+                example = example or str(pairing.queries[0])
+                if place >= 0:
+                    own = None if cutoffs is None else cutoffs[place : place + 1]
+                    found[query].append(_explain(pairing, place, plan, own, evaluator, run))
     for query in wanted:
-        if query not in found:
+        if not found[query]:
             raise InputError(
-                f"Query {query!r} is in neither {evaluator.truth.name} nor {run.name}. "
+                f"Query {query!r} is in neither {evaluator.truth.name} nor {runs[0].name}. "
                 f"Their ids are such as {example!r}."
             )
     return [found[query] for query in wanted]

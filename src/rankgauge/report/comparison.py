@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from rankgauge.offline.comparison import Comparison, Contrast
+from rankgauge.offline import gate
+from rankgauge.offline.comparison import Comparison, Contrast, worst_first
 from rankgauge.report import charts
 from rankgauge.report.looks import MOST_QUERIES, MOST_ROWS, look_again, rankings
 from rankgauge.report.page import render
@@ -12,13 +13,15 @@ _TONES = {"better": "good", "pass": "good", "worse": "bad", "fail": "bad", "inco
 
 def page(result: Comparison, command: str | None) -> str:
     lead = max(result.leading, key=lambda each: (each.verdict == "better", each.difference))
+    if result.gate not in (None, "pass"):
+        lead = next(each for each in result.leading if each.run == result.gated[0].run)
     marks = {"no change": 0.0}
     if margin := result.method.get("margin"):
         marks["margin"] = -margin
 
     def forest(contrasts: Sequence[Contrast]) -> charts.Chart:
         def label(each: Contrast) -> str:
-            return f"{each.run}: {each.segment}" if len(result.leading) > 1 else each.segment
+            return f"{each.run}\n{each.segment}" if len(result.leading) > 1 else each.segment
 
         tones = _TONES | {"inconclusive": "muted"}
         rows = [
@@ -31,22 +34,21 @@ def page(result: Comparison, command: str | None) -> str:
         title: sorted(changes, key=lambda each: -abs(each.difference))[:MOST_QUERIES]
         for title, changes in (("lost", result.lost), ("gained", result.gained))
     }
-    shown = {}
-    for run in dict.fromkeys(each.run for changes in moved.values() for each in changes):
-        queries = [each.query for changes in moved.values() for each in changes if each.run == run]
-        pair = {name: result.evaluations[name] for name in (result.baseline, run)}
-        shown[run] = rankings(pair, queries)
+    queries = [each.query for changes in moved.values() for each in changes]
+    segments = worst_first(each for each in result.segments if each.metric == lead.metric)
     return render(
         "comparison.html",
         title=f"{', '.join(each.run for each in result.leading)} against {result.baseline}",
         result=result,
         command=command,
         lead=lead,
+        alarms=gate.alarms(result.findings),
+        gists=gate.ALARMS,
         tones=_TONES,
         grids=result.grids(),
-        forest=forest([*result.leading, *(s for s in result.segments if s.metric == lead.metric)]),
+        forest=forest([*result.leading, *segments]),
         looks=look_again(result.evaluations),
         moved=moved,
-        rankings=shown,
+        rankings=rankings(result.evaluations, queries),
         most=MOST_ROWS,
     )

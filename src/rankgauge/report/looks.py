@@ -9,6 +9,7 @@ import numpy as np
 
 from rankgauge.base.kernels import Array
 from rankgauge.offline.audit import BAND_NAMES, chance_plan, lead_ndcg
+from rankgauge.offline.compare import coverage_plan
 from rankgauge.offline.compare_pairs import Pairs
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.explain import explain_queries
@@ -23,9 +24,14 @@ _CUTOFFS, _POSITIONS = (1, 2, 3, 5, 10, 15, 20), 10
 
 @dataclass(frozen=True)
 class Looks:
-    """nDCG by cutoff and by query, for each run and for the first run's results shuffled."""
+    """nDCG by cutoff and by query, for each run and for the first run's results shuffled.
+
+    ``mean`` and ``judged``, the judged share of the top results, are the first run's.
+    """
 
     metric: str
+    mean: float
+    judged: float
     chance: float
     curve: charts.Chart
     spread: charts.Chart
@@ -41,7 +47,7 @@ def look_again(results: Mapping[str, Evaluation]) -> Looks | None:
     cutoffs = sorted({*_CUTOFFS, lead.cutoff if isinstance(lead.cutoff, int) else 1})
     names = [f"ndcg@{k}" for k in cutoffs]
     plan = replace(evaluator.plan, metrics=parse_metrics([lead.name, *names]))
-    own, shuffled = evaluator.tallies(runs, [plan, chance_plan(plan)])
+    own, shuffled, judged = evaluator.tallies(runs, [plan, chance_plan(plan), coverage_plan(plan)])
     tallies = dict(zip(results, own, strict=True))
     pairs = Pairs(tallies, [lead.name, *names], evaluator.facts.grouping)
 
@@ -54,16 +60,24 @@ def look_again(results: Mapping[str, Evaluation]) -> Looks | None:
     ]
     curves.append(charts.Series("chance", [*map(chance, names)], tone="unsure", dashed=True))
     level, edges = chance(lead.name), np.linspace(0, 1, 21)
-    lows = [band.low for band in first.audit.bands] if first.audit else [*Auditing().bands, 0]
     spread = charts.histogram(
         edges.tolist(),
         [charts.Series(run, shares(v, edges)) for run, v in pairs.values[lead.name].items()],
         lead.name,
         "share of queries",
         {"chance": level},
-        dict(zip(BAND_NAMES, lows, strict=True)),
+        bands(first),
     )
-    return Looks(lead.name, level, charts.lines(cutoffs, curves, "k", "nDCG@k"), spread)
+    mean = pairs.mean(pairs.baseline, own[0].values[lead.name])
+    share = pairs.mean(pairs.baseline, next(iter(judged[0].values.values())))
+    curve = charts.lines(cutoffs, curves, "k", "nDCG@k")
+    return Looks(lead.name, mean, share, level, curve, spread)
+
+
+def bands(result: Evaluation) -> dict[str, float]:
+    """Each quality band's lowest nDCG, the best band first."""
+    lows = [band.low for band in result.audit.bands] if result.audit else [*Auditing().bands, 0]
+    return dict(zip(BAND_NAMES, lows, strict=True))
 
 
 def shares(values: Array, edges: Array) -> list[float]:
@@ -74,17 +88,19 @@ def shares(values: Array, edges: Array) -> list[float]:
 
 def rankings(
     results: Mapping[str, Evaluation], queries: Sequence[Any]
-) -> dict[Any, dict[str, Any]]:
-    """For each query, the top of each run's ranking and of the ideal, position by position."""
-    found = []
-    for result in results.values():
-        if result.evaluator is None or result.run is None or not queries:
-            return {}
-        found.append(explain_queries(result.evaluator, result.run, queries, _POSITIONS))
+) -> dict[tuple[str, Any], dict[str, Any]]:
+    """By run and query, the top of its ranking beside the first run's and the ideal."""
+    (baseline, first), *_ = results.items()
+    if (evaluator := first.evaluator) is None or not queries:
+        return {}
+    runs = [result.run for result in results.values() if result.run]
+    found = explain_queries(evaluator, runs, queries, lead_ndcg(evaluator.plan).cutoff)
     tables = {}
-    for query, explained in zip(queries, zip(*found, strict=True), strict=True):
-        columns = [*(each.ranking for each in explained), explained[0].ideal]
-        best = max((row["gain"] for column in columns for row in column), default=0) or 1
-        rows = [*zip_longest(*(column[:_POSITIONS] for column in columns))]
-        tables[query] = {"header": [*results, "ideal"], "rows": rows, "best": best}
+    for query, explained in zip(queries, found, strict=True):
+        for run, own in zip(results, explained, strict=True):
+            shown = {baseline: explained[0].ranking, run: own.ranking}
+            columns = [column[:_POSITIONS] for column in (*shown.values(), own.ideal)]
+            best = max((row["gain"] for column in columns for row in column), default=0) or 1
+            rows = [*zip_longest(*columns)]
+            tables[run, query] = {"header": [*shown, "ideal"], "rows": rows, "best": best}
     return tables

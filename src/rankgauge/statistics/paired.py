@@ -47,7 +47,11 @@ def t_test(difference: Estimate) -> Outcome:
         p_value = 2 * float(stdtr(difference.degrees, -abs(mean / difference.error)))
         return replace(outcome, p_value=p_value)
     # Without spread there is no t. What is left is the chance that every sign agrees.
-    return replace(outcome, p_value=2.0 ** (1 - difference.count)) if mean else outcome
+    if not mean:
+        return outcome
+    p_value = 2.0 ** (1 - difference.count)
+    bounds = outcome.bounds if p_value < ALPHA else (math.nan, math.nan)
+    return replace(outcome, p_value=p_value, bounds=bounds)
 
 
 def paired_test(

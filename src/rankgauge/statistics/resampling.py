@@ -63,4 +63,4 @@ def resampled_t(
     spread = wwxx - 2 * mean * wwx + mean * mean * ww
     squares = np.full(draws, np.inf)
     np.divide(total**2 * (1 - ww / weight**2), spread, out=squares, where=spread > 1e-12 * wwxx)
-    return np.sqrt(np.abs(squares))
+    return np.asarray(np.sqrt(np.abs(squares)))

@@ -50,7 +50,7 @@ window.rankgauge = (() => {
           type: "linear", offset: false, min: spec.edges[0], max: spec.edges.at(-1),
           grid: { display: false, offset: false }, ticks: { maxRotation: 0, includeBounds: false },
         }),
-        y: axis(spec.y, { grace: "12%", ticks: { maxTicksLimit: 6, callback: (share) => `${shown(100 * share)}%` } }),
+        y: axis(spec.y, { grace: spec.bands.length ? "45%" : "12%", ticks: { maxTicksLimit: 6, callback: (share) => `${shown(100 * share)}%` } }),
       },
       tips: {
         title: ([item]) => `${shown(spec.edges[item.dataIndex])} to ${shown(spec.edges[item.dataIndex + 1])}`,
@@ -60,10 +60,10 @@ window.rankgauge = (() => {
 
     intervals: (spec) => {
       const inks = spec.rows.map((row) => paint(row.tone, 1));
-      const label = function (index) { return clipped(spec.rows[index].label, Math.floor(this.chart.width / 20)); };
+      const label = function (index) { return spec.rows[index].label.split("\n", 2).map((line) => clipped(line, Math.floor(this.chart.width / 20))); };
       return {
         type: "bar",
-        height: 84 + 30 * spec.rows.length,
+        height: 84 + (spec.rows[0]?.label.includes("\n") ? 38 : 30) * spec.rows.length,
         indexAxis: "y",
         labels: spec.rows.map((row) => row.label),
         datasets: [
@@ -95,7 +95,9 @@ window.rankgauge = (() => {
         ctx.fillStyle = css("muted") + (index % 2 ? "1c" : "08");
         ctx.fillRect(left, area.top, right - left, area.height);
         ctx.fillStyle = css("muted");
-        ctx.fillText(name, (left + right) / 2, area.top + 13, right - left - 2);
+        // Names take two rows in turn, so that each may be wider than its band.
+        const middle = Math.min((left + right) / 2, area.right + 8 - ctx.measureText(name).width / 2);
+        ctx.fillText(name, middle, area.top + (index % 2 ? 12 : 25));
       });
       ctx.restore();
     },
@@ -114,7 +116,7 @@ window.rankgauge = (() => {
         ctx.moveTo(...(level ? [area.left, at] : [at, area.top]));
         ctx.lineTo(...(level ? [area.right, at] : [at, area.bottom]));
         ctx.stroke();
-        ctx.fillText(name, ...(level ? [area.right, at - 4] : [at, area.top - 4]));
+        ctx.fillText(name, ...(level ? [area.right, at - 4] : [at + ({ left: 3, right: -3 }[ctx.textAlign] ?? 0), area.top - 4]));
       }
       ctx.restore();
     },
@@ -139,7 +141,10 @@ window.rankgauge = (() => {
             tooltip: { callbacks: tips, filter: (item) => !item.dataset.helper },
             legend: {
               display: spec.series?.length > 1, position: "bottom", onClick: null,
-              labels: { boxWidth: 10, boxHeight: 10, filter: (item) => !datasets[item.datasetIndex].helper },
+              labels: {
+                boxWidth: 10, boxHeight: 10, filter: (item) => !datasets[item.datasetIndex].helper,
+                generateLabels: (chart) => Chart.defaults.plugins.legend.labels.generateLabels(chart).map((item) => ({ ...item, lineDash: [] })),
+              },
             },
           },
         },
