@@ -9,8 +9,8 @@ import polars as pl
 
 from rankgauge.base.display import Block, Grid, counted, figure, span
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
 from rankgauge.base.forks import fork_safe
+from rankgauge.base.kernels import Array
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding, Result

@@ -5,6 +5,7 @@ and an item. Only pairs seen at several positions say anything about examination
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import starts_of
 
 DEEPEST = 1000
 MOST_UNLINKED = 0.05  # the share of rows that may lie below the last estimated position
@@ -68,13 +70,17 @@ class Curve:
 
 @dataclass(frozen=True)
 class _Cells:
-    """Impressions and clicks by pair and place, both numbered from 0."""
+    """Impressions and clicks by pair and place, both numbered from 0, in that order."""
 
     pair: Array
     place: Array
     shown: Array
     clicks: Array
     places: int
+
+    @cached_property
+    def starts(self) -> Array:
+        return starts_of(np.bincount(self.pair))
 
     def by_pair(self, values: Array) -> Array:
         return np.bincount(self.pair, values)
@@ -85,8 +91,7 @@ class _Cells:
     def matrix(self, values: Array) -> Any:
         from scipy.sparse import csr_array
 
-        shape = (self.pair.max(initial=0) + 1, self.places)
-        return csr_array((values, (self.pair, self.place)), shape=shape)
+        return csr_array((values, self.place, self.starts), (len(self.starts) - 1, self.places))
 
     def informative(self, depth: int) -> "_Cells":
         """The first ``depth`` places' cells, of pairs with a click and two or more such places."""
@@ -131,7 +136,7 @@ def pair_numbers(counts: pl.DataFrame, pair: list[str]) -> Array:
 
 
 def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curve:
-    """Fit ``shown`` and ``clicks`` by ``position``, in rows sorted by the ``pair`` columns."""
+    """Fit ``shown`` and ``clicks`` by ``position``, in rows sorted by ``pair`` and position."""
     counts = counts.filter(
         pl.col("shown") > 0, pl.col("position") <= min(depth or DEEPEST, DEEPEST)
     )

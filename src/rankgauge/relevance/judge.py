@@ -108,8 +108,9 @@ def judge(
     if known is not None:
         method |= {"labels": "prior" if settings.label_weight else "win"}
         method |= {"label_weight": settings.label_weight, "rescale": settings.rescale}
-    table = table.select("query", "item", "grade", "impressions", "source")
-    table = table.sort("query", pl.col("grade").round(12).neg(), "item")
+    grade = pl.col("grade").round_sig_figs(12)  # The last digits vary with the order of summing.
+    table = table.select("query", "item", grade, "impressions", "source")
+    table = table.sort("query", pl.col("grade").neg(), "item")
     return Grades(table, method | window, [*opened.findings, *notes])
 
 

@@ -37,7 +37,7 @@ def shrink(pairs: pl.DataFrame, smoothing: float | None) -> Array:
         learnt = total(say * noise) / total(say * looks) / (spread * mean**2)
         strength = learnt if smoothing is None else smoothing
         grades = (gain + strength * mean * acted / (acted + 1)) / (looks + strength)
-    return np.nan_to_num(grades)
+    return np.where(np.isfinite(grades), grades, 0.0)
 
 
 def _bands(depth: Array, acted: Array) -> Array:
