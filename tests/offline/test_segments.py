@@ -110,3 +110,12 @@ def test_t_quantiles_are_scipys(degrees):
 
     for p in (0.025, 0.5, 0.8, 0.975, 0.9999):
         assert t_quantile(p, degrees) == pytest.approx(stats.t.ppf(p, degrees), rel=1e-9, abs=1e-12)
+
+
+def test_cutoffs_ignore_letter_case():
+    options = {"queries": QUERIES, "by": "device", "cutoffs": {"Phone": 3, "PC": 10}}
+    assert rg.evaluate(TRUTH, RUN, "mrr@k", **options)["mrr@k"] == pytest.approx(0.35)
+
+
+def test_no_common_item_leads_the_output():
+    assert repr(rg.evaluate({"a": ["X"]}, RUN)).startswith("NO ITEM IN COMMON")

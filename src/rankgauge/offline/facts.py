@@ -9,6 +9,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
+from rankgauge.base.options import respelled
 from rankgauge.base.ragged import owners
 from rankgauge.inputs.grouping import encode, locate
 from rankgauge.inputs.lists import Lists
@@ -82,6 +83,7 @@ class Facts:
                     facts[role.name] = known.zip_with(known.is_not_null(), column.cast(known.dtype))
         if (cutoffs := self.grouping.cutoffs) is not None:
             codes, segments = encode(facts[self.grouping.by[0]].fill_null(""))
+            cutoffs = respelled(cutoffs, segments)
             per_segment = np.array([cutoffs.get(segment, np.nan) for segment in segments])
             facts["k"] = pl.Series("k", per_segment[codes], nan_to_null=True).cast(pl.Int64)
         return facts
