@@ -167,7 +167,7 @@ def test_a_session_holds_a_request_for_each_query():
 
 def test_unread_flag_columns_are_named(tmp_path):
     (path := tmp_path / "log.csv").write_text(
-        "request,item,click,like,price,Shared,is_cart\nr,a,1,0,3,no,1\nr,b,0,1,1,YES,0\n"
+        "request,item,click,like,price,Shared,is_cart,paid\nr,a,1,0,3,no,1,0.0\nr,b,0,1,1,YES,0,0.0\n"
     )
     assert read(path, actions=["click"])[1]["other_columns"].endswith("(like, Shared).")
     assert read(path, actions=["like", "shared"])[1] == {}

@@ -29,7 +29,7 @@ from rankgauge.inputs.table import Table, open_table
 MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be naming one list
 LAST_POSITION = 10**9
 
-_FLAGS = ["0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "t", "f"]
+_FLAGS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "t", "f"}
 _ASIDE = {
     "repeats": "United with an earlier row of the same request and item: {rows}.",
     "never_shown": "Set aside, as their request never showed that item at any position: {rows}.",
@@ -275,7 +275,7 @@ class Log:
             count = counted(others.total(), "event")
             note("other_events", f"Not counted as an action: {count} ({names}{more}).")
         if not events and (flags := self._other_flags(schema)):
-            count, names = counted(len(flags), "flag column"), ", ".join(flags[:10])
+            count, names = counted(len(flags), "column"), ", ".join(flags[:10])
             note("other_columns", f"Not counted as an action: {count} ({names}).")
 
     def _other_flags(self, schema: Schema) -> list[str]:
@@ -285,8 +285,9 @@ class Log:
         rest = [name for name in rest if name not in known]
         sample = self.table.reader.sample(rest).select(rest) if rest else pl.DataFrame()
         plain = sample.select(cs.numeric() | cs.boolean() | cs.string())
-        texts = (column.drop_nulls().cast(pl.String).str.to_lowercase() for column in plain)
-        return [text.name for text in texts if len(text) and text.is_in(_FLAGS).all()]
+        seen = {c.name: {str(value).lower() for value in c.drop_nulls()} for c in plain}
+        # Nothing but 0.0 is more likely an amount, such as revenue.
+        return [name for name, values in seen.items() if values <= _FLAGS and values - {"0.0"}]
 
     def rows(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
         """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
