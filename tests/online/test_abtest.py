@@ -246,3 +246,96 @@ def test_interleaved_requests_are_refused():
     log = pages(a=[{1}]).with_columns(variant=pl.col("position") % 2)
     with pytest.raises(rg.InputError, match="several variants"):
         rg.abtest(log)
+
+
+def test_a_small_variant_without_clicks_is_not_called_worse():
+    log = pl.DataFrame({"user": range(1000), "variant": ["a"] * 950 + ["b"] * 50}).with_columns(
+        request="user", item=1, position=1, click=pl.col("user") < 19
+    )
+    result = rg.abtest(log, split={"a": 95, "b": 5})
+    error = np.sqrt(19 * 0.98 / 998 * (1 / 950 + 1 / 50))
+    assert result.verdict == "inconclusive"
+    assert result.effects[0].p_value == pytest.approx(2 * stats.t.sf(0.02 / error, 949))
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.01, 0.05, 0.3, 0.99])
+@pytest.mark.parametrize("users", [400, 4000, 40_000, 400_000])
+def test_an_uneven_split_keeps_the_chance_of_a_false_alarm(users, rate):
+    random, sides = np.random.default_rng(0), []
+    for share in (0.95, 0.05):
+        step = round(users * share / 20)
+        clicks = random.binomial(step, rate, (4000, 20)).cumsum(axis=1).astype(float)
+        seen = np.broadcast_to(step * np.arange(1.0, 21), clicks.shape)
+        moments = np.stack([seen, clicks, clicks, clicks], -1).reshape(4000, 20, 2, 2)
+        sides.append(ratio(moments, [Term(1, 0)]))
+    gap = difference(*sides)
+    assert (Horizon(0.05).p_value(gap)[:, -1] < 0.05).mean() < 0.062
+    watched = Horizon(0.05, np.arange(1, 21) / 20).p_value(gap) < 0.05
+    assert watched.any(axis=1).mean() < 0.05
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["champion challenger", "prod new", "current candidate", "control_v1 bert", "bm25 Challenger",
+     "A b", "0 1", "v1 v2", "group_a group_b", "old_baseline new_baseline", "off on"],
+)  # fmt: skip
+def test_the_control_is_known_by_its_name(names):
+    control, other = names.split()
+    result = rg.abtest(pages(**{control: [{1}], other: [{1}, ()]}))
+    assert (result.control, result.verdict) == (control, "worse")
+
+
+@pytest.mark.parametrize("names", ["bm25 bert-base", "old current", "x y", "v2 v3"])
+def test_a_control_is_asked_for_rather_than_guessed(names):
+    log = pages(**dict.fromkeys(names.split(), ({1}, ())))
+    with pytest.raises(rg.InputError, match="--control"):
+        rg.abtest(log)
+    assert rg.abtest(log, names.split()[0]).verdict == "inconclusive"
+
+
+def test_the_headline_names_a_harmful_variant():
+    result = rg.abtest(pages(a=[{1}, ()], b=[{1}], c=[{1}, (), (), ()]))
+    assert repr(result).startswith("Verdict: better. b is better than a. c is worse than a.")
+
+
+def test_the_planner_follows_the_split():
+    even, uneven = (rg.sample_size(0.01, 0.5, split=s).users for s in (None, "a=90,b=10"))
+    assert uneven == pytest.approx(even / (4 * 0.9 * 0.1), abs=8)
+    log = pages(a=[{1}, ()], b=[{1}])
+    result = rg.abtest(log, split="a=90,b=10", detect=0.01)
+    assert result.plan.users == rg.sample_size(0.01, result.deviation, split="a=9,b=1").users
+
+
+def test_cutoffs_follow_the_first_by():
+    log = pages(a=[{4}], b=[{4}]).with_columns(screen=pl.lit("small"), device=pl.lit("small"))
+    result = rg.abtest(log.drop("device"), by="screen", cutoffs={"small": 3})
+    assert (result.method["cutoff_by"], result.effects[0].value) == ("screen", 0)
+    named = rg.abtest(log, by="screen", cutoffs={"small": 3}, cutoff_by="device")
+    assert named.method["cutoff_by"] == "device"
+
+
+@pytest.mark.parametrize("shape", ["positions", "row order", "events"])
+def test_users_who_share_a_request_id_keep_their_own_requests(shape):
+    log = pages(a=[{1}, ()], b=[{2}, {1, 3}, ()])
+    if shape == "row order":
+        log = log.drop("position").with_columns(item=pl.format("{}-{}", "user", "item"))
+    elif shape == "events":
+        kinds = {"impression": log, "click": log.filter("click")}
+        log = pl.concat(r.with_columns(event=pl.lit(e)) for e, r in kinds.items()).drop("click")
+    result = rg.abtest(log.with_columns(pl.col("request").str.slice(1).cast(int)))
+    assert figures(result) == pytest.approx(figures(rg.abtest(log)))
+    assert codes(result) - codes(rg.abtest(log)) == {"reused_requests"}
+
+
+def test_the_command_takes_ubi_files(command, tmp_path):
+    queries = [
+        {"query_id": f"q{n}", "client_id": f"u{n}", "user_query": "tea",
+         "query_attributes": {"variant": "ab"[n % 2]}, "query_response_hit_ids": ["x", "y"]}
+        for n in range(4)
+    ]  # fmt: skip
+    click = {"action_name": "click", "query_id": "q1", "timestamp": "2024-01-01T00:00:00Z"}
+    click["event_attributes"] = {"object": {"object_id": "x"}}
+    for name, records in (("queries", queries), ("events", [click])):
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, records)))
+    done = command("abtest", *tmp_path.glob("*.jsonl"), "--json")
+    assert json.loads(done.out)["effects"][0]["difference"] == 0.5

@@ -1,7 +1,11 @@
+import os
 import sqlite3
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import permutations
 
 import numpy as np
 import polars as pl
@@ -23,7 +27,7 @@ def test_agrees_with_abtest_through_resends_and_late_actions(options, monkeypatc
     table = requests(0, 500, (0, 0.3, 0)).with_columns(variant=stray)
     whole = as_samples(table)
     shown = [sample | {"clicks": [], "actions": None} for sample in whole]
-    late = [sample | {"ranking": []} for sample in whole]
+    late = [sample | {"ranking": [], "segments": None} for sample in whole]
     stream = np.random.default_rng(0).permutation([*shown, *late, *whole[:500]])
     with rg.Monitor(**options) as monitor:
         for batch in np.array_split(stream, 12):
@@ -90,6 +94,9 @@ def test_other_files_are_left_alone(tmp_path):
         {"time": "soon"},
         {"time": float("nan")},
         {"time": 10**400},
+        {"time": "9999-12-31T23:59:59-10:00"},
+        {"time": "0001-01-01T00:00:00+10:00"},
+        {"time": "9999/12/31 23:59:59 -10:00"},
     ],
 )
 def test_a_bad_row_is_named_and_its_batch_leaves_no_trace(bad):
@@ -189,3 +196,145 @@ def test_a_double_click_counts_once_with_or_without_other_actions():
         for row in monitor.status()["variants"]:
             expected = {"ndcg@10": 1.5 / (1 + 1 / np.log2(3)), "reward": 2, "click_share": 1}
             assert row["metrics"] == pytest.approx(expected)
+
+
+def found_in(result):
+    return {finding.code for finding in result.findings}
+
+
+def crowd(*variants, users=2000):
+    return [PLAIN | {"user": f"{v}{n}", "variant": v} for v in variants for n in range(users)]
+
+
+@pytest.mark.parametrize("stray", ["B", "A", "0", "control"])
+def test_a_stray_variant_is_set_aside(stray, tmp_path):
+    with rg.Monitor(tmp_path / "m.db") as monitor:
+        monitor.add_samples(crowd("a", "b"))
+        before = monitor.status().test
+        monitor.add_sample("qa", stray, ["x"])
+        after = monitor.status().test
+        assert (after.control, after.verdict, after.effects) == (
+            "a",
+            before.verdict,
+            before.effects,
+        )
+        assert found_in(after) == {"unplanned_variants"}
+        monitor.add_samples(crowd(stray, users=200))
+        assert monitor.status().verdict == "invalid"
+    with rg.Monitor(tmp_path / "m.db", split="a=50,b=50") as monitor:
+        status = monitor.status()
+        assert (status.test.effects, found_in(status)) == (before.effects, {"unplanned_variants"})
+        assert [row["variant"] for row in status.window] == ["a", "b"]
+        with pytest.raises(rg.InputError, match="split"):
+            monitor.add_sample("qa", stray, ["x"])
+
+
+def test_a_guessed_or_absent_control_is_said_under_the_verdict():
+    with rg.Monitor() as guessing, rg.Monitor(control="Bert") as lacking:
+        for monitor, words in ((guessing, "'bert' was taken"), (lacking, "no sample of 'Bert'")):
+            monitor.add_samples(crowd("bm25", "bert", users=3))
+            assert words in monitor.status().test.blocks()[1]
+
+
+def test_the_order_of_arrival_does_not_matter():
+    request = {"user": "u", "variant": "a", "request": "r", "ranking": [], "time": START + 4000}
+    shown = request | {"ranking": ["x", "y"], "segments": {"device": "tv"}, "time": START + 3000}
+    samples = [
+        shown,
+        request | {"actions": {"purchase": ["y"]}},
+        request | {"ranking": ["x", "y"], "clicks": ["x"]},
+        request | {"request": "lost", "actions": {"purchase": ["y"]}},
+    ]
+    rival = PLAIN | {
+        "variant": "b",
+        "user": "v",
+        "segments": {"device": "tv"},
+        "time": START + 3000,
+    }
+    ndcg = (1 + 3 / np.log2(3)) / (3 + 1 / np.log2(3))
+    for order in permutations(samples):
+        with rg.Monitor() as monitor:
+            for sample in (rival, *order):
+                monitor.add_samples([sample])
+                status = monitor.status()
+        assert (status.samples, status.health["orphans"], status.health["late"]) == (2, 1, 0)
+        assert [row.effect.control_value for row in status.test.segments] == pytest.approx([ndcg])
+        assert status.test.variants[0]["requests"] == 1
+        points = [(p["start"][11:13], p["ndcg"]) for p in status.trend if p["variant"] == "a"]
+        assert points == [("00", pytest.approx(ndcg))]
+
+
+def test_an_action_under_another_user_does_not_displace_its_impression():
+    samples = [PLAIN | {"request": 1}, PLAIN | {"request": 1, "user": "v", "ranking": []}]
+    for order in permutations(samples):
+        with rg.Monitor() as monitor:
+            monitor.add_samples(order)
+            status = monitor.status()
+        assert (status.samples, status.health["conflicts"], status.health["orphans"]) == (1, 1, 0)
+
+
+def test_an_action_later_than_the_grace_is_reported():
+    with rg.Monitor() as monitor:
+        monitor.add_sample("u", "a", ["x"], request="r", time=START)
+        monitor.add_sample("v", "a", ["x"], time=START + 3 * 3600)
+        for _ in range(2):
+            monitor.add_sample("u", "a", [], ["x"], "r", time=START + 3 * 3600)
+        status = monitor.status()
+    assert (status.health["late"], status["variants"][0]["metrics"]["ndcg@10"]) == (1, 0.5)
+    assert "late_samples" in found_in(status)
+
+
+def test_quiet_nights_are_not_missing_data_and_an_outage_is():
+    random = np.random.default_rng(0)
+    for first in range(0, 24, 3):
+        hours = np.arange(first, first + 120)
+        counts = random.poisson(300 + 270 * np.sin(hours * np.pi / 12))[:, None].astype(float)
+        scores = random.binomial(counts.astype(int), 0.3).astype(float)
+        for end in range(1, 121):
+            found = {drift.code for drift in detect(counts[:end], scores[:end], 24)}
+            assert found <= {"learning"}
+            if end > 4 and counts[:end].min() >= 20:
+                cut = (np.vstack([table[: end - 1], [0]]) for table in (counts, scores))
+                assert detect(*cut, 24)[0].code == "missing_data"
+
+
+def test_a_young_monitor_is_learning_and_still_misses_the_clicks():
+    with rg.Monitor() as monitor:
+        for hour in range(24):
+            clicks = ["x"] * (hour not in (2, 3))
+            monitor.add_samples([PLAIN | {"clicks": clicks, "time": START + hour * 3600}] * 50)
+            status = monitor.status()
+            assert [a["code"] for a in status.alerts] == ["missing_actions"] * (hour in (4, 5))
+            assert status.learning == (hour < 18)
+
+
+def test_messages_and_invisible_differences():
+    with rg.Monitor() as monitor:
+        with pytest.raises(rg.InputError, match=r"the user is missing\. Give text or a number\.$"):
+            monitor.add_samples([PLAIN | {"user": None}])
+        with pytest.raises(rg.InputError, match=r"no field 'query'\. The fields are"):
+            monitor.add_samples([PLAIN | {"query": "tea"}])
+        for variant, city in (("a", "New\xa0York"), ("b", "New York ")):
+            monitor.add_sample(variant, variant, ["x"], segments={"city": city})
+        assert [(s.value, s.users) for s in monitor.status().test.segments] == [("New York", 2)]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_after_a_fork_abtest_works_and_a_monitor_refuses(tmp_path):
+    as_log(requests(0, 50)).write_csv(tmp_path / "log.csv")
+    program = """
+import os, signal, rankgauge as rg
+monitor, expected = rg.Monitor(), rg.abtest("log.csv").to_dict()
+if not os.fork():
+    signal.alarm(50)
+    print(rg.abtest("log.csv").effects[0].metric == expected["effects"][0]["metric"])
+    for call in (monitor.status, rg.Monitor):
+        try:
+            call()
+        except rg.InputError as error:
+            print("spawn" in str(error))
+else:
+    os.wait()
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert said.split() == ["True"] * 3

@@ -15,7 +15,12 @@ EXAMPLE = "rankgauge abtest rankgauge-demo/log.csv --control a --by device --bus
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", metavar="LOG", help="shown items and actions, by user and variant")
+    parser.add_argument(
+        "log",
+        metavar="LOG",
+        nargs="+",
+        help="shown items and actions, by user and variant; or UBI files",
+    )
     parser.add_argument("--html", metavar="FILE", help="also write a self-contained report")
     flags.add_settings(parser, Experiment, "experiment")
     flags.add_settings(parser, Analysis, "analysis")
@@ -27,8 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: dict[str, Any]) -> Result:
     from rankgauge.online.abtest import abtest
 
-    html = options.pop("html", None)
-    result = abtest(options.pop("log"), **options)
+    logs, html = options.pop("log"), options.pop("html", None)
+    result = abtest(logs[0] if len(logs) == 1 else logs, **options)
     if html:
         from rankgauge.report.writing import write_report
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from datetime import UTC, date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -63,15 +64,16 @@ def parse_time(value: Any) -> datetime:
     """One time, in any spelling that a column may use, in UTC. No zone means UTC."""
     try:
         if isinstance(value, str) and "-" in value:
-            value = datetime.fromisoformat(value)
+            with suppress(ValueError):
+                value = datetime.fromisoformat(value)
         if isinstance(value, datetime):
             return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        pass
-    if isinstance(value, int | float) and 1e8 <= value < 1e14:
-        return datetime.fromtimestamp(value if value < 1e11 else value / 1000, UTC)
-    parsed: datetime = convert(series_of([value]), Role("time", "time"))[0]
-    return parsed.astimezone(UTC)
+        if isinstance(value, int | float) and 1e8 <= value < 1e14:
+            return datetime.fromtimestamp(value if value < 1e11 else value / 1000, UTC)
+        times = convert(series_of([value]), Role("time", "time"))
+        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=times.dt.epoch("us")[0])
+    except OverflowError:
+        raise BadValue(f"the time cannot be {value!s:.80}. Give a year from 1 to 9999.") from None
 
 
 def series_of(values: Sequence[Any]) -> pl.Series:

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from inspect import unwrap
 from typing import Any
 
 import polars as pl
 
 from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.engines.options import Engine
 from rankgauge.inputs.logs import Log, open_log
@@ -20,6 +22,7 @@ from rankgauge.online.options import Analysis, Experiment
 from rankgauge.online.outcome import ABTest
 from rankgauge.online.planning import sample_size
 from rankgauge.online.replay import group_moments, replay
+from rankgauge.online.reuse import LogByUser
 from rankgauge.online.summary import Summary, summarise
 from rankgauge.online.sums import user_sums
 from rankgauge.online.verdict import conclude
@@ -39,14 +42,23 @@ def abtest(
     """
     refuse_unknown(options, Experiment, Analysis, Reading, Engine)
     given = {"control": control, "horizon": horizon or "fixed", "split": split}
+    on_spark = Engine.pick(options).is_spark(log)  # Its frames cannot leave this process.
+    result: ABTest = (unwrap(_analyse) if on_spark else _analyse)(log, options | given)
+    return result
+
+
+@fork_safe
+def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
     analysis, engine = Analysis.pick(options), Engine.pick(options)
+    if analysis.by and not options.get("cutoff_by"):
+        options = options | {"cutoff_by": analysis.by[0]}
     cluster = None
     if engine.is_spark(log):
         from rankgauge.engines.spark.logs import SparkLogs
 
         cluster = SparkLogs(log, engine.master)
     read = partial(cluster.open if cluster else open_log, log, Reading.pick(options))
-    opened, design = _open(read, Experiment.pick(options | given), analysis)
+    opened, design = _open(read, Experiment.pick(options), analysis)
 
     keys = ["variant", *["user"] * design.users, *["time"] * design.days]
     columns = [*keys, *design.by, *design.business, *opened.actions]
@@ -87,14 +99,23 @@ def report(summary: Summary, design: Design, analysis: Analysis, name: str) -> A
             f"{name} has only the variant {variants[0]!r}. Give a log of two variants or more, or "
             "name the right column with --column variant=NAME."
         )
+    if experiment.split and (unplanned := [v for v in variants if v not in experiment.split]):
+        raise InputError(
+            f"The variant {unplanned[0]!r} has users but no share in the split, which names "
+            f"{', '.join(experiment.split)}. Give every variant a share."
+        )
     result = conclude(summary, design)
+    if any(finding.code == "guessed_control" for finding in result.findings):
+        raise InputError(
+            f"{name}: the names do not tell which variant is the control. Give --control (control= "
+            f"in Python), one of: {', '.join(experiment.split or variants)}."
+        )
     if analysis.detect:
         if not result.deviation > 0:
             raise InputError(f"{name}: the control's users do not vary, so no plan can be made.")
-        shape = {"variants": max(len(variants), 2), "horizon": experiment.horizon}
-        result.plan = sample_size(
-            analysis.detect, result.deviation, alpha=experiment.alpha, **shape
-        )
+        shape = {name: getattr(experiment, name) for name in ("split", "alpha", "horizon")}
+        shape |= {"variants": max(len(result.variants), 2), "control": result.control}
+        result.plan = sample_size(analysis.detect, result.deviation, **shape)
     return result
 
 
@@ -118,6 +139,8 @@ def _open(
             f"{log.name} has no variant column. Its columns are: {', '.join(log.columns[:30])}. "
             "Name it with --column variant=NAME."
         )
+    if "user" in log.columns and "request" in log.columns:
+        log = LogByUser(log)
     daily = bool(analysis.replays) and experiment.horizon == "sequential" and "time" in log.columns
     used = {n: g for n, g in grades.items() if n in log.actions or n not in actions}
     if not any(used.values()):

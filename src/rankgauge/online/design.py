@@ -81,6 +81,10 @@ class Design:
         whole = sum(shared.values())
         return [Term(at(f"ndcg@{k}"), at(f"requests@{k}"), n / whole) for k, n in shared.items()]
 
+    def edges(self, metric: str) -> tuple[float, ...]:
+        """The bounds at which nearly all users of ``metric`` can sit."""
+        return (0, 1) if metric in ("ndcg", "clicked", "requests") else (0,)
+
     def ndcg(self, starts: Array, positions: Array, grades: Array, cutoffs: Array | None) -> Array:
         """Each request's nDCG, from its graded items."""
         options = Options(gain=self.experiment.gain, discount=self.experiment.discount)

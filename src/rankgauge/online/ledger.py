@@ -4,8 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ import polars as pl
 from rankgauge.base.kernels import Array
 from rankgauge.online.design import Design
 from rankgauge.online.options import Watching
-from rankgauge.online.samples import COLUMNS, Group, read_marks, unite
+from rankgauge.online.samples import COLUMNS, ORPHAN, Group, read_marks, substance, unite
 from rankgauge.online.store import Store, pack, unpack
 from rankgauge.online.summary import Cell, Summary, summarise
 from rankgauge.online.sums import add_up, score
@@ -66,6 +67,7 @@ class Ledger:
         changes = self._count_once(lines.with_row_index(), texts)
         self.tally["batch"], self.tally["lines"] = ids[-1], ends[-1]
         self.tally["clock"], self.tally["arrived"] = int(clocks[-1]), int(arrivals[-1])
+        changes = self._tally(changes)
         if len(changes):
             sums = self._score(changes)
             self._add_users(sums)
@@ -92,42 +94,66 @@ class Ledger:
         if len(repeats):
             repeated = fresh.join(repeats, on="request", how="semi")
             known |= {key: (place, None) for key, place in repeated.iter_rows()}
-        late, ahead = new.select((pl.col("time") < pl.col("closed")).sum(), pl.sum("ahead")).row(0)
-        self.tally.update(samples=len(new), repeats=len(repeats), late=late, future=ahead)
+        self.tally["repeats"] += len(repeats)
         new = new.drop("index", "place").with_columns(sign=1)
         spelled = "\n".join(texts).split("\n") if len(repeats) else []
-        rows = repeats.select("request", "index", "closed").iter_rows()
-        again = [(key, spelled[index], closed) for key, index, closed in rows]
+        rows = repeats.select("request", "index", "place", "closed").iter_rows()
+        again = [(key, spelled[index], *rest) for key, index, *rest in rows]
         return pl.concat([new, *self._unite(again, known)], how="vertical_relaxed")
 
     def _unite(
-        self, repeats: list[tuple[int, str, int]], known: dict[int, tuple[int, str | None]]
+        self, repeats: list[tuple[Any, ...]], known: dict[int, tuple[int, str | None]]
     ) -> list[pl.DataFrame]:
-        """Repeats go in the order of their originals, so that each batch is read once."""
+        """Repeats go in the order of their originals, so that each batch is read once.
 
-        @lru_cache(maxsize=1)
-        def batch(number: int) -> tuple[float, list[str]]:
-            query = "SELECT arrived, lines FROM journal WHERE id = ?"
-            arrived, text = self.db.execute(query, [number]).fetchone()
-            return arrived, text.split("\n")
+        A request's place is that of the line which gave its time.
+        """
 
-        texts, details, changed = [], [], {}
-        for key, repeat, closed in sorted(repeats, key=lambda row: known[row[0]][0]):
+        def journal(column: str, batch: int) -> Any:
+            return self.db.execute(
+                f"SELECT {column} FROM journal WHERE id = ?", [batch]
+            ).fetchone()[0]
+
+        originals = lru_cache(maxsize=1)(lambda batch: journal("lines", batch).split("\n"))
+        arrival = cache(lambda batch: journal("arrived", batch))
+        texts, details, changed = [], [], set()
+        for key, repeat, place, closed in sorted(repeats, key=lambda row: known[row[0]][0]):
             origin, united = known[key]
-            arrived, originals = batch(origin // _PLACES)
-            before = united or originals[origin % _PLACES]
-            (_, user, group, time, _), (_, *other) = before.split("\t", 4), repeat.split("\t", 3)
-            variants = {self.groups[int(number)][0] for number in (group, other[1])}
-            if user != other[0] or len(variants) > 1:
+            before = united or originals(origin // _PLACES)[origin % _PLACES]
+            ours, theirs = before.split("\t", 5), repeat.split("\t", 5)
+            variants = {self.groups[int(fields[2])][0] for fields in (ours, theirs)}
+            if ours[1] == theirs[1] and len(variants) == 1:
+                after = unite(before, repeat, self.groups)
+            else:
                 self.tally["conflicts"] += 1
-            elif (after := unite(before, repeat)) != before:
-                known[key], changed[key] = (origin, after), after
-                ahead = int(time) > arrived + CLOCK_SKEW
+                after = repeat if ours[4] == ORPHAN != theirs[4] else before
+            if after == before:
+                continue
+            times = [int(ours[3]), int(after.split("\t", 4)[3])]
+            places = [origin, origin if times[0] == times[1] else place]
+            known[key] = (places[1], after)
+            changed.add(key)
+            if substance(before) != substance(after):
                 texts += [before, after]
-                details += [(closed, ahead, -1), (closed, ahead, 1)]
-        self.db.executemany("UPDATE requests SET united = ?2 WHERE hash = ?1", changed.items())
+                for time, at, sign in zip(times, places, (-1, 1), strict=True):
+                    details.append((closed, time > arrival(at // _PLACES) + CLOCK_SKEW, sign))
+        update = "UPDATE requests SET place = ?, united = ? WHERE hash = ?"
+        self.db.executemany(update, ((*known[key], key) for key in changed))
         schema = ["closed", "ahead", "sign"]
         return [_parse(texts).hstack(pl.DataFrame(details, schema, orient="row"))] if texts else []
+
+    def _tally(self, changes: pl.DataFrame) -> pl.DataFrame:
+        """Count the changes by kind, and give back those that are requests."""
+        sign, counted = pl.col("sign"), pl.col("marks") != ORPHAN
+        kinds = changes.select(
+            samples=(sign * counted).sum(),
+            orphans=(sign * ~counted).sum(),
+            late=(counted & (sign > 0) & (pl.col("time") < pl.col("closed"))).sum(),
+            future=(sign * (counted & pl.col("ahead"))).sum(),
+            unshown=(sign * (counted & pl.col("strays").is_not_null())).sum(),
+        )
+        self.tally.update(kinds.row(0, named=True))
+        return changes.filter(counted)
 
     def _score(self, changes: pl.DataFrame) -> pl.DataFrame:
         """Each change's signed sums. Requests that share their marks are scored once."""
@@ -142,7 +168,6 @@ class Ledger:
         )
         clicked = pl.col("marks").str.contains("c").cast(pl.Float64)
         kinds = kinds.with_columns(requests=1.0, ndcg=ndcg, reward=reward, clicked=clicked)
-        self.tally["unshown"] += int(changes.filter(pl.col("strays").is_not_null())["sign"].sum())
         scored = changes.join(kinds, on=["marks", "cutoff"])
         return scored.with_columns(pl.col(SUMS) * pl.col("sign"))
 
@@ -157,7 +182,8 @@ class Ledger:
         self._write("REPLACE INTO users", after.join(gains, on=keys, how="semi").sort(keys))
         labels, summary = self._labels(), self.summary
         for users, sign in ((after, 1), (before, -1)):
-            summary = summary.plus(summarise(users.join(labels, on="group"), self.design), sign)
+            present = users.filter(pl.col("requests") > 0).join(labels, on="group")
+            summary = summary.plus(summarise(present, self.design), sign)
         self.summary, self.tally["crossed"] = summary, summary.crossed
         self.store.put("cells", list(summary.moments))
         self.store.put("moments", np.array([*summary.moments.values()]))

@@ -11,10 +11,9 @@ from typing import Any, Self, TypeVar
 from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.options import refuse_unknown
-from rankgauge.base.results import Finding
 from rankgauge.inputs.ids import checked_id
 from rankgauge.online.design import Design
-from rankgauge.online.ledger import MOST_SAMPLES, Ledger, read_groups
+from rankgauge.online.ledger import MOST_SAMPLES, Ledger
 from rankgauge.online.options import Experiment, Watching
 from rankgauge.online.outcome import ABTest
 from rankgauge.online.samples import MOST_SEGMENTS, Group, Speller, group_of
@@ -57,10 +56,8 @@ class Monitor:
                 store.put("options", settled)
             self._design, self._watching = Design(Experiment.pick(settled)), Watching.pick(settled)
             self._speller = Speller(self._design.grades, bytes.fromhex(store.get("salt")))
-            for variant, _ in read_groups(store).values():
-                self._check_planned(variant)
         self._numbers: dict[Any, int] = {}  # the ids of stored groups, as samples spell them
-        self._drifts: tuple[int | None, list[dict[str, Any]]] = (None, [])
+        self._drifts: tuple[object, list[dict[str, Any]]] = (None, [])
         self._unfolded = 0  # bytes
 
     def add_sample(
@@ -95,12 +92,10 @@ class Monitor:
         base, other = (v if v is None else checked_id(v, "variant") for v in (control, variant))
 
         def test(ledger: Ledger) -> ABTest:
-            design, seen = ledger.design, ledger.summary.totals
+            design = ledger.design
             experiment = replace(design.experiment, control=base or design.experiment.control)
             result = conclude(ledger.summary, replace(design, experiment=experiment), other)
-            absent = [name for name in (base, other) if name and name not in seen]
-            notes = [Finding("no_samples", f"There is no sample of {n!r} yet.") for n in absent]
-            result.findings = [*notes, *result.findings, *health_findings(ledger)]
+            result.findings = [*result.findings, *health_findings(ledger)]
             return result
 
         return self._read(test)
@@ -109,8 +104,9 @@ class Monitor:
         """The test so far, the sliding window, the trend, alerts and data health."""
 
         def look(ledger: Ledger) -> Status:
-            if self._drifts[0] != first_open(ledger):  # Closed periods never change.
-                self._drifts = (first_open(ledger), drift_alerts(ledger))
+            moment = (first_open(ledger), list(ledger.summary.totals))
+            if self._drifts[0] != moment:  # Closed periods never change.
+                self._drifts = (moment, drift_alerts(ledger))
             return status_of(ledger, time.time(), self._drifts[1])
 
         return self._read(look)
@@ -178,11 +174,13 @@ class Monitor:
     def _number(self, group: Group) -> int:
         """The id of a group, which is stored if it is new and within the limits."""
         db, experiment = self._store.db, self._design.experiment
+        if experiment.split and group[0] not in experiment.split:
+            error = unknown("variant", group[0], experiment.split)
+            raise InputError(f"{error} Or give it a share in the split.")
         values = [group[0], json.dumps(dict(group[1]))]
         query = "SELECT id FROM groups WHERE variant = ? AND segments = ?"
         if stored := db.execute(query, values).fetchone():
             return int(stored[0])
-        self._check_planned(group[0])
         number = db.execute("INSERT INTO groups VALUES (NULL, ?, ?)", values).lastrowid
         limits = {
             "variants (max_variants)": ("variant FROM groups", experiment.max_variants),
@@ -199,9 +197,3 @@ class Monitor:
                     f"{most:,} {kind}. Send fewer distinct values, and never ids, in these fields."
                 )
         return int(number or 0)
-
-    def _check_planned(self, variant: str) -> None:
-        if (split := self._design.experiment.split) and variant not in split:
-            raise InputError(
-                f"{unknown('variant', variant, split)} Or give it a share in the split."
-            )

@@ -74,8 +74,7 @@ class Experiment(Settings):
 
     control: str | None = option(
         None,
-        "the variant to compare with (default: one named control, baseline or old, else the first "
-        "by name)",
+        "the variant to compare with (default: the one named like control, baseline, prod or a)",
         _name,
     )
     split: dict[str, float] | None = option(
@@ -89,7 +88,9 @@ class Experiment(Settings):
     cutoffs: dict[str, int] | None = option(
         None, "a cutoff for each device, as mobile=3,desktop=10", mapping(_name, _cutoff)
     )
-    cutoff_by: str = option("device", "the segment that cutoffs go by")
+    cutoff_by: str = option(
+        "device", "the segment that cutoffs go by; abtest prefers its first --by"
+    )
     average: str = option(
         "request", "weigh every request or every user alike", choices=("request", "user")
     )
@@ -146,5 +147,7 @@ class Watching(Settings):
 class Planning(Settings):
     power: float = option(0.8, "the chance of finding the effect", number(0.5, 0.9999))
     variants: int = option(2, "how many variants, the control among them", whole(2))
+    split: dict[str, float] | None = _same_as(Experiment, "split")  # noqa: RUF009
+    control: str | None = _same_as(Experiment, "control")
     alpha: float = _same_as(Experiment, "alpha")
     horizon: str | None = _same_as(Experiment, "horizon")

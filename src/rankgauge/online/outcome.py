@@ -16,6 +16,7 @@ _HEADLINES = {
     "inconclusive": "No difference from {control} has been shown.",
     "invalid": "Users were not split as planned, so no result can be trusted.",
 }
+_CAUTIONS = ("guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch")
 _EFFECT_HEADER = ["control", "value", "difference", "lift", "interval", "p"]
 
 
@@ -82,9 +83,16 @@ class ABTest(Keyed):
     def headline(self) -> str:
         if not self.effects:
             return "There is nothing to compare yet."
-        names = [name for name, verdict in self.verdicts.items() if verdict == self.verdict]
-        text = _HEADLINES[self.verdict].format(variant=" and ".join(names), control=self.control)
-        return text.replace(" is ", " are ", len(names) > 1)
+        sentences = []
+        for verdict in dict.fromkeys([self.verdict, "worse", "conflict"]):
+            if names := [name for name, own in self.verdicts.items() if own == verdict]:
+                text = _HEADLINES[verdict].replace("} is ", "} are ", len(names) > 1)
+                sentences.append(text.format(variant=" and ".join(names), control=self.control))
+        return " ".join(sentences)
+
+    def cautions(self) -> list[str]:
+        """The findings that must be read with the headline."""
+        return [finding.message for finding in self.findings if finding.code in _CAUTIONS]
 
     def content(self) -> dict[str, Any]:
         whole = {n: value for n, value in vars(self).items() if n not in ("method", "findings")}
@@ -98,7 +106,12 @@ class ABTest(Keyed):
     def blocks(self) -> list[Block]:
         tables = [self.variant_table(), self.effect_table(), self.segment_table()]
         filled: list[Block] = [table for table in (*tables, *self.side_tables()) if table.rows]
-        return [f"Verdict: {self.verdict}. {self.headline}", *filled, *self.remarks()]
+        return [
+            f"Verdict: {self.verdict}. {self.headline}",
+            *self.cautions(),
+            *filled,
+            *self.remarks(),
+        ]
 
     def variant_table(self) -> Grid:
         metrics = list(self.variants[0]["metrics"]) if self.variants else []

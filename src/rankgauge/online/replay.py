@@ -62,6 +62,7 @@ def replay(groups: pl.DataFrame, design: Design, control: str, replays: int, see
     for done in range(0, replays, _AT_ONCE):
         dealt = random.integers(2, size=(min(_AT_ONCE, replays - done), _GROUPS)).astype(float)
         side = (dealt @ moments).reshape(-1, looks, 3, 3)
-        gap = difference(*(ratio(half, [Term(2, 1)]) for half in (side, whole - side)))
+        one, other = (ratio(half, [Term(2, 1)]) for half in (side, whole - side))
+        gap = difference(one, other, design.edges(experiment.primary))
         alarms += int((horizon.p_value(gap) < horizon.alpha).any(axis=1).sum())
     return Replay(replays, looks, alarms / replays)

@@ -2,13 +2,15 @@
 
 import json
 import math
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
 from rankgauge.base.errors import InputError, unknown
-from rankgauge.inputs.ids import checked_id
+from rankgauge.inputs.ids import as_text, checked_id
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, usual_name
 from rankgauge.inputs.values import parse_time
 
@@ -16,6 +18,7 @@ FIELDS = ("user", "variant", "ranking", "clicks", "request", "actions", "segment
 # A line's fields. ``marks`` spells each graded position as "position:grade", and "c" for a click;
 # ``strays`` holds, as JSON, the actions on items that the ranking lacks.
 COLUMNS = ("request", "user", "group", "time", "marks", "strays", "ranking")
+ORPHAN = "?"  # the marks of actions that came without a ranking, and so are no request yet
 MOST_ITEMS, MOST_SEGMENTS, LONGEST_NAME = 10_000, 10, 200
 _FEW = 20  # actions, past which searching the ranking for each would take quadratic time
 _KNOWN, _BETWEEN = frozenset(FIELDS), "\x1f"
@@ -38,7 +41,10 @@ class Speller:
         if type(sample) is not dict and not isinstance(sample, Mapping):
             raise InputError(f"a sample cannot be {sample!r:.60}. Give an object with its fields.")
         if not _KNOWN.issuperset(sample):
-            raise unknown("field", f"{next(n for n in sample if n not in _KNOWN)!s:.60}", FIELDS)
+            name = next(name for name in sample if name not in _KNOWN)
+            raise InputError(
+                f"there is no field {name!r:.60}. The fields are: {', '.join(FIELDS)}."
+            )
         get = sample.get
         if (ranking := get("ranking")) is None:
             raise InputError("the ranking is missing. Give the items shown, in order.")
@@ -53,6 +59,7 @@ class Speller:
                 marks = None
         if marks is None:
             marks, strays = _placed(self._acts(ranking, clicks, actions), ranking)
+            marks = ORPHAN if strays and not ranking else marks
         user, group = self._hash(get("user"), "user"), number(get("variant"), get("segments"))
         if (time := get("time")) is not None:
             now = int(_seconds(time))
@@ -62,7 +69,7 @@ class Speller:
         return f"{request}\t{user}\t{group}\t{now}\t{marks}\t{strays}\t{page}"
 
     def _hash(self, value: object, field: str) -> str:
-        text = value if type(value) is str and value else checked_id(value, field)
+        text = value if type(value) is str and value else _id(value, field)
         hasher = self._hasher.copy()
         hasher.update(text.encode("utf-8", "surrogatepass"))
         return hasher.hexdigest()[:15]  # 60 bits fit SQLite's integers.
@@ -82,12 +89,24 @@ class Speller:
         return acts
 
 
+def _id(value: object, field: str) -> str:
+    if (text := as_text(value)) is None:
+        state = "is missing" if value is None else f"cannot be {value!r:.60}"
+        raise InputError(f"the {field} {state}. Give text or a number.")
+    return text
+
+
 def group_of(variant: object, segments: object) -> Group:
     def name(value: object, field: str) -> str:
-        text = checked_id(str(value).lower() if isinstance(value, bool) else value, field)
-        if len(text) > LONGEST_NAME or not text.isprintable():
+        """Without the differences that nobody can see, as when it is read from a file."""
+        text = _id(str(value).lower() if isinstance(value, bool) else value, field)
+        text = re.sub("[\xa0\u202f]", " ", unicodedata.normalize("NFC", text)).strip()
+        if not 0 < len(text) <= LONGEST_NAME or re.search(
+            r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text
+        ):
             raise InputError(
-                f"{field} cannot be {text!r:.60}. Give up to {LONGEST_NAME} printable characters."
+                f"the {field} cannot be {value!r:.60}. "
+                f"Give up to {LONGEST_NAME} printable characters."
             )
         return text
 
@@ -96,32 +115,49 @@ def group_of(variant: object, segments: object) -> Group:
         raise InputError(
             f"segments cannot be {segments!r:.60}. Map up to {MOST_SEGMENTS} names to their values."
         )
-    given = ((by, value) for by, value in segments.items() if value not in (None, ""))
-    pairs = sorted((name(by, "segments"), name(value, "segments")) for by, value in given)
+    given = (
+        (by, value) for by, value in segments.items() if value is not None and str(value).strip()
+    )
+    pairs = sorted((name(by, "segment"), name(value, "segment")) for by, value in given)
     return name(variant, "variant"), tuple(pairs)
 
 
-def unite(first: str, repeat: str) -> str:
-    """One line for a request seen twice. The first stands, with the actions of both.
+def unite(first: str, repeat: str, groups: Mapping[int, Group]) -> str:
+    """One line for a request seen twice, whichever came first.
 
-    The longer ranking counts, since a late action may come with part of the ranking or none.
+    It has the actions of both, the longer ranking, and the segments and the earlier time of those
+    that are more than an action.
     """
-    fields, others = first.split("\t"), repeat.split("\t")
-    if fields[4:] == others[4:]:
+    lines = [first.split("\t"), repeat.split("\t")]
+    if (
+        lines[0][4:] == lines[1][4:]
+        and lines[0][2] == lines[1][2]
+        and int(lines[0][3]) <= int(lines[1][3])
+    ):
         return first
+    lines.sort(key=lambda fields: (fields[4] == ORPHAN, int(fields[3])))
     acts: Acts = {}
     rankings = []
-    for *_, marks, strays, page in (fields, others):
+    for *_, marks, strays, page in lines:
         rankings.append(ranking := page.split(_BETWEEN) if page else [])
         _merge(acts, {ranking[position - 1]: act for position, act in read_marks(marks)})
         _merge(acts, json.loads(strays or "{}"))
-    ranking = max(rankings, key=len)
-    return "\t".join([*fields[:4], *_placed(acts, ranking), _BETWEEN.join(ranking)])
+    (request, user, group, time, marks, *_), ranking = lines[0], max(rankings, key=len)
+    group = group if groups[int(group)][1] else lines[1][2]
+    placed, strays = _placed(acts, ranking)
+    marks = marks if marks == ORPHAN else placed
+    return "\t".join([request, user, group, time, marks, strays, _BETWEEN.join(ranking)])
+
+
+def substance(line: str) -> tuple[object, ...]:
+    """What a line adds to the sums, however its actions are ordered."""
+    _, user, group, time, marks, strays, _ = line.split("\t")
+    return user, group, time, set(marks.split()), bool(strays)
 
 
 def read_marks(marks: str) -> list[tuple[int, tuple[float, bool]]]:
     """Each marked position, ascending, with its grade and whether it was clicked."""
-    pairs = (mark.split(":") for mark in set(marks.split()))
+    pairs = (mark.split(":") for mark in set(marks.split()) - {ORPHAN})
     return sorted((int(at), (float(act.rstrip("c")), act[-1] == "c")) for at, act in pairs)
 
 

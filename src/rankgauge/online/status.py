@@ -30,11 +30,15 @@ ALERTS = {
     "quality_drop": "nDCG has dropped to {0.observed:.4f}; {0.expected:.4f} is usual for this time "
     "and traffic mix.",
 }
+LEARNING = (
+    "Still learning what is usual: drops in quality and shifts in traffic cannot be judged yet."
+)
 HEALTH = {
     "repeats": "Repeats of a request, united with it",
     "conflicts": "Repeats set aside for naming another user or variant",
-    "late": "Later than the grace, so in the test but in no window",
+    "late": "A request or action later than the grace, so in the test but in no window",
     "future": "Dated in the future, so in the test but in no window",
+    "orphans": "Actions set aside until the ranking of their request arrives",
     "unshown": "With an action, not counted, on an item that was not shown",
 }
 
@@ -47,19 +51,22 @@ class Status(Keyed):
     trend: list[dict[str, Any]]
     alerts: list[dict[str, Any]]
     health: dict[str, Any]
+    learning: bool  # There is too little history yet to judge quality and traffic mix.
 
     @property
     def verdict(self) -> str:
         return self.test.verdict
 
     def content(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("window", "trend", "alerts", "health")}
+        names = ("window", "trend", "alerts", "learning", "health")
+        own = {name: getattr(self, name) for name in names}
         return {"samples": self.samples} | self.test.content() | own
 
     def blocks(self) -> list[Block]:
         alerts = [Bullets("Alerts", [a["message"] for a in self.alerts])] if self.alerts else []
         window = [self.window_table()] if self.window else []
-        return [f"{counted(self.samples, 'sample')}.", *alerts, *self.test.blocks(), *window]
+        opening = f"{counted(self.samples, 'sample')}." + f" {LEARNING}" * self.learning
+        return [opening, *alerts, *self.test.blocks(), *window]
 
     def window_table(self) -> Grid:
         rows = [
@@ -76,13 +83,17 @@ def status_of(ledger: Ledger, now: float, drifts: list[dict[str, Any]]) -> Statu
     health: dict[str, Any] = {name: tally[name] for name in HEALTH}
     health["newest_event"] = _stamp(tally["clock"]) if tally["clock"] else None
     health["last_arrival"] = _stamp(tally["arrived"]) if tally["arrived"] else None
-    alerts = list(drifts)
+    tested = {row["variant"] for row in test.variants}
+    found, window, trend = (
+        [row for row in rows if row["variant"] in tested]
+        for rows in (drifts, _window(ledger), _trend(ledger))
+    )
+    alerts = [alert for alert in found if alert["code"] in ALERTS]
+    learning = not tested or len(alerts) < len(found)
     if tally["arrived"] and now - tally["arrived"] > watching.period + watching.grace:
         message = f"No sample has arrived since {health['last_arrival']}."
         alerts.insert(0, {"code": "missing_data", "variant": "", "message": message})
-    status = Status(
-        tally["samples"], test, list(_window(ledger)), list(_trend(ledger)), alerts, health
-    )
+    status = Status(tally["samples"], test, window, trend, alerts, health, learning)
     clocks = {n: v if n == "buckets" else duration(v) for n, v in watching.to_dict().items()}
     status.method = {**test.method, **clocks}
     status.findings = [*test.findings, *health_findings(ledger)]
@@ -104,13 +115,16 @@ def first_open(ledger: Ledger) -> int:
 
 
 def drift_alerts(ledger: Ledger, *, backtest: bool = False) -> list[dict[str, Any]]:
-    """The alerts of the last closed period, or each onset of one in the whole history."""
+    """The alerts of the last closed period, or each onset of one in the whole history.
+
+    A variant that cannot be judged yet has an entry with the code ``learning``.
+    """
     period, end = ledger.watching.period, first_open(ledger)
     query = (
         "SELECT variant, start, grp, requests, ndcg FROM periods JOIN groups ON id = grp "
-        "WHERE start < ? ORDER BY variant"
+        "WHERE start < ? AND requests > 0 ORDER BY variant"
     )
-    alerts = []
+    alerts, unjudged = [], set(ledger.summary.totals)
     for variant, rows in groupby(ledger.db.execute(query, [end]), lambda row: row[0]):
         starts, groups, *sums = np.array([row[1:] for row in rows]).T
         first, column = int(starts.min()), np.unique(groups, return_inverse=True)[1]
@@ -124,10 +138,12 @@ def drift_alerts(ledger: Ledger, *, backtest: bool = False) -> list[dict[str, An
                 | {"variant": variant, "period": _stamp(first + (count - 1) * period)}
                 | {"message": f"{variant}: {ALERTS[drift.code].format(drift)}"}
                 for drift in found
-                if all(drift.code != earlier.code for earlier in before)
+                if drift.code in ALERTS and all(drift.code != earlier.code for earlier in before)
             ]
             before = found
-    return alerts
+        if Drift("learning") not in before:
+            unjudged.discard(variant)
+    return alerts + [{"code": "learning", "variant": name} for name in unjudged if not backtest]
 
 
 def _window(ledger: Ledger) -> Iterator[dict[str, Any]]:
@@ -136,6 +152,8 @@ def _window(ledger: Ledger) -> Iterator[dict[str, Any]]:
     rows = ledger.db.execute(query, [ledger.tally["clock"] - max(watching.window, watching.period)])
     for variant, tables in groupby(rows, lambda row: row[0]):
         moments = bucket_moments(np.sum([unpack(blob) for _, blob in tables], axis=0))
+        if not moments[0, 1]:
+            continue
         shares = {
             "reward": moments[0, 3] / moments[0, 1],
             "click_share": moments[0, 4] / moments[0, 1],
@@ -148,13 +166,15 @@ def _trend(ledger: Ledger) -> Iterator[dict[str, Any]]:
     query = "SELECT start, variant, moments FROM buckets WHERE start > ? ORDER BY start, variant"
     for start, variant, blob in ledger.db.execute(query, [since]):
         moments = np.frombuffer(blob, "<f8").reshape(len(SUMS) + 1, -1)
-        yield {"variant": variant, "start": _stamp(start), **_level(moments, ledger)}
+        if moments[0, 1]:
+            yield {"variant": variant, "start": _stamp(start), **_level(moments, ledger)}
 
 
 def _level(moments: Array, ledger: Ledger) -> dict[str, Any]:
     ndcg = ratio(moments, [Term(2, 1)])
     mean = float(ndcg.mean)
     reach = Horizon(ledger.design.experiment.alpha).errors() * float(np.sqrt(ndcg.variance))
+    reach = reach or 3 / moments[0, 0]  # The rule of three, for buckets that are all alike.
     interval = np.clip([mean - reach, mean + reach], 0, 1).tolist()
     return {"requests": round(moments[0, 1]), "ndcg": mean, "interval": interval}
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.forks import _Deputy
 from rankgauge.base.kernels import Array
 
 FORMAT = 1
@@ -40,6 +41,7 @@ class Store:
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self.name = "the monitor" if path is None else os.fspath(path)
         self._lock = threading.Lock()
+        _refuse_fork()
         try:
             # SQLite keeps a nameless database in memory until it outgrows the cache.
             place = "" if path is None else Path(path).expanduser().absolute()
@@ -55,6 +57,7 @@ class Store:
     @contextmanager
     def transaction(self, *, writing: bool = True) -> Iterator[None]:
         """Commit the block's changes whole, or none of them."""
+        _refuse_fork()
         with self._lock:
             try:
                 self.db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
@@ -64,8 +67,9 @@ class Store:
                 raise StorageError(f"Cannot use {self.name}: {error}.") from error
 
     def close(self) -> None:
-        with self._lock:
-            self.db.close()
+        if _Deputy.current is None:  # A forked child leaves the parent's connection alone.
+            with self._lock:
+                self.db.close()
 
     def get(self, name: str, default: Any = None) -> Any:
         row = self.db.execute("SELECT value FROM state WHERE name = ?", [name]).fetchone()
@@ -92,6 +96,14 @@ class Store:
                 f"{self.name} has format {version}, and this rankgauge reads format {FORMAT}. "
                 "Open it with the version that wrote it."
             )
+
+
+def _refuse_fork() -> None:
+    if _Deputy.current is not None:
+        raise InputError(
+            "A monitor cannot run in a process that was forked after Polars was loaded. Start "
+            'processes with multiprocessing\'s "spawn" method, or post to rankgauge serve.'
+        )
 
 
 def pack(array: Array) -> bytes:

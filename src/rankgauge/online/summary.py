@@ -1,6 +1,6 @@
 """The second step: from sums by user to moments, which add up across disjoint sets of users."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -39,7 +39,16 @@ class Summary:
             return {**ours, **{key: ours.get(key, 0) + sign * v for key, v in theirs.items()}}
 
         crossed = self.crossed + sign * other.crossed
-        return Summary(add(self.moments, other.moments), add(self.means, other.means), crossed)
+        moments = {cell: m for cell, m in add(self.moments, other.moments).items() if m[0, 0]}
+        return Summary(moments, add(self.means, other.means), crossed)
+
+    def without(self, variants: Collection[str]) -> "Summary":
+        moments = {cell: m for cell, m in self.moments.items() if cell.variant not in variants}
+        return Summary(moments, self.means, self.crossed)
+
+    @property
+    def users(self) -> dict[str, int]:
+        return {name: round(moments[0, 0]) for name, moments in self.totals.items()}
 
     @property
     def totals(self) -> dict[str, Array]:

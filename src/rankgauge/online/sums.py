@@ -76,7 +76,7 @@ def score(
 def add_up(sums: pl.DataFrame, keys: list[str], columns: list[str]) -> pl.DataFrame:
     """One row for each combination of ``keys``, of which the first should vary most."""
     if len(sums) < _WORTH_NUMBERING:
-        return sums.group_by(keys).agg(pl.col(columns).sum())
+        return sums.group_by(keys, maintain_order=True).agg(pl.col(columns).sum())
     codes, rows = np.zeros(len(sums), np.int64), np.zeros(0, np.int64)
     for key in sums[keys]:
         if len(rows) and key.gather(rows).gather(codes).equals(key):

@@ -2,16 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rankgauge.base.display import counted, p_value
-from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.results import Finding
+from rankgauge.online.arms import strays, usual_control
 from rankgauge.online.design import Design
 from rankgauge.online.outcome import ABTest, Effect, SegmentEffect
 from rankgauge.online.summary import Cell, Summary
@@ -21,23 +21,41 @@ from rankgauge.statistics.ratios import correlation, difference, ratio
 from rankgauge.statistics.sample_ratio import ALARM, mismatch_p_value
 
 FEW_USERS = 1000
-_CONTROLS = ("control", "baseline", "old")
 VERDICTS = ("invalid", "better", "conflict", "worse", "inconclusive")  # by precedence
-
-
-def usual_control(variants: Collection[str]) -> str:
-    named = [name for usual in _CONTROLS for name in variants if name.lower() == usual]
-    return named[0] if named else min(variants, default="")
 
 
 def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTest:
     """Test every variant, or ``only`` one, against the control."""
-    experiment, totals = design.experiment, summary.totals
-    control = experiment.control or usual_control(experiment.split or totals)
-    users = {name: round(moments[0, 0]) for name, moments in totals.items()}
+    experiment, everyone = design.experiment, summary.users
+    aside = strays(everyone, experiment)
+    summary = summary.without(aside)
+    totals, users = summary.totals, summary.users
+    names = list(experiment.split or totals)
+    known = experiment.control or usual_control(names)
+    control = known or min(
+        names, key=lambda name: (name.casefold(), -users.get(name, 0)), default=""
+    )
+    notes = []
+    if not known and len(names) > 1:
+        message = (
+            f"The names do not tell which variant is the control, so {control!r} was taken. "
+            "If that is wrong, better and worse are swapped: set control."
+        )
+        notes.append(Finding("guessed_control", message))
+    for name in dict.fromkeys([experiment.control, only]):
+        if name and name not in everyone:
+            seen = f" There are samples of: {', '.join(everyone)}." * bool(everyone)
+            notes.append(Finding("no_samples", f"There is no sample of {name!r} yet.{seen}"))
+    if aside:
+        reason = "having no share in the split" if experiment.split else "having so few users"
+        sizes = ", ".join(f"{name} ({counted(everyone[name], 'user')})" for name in aside)
+        message = (
+            f"Set aside for {reason}: {sizes}. To test a variant, give it a share in the split."
+        )
+        notes.append(Finding("unplanned_variants", message))
     progress = sum(users.values()) / experiment.planned_users
     horizon = Horizon(experiment.alpha, progress if experiment.horizon == "sequential" else None)
-    tests = max(1, len(experiment.split or totals) - 1)
+    tests = max(1, len(names) - 1)
     rivals = [v for v in totals if v != control and control in totals and only in (None, v)]
 
     effects = {
@@ -77,7 +95,7 @@ def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTes
         deviation=deviation,
         detectable=detectable,
         method=_method(design, control, tests),
-        findings=list(_findings(summary, design, users, balance, effects)),
+        findings=[*notes, *_findings(summary, design, users, balance, effects)],
     )
 
 
@@ -93,7 +111,7 @@ def _effect(
     """The effect, with Bonferroni's correction for ``tests`` comparisons."""
     terms = design.terms(metric, base, other)
     before, after = ratio(base, terms), ratio(other, terms)
-    gap = difference(before, after)
+    gap = difference(before, after, design.edges(metric))
     reach = float(replace(horizon, alpha=horizon.alpha / tests).reach(gap))
     change, p = float(gap.value), horizon.p_value(gap)
     return Effect(
@@ -134,11 +152,6 @@ def _segments(
 
 def _sample_ratio(users: Mapping[str, int], design: Design) -> dict[str, Any]:
     planned = design.experiment.split or {name: 1 / len(users) for name in users}
-    if unplanned := sorted(users.keys() - planned.keys()):
-        raise InputError(
-            f"The variant {unplanned[0]!r} has users but no share in the split, which names "
-            f"{', '.join(planned)}. Give every variant a share."
-        )
     observed = {name: users.get(name, 0) for name in planned}
     sequential = design.experiment.horizon == "sequential"
     p = mismatch_p_value([*observed.values()], [*planned.values()], sequential=sequential)
@@ -158,7 +171,8 @@ def _sensitivity(
         return math.nan, math.nan
     terms = design.terms(design.experiment.primary, *totals.values())
     base = ratio(totals[control], terms)
-    variances = [difference(base, ratio(totals[name], terms)).variance for name in rivals]
+    edges = design.edges(design.experiment.primary)
+    variances = [difference(base, ratio(totals[name], terms), edges).variance for name in rivals]
     corrected = replace(horizon, alpha=horizon.alpha / tests)
     detectable = corrected.detectable(float(np.max(variances)), 0.8) if rivals else math.nan
     return math.sqrt(base.variance * base.units), detectable

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rankgauge.online.outcome import ABTest, Effect
-from rankgauge.online.status import HEALTH, Status
+from rankgauge.online.status import HEALTH, LEARNING, Status
 from rankgauge.report import charts
 from rankgauge.report.page import render
 
@@ -26,7 +26,13 @@ def dashboard(status: Status) -> dict[str, Any]:
         series.append(charts.Series(variant, [point["ndcg"] for point in points], low, high))
     labels = [start[5:16].replace("T", " ") for start in starts]
     trend = charts.lines(labels, series, "event time (UTC)", "nDCG")
-    return {"status": status, "trend": trend, "health": HEALTH, **_test(status.test)}
+    return {
+        "status": status,
+        "trend": trend,
+        "health": HEALTH,
+        "learning": LEARNING,
+        **_test(status.test),
+    }
 
 
 def _test(test: ABTest) -> dict[str, Any]:

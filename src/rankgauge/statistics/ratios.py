@@ -13,6 +13,7 @@ import numpy as np
 from rankgauge.base.kernels import Array
 
 _ROUNDING = 1e-12  # A spread this small beside its terms is rounding error.
+_FEW_EVENTS = 50  # A variance that rests on fewer is not trusted alone.
 
 
 class Term(NamedTuple):
@@ -56,15 +57,23 @@ def ratio(moments: Array, terms: Sequence[Term]) -> Ratio:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def difference(control: Ratio, variant: Ratio) -> Difference:
+def difference(control: Ratio, variant: Ratio, edges: Sequence[float] = (0, 1)) -> Difference:
     """The variant's ratio less the control's, with Welch's degrees of freedom.
 
-    Where no unit differs from its group, the variance is what one differing unit would bring,
-    so that a handful of identical users is not taken for certainty.
+    A small group that happens to miss a rare event shows too little variance. So where a mean is
+    within a few events of one of the metric's ``edges``, or a group is flat, the variance is at
+    least the pooled one. Where both are flat, it is what one differing unit would bring.
     """
+    sides = (control, variant)
     variance = control.variance + variant.variance
     fewest = np.minimum(control.units, variant.units)
-    degrees = variance**2 / sum(side.variance**2 / (side.units - 1) for side in (control, variant))
+    degrees = variance**2 / sum(side.variance**2 / (side.units - 1) for side in sides)
+    squares = sum(side.variance * side.units * (side.units - 1) for side in sides)
+    spread = squares / (control.units + variant.units - 2)
+    nearest = np.min([np.abs(side.mean - edge) for side in sides for edge in edges], axis=0)
+    thin = (nearest**2 * fewest < _FEW_EVENTS * spread) | (control.variance * variant.variance == 0)
+    pooled = spread * (1 / control.units + 1 / variant.units)
+    variance = np.where(thin, np.maximum(variance, pooled), variance)
     scale = np.maximum(np.abs(control.mean), np.abs(variant.mean))
     floor = (np.where(scale > 0, scale, 1) / fewest) ** 2
     flat = variance == 0
