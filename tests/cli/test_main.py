@@ -71,3 +71,9 @@ def test_wide_characters_keep_columns_aligned():
         "耳机   1",
         "tea   22",
     ]
+
+
+def test_a_report_gives_the_command_that_made_it(files, command, tmp_path):
+    assert command("evaluate", *files, "--html", "page.html").status == 0
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "rankgauge evaluate truth.csv run.csv --html page.html" in page

@@ -4,6 +4,7 @@ Polars' threads do not survive a fork, and a child that uses them waits for ever
 parent had loaded Polars passes each call to a fresh Python process, which lasts as long as it does.
 """
 
+import copyreg
 import os
 import sys
 import threading
@@ -34,7 +35,7 @@ class _Deputy:
         import subprocess
 
         try:
-            request = pickle.dumps((os.getcwd(), function, args, kwargs), pickle.HIGHEST_PROTOCOL)
+            request = _pickled((os.getcwd(), function, args, kwargs))
         except (TypeError, AttributeError, pickle.PicklingError) as error:
             raise InputError(
                 f"In a forked process the inputs must be picklable ({error}). Give paths, dicts "
@@ -81,6 +82,24 @@ def serve() -> None:
                 answer = pickle.dumps((True, error))
             answers.write(answer)
             answers.flush()
+
+
+def _pickled(value: Any) -> bytes:
+    """Frames travel as Arrow chunks, because Polars would use its threads to pickle them."""
+    import io
+    import pickle
+
+    import polars as pl
+    import pyarrow as pa
+
+    def as_arrow(frame: pl.DataFrame) -> Any:
+        columns = {c.name: pa.chunked_array([p.to_arrow() for p in c.get_chunks()]) for c in frame}
+        return pl.DataFrame, (pa.table(columns),)
+
+    pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {**copyreg.dispatch_table, pl.DataFrame: as_arrow}
+    pickler.dump(value)
+    return buffer.getvalue()
 
 
 def _send(stream: IO[bytes], message: bytes) -> None:

@@ -1,8 +1,6 @@
 """``rankgauge abtest``: analyses an A/B test from its log."""
 
 import argparse
-import shlex
-import sys
 from typing import Any
 
 from rankgauge.base.results import Result
@@ -29,13 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_styles(parser)
 
 
-def run(options: dict[str, Any]) -> Result:
+def run(options: dict[str, Any], output: flags.Output) -> Result:
     from rankgauge.online.abtest import abtest
 
-    logs, html = options.pop("log"), options.pop("html", None)
-    result = abtest(logs[0] if len(logs) == 1 else logs, **options)
-    if html:
-        from rankgauge.report.writing import write_report
-
-        write_report(result, html, shlex.join(["rankgauge", *sys.argv[1:]]))
-    return result
+    logs = options.pop("log")
+    return abtest(logs[0] if len(logs) == 1 else logs, **options)

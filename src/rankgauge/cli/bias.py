@@ -1,8 +1,6 @@
-"""rankgauge bias"""
+"""``rankgauge bias``."""
 
 import argparse
-import shlex
-import sys
 from typing import Any
 
 from rankgauge.base.errors import InputError
@@ -26,14 +24,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Reading, "reading")
 
 
-def run(options: dict[str, Any]) -> Result:
+def run(options: dict[str, Any], output: flags.Output) -> Result:
     import rankgauge as rg
 
-    logs, ranker, html = options.pop("log"), options.pop("run", None), options.pop("html", None)
+    logs, ranker = options.pop("log"), options.pop("run", None)
     log = logs[0] if len(logs) == 1 else logs
     if ranker is None and (given := [name for name in Replay.names() if name in options]):
         raise InputError(f"--{given[0]} applies to a new ranker. Give one with --run FILE.")
-    result = rg.ips_dcg(log, ranker, **options) if ranker else rg.position_bias(log, **options)
-    if html:
-        rg.write_report(result, html, shlex.join(["rankgauge", *sys.argv[1:]]))
-    return result
+    return rg.ips_dcg(log, ranker, **options) if ranker else rg.position_bias(log, **options)

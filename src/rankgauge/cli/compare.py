@@ -1,8 +1,6 @@
 """``rankgauge compare``."""
 
 import argparse
-import shlex
-import sys
 from typing import Any
 
 import rankgauge as rg
@@ -27,11 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Engine, "Spark")
 
 
-def run(options: dict[str, Any]) -> Result:
-    per_query, html = options.pop("per_query", None), options.pop("html", None)
-    save = evaluate.per_query_writer(per_query, options, html=html)
+def run(options: dict[str, Any], output: flags.Output) -> Result:
+    save = evaluate.per_query_writer(options.pop("per_query", None), options, html=output.html)
     result = rg.compare(runs=[options.pop("baseline"), *options.pop("runs")], **options)
     save(result)
-    if html:
-        rg.write_report(result, html, shlex.join(["rankgauge", *sys.argv[1:]]))
     return result

@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_styles(parser)
 
 
-def run(options: dict[str, Any]) -> Result | None:
+def run(options: dict[str, Any], output: flags.Output) -> Result | None:
     from rankgauge.offline.synthetic import shop
 
     demo = Demo.pick(options)

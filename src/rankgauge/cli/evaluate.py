@@ -67,20 +67,14 @@ def per_query_writer(
     return lambda result: write(result.per_query, path) if path else None
 
 
-def run(options: dict[str, Any]) -> Result:
+def run(options: dict[str, Any], output: flags.Output) -> Result:
     from rankgauge.inputs.writing import write_table
     from rankgauge.offline.evaluate import evaluate
 
-    per_query, unjudged, html = (
-        options.pop(name, None) for name in ("per_query", "export_unjudged", "html")
-    )
-    save = per_query_writer(per_query, options, export_unjudged=unjudged, html=html)
+    per_query, unjudged = options.pop("per_query", None), options.pop("export_unjudged", None)
+    save = per_query_writer(per_query, options, export_unjudged=unjudged, html=output.html)
     result = evaluate(**options)
     save(result)
     if unjudged:
         write_table(result.unjudged(), unjudged)
-    if html:
-        from rankgauge.report.writing import write_report
-
-        write_report(result, html)
     return result

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Reading, "reading files")
 
 
-def run(options: dict[str, Any]) -> Result:
+def run(options: dict[str, Any], output: flags.Output) -> Result:
     from rankgauge.offline.explain import explain
 
     k = options.pop("k", 10)

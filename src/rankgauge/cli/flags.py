@@ -3,11 +3,13 @@
 import argparse
 import json
 import os
+import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import rankgauge as rg
 from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.options import Settings, switch
@@ -15,6 +17,25 @@ from rankgauge.base.results import Result
 
 OUTPUTS = ("output", "per_query", "export_unjudged", "html")  # options that name a file to write
 STYLES = {"json": "JSON", "markdown": "Markdown", "latex": "LaTeX tables (booktabs)"}
+
+
+@dataclass(frozen=True)
+class Output:
+    """How a command line asks for its result."""
+
+    style: str | None
+    html: str | None
+    argv: Sequence[str]
+
+    def deliver(self, result: Result) -> None:
+        if self.html:
+            rg.write_report(result, self.html, shlex.join(["rankgauge", *self.argv]))
+        styles = {
+            "json": lambda: json.dumps(result.to_dict(), indent=2, allow_nan=False),
+            "markdown": result.to_markdown,
+            "latex": result.to_latex,
+        }
+        print(styles[self.style]() if self.style else result, flush=True)
 
 
 def new_parser(name: str, summary: str, example: str) -> argparse.ArgumentParser:
@@ -94,14 +115,6 @@ def _same_file(one: str, other: str) -> bool:
     one, other = (os.path.realpath(os.path.expanduser(p.replace("\0", ""))) for p in (one, other))
     exist = os.path.exists(one) and os.path.exists(other)
     return os.path.samefile(one, other) if exist else one == other
-
-
-def render(result: Result, style: str | None) -> str:
-    if style == "json":
-        return json.dumps(result.to_dict(), indent=2, allow_nan=False)
-    return {"markdown": result.to_markdown, "latex": result.to_latex}.get(
-        style or "", result.__repr__
-    )()
 
 
 def _read_config(path: str, keys: list[str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""rankgauge judge"""
+"""``rankgauge judge``."""
 
 import argparse
 import shutil
@@ -28,26 +28,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--labels", metavar="FILE", help="a truth to blend with the behaviour")
     flags.add_styles(parser)
-    for action in parser._actions:  # What is printed depends on the style, so run must see it.
-        action.dest = "view" if action.dest == "style" else action.dest
     flags.add_settings(parser, Judging, "grading")
     flags.add_settings(parser, Reading, "reading")
 
 
-def run(options: dict[str, Any]) -> None:
+def run(options: dict[str, Any], output: flags.Output) -> None:
     from rankgauge.inputs.writing import write_table
     from rankgauge.relevance.judge import judge
 
-    logs, output, view = options.pop("log"), options.pop("output", None), options.pop("view", None)
+    logs, path = options.pop("log"), options.pop("output", None)
     result = judge(logs[0] if len(logs) == 1 else logs, **options)
-    if not (output or view or sys.stdout.isatty()):
+    if not (path or output.style or sys.stdout.isatty()):
         _stream(result)
         return
-    if output:
-        write_table(result.table, output)
-    print(flags.render(result, view), flush=True)
-    if output or not view:
-        print(f"Wrote {output}." if output else "Save them all with -o truth.csv.", file=sys.stderr)
+    if path:
+        write_table(result.table, path)
+    output.deliver(result)
+    if path or not output.style:
+        print(f"Wrote {path}." if path else "Save them all with -o truth.csv.", file=sys.stderr)
 
 
 def _stream(result: "Grades") -> None:

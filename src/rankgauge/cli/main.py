@@ -1,7 +1,7 @@
 """Parses the command line, runs one subcommand and prints its result.
 
-A subcommand is a module here with ``EXAMPLE``, ``configure(parser)`` and ``run(options)``.
-``run`` imports the library, so that ``--help`` loads nothing heavy.
+A subcommand is a module here with ``EXAMPLE``, ``configure(parser)`` and
+``run(options, output)``, which imports the library, so that ``--help`` loads nothing heavy.
 """
 
 import argparse
@@ -58,11 +58,10 @@ def main(argv: Sequence[str]) -> int:
     try:
         options = flags.parse(parser, argv[1:])
         flags.check_outputs(options)
-        style = options.pop("style", None)
-        result = command.run(options)
-        if result is None:
+        output = flags.Output(options.pop("style", None), options.pop("html", None), argv)
+        if (result := command.run(options, output)) is None:
             return 0
-        print(flags.render(result, style), flush=True)
+        output.deliver(result)
         return int(result.exit_status)
     except InputError as error:
         _complain(f"error: {error}")

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Reading, "reading files")
 
 
-def run(options: dict[str, Any]) -> Result:
+def run(options: dict[str, Any], output: flags.Output) -> Result:
     from rankgauge.offline.reconcile import reconcile
 
     return reconcile(metric=options.pop("metrics", None), **options)

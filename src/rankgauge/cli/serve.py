@@ -17,6 +17,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Watching, "clocks (stored with the data)")
 
 
-def run(options: dict[str, Any]) -> None:
+def run(options: dict[str, Any], output: flags.Output) -> None:
     own = {name: options.pop(name) for name in Serving.names() if name in options}
     import_extra("rankgauge.server.running", "server").serve(Serving.pick(own), options)
