@@ -339,3 +339,21 @@ def test_the_command_takes_ubi_files(command, tmp_path):
         (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, records)))
     done = command("abtest", *tmp_path.glob("*.jsonl"), "--json")
     assert json.loads(done.out)["effects"][0]["difference"] == 0.5
+
+
+@pytest.mark.parametrize("grades", ["click=1", "click=1,cart=2,purchase=3"])
+def test_scoring_alike_requests_once_changes_nothing(grades, monkeypatch):
+    random = np.random.default_rng(0)
+    log = pl.DataFrame({"request": np.repeat(range(600), 6)}).with_columns(
+        user=pl.col("request") // 3,
+        variant=pl.col("request") // 3 % 2,
+        item=pl.int_range(3600),
+        position=np.tile([1, 2, 21, 22, 63, 64], 600),
+        **{name: random.random(3600) < 0.1 for name in ("click", "cart", "purchase")},
+    )
+    expected = rg.abtest(log, metric="ndcg@100", grades=grades)
+    monkeypatch.setattr("rankgauge.online.sums._WORTH_NUMBERING", 0)
+    for threshold in (10**12, 0):
+        monkeypatch.setattr("rankgauge.base.kernels.WORTH_LOADING", threshold)
+        result = rg.abtest(log, metric="ndcg@100", grades=grades)
+        assert figures(result) == pytest.approx(figures(expected), abs=1e-12)

@@ -7,6 +7,8 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.display import counted
+from rankgauge.base.kernels import in_threads
+from rankgauge.base.ragged import chunks
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import take
 from rankgauge.inputs.logs import Log, Pages
@@ -53,4 +55,8 @@ def _may_mix_users(frame: pl.DataFrame, pages: Pages) -> bool:
     if len(pages.rows) != len(frame):
         return True
     users, starts = pages.rows["user"], pages.starts
-    return not take(users, starts[:-1]).equals(take(users, starts[1:] - 1))
+
+    def ends_agree(run: slice) -> bool:
+        return take(users, starts[run]).equals(take(users, starts[1:][run] - 1))
+
+    return not all(in_threads(ends_agree, chunks(starts)))

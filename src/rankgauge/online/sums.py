@@ -1,10 +1,15 @@
 """The first step: from whole requests to sums by user, which add up across parts of a log."""
 
+from collections.abc import Callable
+from operator import call
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array, in_threads
+from rankgauge.base.kernels import Array, in_threads, kernel
+from rankgauge.base.ragged import chunks, owners, rows_between, starts_of
 from rankgauge.inputs.grouping import encode
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.logs.schema import usual_name
@@ -17,49 +22,88 @@ def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
     """``design.sums`` for each combination of ``design.keys`` in one part of a log."""
     rows, starts = pages.rows, pages.starts
     _refuse_interleaving(rows, starts)
+
+    def group() -> Callable[[pl.DataFrame], pl.DataFrame]:
+        keys = _firsts(rows, starts, _keys(design))
+        return _adder(keys) if design.users else keys.hstack
+
+    def measure() -> pl.DataFrame:
+        business = {
+            f"business:{name}": np.add.reduceat(
+                rows[name].cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy(), starts[:-1]
+            )
+            for name in design.business
+        }
+        ones = np.ones(len(starts) - 1)
+        return pl.DataFrame({"requests": ones, **_measure(rows, starts, design), **business})
+
+    jobs: list[Any] = [group, measure]
+    add, values = in_threads(call, jobs, -1 if len(starts) > _WORTH_NUMBERING else 1)
+    sums: pl.DataFrame = add(values)
+    return sums
+
+
+def _measure(rows: pl.DataFrame, starts: Array, design: Design) -> dict[str, Array]:
+    """Each request's metrics. In a large log, requests that were acted on alike are scored once."""
     flags = [name for name in (*design.grades, "click") if name in rows.columns]
     flags = [name for name in dict.fromkeys(flags) if usual_name(name) != "impression"]
     shown = max((g for n, g in design.grades.items() if usual_name(n) == "impression"), default=0)
     touched = pl.any_horizontal(*flags, *([pl.col("item").is_not_null()] if shown else []))
-    places = rows.select(touched).to_series().arg_true()
+    cutoffs = None
+    if design.cutoffs:
+        cutoffs = _firsts(rows, starts, {"cutoff": _keys(design)["cutoff"]})["cutoff"].to_numpy()
+    rows = rows.select("position", *flags, touched.alias("#touched"))
+    kinds: Array | slice = slice(None)
+    if len(starts) > _WORTH_NUMBERING and cutoffs is None and not shown and 0 < len(flags) <= 8:
+        kinds, firsts = _kinds(rows, starts, flags)
+        lows, highs = starts[firsts], starts[firsts + 1]
+        rows, starts = rows[rows_between(lows, highs)], starts_of(highs - lows)
+
+    places = rows["#touched"].arg_true()
     strengths = [pl.col(name) * design.grades.get(name, 0.0) for name in flags]
     clicks = [name for name in flags if usual_name(name) == "click"] or flags
-    acted = rows.select("position", *flags)[places].select(
+    acted = rows[places].select(
         "position", grade=pl.max_horizontal(*strengths, shown), click=pl.any_horizontal(clicks)
     )
-    sizes = np.diff(starts)
-    if len(sizes) and (sizes == sizes[0]).all():
-        owners = places.to_numpy().astype(np.int64) // sizes[0]
-    else:
-        owners = np.searchsorted(starts, places.to_numpy(), "right") - 1
+    positions, grades, clicked = (column.to_numpy() for column in acted)
+    count, pages = len(starts) - 1, owners(starts)[places.to_numpy()]
+    ndcg, reward = score(count, pages, positions, grades, cutoffs, design)
+    with_click = np.zeros(count)
+    with_click[pages[clicked]] = 1
+    return {"ndcg": ndcg[kinds], "reward": reward[kinds], "clicked": with_click[kinds]}
 
-    requests = _labels(rows, starts, design)
-    clicked = np.zeros(len(requests))
-    clicked[owners[acted["click"].to_numpy()]] = 1
-    cutoffs = requests["cutoff"].to_numpy() if design.cutoffs else None
-    ndcg, reward = score(
-        len(requests),
-        owners,
-        acted["position"].to_numpy(),
-        acted["grade"].to_numpy(),
-        cutoffs,
-        design,
-    )
-    business = {
-        f"business:{name}": np.add.reduceat(
-            rows[name].cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy(), starts[:-1]
-        )
-        for name in design.business
-    }
-    sums = requests.with_columns(
-        requests=1.0, ndcg=ndcg, reward=reward, clicked=clicked, **business
-    )
-    return add_up(sums, design.keys, design.sums) if design.users else sums
+
+def _kinds(rows: pl.DataFrame, starts: Array, flags: list[str]) -> tuple[Array, Array]:
+    """A number for each request's actions by position, and a request for each number."""
+    keys = np.empty(len(starts) - 1, np.int64)
+
+    def spell(pages: slice) -> None:
+        own = rows[int(starts[pages.start]) : int(starts[pages.stop])]
+        first, *others = (own[name].to_numpy().view(np.uint8) for name in flags)
+        for bit, other in enumerate(others, 1):
+            first = first | other << bit
+        local = starts[pages.start : pages.stop + 1]
+        _spell(local, own["position"].to_numpy(), first, len(flags), keys[pages])
+
+    in_threads(spell, chunks(starts))
+    return _number(pl.Series(keys))
+
+
+@kernel(writes="keys", cost=3)
+def _spell(starts: Array, positions: Array, actions: Array, width: int, keys: Array) -> None:
+    """``width`` bits for each position. A request acted on too far down gets a key of its own."""
+    for page in range(len(keys)):
+        key = beyond = 0
+        for row in range(starts[page] - starts[0], starts[page + 1] - starts[0]):
+            end = positions[row] * width
+            beyond |= actions[row] * (end > 63)
+            key |= actions[row] * (end <= 63) << (end - width & 63)
+        keys[page] = -1 - starts[page] if beyond else key
 
 
 def score(
     count: int,
-    owners: Array,
+    pages: Array,
     positions: Array,
     grades: Array,
     cutoffs: Array | None,
@@ -67,27 +111,42 @@ def score(
 ) -> tuple[Array, Array]:
     """The nDCG and reward of ``count`` requests, from acted-on items in order of request."""
     if not (graded := grades > 0).all():
-        owners, positions, grades = owners[graded], positions[graded], grades[graded]
-    starts = np.concatenate([[0], np.bincount(owners, minlength=count).cumsum()])
-    reward = np.bincount(owners, grades, count).astype(np.float64, copy=False)
+        pages, positions, grades = pages[graded], positions[graded], grades[graded]
+    starts = starts_of(np.bincount(pages, minlength=count))
+    reward = np.bincount(pages, grades, count).astype(np.float64, copy=False)
     return design.ndcg(starts, positions, grades, cutoffs), reward
 
 
 def add_up(sums: pl.DataFrame, keys: list[str], columns: list[str]) -> pl.DataFrame:
     """One row for each combination of ``keys``, of which the first should vary most."""
-    if len(sums) < _WORTH_NUMBERING:
-        return sums.group_by(keys, maintain_order=True).agg(pl.col(columns).sum())
-    codes, rows = np.zeros(len(sums), np.int64), np.zeros(0, np.int64)
-    for key in sums[keys]:
+    return _adder(sums.select(keys))(sums.select(columns))
+
+
+def _adder(keys: pl.DataFrame) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """What adds up columns of values by these keys."""
+    if len(keys) < _WORTH_NUMBERING:
+        return lambda values: keys.hstack(values).group_by(keys.columns, maintain_order=True).sum()
+    codes = rows = np.zeros(0, np.int64)
+    for key in keys:
         if len(rows) and key.gather(rows).gather(codes).equals(key):
             continue  # The keys so far settle this one, as a user does a variant.
-        own, distinct = encode(key if key.dtype == pl.String else key.cast(pl.Int64))
-        if len(rows):
-            own, distinct = encode(pl.Series(codes * len(distinct) + own))
-        codes, rows = own.astype(np.int64), np.empty(len(distinct), np.int64)
-        rows[codes] = np.arange(len(codes))
-    totals = in_threads(lambda name: np.bincount(codes, sums[name].to_numpy()), columns)
-    return sums[keys][rows].with_columns(**dict(zip(columns, totals, strict=True)))
+        own, examples = _number(key if key.dtype == pl.String else key.cast(pl.Int64))
+        codes, rows = (
+            _number(pl.Series(codes * len(examples) + own)) if len(rows) else (own, examples)
+        )
+
+    def total(column: pl.Series) -> pl.Series:
+        return pl.Series(column.name, np.bincount(codes, column.to_numpy()))
+
+    return lambda values: keys[rows].hstack(in_threads(total, values.get_columns()))
+
+
+def _number(keys: pl.Series) -> tuple[Array, Array]:
+    """Each row's number among the distinct keys, and a row for each number."""
+    own, distinct = encode(keys)
+    codes, rows = own.astype(np.int64), np.empty(len(distinct), np.int64)
+    rows[codes] = np.arange(len(codes))
+    return codes, rows
 
 
 def _refuse_interleaving(rows: pl.DataFrame, starts: Array) -> None:
@@ -102,8 +161,7 @@ def _refuse_interleaving(rows: pl.DataFrame, starts: Array) -> None:
         )
 
 
-def _labels(rows: pl.DataFrame, starts: Array, design: Design) -> pl.DataFrame:
-    """``design.keys`` for each request, from its first row."""
+def _keys(design: Design) -> dict[str, pl.Expr]:
     experiment = design.experiment
     keys = {"user": pl.col("user" if design.users else "request"), "variant": pl.col("variant")}
     keys |= {f"by:{name}": pl.col(name).cast(pl.String) for name in design.by}
@@ -114,5 +172,10 @@ def _labels(rows: pl.DataFrame, starts: Array, design: Design) -> pl.DataFrame:
         )
     if design.days:
         keys["day"] = pl.col("time").dt.epoch("d")
+    return keys
+
+
+def _firsts(rows: pl.DataFrame, starts: Array, keys: dict[str, pl.Expr]) -> pl.DataFrame:
+    """``keys`` for each request, from its first row."""
     needed = dict.fromkeys(name for key in keys.values() for name in key.meta.root_names())
     return rows[list(needed)][starts[:-1]].select(**keys)
