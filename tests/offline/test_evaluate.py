@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse, stats
 
 import rankgauge as rg
-from rankgauge.inputs import grouping, nested
+from rankgauge.inputs import grouping, nested, numbering
 
 L3 = 1 / math.log2(3)
 TRUTH = {1: {10: 2, 11: 1}, 2: {20: 1}}
@@ -85,9 +85,11 @@ def test_ids_that_share_a_hash_are_still_told_apart(monkeypatch):
 
 @pytest.mark.parametrize("spread", [1, 2**20, 2**44 + 1])
 def test_grouping_matches_a_stable_sort(spread, both_modes, monkeypatch):
-    monkeypatch.setattr(grouping, "CHUNK_ROWS", 700)
+    monkeypatch.setattr(numbering, "BUCKET_ROWS", 128)
     ids = (np.random.default_rng(spread).integers(-300, 300, 3000)) * spread
     groups = grouping.group_rows(pl.Series(ids), n_jobs=3)
+    assert (groups.arrange(ids / 2) == ids[groups.order] / 2).all()
+    assert (grouping.group_rows(pl.Series(ids.astype(str)), n_jobs=2).order == groups.order).all()
     assert groups.ids.to_list() == list(dict.fromkeys(ids.tolist()))
     for id, rows in zip(groups.ids, np.split(groups.order, groups.starts[1:-1]), strict=True):
         assert rows.tolist() == np.flatnonzero(ids == id).tolist()

@@ -171,14 +171,14 @@ def _top(run: Lists, order: str | None, k: int, discount: Discount) -> pl.DataFr
 
     Tied items take the mean over the ranks of their tie; a repeated item counts at its best.
     """
-    rows = run.rows()
+    scores = ranking_scores(run, Options(order=order), slice(0, run.starts[-1]))
     try:
-        top = top_rows(ranking_scores(run, Options(order=order), rows), run.starts, max(k, 2))
+        top = top_rows(scores, run.starts, max(k, 2))
     except NotANumber as error:
         raise run.refuse_nan(error.args[0]) from None
-    rows, first, end = rows[top.rows], top.first, top.first + top.size
+    rows, first, end = run.rows()[top.rows], top.first, top.first + top.size
     if run.ranks is not None and not order:
-        steps = np.diff(run.ranks[rows].astype(np.float64))[np.diff(first) > 0]
+        steps = np.diff(run.ranks[top.rows].astype(np.float64))[np.diff(first) > 0]
         if np.sign(steps).sum() < 0:
             raise InputError(
                 f"In {run.name}, the scores run against the ranks, as distances do. "
@@ -187,7 +187,7 @@ def _top(run: Lists, order: str | None, k: int, discount: Discount) -> pl.DataFr
     totals = np.append(0, discount(np.arange(1, end.max() + 1)).cumsum())
     columns = {
         "query": run.queries.gather(owners(top.starts)).cast(pl.String),
-        "item": run.items.gather(rows).cast(pl.String),
+        "item": run.items_at(rows).cast(pl.String),
         "rank": first + 1,
         "discount": (totals[end] - totals[first]) / top.size,
         "share": (np.clip(k, first, end) - first) / top.size,

@@ -1,15 +1,15 @@
 """Brings the rows of each id together, and matches ids between tables. Both are exact."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import count
 
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array, in_threads, kernel, thread_count
-from rankgauge.base.ragged import CHUNK_ROWS, starts_of
-
-_MIXER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed integer
+from rankgauge.base.kernels import Array, in_threads
+from rankgauge.base.ragged import CHUNK_ROWS
+from rankgauge.inputs.numbering import Sorter, number
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Groups:
     ids: pl.Series
     starts: Array
     order: Array | None
+    arrange: Callable[[Array], Array] = np.asarray  # puts a column of numbers in that order
 
 
 def group_rows(ids: pl.Series, n_jobs: int = -1) -> Groups:
@@ -45,7 +46,7 @@ def stretches(ids: pl.Series, n_jobs: int = -1) -> Array:
 def encode(ids: pl.Series) -> tuple[Array, pl.Series]:
     """Each row's number among the distinct ids, and those ids in order of appearance."""
     for seed in count():
-        codes, firsts = _number(keys(ids, seed))
+        codes, firsts = number(keys(ids, seed))
         distinct = ids.gather(firsts)
         exact = ids.dtype == pl.Int64 or len(firsts) == len(ids)
         if exact or (distinct.gather(codes) == ids).all():
@@ -101,70 +102,9 @@ def _ascending(ids: pl.Series) -> bool:
 
 
 def _group_scattered(ids: pl.Series, n_jobs: int) -> Groups:
-    """A counting sort in which each thread numbers, counts and places its own share of rows."""
-    threads = min(thread_count(n_jobs), len(ids) // CHUNK_ROWS + 1)
-    shares = list(pairwise(np.linspace(0, len(ids), threads + 1).astype(int).tolist()))
-
-    def survey(share: tuple[int, int]) -> tuple[Array, pl.Series, Array]:
-        codes, distinct = encode(ids[share[0] : share[1]])
-        sizes = np.zeros(len(distinct), np.int64)
-        _count(codes, sizes)
-        return codes, distinct, sizes
-
-    codes, found, sizes = zip(*in_threads(survey, shares, n_jobs), strict=True)
-    merged, distinct = encode(pl.concat(found))
-    groups = np.split(merged, np.cumsum([len(size) for size in sizes])[:-1])
-    starts = starts_of(np.bincount(merged, np.concatenate(sizes)).astype(np.int64))
-    free, cursors = starts[:-1].copy(), []
-    for group, size in zip(groups, sizes, strict=True):
-        cursors.append(free[group].astype(np.uint32))
-        free[group] += size
-    order = np.empty(len(ids), np.uint32)
-    in_threads(lambda t: _place(codes[t], shares[t][0], cursors[t], order), range(threads), n_jobs)
-    return Groups(distinct, starts, order)
-
-
-def _number(values: Array) -> tuple[Array, Array]:
-    """Each value's number in order of appearance, and the first row of each number."""
-    codes, firsts = np.empty((2, len(values)), np.uint32)
-    distinct = np.empty(len(values), np.int64)
-    room = min(len(values), (1 << 18) - 1)  # A small table stays in the processor's cache.
-    while True:
-        slots = np.zeros(2 << room.bit_length(), np.uint32)
-        if (count := _assign(values, 63 - room.bit_length(), slots, distinct, codes, firsts)) >= 0:
-            return codes, firsts[:count]
-        room = min(len(values), room * 8)
-
-
-@kernel(writes="slots distinct codes firsts", cost=4)
-def _assign(
-    values: Array, shift: int, slots: Array, distinct: Array, codes: Array, firsts: Array
-) -> int:
-    """Open addressing, where a slot holds a code plus 1. Returns -1 once it is half full."""
-    mask, count = len(slots) - 1, 0
-    for row in range(len(values)):
-        value = values[row]
-        slot = (value ^ (value >> 32)) * _MIXER >> shift & mask
-        while slots[slot] and distinct[slots[slot] - 1] != value:
-            slot = (slot + 1) & mask
-        if not slots[slot]:
-            if 2 * count > mask:
-                return -1
-            distinct[count], firsts[count] = value, row
-            count += 1
-            slots[slot] = count
-        codes[row] = slots[slot] - 1
-    return count
-
-
-@kernel(writes="sizes")
-def _count(codes: Array, sizes: Array) -> None:
-    for code in codes:
-        sizes[code] += 1
-
-
-@kernel(writes="cursors order", cost=2)
-def _place(codes: Array, first_row: int, cursors: Array, order: Array) -> None:
-    for row in range(len(codes)):
-        order[cursors[codes[row]]] = first_row + row
-        cursors[codes[row]] += 1
+    for seed in count():
+        sorter = Sorter(keys(ids, seed), n_jobs)
+        distinct = ids.gather(sorter.first_rows)
+        if ids.dtype == pl.Int64 or (distinct.gather(sorter.group_of_each_row()) == ids).all():
+            break
+    return Groups(distinct, sorter.starts, sorter.order, sorter.arrange)

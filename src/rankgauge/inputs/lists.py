@@ -28,7 +28,8 @@ class Lists:
     """Query ``q`` owns the rows ``order[starts[q]:starts[q + 1]]``; no order means row order.
 
     ``values`` are grades or scores, and a run with neither scores nor ``ranks`` is ranked as it
-    stands. ``frame`` holds the rows' other columns.
+    stands. Those two are in grouped order; ``items`` and ``frame``, with the rows' other columns,
+    are in the source's.
     """
 
     name: str
@@ -63,8 +64,8 @@ class Lists:
         place: Callable[[int], str] | None = None,
     ) -> "Lists":
         value = next((c for c in ("grade", "score") if c in frame.columns), None)
-        values = None if value is None else frame[value].to_numpy()
-        ranks = frame["rank"].to_numpy() if "rank" in frame.columns else None
+        values = None if value is None else groups.arrange(frame[value].to_numpy())
+        ranks = groups.arrange(frame["rank"].to_numpy()) if "rank" in frame.columns else None
         items = frame.get_column("item", default=frame["query"])
         return cls(
             name, groups.ids, groups.starts, items, values, ranks, groups.order, frame, place
@@ -82,7 +83,9 @@ class Lists:
 
     def keep(self, kept: Array) -> "Lists":
         """Only the grouped rows that a mask picks. Every query stays, perhaps with no rows."""
-        return replace(self, starts=starts_of(kept)[self.starts], order=self.rows()[kept])
+        values, ranks = (None if v is None else v[kept] for v in (self.values, self.ranks))
+        starts = starts_of(kept)[self.starts]
+        return replace(self, starts=starts, order=self.rows()[kept], values=values, ranks=ranks)
 
     def items_at(self, rows: Array) -> pl.Series:
         items = self.items

@@ -236,8 +236,8 @@ def _contradicting(run: Lists, ranks: Array) -> int:
     """How many queries give some item both a lower score and a better rank than another."""
     if run.values is None:
         return 0
-    top = top_rows(comparable(run.values[run.rows()], 64), run.starts, EVERYTHING)
-    ranks = ranks[run.rows()[top.rows]]
+    top = top_rows(comparable(run.values, 64), run.starts, EVERYTHING)
+    ranks = ranks[top.rows]
     ranks = ranks[top.order_within_ties(ranks)]
     backwards = (ranks[1:] < ranks[:-1]) & (top.first[1:] > 0)
     return len(np.unique(owners(top.starts)[1:][backwards]))

@@ -53,8 +53,6 @@ class Judgments:
     def prepare(cls, truth: Lists, combine: str | None = None, n_jobs: int = -1) -> "Judgments":
         starts, items = truth.starts, truth.grouped_items()
         grades = np.ones(starts[-1]) if truth.values is None else truth.values
-        if truth.values is not None and truth.order is not None:
-            grades = grades[truth.order]
 
         by_subtopic = truth.frame is not None and "subtopic" in truth.frame.columns
 

@@ -116,19 +116,18 @@ class Pairing:
         run, options = self.run, plan.options
         low, high = self._starts[span.start], self._starts[span.stop]
         starts = self._starts[span.start : span.stop + 1] - low
-        source = slice(low, high) if run.order is None else run.order[low:high]
         judged, judged_rows = self._judgments(span)
         depth, marks = plan.depth(cutoffs, judged), np.zeros(len(starts) - 1, np.uint16)
-        scores = ranking_scores(run, options, source)
+        scores = ranking_scores(run, options, slice(low, high))
         checks_ranks = run.values is not None and run.ranks is not None and not options.order
         try:
             top = top_rows(scores, starts, max(depth, RANK_CHECK_DEPTH * checks_ranks))
         except NotANumber as error:
             raise run.refuse_nan(low + error.args[0]) from None
-        rows = top.rows + low if isinstance(source, slice) else source.take(top.rows)
-        top = Top(top.starts, rows, top.first, top.size)
         if checks_ranks and run.ranks is not None:
-            _compare_with_ranks(top, run.ranks.take(rows), marks)
+            _compare_with_ranks(top, run.ranks[low:high].take(top.rows), marks)
+        rows = top.rows + low if run.order is None else run.order[low:high].take(top.rows)
+        top = Top(top.starts, rows, top.first, top.size)
         items = run.leading_items(span, depth, rows) if scores is None else run.items_at(rows)
         items, judged_items = alike(items, self.truth.items[judged_rows])
         if options.ties.startswith("id") and top.size.max(initial=1) > 1:
@@ -192,10 +191,10 @@ class Job:
         ]
 
 
-def ranking_scores(run: Lists, options: Options, rows: slice | Array) -> Array | None:
-    """The numbers that rank some rows, highest first; ``None`` when row order ranks them."""
+def ranking_scores(run: Lists, options: Options, rows: slice) -> Array | None:
+    """The numbers that rank some grouped rows, highest first; ``None`` when row order ranks them."""
     if options.order == "random":
-        return np.zeros(rows.stop - rows.start if isinstance(rows, slice) else len(rows))
+        return np.zeros(rows.stop - rows.start)
     if options.order and (run.ranks if options.order == "rank" else run.values) is None:
         if run.frame is not None:
             raise InputError(
@@ -203,14 +202,10 @@ def ranking_scores(run: Lists, options: Options, rows: slice | Array) -> Array |
                 "Name it with --column, or leave order out."
             )
         if options.order == "rank" and run.values is not None:  # A dict from item to rank.
-            return -comparable(_at(run.values, rows), 64)
+            return -comparable(run.values[rows], 64)
     if run.ranks is not None and (run.values is None or options.order == "rank"):
-        return -comparable(_at(run.ranks, rows), 64)
-    return None if run.values is None else comparable(_at(run.values, rows), options.score_bits)
-
-
-def _at(values: Array, rows: slice | Array) -> Array:
-    return values[rows] if isinstance(rows, slice) else values.take(rows)
+        return -comparable(run.ranks[rows], 64)
+    return None if run.values is None else comparable(run.values[rows], options.score_bits)
 
 
 def _compare_with_ranks(top: Top, ranks: Array, marks: Array) -> None:

@@ -75,7 +75,7 @@ class Affinities:
         history = open_truth(source, reading, "history").lists()
         pairs = history.pairs()
         if history.values is not None:
-            pairs = pairs.filter(history.values[history.rows()] > 0)
+            pairs = pairs.filter(history.values > 0)
         rows, labels = self._catalogue.labels(
             self._attribute, self._catalogue.places(pairs["item"])
         )

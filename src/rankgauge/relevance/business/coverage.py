@@ -20,7 +20,7 @@ def by_subtopic(truth: Judgments, options: Options) -> Coverage:
         {"query": owners(source.starts), "item": listed, "topic": source.column("subtopic")}
     )
     if source.values is not None:
-        rows = rows.filter(relevant(options, source.values[source.rows()]))
+        rows = rows.filter(relevant(options, source.values))
     rows = rows.join(judgments, on=["query", "item"]).sort("topic")
     return Coverage.of(rows["row"].to_numpy().astype(np.int64), rows["topic"], len(truth.grades))
 
