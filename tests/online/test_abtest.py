@@ -11,6 +11,7 @@ from online_traffic import START, as_log, figures, requests
 from scipy import stats
 
 import rankgauge as rg
+from rankgauge.base.ragged import chunks
 from rankgauge.inputs import parts
 from rankgauge.online.design import Design
 from rankgauge.online.options import Experiment
@@ -353,6 +354,7 @@ def test_scoring_alike_requests_once_changes_nothing(grades, monkeypatch):
     )
     expected = rg.abtest(log, metric="ndcg@100", grades=grades)
     monkeypatch.setattr("rankgauge.online.sums._WORTH_NUMBERING", 0)
+    monkeypatch.setattr("rankgauge.online.sums.chunks", lambda starts: chunks(starts, 500))
     for threshold in (10**12, 0):
         monkeypatch.setattr("rankgauge.base.kernels.WORTH_LOADING", threshold)
         result = rg.abtest(log, metric="ndcg@100", grades=grades)

@@ -59,6 +59,7 @@ def running(db):
         (413, {"content": [b" " * MOST_BYTES, b"[]"], "headers": JSON}),
         (422, {"json": PLAIN}),
         (422, {"json": [PLAIN, 3]}),
+        (422, {"json": [PLAIN | {"time": "9999-12-31T23:59:59-10:00"}]}),
         (422, {"json": [PLAIN] * 10_001}),
         (422, {"json": [PLAIN | {"variant": n} for n in range(21)]}),
         (422, {"json": [PLAIN | {"segments": {"id": n}} for n in range(1001)]}),
@@ -94,6 +95,14 @@ def test_metrics_parse_and_serve_the_example_rules(client):
     assert users == {"a": 1, MARKUP: 1}
     rules = (Path(__file__).parents[2] / "examples/prometheus-alerts.yml").read_text()
     assert set(re.findall(r"rankgauge_\w+", rules)) <= {sample.name for sample in samples}
+
+
+def test_a_young_dashboard_gives_no_all_clear_and_names_its_guess(client):
+    client.post("/v1/samples", json=[PLAIN, PLAIN | {"variant": MARKUP}])
+    html = client.get("/live").text
+    assert "Still learning" in html and "has been found" not in html
+    assert "was taken" in html.split("</section>")[0]
+    assert "<img" not in html
 
 
 def test_a_kill_under_load_and_a_resend_count_each_sample_once(tmp_path):

@@ -79,7 +79,7 @@ def _kinds(rows: pl.DataFrame, starts: Array, flags: list[str]) -> tuple[Array, 
 
     def spell(pages: slice) -> None:
         own = rows[int(starts[pages.start]) : int(starts[pages.stop])]
-        first, *others = (own[name].to_numpy().view(np.uint8) for name in flags)
+        first, *others = (_bytes(own[name]) for name in flags)
         for bit, other in enumerate(others, 1):
             first = first | other << bit
         local = starts[pages.start : pages.stop + 1]
@@ -87,6 +87,13 @@ def _kinds(rows: pl.DataFrame, starts: Array, flags: list[str]) -> tuple[Array, 
 
     in_threads(spell, chunks(starts))
     return _number(pl.Series(keys))
+
+
+def _bytes(flags: pl.Series) -> Array:
+    """A byte for each flag, many times sooner than ``to_numpy`` gives it."""
+    packed = flags.rechunk().to_arrow()
+    bits = np.unpackbits(np.frombuffer(packed.buffers()[1], np.uint8), bitorder="little")
+    return bits[packed.offset :][: len(flags)]
 
 
 @kernel(writes="keys", cost=3)
