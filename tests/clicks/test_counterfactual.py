@@ -33,7 +33,7 @@ def test_by_hand():
 
     clipped = rg.ips_dcg(LOG, run(b=2, a=1), propensity=[1, 0.25], clip=2)
     assert (clipped.dcg.mean, clipped.clipped) == pytest.approx((4.25 / 2, 2 / 3))
-    tied = rg.ips_dcg(LOG, run(b=1, a=1), propensity=[1, 0.25], discount="log2")
+    tied = rg.ips_dcg(LOG, run(b=1, a=1), propensity=[1, 0.25], discount="log")
     assert tied.dcg.mean == pytest.approx((1 + 1 / np.log2(3)) / 2 * 9 / 2)
     unseen = rg.ips_dcg(LOG, run(c=3, a=2, b=1), propensity=[1, 0.25])
     assert (unseen.never_shown, unseen.dcg.mean) == (0.5, 0.25 / 2)

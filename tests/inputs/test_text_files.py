@@ -57,7 +57,7 @@ def codes(table):
         CLEAN.replace("query,item,grade", "Query ID,corpus-id,Relevance "),
         CLEAN.replace("query,item,grade", "userId,movieId,score"),
         "# query, item, grade\n" + CLEAN,
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_every_saving_of_a_table_gives_the_same_rows(opened, content):
@@ -152,7 +152,7 @@ def test_subtopics_are_read_on_request(opened):
         (CLEAN.encode("gb18030"), TRUTH, "line 3 is not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), TRUTH, "--encoding"),
         ("query,item\n1,2\n".encode("utf-16-le"), TRUTH, "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-9], TRUTH, "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], TRUTH, "cut short"),
         ("query,item,grade\n", TRUTH, "has no rows"),
         (" \n", TRUTH, "is empty"),
         ("# nothing\n", TRUTH, "only comments"),
@@ -204,7 +204,7 @@ def test_blocks_agree_with_the_csv_module(opened, monkeypatch, seed):
         expected.append((rng.choice(words), rng.choice(words), rng.randrange(4)))
         writer.writerow(expected[-1])
     content = text.getvalue().encode()
-    table = opened(gzip.compress(content) if seed % 2 else content)
+    table = opened(gzip.compress(content, mtime=0) if seed % 2 else content)
     assert [row for batch in table.batches() for row in batch.rows()] == expected
     row = rng.randrange(50)
     assert table.place(row).endswith(f"line {lines[row]}")
@@ -220,7 +220,7 @@ def test_a_line_past_the_limit_is_refused(opened):
 
 
 def test_standard_input_can_be_read_twice(monkeypatch):
-    piped = io.BytesIO(gzip.compress(TREC.encode()))
+    piped = io.BytesIO(gzip.compress(TREC.encode(), mtime=0))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(piped))
     table = open_table("-", RUN)
     assert rows(table) == rows(table) == RANKED
@@ -248,7 +248,7 @@ class TestLabelFiles:
     def test_group_sizes_beside_the_labels(self, opened, tmp_path, features):
         (tmp_path / "rank.test.query").write_text("2\n1\n")
         labels = "".join(f"{grade}{features}\n" for grade in (1, 0, 3)).encode()
-        truth = opened(gzip.compress(labels), name="rank.test.gz")
+        truth = opened(gzip.compress(labels, mtime=0), name="rank.test.gz")
         assert rows(truth) == [("1", "1", 1), ("1", "2", 0), ("2", "3", 3)]
 
     def test_counts_must_agree(self, opened, tmp_path):

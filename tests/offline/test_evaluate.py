@@ -2,6 +2,8 @@ import copy
 import json
 import math
 import pickle
+from datetime import date, datetime
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -275,3 +277,22 @@ def test_parquet_parts_may_differ_in_type(tmp_path):
         tmp_path / "b.parquet"
     )
     assert rg.evaluate(TRUTH, tmp_path).per_query["ndcg@10"].to_list() == pytest.approx(VALUES)
+
+
+def test_a_streamed_run_shares_items_that_it_ranks_low():
+    rows = pl.int_range(120_000, eager=True)
+    run = pl.DataFrame({"query": rows // 100, "item": rows, "score": -(rows % 100)})
+    truth = run.filter(pl.col("score") == -50).select("query", "item")
+    assert not rg.evaluate(truth, run.lazy()).findings
+    assert (
+        rg.evaluate(truth.with_columns(item=-1), run.lazy()).findings[0].code == "no_common_items"
+    )
+
+
+@pytest.mark.parametrize(
+    "id", [datetime(2026, 1, 2, 3), date(2026, 1, 2), Decimal("7.0"), 0.5, 7.0]
+)
+def test_an_id_is_spelled_alike_in_every_form(id):
+    rows = [{"query": id, "item": 1}]
+    for run in (rows, pl.DataFrame(rows), pd.DataFrame(rows)):
+        assert rg.evaluate({id: [1]}, run)["ndcg@10"] == 1

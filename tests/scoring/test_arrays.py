@@ -80,6 +80,8 @@ def test_threads_change_nothing():
         ({"y_true": [], "y_score": []}, "non-empty"),
         ({"y_true": [1, 0, 1], "y_score": [1, 2, 3], "group": [2, 2]}, "add up to 4"),
         ({"exclude": [[0], [2]]}, r"exclude\[1\]"),
+        ({"order": "rank"}, "does not apply"),
+        ({"max_grade": 0.5}, "above max_grade"),
         ({"exclude": [[0]]}, "1 lists for 2"),
     ],
 )

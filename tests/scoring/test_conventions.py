@@ -212,3 +212,9 @@ def test_pytrec_eval_agrees_on_every_query(seed, level, both_modes):
         assert {TREC_NAMES[name]: row[name] for name in TREC_NAMES} == pytest.approx(
             want[row["query"]]
         )
+
+
+def test_reconcile_names_the_tools_that_treat_these_grades_otherwise():
+    (finding,) = rg.reconcile({1: {1: 1.5, 2: 1}}, {1: [2, 1]}, metrics="ndcg@3").findings
+    assert "trec_eval" in finding.message
+    assert "sklearn" not in finding.message

@@ -26,5 +26,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise InputError(
             f"This needs {error.name}, which comes with the {extra!r} extra. "
-            f'In your rankgauge checkout, run: pip install ".[{extra}]"'
+            f'Run: pip install "rankgauge[{extra}]" (in a clone, pip install ".[{extra}]")'
         ) from None

@@ -3,7 +3,6 @@
 import argparse
 import hashlib
 import json
-import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +58,7 @@ def run(options: dict[str, Any], output: flags.Output) -> Result | None:
     )
     result = rg.compare(truth, [old, new], queries=queries, by="device,frequency")
     grouping = ["--queries", queries, "--by", "device,frequency"]
-    command = shlex.join(["rankgauge", "compare", truth, old, new, *grouping])
+    command = flags.command_line("compare", truth, old, new, *grouping)
     rg.write_report(result, folder / _REPORT, command)
     _record(folder, _REPORT, receipt)
     print(f"Wrote synthetic {', '.join(tables)} to {folder}.", file=sys.stderr)

@@ -39,7 +39,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 def add_metrics(parser: argparse.ArgumentParser) -> None:
     names = f"default ndcg@10; any of {', '.join(DEFINITIONS)}, most with @k"
     parser.add_argument(
-        "-m", "--metric", dest="metrics", metavar="METRIC", action="append", help=names
+        "-m", "--metric", "--metrics", dest="metrics", metavar="METRIC", action="append", help=names
     )
 
 

@@ -29,13 +29,22 @@ class Output:
 
     def deliver(self, result: Result) -> None:
         if self.html:
-            rg.write_report(result, self.html, shlex.join(["rankgauge", *self.argv]))
+            rg.write_report(result, self.html, command_line(*self.argv))
         styles = {
             "json": lambda: json.dumps(result.to_dict(), indent=2, allow_nan=False),
             "markdown": result.to_markdown,
             "latex": result.to_latex,
         }
         print(styles[self.style]() if self.style else result, flush=True)
+
+
+def command_line(*argv: str) -> str:
+    """A command as this system's shell takes it."""
+    if os.name == "nt":
+        from subprocess import list2cmdline
+
+        return list2cmdline(["rankgauge", *argv])
+    return shlex.join(["rankgauge", *argv])
 
 
 def new_parser(name: str, summary: str, example: str) -> argparse.ArgumentParser:
@@ -91,8 +100,16 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> dict[str, Any
     options = vars(parser.parse_intermixed_args(argv))
     if "config" not in options:
         return options
-    keys = {action.dest for action in actions if action.option_strings} - {"help", "config"}
-    return _read_config(options.pop("config"), sorted(keys)) | options
+    named = [a for a in actions if a.option_strings and a.dest not in ("help", "config")]
+    keys = {action.dest.replace("_", "-"): action.dest for action in named}
+    keys |= {
+        flag[2:]: a.dest
+        for a in named
+        if a.nargs != 0
+        for flag in a.option_strings
+        if flag[1] == "-"
+    }
+    return _read_config(options.pop("config"), keys) | options
 
 
 def check_outputs(options: dict[str, Any]) -> None:
@@ -117,7 +134,7 @@ def _same_file(one: str, other: str) -> bool:
     return os.path.samefile(one, other) if exist else one == other
 
 
-def _read_config(path: str, keys: list[str]) -> dict[str, Any]:
+def _read_config(path: str, keys: dict[str, str]) -> dict[str, Any]:
     import tomllib
 
     try:
@@ -126,10 +143,10 @@ def _read_config(path: str, keys: list[str]) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-    options = {key.replace("-", "_"): value for key, value in config.items()}
+    options = {keys.get(key.replace("_", "-"), key): value for key, value in config.items()}
     for key in options:
-        if key not in keys:
-            raise InputError(f"{path}: {unknown('key', key, keys)}")
+        if key not in keys.values():
+            raise InputError(f"{path}: {unknown('key', key, sorted({*keys.values()}))}")
     if str(style := options.get("style", "json")) not in STYLES:
         raise InputError(f"{path}: {unknown('style', style, STYLES)}")
     return options

@@ -39,7 +39,8 @@ def launch() -> None:
     # Polars would otherwise read ahead by about 40 MB of Parquet for each core.
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "4")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        encoding = None if sys.stdout.isatty() else "utf-8"  # Windows would use its code page.
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     status = main(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -23,4 +23,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: dict[str, Any], output: flags.Output) -> Result:
     from rankgauge.offline.reconcile import reconcile
 
-    return reconcile(metric=options.pop("metrics", None), **options)
+    return reconcile(**options)

@@ -23,10 +23,13 @@ from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.logs import Log
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.rankings import Input, open_ranking
+from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import NotANumber, top_rows
-from rankgauge.scoring.pairing import ranking_scores
+from rankgauge.scoring.pairing import RANK_CHECK_DEPTH, compare_with_ranks, ranking_scores
+from rankgauge.scoring.plan import Mark
 from rankgauge.statistics.means import Estimate
+from rankgauge.statistics.ratios import Term, ratio
 
 Discount = Callable[[Array], Array]
 
@@ -123,8 +126,8 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
         notes.append(Finding("short_curve", f"k is {k}, as examination is known only that far."))
 
     def discount(ranks: Array) -> Array:
-        weights: Array = (curve.at(ranks) if own else 1 / np.log2(ranks + 1)) * (ranks <= k)
-        return weights
+        weights = curve.at(ranks) if own else discounts(Options(), k)[ranks.clip(max=k) - 1]
+        return np.asarray(weights * (ranks <= k))
 
     top = _top(lists, settings.order, k, discount)
     counts = traffic.counts.rename({key: "query"}).with_columns(pl.col(_PAIR).cast(pl.String))
@@ -173,13 +176,13 @@ def _top(run: Lists, order: str | None, k: int, discount: Discount) -> pl.DataFr
     """
     scores = ranking_scores(run, Options(order=order), slice(0, run.starts[-1]))
     try:
-        top = top_rows(scores, run.starts, max(k, 2))
+        top = top_rows(scores, run.starts, max(k, RANK_CHECK_DEPTH))
     except NotANumber as error:
         raise run.refuse_nan(error.args[0]) from None
     rows, first, end = run.rows()[top.rows], top.first, top.first + top.size
     if run.ranks is not None and not order:
-        steps = np.diff(run.ranks[top.rows].astype(np.float64))[np.diff(first) > 0]
-        if np.sign(steps).sum() < 0:
+        compare_with_ranks(top, run.ranks[top.rows], marks := np.zeros(len(run.queries), np.uint16))
+        if np.count_nonzero(marks & Mark.AGAINST_RANKS) > np.count_nonzero(marks & Mark.WITH_RANKS):
             raise InputError(
                 f"In {run.name}, the scores run against the ranks, as distances do. "
                 "Use --order rank, or --order score if the scores are right."
@@ -259,14 +262,13 @@ def _estimates(units: Iterable[Array], doubt: Array) -> list[Estimate]:
 
     ``doubt`` is the covariance that the estimated curve adds to the two totals.
     """
-    count, totals, products = 0, np.zeros(3), np.zeros((3, 3))
+    moments = np.zeros((4, 4))
     for sums in units:
-        count, totals, products = count + len(sums), totals + sums.sum(0), products + sums.T @ sums
-    estimates = []
+        rows = np.column_stack([np.ones(len(sums)), sums])
+        moments += rows.T @ rows
+    count, requests, estimates = int(moments[0, 0]), moments[0, 1], []
     for contrast in np.array([[1, 0], [0, 1], [1, -1]]):
-        mean = float(contrast @ totals[1:] / totals[0])
-        residual = np.append(-mean, contrast)
-        spread = residual @ products @ residual * count / (count - 1) if count > 1 else np.nan
-        error = np.sqrt(np.maximum(spread + contrast @ doubt @ contrast, 0)) / totals[0]
-        estimates.append(Estimate(mean, float(error), count, count - 1))
+        found = ratio(moments, [Term(2, 1, contrast[0]), Term(3, 1, contrast[1])])
+        error = np.sqrt(np.maximum(found.variance + contrast @ doubt @ contrast / requests**2, 0))
+        estimates.append(Estimate(float(found.mean), float(error), count, count - 1))
     return estimates

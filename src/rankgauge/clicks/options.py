@@ -34,7 +34,7 @@ class Replay(Settings):
     discount: str = option(
         "examination",
         "weigh ranks by examination, which gives clicks per request, or by 1/log2(rank+1)",
-        choices=("examination", "log2"),
+        choices=("examination", "log"),
     )
     order: str | None = option(None, "the run's column to rank by", choices=("score", "rank"))
     propensity: tuple[float, ...] | None = option(

@@ -7,7 +7,7 @@ import polars as pl
 
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import rows_between
-from rankgauge.inputs.grouping import Groups, group_rows, stretches
+from rankgauge.inputs.grouping import Groups, alike, group_rows, stretches
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.parts import by_key, joined
 from rankgauge.inputs.rankings import Input
@@ -55,6 +55,17 @@ def highest_grade(truth: Input) -> float:
     if truth.table is None or "grade" not in truth.columns:
         return 1.0
     return max(float(b["grade"].to_numpy().max(initial=0)) for b in truth.table.batches(["grade"]))
+
+
+def distinct_items(source: Input) -> pl.Series:
+    if source.table is None:
+        return source.lists().grouped_items().unique()
+    seen = [pl.Series("item", dtype=pl.Int64)]
+    for batch in source.table.batches(["item"]):
+        seen.append(batch["item"].unique())
+        if sum(map(len, seen)) > 2 * len(seen[0]):
+            seen = [pl.concat(alike(*seen)).unique()]
+    return pl.concat(alike(*seen))
 
 
 def _lists(source: Input, frame: pl.DataFrame, n_jobs: int) -> Lists:

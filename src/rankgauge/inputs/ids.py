@@ -1,28 +1,18 @@
 """Ids, which compare as text: 7 matches "7" and 7.0, but not "007"."""
 
-from decimal import Decimal
-from numbers import Integral, Real
+from numbers import Number
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.spelling import spelled
 
 
 def as_text(value: object) -> str | None:
     """An id's text, or ``None`` for a value that cannot be an id."""
-    if isinstance(value, str):
-        return str.__str__(value) or None
-    if isinstance(value, Integral):
-        return str(int(value))
-    if isinstance(value, Real | Decimal):
-        try:
-            whole = int(value)  # type: ignore[arg-type]
-        except (ValueError, OverflowError):
-            return None
-        return str(whole if whole == value else value)
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace") or None
-    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
+    if isinstance(value, str | bytes | Number) or type(value).__module__ in ("uuid", "datetime"):
+        return spelled(value) or None
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):  # A scalar of an array.
         return as_text(value.item())
-    return str(value) if type(value).__module__ in ("uuid", "datetime") else None
+    return spelled(value) if hasattr(value, "isoformat") and value == value else None
 
 
 def checked_id(value: object, place: str) -> str:

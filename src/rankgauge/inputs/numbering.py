@@ -7,7 +7,7 @@ import numpy as np
 from rankgauge.base.kernels import Array, in_threads, kernel, thread_count
 from rankgauge.base.ragged import starts_of
 
-_MIXER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed integer
+MIXER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed integer
 BUCKET_ROWS, _MOST_BUCKETS = 1 << 18, 512
 
 
@@ -31,7 +31,7 @@ def _assign(
     mask, count = len(slots) - 1, 0
     for row in range(len(values)):
         value = values[row]
-        slot = (value ^ (value >> 32)) * _MIXER >> shift & mask
+        slot = (value ^ (value >> 32)) * MIXER >> shift & mask
         while slots[slot] and distinct[slots[slot] - 1] != value:
             slot = (slot + 1) & mask
         if not slots[slot]:
@@ -123,7 +123,7 @@ def _spans(ends: Array) -> list[slice]:
 def _choose_buckets(keys: Array, buckets: Array, sizes: Array) -> None:
     for row in range(len(keys)):
         # These bits of the hash are not those that ``_assign`` goes on to use.
-        buckets[row] = bucket = (keys[row] ^ (keys[row] >> 32)) * _MIXER >> 28 & (len(sizes) - 1)
+        buckets[row] = bucket = (keys[row] ^ (keys[row] >> 32)) * MIXER >> 28 & (len(sizes) - 1)
         sizes[bucket] += 1
 
 

@@ -30,7 +30,7 @@ class Reading(Settings):
         None,
         "which column fills a role, such as item=sku; truth.item=sku aims at one table",
         mapping(),
-        flag="--column",
+        flag="--column --columns",
         repeat=True,
     )
     format: str | None = option(

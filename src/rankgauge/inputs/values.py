@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
-from numbers import Integral, Real
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.spelling import spelled
 from rankgauge.inputs import times
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import Role
@@ -80,7 +80,7 @@ def series_of(values: Sequence[Any]) -> pl.Series:
     """Python values as a column. Mixed types become text, in which 7.0 is "7"."""
     kinds = set(map(type, values)) - {type(None)}
     if nested := kinds & {list, tuple, set, np.ndarray}:
-        lists = [[*map(_spelling, value)] if type(value) in nested else None for value in values]
+        lists = [[*map(spelled, value)] if type(value) in nested else None for value in values]
         return pl.Series(lists, dtype=pl.List(pl.String))
     try:
         if kinds <= {str}:
@@ -93,7 +93,7 @@ def series_of(values: Sequence[Any]) -> pl.Series:
             return pl.Series(values, dtype=pl.Float64)
     except (TypeError, OverflowError, UnicodeError):
         pass
-    return pl.Series([_spelling(value) for value in values], dtype=pl.String)
+    return pl.Series([spelled(value) for value in values], dtype=pl.String)
 
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:
@@ -116,19 +116,6 @@ def holds_numbers(series: pl.Series) -> bool:
     except BadValue:
         return False
     return typed.null_count() < len(typed)
-
-
-def _spelling(value: Any) -> str | None:
-    if value is None or (isinstance(value, Real) and value != value):
-        return None
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, Real) and not isinstance(value, Integral):
-        return repr(float(value)).removesuffix(".0")
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    text = value.isoformat() if isinstance(value, date) else str(value)
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _refuse(series: pl.Series, bad: pl.Series, role: Role, advice: str) -> None:
@@ -160,7 +147,8 @@ def _text(series: pl.Series) -> pl.Series:
         return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if series.dtype.is_decimal():
         return series.cast(pl.String).str.replace(r"\.0+$", "")
-    return series_of(series.to_list()) if series.dtype == pl.Duration else series.cast(pl.String)
+    in_python = series.dtype == pl.Duration or series.dtype == pl.Datetime
+    return series_of(series.to_list()) if in_python else series.cast(pl.String)
 
 
 def _numbers(series: pl.Series, role: Role, reading: Reading, decimal_comma: bool) -> pl.Series:

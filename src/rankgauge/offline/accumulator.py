@@ -11,6 +11,7 @@ from rankgauge.engines.tensors import measure_scores
 from rankgauge.offline.evaluate import summarise_rows
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.evaluator import method_of
+from rankgauge.scoring.arrays import refuse_unfit
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Measured, Plan
 
@@ -30,6 +31,7 @@ class Accumulator:
     def __init__(self, metrics: str | Iterable[str] | None = None, **options: Any) -> None:
         refuse_unknown(options, Options, Execution)
         self._plan = Plan.of(metrics, Options.pick(options))
+        refuse_unfit(self._plan)
         self._n_jobs = Execution.pick(options).n_jobs
         self._batches: list[Measured] = []
         if self._plan.needs_scale and self._plan.options.max_grade is None:
@@ -58,6 +60,8 @@ class Accumulator:
                         f"These accumulators differ in {name}: {own[name]!r} and {value!r}. "
                         "Create them with the same metrics and options."
                     )
+        if len({*map(id, (self, *others))}) <= len(others):
+            raise InputError("An accumulator was given twice, and would count twice.")
         self._batches += [batch for other in others for batch in other._batches]
         return self
 

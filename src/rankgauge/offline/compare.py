@@ -69,7 +69,6 @@ def compare(
     tallies, coverage = evaluator.tallies(opened, [plan, coverage_plan(plan)])
     evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
     names = tested(tallies[0].values, plan)
-    names = [name for name in names if not name.endswith("[imputed]")]  # More is not better.
     pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping)
     shares = {
         run: pairs.mean(run, tally.values[coverage_plan(plan).metrics[0].name])
@@ -83,9 +82,11 @@ def coverage_plan(plan: Plan) -> Plan:
 
 
 def tested(measured: Iterable[str], plan: Plan) -> list[str]:
-    """The metrics asked for, and their parts."""
+    """The metrics asked for, and their parts, except the one of which more is not better."""
     asked = [metric.name for metric in plan.metrics]
-    return [name for name in measured if name.partition("[")[0] in asked]
+    return [
+        name for name in measured if name.partition("[")[0] in asked and "[imputed]" not in name
+    ]
 
 
 def conclude(

@@ -11,8 +11,10 @@ from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.engines import streaming
 from rankgauge.engines.options import Execution
+from rankgauge.inputs.grouping import overlap
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import Input, open_ranking, open_truth
+from rankgauge.inputs.rankings import Input, open_keyed, open_ranking, open_truth
+from rankgauge.inputs.schemas import ITEMS
 from rankgauge.offline import findings
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation
@@ -45,6 +47,8 @@ class Evaluator:
         self.goals = None
         if business.reshapes_gain or business.sponsored or self.plan.has("alpha_ndcg"):
             self.goals = Goals(business, self.plan, "subtopic" in self.truth.columns, self.reading)
+        elif business.items is not None:  # No option uses it, but a wrong path must not pass.
+            open_keyed(business.items, ITEMS, self.reading)
 
     def open(self, run: Any, name: str = "run") -> Input:
         """``name`` stands in messages for a run that has no path."""
@@ -97,7 +101,7 @@ class Evaluator:
             measured = replace(tally.measured, marks=marks)
             census = findings.take_census(replace(tally, measured=measured))
         found = self.reading_findings(run) + findings.describe(census, plan)
-        if tally.strangers and not tally.shares_items:
+        if tally.strangers and not tally.shares_items and not self.share_unseen_items(run):
             found.insert(0, findings.no_common_item(tally.strangers, self.truth.name, run.name))
         result = Evaluation.of(
             tally,
@@ -110,6 +114,12 @@ class Evaluator:
         )
         result.findings = [*result.findings, *imputed_share(result.metrics)]
         return result
+
+    def share_unseen_items(self, run: Input) -> bool:
+        """Whether the two share an item after all, in rows that were shed or lay in other parts."""
+        if self.truth.in_memory and run.in_memory:
+            return False
+        return overlap(*map(streaming.distinct_items, (run, self.truth)))
 
     def reading_findings(self, run: Input) -> list[Finding]:
         found = [

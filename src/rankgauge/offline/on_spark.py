@@ -13,6 +13,7 @@ from rankgauge.engines.options import Engine, is_spark_frame, refuse_on_spark
 from rankgauge.engines.spark.parcels import Flow
 from rankgauge.engines.spark.session import SparkFrame, session_for
 from rankgauge.engines.spark.sources import Distributed, distribute, refuse_unordered
+from rankgauge.inputs.grouping import alike, overlap
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.rankings import Input, open_keyed
@@ -155,6 +156,13 @@ class SparkEvaluator(Evaluator):
         table = partial(dealt.table, lambda tallies: tallies[0][at].frame(), columns)
         return SparkEvaluation(done.overall, done.segments, done.findings, done.method, table)
 
+    def share_unseen_items(self, run: Input) -> bool:
+        scans = (
+            Flow.scan(self.session, _table(source), source.columns, _distinct_items)
+            for source in (run, self.truth)
+        )
+        return overlap(*(pl.concat(alike(*scan.notes())) for scan in scans))
+
     def _highest_grade(self) -> float:
         if "grade" not in self.truth.columns:
             return 1.0
@@ -220,6 +228,10 @@ def _rows(
 
 def _highest_grade(table: Table) -> Sequence[float]:
     return [streaming.highest_grade(Input(table, ("grade",)))]
+
+
+def _distinct_items(table: Table) -> Sequence[pl.Series]:
+    return [streaming.distinct_items(Input(table, ("item",)))]
 
 
 def _worked(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from rankgauge.base.errors import InputError
 from rankgauge.base.options import Settings, mapping, number, option, several, source, switch, whole
 from rankgauge.scoring.metrics import LARGEST_CUTOFF
 
@@ -58,3 +59,10 @@ class Auditing(Settings):
     min_relevant: int | None = option(
         None, "relevant items that a query should have (default: k)", whole(1)
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.audit and (self.min_relevant or self.bands != Auditing.bands):
+            raise InputError(
+                "bands and min_relevant belong to the audit. Add --audit (audit=True)."
+            )

@@ -37,7 +37,7 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ToolValue:
     """One tool's value. Its causes add up to its gap from ours."""
 
     convention: str
@@ -60,7 +60,7 @@ class Reconciliation(Result):
 
     metric: str
     value: float
-    conventions: Sequence[Reading]
+    conventions: Sequence[ToolValue]
     target: float | None
     matches: Sequence[Match]
     nearest: Sequence[Match]
@@ -68,7 +68,7 @@ class Reconciliation(Result):
     method: Mapping[str, Any]
 
     def __getitem__(self, convention: str) -> float:
-        return {reading.convention: reading.value for reading in self.conventions}[convention]
+        return {tool.convention: tool.value for tool in self.conventions}[convention]
 
     def content(self) -> dict[str, Any]:
         return {k: value for k, value in asdict(self).items() if k not in ("findings", "method")}
@@ -99,7 +99,7 @@ class Reconciliation(Result):
 
 @fork_safe
 def reconcile(
-    truth: Any, run: Any, metric: Any = None, value: float | str | None = None, **options: Any
+    truth: Any, run: Any, metrics: Any = None, value: float | str | None = None, **options: Any
 ) -> Reconciliation:
     """One metric under every convention, with the settings that cause each gap on this data.
 
@@ -108,7 +108,7 @@ def reconcile(
     """
     if options.get("convention"):
         raise InputError("reconcile shows every convention. Leave convention out.")
-    evaluator = Evaluator(truth, metric, **options)
+    evaluator = Evaluator(truth, metrics, **options)
     ours, opened = evaluator.plan, evaluator.open(run)
     if len(ours.metrics) > 1:
         raise InputError("reconcile takes one metric at a time. Give one, such as ndcg@10.")
@@ -121,32 +121,38 @@ def reconcile(
     paths = {tool: _path(ours, plan) for tool, plan in tools.items()}
     searched = _candidates({OURS: ours, **tools}) if target else {}
     steps = [plan for path in paths.values() for _, plan in path]
-    means = _means(evaluator, opened, [*steps, *searched.values()])
-
-    readings = []
-    for tool, path in paths.items():
-        reached, causes = own[name], []
-        for setting, plan in path:
-            mean = means[repr(plan)].get(name, math.nan)
-            if abs(mean - reached) > _NEGLIGIBLE:
-                causes.append(Cause(setting, getattr(plan.options, setting), mean - reached))
-            reached = mean
-        readings.append(
-            Reading(
-                tool, reached, reached - own[name] if causes or reached != reached else 0.0, causes
-            )
-        )
+    outcomes = _measure(evaluator, opened, [*steps, *searched.values()])
+    values = [_attribute(tool, path, own[name], outcomes) for tool, path in paths.items()]
     tried = [
-        Match(tool, gain, each.name, means[repr(plan)].get(each.name, math.nan))
+        Match(tool, gain, name, mean)
         for (tool, gain), plan in searched.items()
-        for each in plan.metrics
+        for name, mean in outcomes[repr(plan)].means.items()
     ]
     matches, nearest = _search(tried, *target) if target else ([], [])
-    caveats = _caveats(own.tally, tools, [r.convention for r in readings if r.value != r.value])
+    found = [*own.findings, *_caveats(tools, outcomes)]
     wanted = target and target[0]
-    return Reconciliation(
-        name, own[name], readings, wanted, matches, nearest, [*own.findings, *caveats], own.method
-    )
+    return Reconciliation(name, own[name], values, wanted, matches, nearest, found, own.method)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """Empty for a plan that these grades refuse."""
+
+    means: Mapping[str, float]
+    census: findings.Census
+
+
+def _attribute(
+    tool: str, path: Sequence[tuple[str, Plan]], ours: float, outcomes: Mapping[str, _Outcome]
+) -> ToolValue:
+    reached, causes = ours, []
+    for setting, plan in path:
+        mean = next(iter(outcomes[repr(plan)].means.values()), math.nan)
+        if abs(mean - reached) > _NEGLIGIBLE:
+            causes.append(Cause(setting, getattr(plan.options, setting), mean - reached))
+        reached = mean
+    gap = reached - ours if causes or math.isnan(reached) else 0.0
+    return ToolValue(tool, reached, gap, causes)
 
 
 def _path(start: Plan, end: Plan) -> list[tuple[str, Plan]]:
@@ -156,7 +162,7 @@ def _path(start: Plan, end: Plan) -> list[tuple[str, Plan]]:
         if setting != "convention" and value != getattr(plan.options, setting):
             plan = plan.but(**{setting: value})
             path.append((setting, plan))
-    return path
+    return [*path, ("convention", end)]  # The name changes no value, only what is marked.
 
 
 def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]:
@@ -175,23 +181,24 @@ def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]
     return found
 
 
-def _means(evaluator: Evaluator, run: Input, plans: Sequence[Plan]) -> dict[str, dict[str, float]]:
-    """The means of each distinct plan, by its ``repr``; none for one that these grades refuse."""
+def _measure(evaluator: Evaluator, run: Input, plans: Sequence[Plan]) -> dict[str, _Outcome]:
+    """The outcome of each distinct plan, by its ``repr``, from one pass."""
     distinct = {repr(plan): plan for plan in plans}
     parts: dict[str, list[Tally]] = {key: [] for key in distinct}
     count = 0
-    for part, scaled in evaluator.parts([run], [*distinct.values()]) if distinct else ():
+    for part, scaled in evaluator.parts([run], [*distinct.values()]):
         count += 1
         for key, plan in zip(distinct, scaled, strict=True):
             with suppress(InputError):
                 parts[key] += part.tallies(plan)
-    means: dict[str, dict[str, float]] = {key: {} for key in distinct}
+    outcomes = dict.fromkeys(distinct, _Outcome({}, {}))
     for key, tallies in parts.items():
         if len(tallies) == count:
             tally = Tally.join(tallies)
             breakdown = Breakdown(tally, evaluator.facts.grouping)
-            means[key] = {name: breakdown.overall(v).mean for name, v in tally.values.items()}
-    return means
+            means = {name: breakdown.overall(v).mean for name, v in tally.values.items()}
+            outcomes[key] = _Outcome(means, findings.take_census(tally))
+    return outcomes
 
 
 def _typed(value: float | str, metric: Metric) -> tuple[float, float]:
@@ -215,17 +222,19 @@ def _search(tried: Sequence[Match], target: float, reach: float) -> tuple[list[M
     return [], sorted(plain, key=lambda match: abs(match.value - target))[:5]
 
 
-def _caveats(tally: Tally, tools: Mapping[str, Plan], refused: Sequence[str]) -> list[Finding]:
+def _caveats(tools: Mapping[str, Plan], outcomes: Mapping[str, _Outcome]) -> list[Finding]:
     """What cannot be reproduced here, with the tools that each applies to."""
-    census, affected = findings.take_census(tally), dict[str, list[str]]()
+    affected: dict[str, list[str]] = {}
     for tool, plan in tools.items():
-        for finding in findings.about_convention(census, plan):
-            affected.setdefault(finding.code, []).append(tool)
-    affected |= {"not_computed": list(refused)} if refused else {}
+        outcome = outcomes[repr(plan)]
+        codes = [finding.code for finding in findings.about_convention(outcome.census, plan)]
+        for code in codes if outcome.means else ["not_computed"]:
+            affected.setdefault(code, []).append(tool)
     lines = {
         "unchecked_metric": "This metric may be defined otherwise, and was not checked, in",
         "ties_not_reproduced": "Ties can depend on a sort's internals, which is not reproduced, in",
         "duplicates_not_reproduced": "Duplicates follow our rule, and not that of",
+        "grades_not_reproduced": "Negative or fractional grades follow our rule, and not that of",
         "not_computed": "These grades leave no value under",
     }
     return [

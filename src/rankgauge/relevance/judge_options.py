@@ -2,16 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from rankgauge.base.options import Settings, mapping, number, option, switch, whole
+from rankgauge.base.options import Settings, mapping, number, option, source, switch, whole
 from rankgauge.clicks.options import curve
 
 DEFAULT_GRADES = {"click": 1.0, "cart": 2.0, "purchase": 3.0}
-
-
-def _as_given(value: Any) -> Any:
-    return value
 
 
 @dataclass(frozen=True)
@@ -48,10 +43,8 @@ class Judging(Settings):
     half_life: float | None = option(
         None, "days in which an impression's weight halves", number(0, strict=True)
     )
-    since: object = option(None, "use only traffic from this date or time on", _as_given)
-    until: object = option(
-        None, "use only traffic up to and including this date or time", _as_given
-    )
+    since: object = option(None, "use only traffic from this date or time on", source)
+    until: object = option(None, "use only traffic up to and including this date or time", source)
     label_weight: float | None = option(
         None,
         "make each label a prior worth this many examinations (default: labels win)",

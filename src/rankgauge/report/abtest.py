@@ -7,7 +7,6 @@ from rankgauge.online.status import HEALTH, LEARNING, Status
 from rankgauge.report import charts
 from rankgauge.report.page import render
 
-_TONES = {"better": "good", "worse": "bad", "invalid": "bad", "conflict": "unsure"}
 _MOST_ROWS = 40  # of the chart of segments; its table has them all
 
 
@@ -55,7 +54,7 @@ def _test(test: ABTest) -> dict[str, Any]:
     zero = {"no change": 0.0}
     return {
         "test": test,
-        "tone": _TONES.get(test.verdict, "muted"),
+        "tone": charts.TONES[test.verdict],
         "tone_of": tone,
         "lifts": charts.intervals(lifts, "difference, as % of the control's value", zero),
         "segments": charts.intervals(segments, "difference", zero),

@@ -6,8 +6,6 @@ from rankgauge.clicks.counterfactual import Counterfactual
 from rankgauge.report import charts
 from rankgauge.report.page import render
 
-_TONES = {"better": "good", "worse": "bad", "inconclusive": "unsure"}
-
 
 def page(result: PositionBias | Counterfactual, command: str | None = None) -> str:
     replay = result if isinstance(result, Counterfactual) else None
@@ -22,7 +20,7 @@ def page(result: PositionBias | Counterfactual, command: str | None = None) -> s
         chart=charts.lines(positions, series, "position", "relative to position 1"),
         tables=[block for block in (bias.blocks() if bias else []) if isinstance(block, Grid)],
         replay=replay,
-        tone=_TONES[replay.verdict] if replay else "muted",
+        tone=charts.TONES[replay.verdict] if replay else "muted",
     )
 
 

@@ -13,6 +13,10 @@ from rankgauge.base.results import plain
 Chart = dict[str, Any]
 Values = Sequence[float | None]
 
+# The colour of each verdict, on every page.
+TONES = {"better": "good", "pass": "good", "worse": "bad", "fail": "bad", "invalid": "bad"}
+TONES |= {"conflict": "unsure", "inconclusive": "muted"}
+
 
 @dataclass(frozen=True)
 class Series:

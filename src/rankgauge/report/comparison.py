@@ -8,8 +8,6 @@ from rankgauge.report import charts
 from rankgauge.report.looks import MOST_QUERIES, MOST_ROWS, look_again, rankings
 from rankgauge.report.page import render
 
-_TONES = {"better": "good", "pass": "good", "worse": "bad", "fail": "bad", "inconclusive": "unsure"}
-
 
 def page(result: Comparison, command: str | None) -> str:
     lead = max(result.leading, key=lambda each: (each.verdict == "better", each.difference))
@@ -23,9 +21,8 @@ def page(result: Comparison, command: str | None) -> str:
         def label(each: Contrast) -> str:
             return f"{each.run}\n{each.segment}" if len(result.leading) > 1 else each.segment
 
-        tones = _TONES | {"inconclusive": "muted"}
         rows = [
-            charts.Interval(label(each), each.difference, each.interval, tones[each.verdict])
+            charts.Interval(label(each), each.difference, each.interval, charts.TONES[each.verdict])
             for each in contrasts[:MOST_ROWS]
         ]
         return charts.intervals(rows, f"change in {lead.metric}", marks)
@@ -44,7 +41,7 @@ def page(result: Comparison, command: str | None) -> str:
         lead=lead,
         alarms=gate.alarms(result.findings),
         gists=gate.ALARMS,
-        tones=_TONES,
+        tones=charts.TONES,
         grids=result.grids(),
         forest=forest([*result.leading, *segments]),
         looks=look_again(result.evaluations),

@@ -6,6 +6,7 @@ from importlib import import_module
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Result
 from rankgauge.base.saving import replacing
+from rankgauge.engines.options import refuse_on_spark
 
 # A result's class, and the module here whose ``page(result, command)`` gives its HTML.
 _PAGES = {
@@ -23,6 +24,8 @@ def write_report(result: Result, path: str | os.PathLike[str], command: str | No
     ``command`` is shown on the page as the way to reproduce it.
     """
     kind = type(result).__name__
+    if kind.startswith("Spark"):
+        refuse_on_spark(html=True)
     if kind not in _PAGES:
         raise InputError(f"There is no report for a {kind}. Give one of: {', '.join(_PAGES)}.")
     with replacing(path) as draft:

@@ -18,11 +18,22 @@ def measure_arrays(data: Matrices, plan: Plan, n_jobs: int = -1) -> Measured:
     return Measured.join(in_threads(lambda span: _measure(data, span, plan), spans, n_jobs))
 
 
+def refuse_unfit(plan: Plan) -> None:
+    """Raise for what needs ids or further columns, which arrays lack."""
+    unfit = {
+        "alpha_ndcg": plan.has("alpha_ndcg"),
+        "A metric written @k": plan.own_cutoffs,
+        "drop_self": plan.options.drop_self,
+        'order="rank"': plan.options.order == "rank",
+    }
+    for name in filter(unfit.get, unfit):
+        raise InputError(f"{name} does not apply to score arrays. Use rg.evaluate with tables.")
+
+
 def on_scale(data: Matrices, plan: Plan) -> Plan:
     """The plan, fit for these arrays."""
-    if plan.has("alpha_ndcg"):
-        raise InputError("alpha_ndcg needs subtopics, which arrays lack. Use rg.evaluate.")
-    if not plan.needs_scale:
+    refuse_unfit(plan)
+    if not plan.needs_scale and plan.options.max_grade is None:
         return plan
     grades = data.truth.values if isinstance(data.truth, Cells) else data.truth
     return plan.on_scale(max(0.0, float(grades.max())) if len(grades) else 0.0)

@@ -47,7 +47,13 @@ def measure_diversity(
         judged, rows = ranking.judged, ranking.judged_rows
         lows, highs = coverage.starts[:-1][rows], coverage.starts[1:][rows]
         gains, ideal = np.full(len(ranking.found), np.nan), np.zeros(len(lows))
-        shared = lows, highs, coverage.topics, 1 - plan.options.alpha, np.ones(coverage.topic_count)
+        shared = (
+            lows,
+            highs,
+            coverage.topics,
+            1 - plan.options.diversity_alpha,
+            np.ones(coverage.topic_count),
+        )
         _earn(ranking.top.starts, ranking.found, *shared, gains)
         _greedy(judged.lows, judged.highs, id_order[rows].copy(), depth, *shared, ideal)
         return replace(ranking, grades=gains, judged=Judged(ideal, judged.lows, judged.highs))

@@ -5,8 +5,8 @@ import polars as pl
 
 from rankgauge.base.kernels import Array, kernel
 from rankgauge.inputs.grouping import keys
+from rankgauge.inputs.numbering import MIXER
 
-_MIXER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed integer
 _NONE = np.empty(0, np.int64)
 
 
@@ -62,7 +62,7 @@ def _match(
         low = starts[q]
         for row in range(low, starts[q + 1]):
             item = items[row]
-            slot = ((item ^ (item >> 32)) * _MIXER >> 32) & mask
+            slot = ((item ^ (item >> 32)) * MIXER >> 32) & mask
             while slots[slot] >= low and items[slots[slot]] != item:
                 slot = (slot + 1) & mask
             if slots[slot] >= low:
@@ -72,7 +72,7 @@ def _match(
                 slots[slot] = row
         for place in range(lows[q], highs[q]):
             item = judged[place]
-            slot = ((item ^ (item >> 32)) * _MIXER >> 32) & mask
+            slot = ((item ^ (item >> 32)) * MIXER >> 32) & mask
             while slots[slot] >= low:
                 if items[slots[slot]] == item:
                     found[slots[slot]] = place

@@ -144,7 +144,7 @@ def judged(r: "Ranked", k: "Array") -> "Array":
 
 @metric("gain")
 def alpha_ndcg(r: "Ranked", k: "Array") -> "Array":
-    """nDCG where a subtopic's gain shrinks by `alpha` each time it recurs; greedy ideal."""
+    """nDCG where a subtopic's gain shrinks by alpha each time it recurs; greedy ideal."""
     return ndcg(r, k)  # The diversity module supplies those gains.
 
 

@@ -103,7 +103,9 @@ class Options(Settings):
         "relevant", "capped divides by at most k", choices=("relevant", "capped")
     )
     persistence: float = option(0.8, "RBP's chance of reading on", number(0, 1, strict=True))
-    alpha: float = option(0.5, "alpha_ndcg's penalty on a repeated subtopic", number(0, 1))
+    diversity_alpha: float = option(
+        0.5, "alpha_ndcg's penalty on a repeated subtopic", number(0, 1)
+    )
     no_relevant: str = option(
         "zero",
         "judged query with nothing relevant: zero, skip or one",

@@ -125,7 +125,7 @@ class Pairing:
         except NotANumber as error:
             raise run.refuse_nan(low + error.args[0]) from None
         if checks_ranks and run.ranks is not None:
-            _compare_with_ranks(top, run.ranks[low:high].take(top.rows), marks)
+            compare_with_ranks(top, run.ranks[low:high].take(top.rows), marks)
         rows = top.rows + low if run.order is None else run.order[low:high].take(top.rows)
         top = Top(top.starts, rows, top.first, top.size)
         items = run.leading_items(span, depth, rows) if scores is None else run.items_at(rows)
@@ -192,7 +192,7 @@ class Job:
 
 
 def ranking_scores(run: Lists, options: Options, rows: slice) -> Array | None:
-    """The numbers that rank some grouped rows, highest first; ``None`` when row order ranks them."""
+    """The numbers that rank some grouped rows, highest first; ``None`` if row order does."""
     if options.order == "random":
         return np.zeros(rows.stop - rows.start)
     if options.order and (run.ranks if options.order == "rank" else run.values) is None:
@@ -208,7 +208,7 @@ def ranking_scores(run: Lists, options: Options, rows: slice) -> Array | None:
     return None if run.values is None else comparable(run.values[rows], options.score_bits)
 
 
-def _compare_with_ranks(top: Top, ranks: Array, marks: Array) -> None:
+def compare_with_ranks(top: Top, ranks: Array, marks: Array) -> None:
     """Mark each query by how its rank column moves as the scores fall."""
     if len(ranks) < 2:
         return

@@ -19,7 +19,10 @@ from rankgauge.scoring.ranked import Hits, Judged, Ranked
 
 
 class Mark(IntFlag):
-    """What was noticed about a query. Findings and the audit count these."""
+    """What was noticed about a query. Findings and the audit count these.
+
+    They are stored as 16-bit integers, and all 16 bits are taken.
+    """
 
     MISSING = auto()  # judged, and absent from the run
     EMPTY = auto()  # judged, and in the run with no results

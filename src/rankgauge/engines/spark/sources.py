@@ -104,10 +104,10 @@ def distribute(source: Any, name: str, session: Session, reading: Reading) -> An
         files = [Path(part).expanduser().absolute() for part in parts or [path]]
         if any(file.name[0] in "._" for file in files):  # Spark would skip them.
             return source
-        places = ["file:" + re.sub(r"[][*?{}\\]", r"\\\g<0>", file.as_posix()) for file in files]
+        places = [re.sub(r"[][*?{}\\]", r"\\\g<0>", _local(file)) for file in files]
         base = Path(*takewhile(lambda step: "=" not in step, files[0].parent.parts))
         if parts and base != files[0].parent:
-            reader = reader.option("basePath", f"file:{base.as_posix()}")
+            reader = reader.option("basePath", _local(base))
     with failures(f"Cannot read {path}"), configured(session, _FOLDERS_AS_TEXT):
         frame = reader.parquet(*places)
         return Distributed(path, frame, len(frame.inputFiles() if remote else places) < 2)
@@ -116,7 +116,7 @@ def distribute(source: Any, name: str, session: Session, reading: Reading) -> An
 def write_parquet(frame: SparkFrame, path: str) -> None:
     """Have the executors write a new folder of Parquet parts."""
     with failures(f"Cannot write {path}"):
-        frame.write.parquet(path if "://" in path else f"file:{Path(path).expanduser().absolute()}")
+        frame.write.parquet(path if "://" in path else _local(Path(path)))
 
 
 def refuse_unordered(table: Table, what: str) -> None:
@@ -126,6 +126,11 @@ def refuse_unordered(table: Table, what: str) -> None:
             f"{what} depends on row order, and Spark reads the files of {table.name} in an order "
             "of its own. Choose another rule, add a rank or position column, or leave Spark out."
         )
+
+
+def _local(path: Path) -> str:
+    """A path as Hadoop spells it, with a slash before a drive letter too."""
+    return "file:/" + path.expanduser().absolute().as_posix().removeprefix("/")
 
 
 def _is_parquet(path: str, reading: Reading) -> bool:
