@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
     from rankgauge.clicks.swapping import swap as swap
     from rankgauge.offline.accumulator import Accumulator as Accumulator
-    from rankgauge.offline.compare import compare as compare
+    from rankgauge.offline.comparing.compare import compare as compare
     from rankgauge.offline.evaluate import evaluate as evaluate
     from rankgauge.offline.evaluate import evaluate_scores as evaluate_scores
     from rankgauge.offline.explain import explain as explain
@@ -45,7 +45,7 @@ _HOMES = {
     "reconcile": "offline.reconcile",
     "Finding": "base.results",
     "InputError": "base.errors",
-    "compare": "offline.compare",
+    "compare": "offline.comparing.compare",
     "ips_dcg": "clicks.counterfactual",
     "judge": "relevance.judge",
     "position_bias": "clicks.bias",

@@ -7,7 +7,7 @@ from click_worlds import CURVES, World
 
 import rankgauge as rg
 from rankgauge.clicks import traffic
-from rankgauge.inputs import parts
+from rankgauge.inputs import spilling
 from rankgauge.inputs.logs import open_log
 
 
@@ -31,7 +31,7 @@ def test_parts_add_up(shape, monkeypatch, tmp_path):
     log[np.random.default_rng(0).permutation(len(log))].write_parquet(
         path := tmp_path / "l.parquet"
     )
-    monkeypatch.setattr(parts, "BUDGET", 600_000)
+    monkeypatch.setattr(spilling, "BUDGET", 600_000)
     monkeypatch.setattr(traffic, "MOST_HELD_OUT", 300)
     assert len(list(open_log(path).parts())) > 3
 

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import rankgauge as rg
 from rankgauge.engines import streaming
-from rankgauge.inputs import frames, parts
+from rankgauge.inputs import frames, spilling
 
 TRUTH, RUN, QUERIES = tables()
 OPTIONS = [
@@ -31,8 +31,8 @@ def small_memory(monkeypatch, tmp_path):
     """Also checks that rows did spill, and that nothing is left of them."""
     spills, real = [], tempfile.TemporaryFile
     (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(parts, "BUDGET", 40_000)
-    monkeypatch.setattr(parts, "BUCKETS", 8)
+    monkeypatch.setattr(spilling, "BUDGET", 40_000)
+    monkeypatch.setattr(spilling, "BUCKETS", 8)
     monkeypatch.setattr(frames, "CHUNK_ROWS", 1000)
     monkeypatch.setattr(streaming, "_UNTRIMMED_ROWS", 0)
     monkeypatch.setattr(

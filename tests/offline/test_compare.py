@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import rankgauge as rg
-from rankgauge.offline.compare import name_runs
+from rankgauge.offline.comparing.compare import name_runs
 
 TESTS = ["t", "randomisation", "bootstrap", "wilcoxon"]
 

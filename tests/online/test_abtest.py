@@ -12,7 +12,7 @@ from scipy import stats
 
 import rankgauge as rg
 from rankgauge.base.ragged import chunks
-from rankgauge.inputs import parts
+from rankgauge.inputs import spilling
 from rankgauge.online.design import Design
 from rankgauge.online.options import Experiment
 from rankgauge.online.summary import summarise
@@ -174,7 +174,7 @@ def test_a_shuffled_file_beyond_the_memory_budget_gives_the_same(tmp_path, monke
     log.sample(fraction=1, shuffle=True, seed=0).write_parquet(path := tmp_path / "log.parquet")
     options = {"by": "device", "cutoffs": {"mobile": 3}, "replays": 50}
     whole = rg.abtest(log, **options)
-    monkeypatch.setattr(parts, "BUDGET", 150_000)
+    monkeypatch.setattr(spilling, "BUDGET", 150_000)
     for source in (path, pl.scan_parquet(path)):
         result = pickle.loads(pickle.dumps(rg.abtest(source, **options)))
         assert figures(result) == pytest.approx(figures(whole), abs=1e-9)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import rankgauge as rg
-from rankgauge.report.looks import rankings
+from rankgauge.report.figures import rankings
 
 MARKUP = "</script><img src=x onerror='document.title=1'>\"{{7*7}}"
 TRUTH = {query: {MARKUP: 3, "耳机": 1} for query in (MARKUP, "无线耳机", "x" * 400)}

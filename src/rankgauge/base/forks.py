@@ -55,6 +55,11 @@ class _Deputy:
         return returned
 
 
+def forked() -> bool:
+    """Whether this is a forked child, in which Polars must not be used."""
+    return _Deputy.current is not None
+
+
 def fork_safe(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a module-level function that uses Polars."""
 

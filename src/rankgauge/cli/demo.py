@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result | None:
-    from rankgauge.offline.synthetic import shop
+    from rankgauge.cli.synthetic import shop
 
     demo = Demo.pick(options)
     if demo.play is not None:

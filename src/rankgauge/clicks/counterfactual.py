@@ -22,7 +22,7 @@ from rankgauge.clicks.traffic import Traffic, open_clicks, owner
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.logs import Log
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import Input, open_ranking
+from rankgauge.inputs.sources import Input, open_ranking
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import NotANumber, top_rows

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rankgauge.inputs.parts import deal, joined
+from rankgauge.inputs.spilling import deal, joined
 
 _BUCKETS = 32  # Merging one at a time needs little room, and stays in the processor's cache.
 

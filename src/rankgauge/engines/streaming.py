@@ -9,8 +9,8 @@ from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import rows_between
 from rankgauge.inputs.grouping import Groups, alike, group_rows, stretches
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.parts import by_key, joined
-from rankgauge.inputs.rankings import Input
+from rankgauge.inputs.sources import Input
+from rankgauge.inputs.spilling import by_key, joined
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING, top_rows
 from rankgauge.scoring.pairing import RANK_CHECK_DEPTH, ranking_scores

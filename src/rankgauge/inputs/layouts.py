@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
-from rankgauge.inputs.matching import ORDER, chosen_columns, count_roles
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.reader import Reader
+from rankgauge.inputs.roles import ORDER, chosen_columns, count_roles
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
 
 Row = Sequence[str]

@@ -10,13 +10,13 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
-from rankgauge.inputs import matching
 from rankgauge.inputs.files import open_file
 from rankgauge.inputs.files.letor import Labels, with_scores
 from rankgauge.inputs.frames import open_frame
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.progress import shown
 from rankgauge.inputs.reader import Chunk, Reader
+from rankgauge.inputs.roles import bare, check_values, chosen_columns, find, listing, match
 from rankgauge.inputs.schemas import RUN, Role, Schema
 from rankgauge.inputs.values import BadValue, convert
 
@@ -49,13 +49,13 @@ class Table:
     def __init__(self, reader: Reader, schema: Schema, reading: Reading) -> None:
         self.reader, self.name, self.in_memory = reader, reader.name, reader.in_memory
         self._schema, self._reading = schema, reading
-        found = matching.match(reader, schema, reading)
-        matching.check_values(reader, schema, found, reading)
+        found = match(reader, schema, reading)
+        check_values(reader, schema, found, reading)
         self._roles = {role.name: role for role in schema.roles if role.name in found}
         taken = {*found.values(), *(role.name for role in schema.roles)}
         self._stored = found | {name: name for name in reader.columns if name not in taken}
         # Quepid exports the pairs that nobody has rated yet, with a blank rating.
-        quepid = [matching.bare(found.get(role, "")) for role in ("item", "grade")]
+        quepid = [bare(found.get(role, "")) for role in ("item", "grade")]
         self._unrated = quepid == ["docid", "rating"] and not reader.counts_rows
 
     @property
@@ -71,10 +71,10 @@ class Table:
         """This table with more columns typed. An absent role is an error if it is required."""
         table = copy.copy(self)
         table._roles, table._stored = dict(self._roles), dict(self._stored)
-        chosen = matching.chosen_columns(self._schema, self._reading)
+        chosen = chosen_columns(self._schema, self._reading)
         for role in roles:
             column = table._stored.get(role.name) if role.name in table._roles else None
-            column = column or matching.find(role, self.reader.columns, chosen.get(role.name))
+            column = column or find(role, self.reader.columns, chosen.get(role.name))
             if column:
                 if column not in table._roles:
                     table._stored.pop(column, None)
@@ -151,4 +151,4 @@ class Table:
         return typed.alias(name)
 
     def _absent(self, name: str) -> InputError:
-        return InputError(f"{self.name} has no column {name!r}. {matching.listing(self.reader)}")
+        return InputError(f"{self.name} has no column {name!r}. {listing(self.reader)}")

@@ -12,7 +12,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owners
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.rankings import Input
+from rankgauge.inputs.sources import Input
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.evaluator import Evaluator

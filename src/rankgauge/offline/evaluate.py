@@ -48,7 +48,7 @@ def evaluate(
     options = {n: v for n, v in options.items() if n not in (*Auditing.names(), *Engine.names())}
     options |= {"convention": convention, "queries": queries, "items": items, "by": by}
     if engine.is_spark(truth, run):
-        from rankgauge.offline.on_spark import evaluate_on_spark
+        from rankgauge.offline.spark.evaluate import evaluate_on_spark
 
         refuse_on_spark(audit=auditing.audit)
         return cast(

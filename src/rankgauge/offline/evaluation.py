@@ -11,14 +11,14 @@ from rankgauge.base.display import Block, Grid, brief, figure, settings, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding, Result
 from rankgauge.offline.breakdown import Breakdown
-from rankgauge.offline.gate import alarms
+from rankgauge.offline.findings import raised_alarms
 from rankgauge.offline.tally import Tally
 from rankgauge.scoring.metrics import DEFINITIONS, parse_metrics
 from rankgauge.scoring.options import Options
 from rankgauge.statistics.means import Estimate
 
 if TYPE_CHECKING:
-    from rankgauge.inputs.rankings import Input
+    from rankgauge.inputs.sources import Input
     from rankgauge.offline.audit import Audit
     from rankgauge.offline.evaluator import Evaluator
 
@@ -105,7 +105,10 @@ class Summary(Result):
 
     def blocks(self) -> list[Block]:
         header = ["metric", "mean", "95% interval", "queries"]
-        blocks: list[Block] = [*map(str, alarms(self.findings)), Grid(header, self.overall.rows())]
+        blocks: list[Block] = [
+            *map(str, raised_alarms(self.findings)),
+            Grid(header, self.overall.rows()),
+        ]
         for by in dict.fromkeys(segment.by for segment in self.segments):
             rows = [[s.label, *row] for s in self.segments if s.by == by for row in s.rows()]
             blocks.append(Grid([by, *header], rows))

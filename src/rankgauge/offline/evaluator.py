@@ -13,8 +13,8 @@ from rankgauge.engines import streaming
 from rankgauge.engines.options import Execution
 from rankgauge.inputs.grouping import overlap
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import Input, open_keyed, open_ranking, open_truth
 from rankgauge.inputs.schemas import ITEMS
+from rankgauge.inputs.sources import Input, open_keyed, open_ranking, open_truth
 from rankgauge.offline import findings
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation

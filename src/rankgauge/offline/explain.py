@@ -15,7 +15,7 @@ from rankgauge.base.results import Finding, Result
 from rankgauge.inputs.grouping import locate
 from rankgauge.inputs.ids import checked_id
 from rankgauge.inputs.nested import read_one
-from rankgauge.inputs.rankings import Input
+from rankgauge.inputs.sources import Input
 from rankgauge.offline import findings
 from rankgauge.offline.evaluation import brief_method
 from rankgauge.offline.evaluator import Evaluator

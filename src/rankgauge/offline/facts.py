@@ -14,8 +14,8 @@ from rankgauge.base.ragged import owners
 from rankgauge.inputs.grouping import encode, locate
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import Input, open_keyed
 from rankgauge.inputs.schemas import QUERIES, Role
+from rankgauge.inputs.sources import Input, open_keyed
 from rankgauge.offline.options import Grouping
 from rankgauge.scoring.metrics import LARGEST_CUTOFF
 from rankgauge.scoring.ordering import EVERYTHING

@@ -1,6 +1,6 @@
 """Words what was noticed about the queries: one line for each thing that applies."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,20 @@ class Sighting:
 
 Census = Mapping[Mark, Sighting]
 _UNSEEN = Sighting(0, "")
+
+
+# Findings under which the figures cannot show that nothing was lost, each with its gist.
+ALARMS = {
+    "no_common_items": "the truth and a run have no item in common",
+    "all_zero": "every query scores 0",
+    "skipped_queries": "a run skips queries that the baseline answers",
+}
+
+
+def raised_alarms(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each alarm raised. These lead a verdict, and bar the gate from passing."""
+    raised = {finding.code: finding for finding in findings}
+    return [raised[code] for code in ALARMS if code in raised]
 
 
 def take_census(tally: Tally) -> Census:

@@ -11,7 +11,7 @@ from rankgauge.base.display import Block, Grid, brief, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.results import Finding, Result
-from rankgauge.inputs.rankings import Input
+from rankgauge.inputs.sources import Input
 from rankgauge.offline import findings
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import brief_method

@@ -15,8 +15,8 @@ from rankgauge.engines.options import Engine
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.schema import usual_name
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.parts import by_key
 from rankgauge.inputs.schemas import Role
+from rankgauge.inputs.spilling import by_key
 from rankgauge.online.design import Design
 from rankgauge.online.options import Analysis, Experiment
 from rankgauge.online.outcome import ABTest

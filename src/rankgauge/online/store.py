@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.forks import _Deputy
+from rankgauge.base.forks import forked
 from rankgauge.base.kernels import Array
 
 FORMAT = 1
@@ -67,7 +67,7 @@ class Store:
                 raise StorageError(f"Cannot use {self.name}: {error}.") from error
 
     def close(self) -> None:
-        if _Deputy.current is None:  # A forked child leaves the parent's connection alone.
+        if not forked():  # A forked child leaves the parent's connection alone.
             with self._lock:
                 self.db.close()
 
@@ -99,7 +99,7 @@ class Store:
 
 
 def _refuse_fork() -> None:
-    if _Deputy.current is not None:
+    if forked():
         raise InputError(
             "A monitor cannot run in a process that was forked after Polars was loaded. Start "
             'processes with multiprocessing\'s "spawn" method, or post to rankgauge serve.'

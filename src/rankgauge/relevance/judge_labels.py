@@ -8,7 +8,7 @@ from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import alike
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import open_truth
+from rankgauge.inputs.sources import open_truth
 from rankgauge.relevance.judge_options import Judging
 from rankgauge.scoring.judgments import Judgments
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from rankgauge.offline import gate
-from rankgauge.offline.comparison import Comparison, Contrast, worst_first
+from rankgauge.offline.comparing.comparison import Comparison, Contrast, worst_first
+from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.report import charts
-from rankgauge.report.looks import MOST_QUERIES, MOST_ROWS, look_again, rankings
+from rankgauge.report.figures import MOST_QUERIES, MOST_ROWS, look_again, rankings
 from rankgauge.report.page import render
 
 
@@ -39,12 +39,12 @@ def page(result: Comparison, command: str | None) -> str:
         result=result,
         command=command,
         lead=lead,
-        alarms=gate.alarms(result.findings),
-        gists=gate.ALARMS,
+        alarms=raised_alarms(result.findings),
+        gists=ALARMS,
         tones=charts.TONES,
         grids=result.grids(),
         forest=forest([*result.leading, *segments]),
-        looks=look_again(result.evaluations),
+        figures=look_again(result.evaluations),
         moved=moved,
         rankings=rankings(result.evaluations, queries),
         most=MOST_ROWS,

@@ -20,7 +20,7 @@ import pyarrow as pa
 from rankgauge.base.errors import InputError
 from rankgauge.engines.spark.session import Session, SparkFrame, configured, failures, quiet
 from rankgauge.engines.spark.sources import Distributed, attached, detached
-from rankgauge.inputs.parts import deal, joined, size_of
+from rankgauge.inputs.spilling import deal, joined, size_of
 from rankgauge.inputs.table import Table
 
 ROOM = 32 << 20  # Bytes of rows that a task deals out, or measures, at once.

@@ -11,9 +11,9 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text, Wanted
-from rankgauge.inputs.matching import count_roles
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.reader import Chunk, Loaded, Reader
+from rankgauge.inputs.roles import count_roles
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
 from rankgauge.inputs.values import series_of, tidy
 

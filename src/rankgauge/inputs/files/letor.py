@@ -14,9 +14,9 @@ from rankgauge.inputs.files import open_file, read_file
 from rankgauge.inputs.files.spaced import Spaced, significant_lines
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.layouts import is_number
-from rankgauge.inputs.matching import ORDER
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.reader import Chunk, Loaded, Reader
+from rankgauge.inputs.roles import ORDER
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
 
 

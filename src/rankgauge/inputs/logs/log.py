@@ -19,11 +19,11 @@ from rankgauge.inputs.logs import ubi
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
 from rankgauge.inputs.logs.requests import by_impression, by_query
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
-from rankgauge.inputs.matching import bare, listing, way_out
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.parts import by_key
-from rankgauge.inputs.rankings import open_keyed
+from rankgauge.inputs.roles import bare, listing, way_out
 from rankgauge.inputs.schemas import Role, Schema
+from rankgauge.inputs.sources import open_keyed
+from rankgauge.inputs.spilling import by_key
 from rankgauge.inputs.table import Table, open_table
 
 MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be naming one list

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from rankgauge.inputs.matching import bare
+from rankgauge.inputs.roles import bare
 from rankgauge.inputs.schemas import ITEM, Role, Schema, words
 
 

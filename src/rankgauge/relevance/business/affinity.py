@@ -8,8 +8,8 @@ from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owners
 from rankgauge.inputs.grouping import locate, overlap
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import open_keyed, open_truth
 from rankgauge.inputs.schemas import QUERY, Role, Schema
+from rankgauge.inputs.sources import open_keyed, open_truth
 from rankgauge.relevance.business.catalogue import Catalogue, attribute
 from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.judgments import Judgments

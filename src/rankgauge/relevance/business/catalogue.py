@@ -12,8 +12,8 @@ from rankgauge.base.ragged import owners, rows_between, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import encode, locate, overlap
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import open_keyed
 from rankgauge.inputs.schemas import ITEMS, Role, words
+from rankgauge.inputs.sources import open_keyed
 from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.pairing import Job
 

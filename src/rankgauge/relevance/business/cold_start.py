@@ -11,8 +11,8 @@ from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners, rows_between, starts_of
 from rankgauge.inputs.grouping import alike, encode, locate, overlap
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import open_keyed
 from rankgauge.inputs.schemas import ITEMS
+from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.values import holds_numbers, parse_time
 from rankgauge.relevance.business.catalogue import Catalogue
 from rankgauge.relevance.business.options import Business

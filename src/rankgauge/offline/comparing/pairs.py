@@ -13,8 +13,8 @@ from rankgauge.base.kernels import Array
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import locate
 from rankgauge.offline.breakdown import Breakdown, Segment
-from rankgauge.offline.compare_options import Comparing
-from rankgauge.offline.comparison import Change, Contrast
+from rankgauge.offline.comparing.comparison import Change, Contrast
+from rankgauge.offline.comparing.options import Comparing
 from rankgauge.offline.options import Grouping
 from rankgauge.offline.tally import Tally
 from rankgauge.scoring.plan import Measured

@@ -12,13 +12,13 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.engines.options import Engine
 from rankgauge.offline.breakdown import Segment
-from rankgauge.offline.compare import conclude, coverage_plan, refuse_unfit, tested
-from rankgauge.offline.compare_options import Comparing
-from rankgauge.offline.compare_pairs import Pairs
-from rankgauge.offline.comparison import Change, Comparison, Contrast
-from rankgauge.offline.condensed import Condensed
-from rankgauge.offline.on_spark import SparkEvaluator
+from rankgauge.offline.comparing.compare import conclude, coverage_plan, refuse_unfit, tested
+from rankgauge.offline.comparing.comparison import Change, Comparison, Contrast
+from rankgauge.offline.comparing.options import Comparing
+from rankgauge.offline.comparing.pairs import Pairs
 from rankgauge.offline.options import Grouping
+from rankgauge.offline.spark.condensed import Condensed
+from rankgauge.offline.spark.evaluate import SparkEvaluator
 from rankgauge.offline.tally import Tally
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.paired import t_test

@@ -9,8 +9,9 @@ import polars as pl
 
 from rankgauge.base.display import Block, Grid, brief, counted, figure, p_value, span
 from rankgauge.base.results import Finding, Result
-from rankgauge.offline import gate
+from rankgauge.offline.comparing import gate
 from rankgauge.offline.evaluation import Evaluation, brief_method
+from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.statistics.paired import ALPHA, Outcome
 
 
@@ -194,8 +195,8 @@ class Comparison(Result):
             return f"Gate failed: there is {loss} for {place}"
         if self.gate == "pass":
             return f"Gate passed: {loss} is ruled out" if margin else "Gate passed: a gain is shown"
-        if alarms := gate.alarms(self.findings):
-            return f"Gate inconclusive: {gate.ALARMS[alarms[0].code]}"
+        if alarms := raised_alarms(self.findings):
+            return f"Gate inconclusive: {ALARMS[alarms[0].code]}"
         queries = counted(each.queries, "query")
         if not margin:
             return f"Gate inconclusive: {queries} showed no gain for {place}"
@@ -254,7 +255,7 @@ class Comparison(Result):
 
     def blocks(self) -> list[Block]:
         opening = " ".join([*(f"{self.headline(c)}." for c in self.leading), *self.cautions()])
-        alarms = map(str, gate.alarms(self.findings))
+        alarms = map(str, raised_alarms(self.findings))
         closing = [f"{self.gate_headline()}.", *self.gate_remarks()] if self.gate else []
         return [*alarms, opening, *self.grids().values(), self.judged_sentence(), *closing]
 

@@ -16,14 +16,14 @@ from rankgauge.engines.spark.sources import Distributed, distribute, refuse_unor
 from rankgauge.inputs.grouping import alike, overlap
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.rankings import Input, open_keyed
 from rankgauge.inputs.schemas import QUERIES, Role
+from rankgauge.inputs.sources import Input, open_keyed
 from rankgauge.inputs.table import Table
-from rankgauge.offline.condensed import Condensed
 from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import Evaluator
 from rankgauge.offline.facts import Facts, one_row_each
 from rankgauge.offline.part import Part
+from rankgauge.offline.spark.condensed import Condensed
 from rankgauge.offline.tally import Tally
 from rankgauge.relevance.business.goals import Goals
 from rankgauge.scoring.judgments import Judgments

@@ -12,12 +12,13 @@ from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.engines.options import Engine
-from rankgauge.offline import gate
-from rankgauge.offline.compare_options import Comparing
-from rankgauge.offline.compare_pairs import Pairs
-from rankgauge.offline.comparison import Comparison, Contrast, first_few
+from rankgauge.offline.comparing import gate
+from rankgauge.offline.comparing.comparison import Comparison, Contrast, first_few
+from rankgauge.offline.comparing.options import Comparing
+from rankgauge.offline.comparing.pairs import Pairs
 from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
+from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.offline.options import Grouping
 from rankgauge.scoring.metrics import Metric, parse_metrics
 from rankgauge.scoring.plan import Plan
@@ -58,7 +59,7 @@ def compare(
     metrics = [metric.name for metric in asked]
     shared = {n: v for n, v in options.items() if n not in (*Comparing.names(), *Engine.names())}
     if (engine := Engine.pick(options)).is_spark(truth, *named.values()):
-        from rankgauge.offline.compare_on_spark import compare_on_spark
+        from rankgauge.offline.spark.compare import compare_on_spark
 
         return compare_on_spark(truth, named, metrics, how, engine, **shared)
     evaluator = Evaluator(truth, metrics, **shared)
@@ -109,14 +110,14 @@ def conclude(
     own = [*_by_run({run: each.findings for run, each in evaluations.items()})]
     decisive = [each for each in overall if each.metric in asked]
     findings = [
-        *(finding for finding in own if finding.code in gate.ALARMS),
+        *(finding for finding in own if finding.code in ALARMS),
         *_all_zero(decisive, pairs.baseline),
         *_skipped(decisive, pairs, evaluations[pairs.baseline]),
         *_judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name),
         *pairs.findings(),
-        *(finding for finding in own if finding.code not in gate.ALARMS),
+        *(finding for finding in own if finding.code not in ALARMS),
     ]
-    barred = bool(gate.alarms(findings))
+    barred = bool(raised_alarms(findings))
     places = [None, *evaluator.facts.grouping.by] if how.gate_segments else [None]
 
     def gated(each: Contrast) -> Contrast:

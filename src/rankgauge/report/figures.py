@@ -9,8 +9,8 @@ import numpy as np
 
 from rankgauge.base.kernels import Array
 from rankgauge.offline.audit import BAND_NAMES, chance_plan, lead_ndcg
-from rankgauge.offline.compare import coverage_plan
-from rankgauge.offline.compare_pairs import Pairs
+from rankgauge.offline.comparing.compare import coverage_plan
+from rankgauge.offline.comparing.pairs import Pairs
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.explain import explain_queries
 from rankgauge.offline.options import Auditing
@@ -23,7 +23,7 @@ _CUTOFFS, _POSITIONS = (1, 2, 3, 5, 10, 15, 20), 10
 
 
 @dataclass(frozen=True)
-class Looks:
+class Figures:
     """nDCG by cutoff and by query, for each run and for the first run's results shuffled.
 
     ``mean`` and ``judged``, the judged share of the top results, are the first run's.
@@ -37,7 +37,7 @@ class Looks:
     spread: charts.Chart
 
 
-def look_again(results: Mapping[str, Evaluation]) -> Looks | None:
+def look_again(results: Mapping[str, Evaluation]) -> Figures | None:
     """``None`` for results that no longer have their inputs."""
     first = next(iter(results.values()))
     runs = [result.run for result in results.values() if result.run]
@@ -71,7 +71,7 @@ def look_again(results: Mapping[str, Evaluation]) -> Looks | None:
     mean = pairs.mean(pairs.baseline, own[0].values[lead.name])
     share = pairs.mean(pairs.baseline, next(iter(judged[0].values.values())))
     curve = charts.lines(cutoffs, curves, "k", "nDCG@k")
-    return Looks(lead.name, mean, share, level, curve, spread)
+    return Figures(lead.name, mean, share, level, curve, spread)
 
 
 def bands(result: Evaluation) -> dict[str, float]:

@@ -10,9 +10,9 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.matching import count_roles
 from rankgauge.inputs.nested import read_nested
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.roles import count_roles
 from rankgauge.inputs.schemas import RUN, TRUTH, Role, Schema
 from rankgauge.inputs.table import Table, open_run, open_table
 

@@ -1,0 +1,1 @@
+"""Tests runs against a baseline, and gates a release."""

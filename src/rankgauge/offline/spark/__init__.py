@@ -1,0 +1,1 @@
+"""``evaluate`` and ``compare`` on Spark."""
