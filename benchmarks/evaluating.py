@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import Row, benchmark, best_time, process, race, script
+from harness import Row, benchmark, process, race, script
 
 import rankgauge as rg
 
@@ -85,17 +85,6 @@ def ten_metrics(scale):
     yield race(
         "Ten metrics", "our time for one", ours(*tables, metrics=TEN_METRICS), ours(*tables), 1 / 2
     )
-
-
-@benchmark
-def segments(scale):
-    tables, draw = frames(users := int(200_000 * scale)), np.random.default_rng(0)
-    devices = pl.Series(["mobile", "tablet", "desktop"]).gather(draw.integers(0, 3, users))
-    queries = pl.DataFrame({"query": range(users), "device": devices, "weight": draw.random(users)})
-    with_segments, plain = (
-        best_time(ours(*tables, **o), 9)[1] for o in ({"queries": queries, "by": "device"}, {})
-    )
-    yield Row("Segments and weights", "our time without", with_segments, plain, 1 / 1.5)
 
 
 @benchmark

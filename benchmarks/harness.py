@@ -34,14 +34,14 @@ class Row:
     def __str__(self):
         ratio = self.theirs / self.ours
         verdict = "" if self.target is None else "met" if ratio >= self.target else "MISSED"
-        target = "" if self.target is None else f"{self.target:.3g}x"
+        target = "" if self.target is None else f"{round(self.target, 3):g}x"
         cells = [self.work, self.rival, seconds(self.theirs), seconds(self.ours), f"{ratio:.2f}x"]
         return "| " + " | ".join([*cells, target, f"{verdict} {self.note}".strip()]) + " |"
 
 
 def seconds(value):
     unit, scale = ("s", 1) if value >= 1 else ("ms", 1e3) if value >= 1e-3 else ("µs", 1e6)
-    return f"{value * scale:.3g} {unit}"
+    return f"{float(f'{value * scale:.3g}'):,g} {unit}"
 
 
 def best_time(call, repeats=5):

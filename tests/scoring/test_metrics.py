@@ -192,3 +192,19 @@ def test_metric_names():
     for bad in ("ndcg@0", "ndcg@-1", "ndcg@1.5", "ndgc", "bpref@5", [], [10]):
         with pytest.raises(rg.InputError):
             parse_metrics(bad)
+
+
+@pytest.mark.parametrize("largest", [10**3, 10**14 - 1, 10**18])
+@pytest.mark.parametrize("rule", ["id", "id_ascending"])
+def test_integer_ids_tie_as_their_text_does(largest, rule):
+    draw = random.Random(largest)
+    ids = {
+        0,
+        1,
+        10,
+        100,
+        largest,
+        *(draw.randrange(largest) // 10 ** draw.randrange(14) for _ in range(300)),
+    }
+    ranking = rg.explain([1], dict.fromkeys(ids, 1.0), ties=rule).ranking
+    assert [row["item"] for row in ranking] == sorted(ids, key=str, reverse=rule == "id")

@@ -35,6 +35,12 @@ def rows_between(lows: Array, highs: Array) -> Array:
     return np.asarray(np.arange(starts[-1]) + np.repeat(lows - starts[:-1], highs - lows))
 
 
+def sorted_distinct(values: Array) -> Array:
+    """``np.unique``, which hashes and is many times slower when most values differ."""
+    ordered = np.sort(values)
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
+
+
 def chunks(starts: Array, rows: int = CHUNK_ROWS) -> list[slice]:
     """Runs of whole lists with about ``rows`` rows each; at least one run."""
     count = len(starts) - 1

@@ -141,7 +141,8 @@ def _from_pandas(column: Any) -> pl.Series:
         return pl.Series(column.to_numpy())
     if column.dtype == "category":  # Each category converts once; code -1 takes the null.
         categories = _from_pandas(column.cat.categories.to_series()).extend_constant(None, 1)
-        return categories.gather(column.cat.codes.to_numpy().astype(np.int64))
+        codes = np.minimum(column.cat.codes.to_numpy().astype(np.uint32), len(categories) - 1)
+        return categories.rechunk().gather(codes)
     with suppress(TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
         if (series := pl.Series(pl.from_pandas(column))).dtype != pl.Binary:  # Not UUIDs.
             return series

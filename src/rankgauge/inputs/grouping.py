@@ -64,10 +64,14 @@ def locate(ids: pl.Series, among: pl.Series) -> Array:
     return places
 
 
+def is_among(ids: pl.Series, others: pl.Series) -> Array:
+    ids, others = alike(ids, others)
+    return ids.is_in(others.implode()).to_numpy()
+
+
 def overlap(ids: pl.Series, others: pl.Series) -> bool:
     """Whether the two share an id. The first few usually settle it."""
-    ids, others = alike(ids, others)
-    return any(some.is_in(others.implode()).any() for some in (ids[:1000], ids))
+    return bool(is_among(others, ids[:1000]).any() or is_among(ids, others).any())
 
 
 def alike(*columns: pl.Series) -> list[pl.Series]:

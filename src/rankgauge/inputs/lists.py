@@ -9,7 +9,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owner_of, owners, starts_of
+from rankgauge.base.ragged import owner_of, owners
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import Groups, group_rows, take
 
@@ -83,9 +83,13 @@ class Lists:
 
     def keep(self, kept: Array) -> "Lists":
         """Only the grouped rows that a mask picks. Every query stays, perhaps with no rows."""
-        values, ranks = (None if v is None else v[kept] for v in (self.values, self.ranks))
-        starts = starts_of(kept)[self.starts]
-        return replace(self, starts=starts, order=self.rows()[kept], values=values, ranks=ranks)
+        rows = np.flatnonzero(kept)
+        values, ranks = (None if v is None else v[rows] for v in (self.values, self.ranks))
+        starts, order = (
+            np.searchsorted(rows, self.starts),
+            rows if self.order is None else self.order[rows],
+        )
+        return replace(self, starts=starts, order=order, values=values, ranks=ranks)
 
     def items_at(self, rows: Array) -> pl.Series:
         items = self.items

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owner_of, owners, starts_of
+from rankgauge.base.ragged import owner_of, owners, sorted_distinct, starts_of
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def excluded_cells(exclude: Any, shape: tuple[int, ...], starts: Array) -> Cells
     if (mask := _as_mask(exclude, shape)) is not None:
         positions = np.flatnonzero(mask)
     else:
-        positions = np.unique(_listed_positions(exclude, starts))
+        positions = sorted_distinct(_listed_positions(exclude, starts))
     return Cells(np.searchsorted(positions, starts), positions, np.ones(len(positions)))
 
 

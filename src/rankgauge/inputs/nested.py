@@ -101,7 +101,8 @@ class _Rows:
             for entry in entries if depth is None else map(itemgetter(slice(depth)), entries):
                 flat += entry
             blocks.append(self._ids(flat, range(low, low + len(entries))))
-        return pl.concat(alike(*blocks), rechunk=True) if blocks else pl.Series(dtype=pl.Int64)
+        ids = pl.concat(alike(*blocks), rechunk=False) if blocks else pl.Series(dtype=pl.Int64)
+        return ids.rechunk() if ids.dtype == pl.Int64 else ids
 
     def gather(self, indices: Array, /) -> pl.Series:
         owner = np.searchsorted(self.starts, indices, side="right") - 1
@@ -161,6 +162,8 @@ def _falling(count: int) -> range:
 
 
 def _python(source: Iterable[Any]) -> list[Any]:
+    if type(source) is list:
+        return source
     if isinstance(source, pl.Series):
         return source.to_list()
     return list(source.tolist() if hasattr(source, "tolist") else source)

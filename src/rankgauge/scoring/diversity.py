@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.kernels import Array, helper, kernel
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.ragged import sorted_distinct, starts_of
 from rankgauge.inputs.grouping import encode
 from rankgauge.scoring.ordering import EVERYTHING
 from rankgauge.scoring.pairing import Pairing, Ranking, text_order
@@ -27,7 +27,7 @@ class Coverage:
         """From pairs of a judgment's row and a subtopic, in any order and perhaps repeated."""
         codes, names = encode(subtopics)
         rows, topics = np.divmod(
-            np.unique(judgments * max(len(names), 1) + codes), max(len(names), 1)
+            sorted_distinct(judgments * max(len(names), 1) + codes), max(len(names), 1)
         )
         return cls(starts_of(np.bincount(rows, minlength=judgment_count)), topics, len(names))
 

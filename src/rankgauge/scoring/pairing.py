@@ -20,6 +20,7 @@ from rankgauge.scoring.plan import Mark, Measured, Plan, mark
 from rankgauge.scoring.ranked import Judged
 
 RANK_CHECK_DEPTH = 10  # Scores are set against a rank column at least this far down.
+_TENS = 10 ** np.arange(15)
 
 
 @dataclass(frozen=True)
@@ -229,7 +230,14 @@ def compare_with_ranks(top: Top, ranks: Array, marks: Array) -> None:
 
 
 def text_order(items: pl.Series, tied: Array, descending: bool) -> Array:
-    """Numbers that sort the tied items as their text sorts."""
-    order = np.zeros(len(items), np.int64)
-    order[tied] = items.filter(tied).cast(pl.String).rank("dense", descending=descending).to_numpy()
+    """Numbers above 0 that sort the tied items as their text sorts; 0 for the other items."""
+    order, ids = np.zeros(len(items), np.int64), items.filter(tied)
+    numbers = ids.to_numpy() if ids.dtype == pl.Int64 else None
+    if numbers is not None and numbers.min(initial=0) >= 0 and numbers.max(initial=0) < _TENS[-1]:
+        # Padded with zeros on the right, digits sort as text does; the shorter of equals first.
+        digits = np.searchsorted(_TENS[1:], numbers, side="right") + 1
+        keys = numbers * _TENS[::-1][digits] * len(_TENS) + digits
+    else:
+        keys = ids.cast(pl.String).rank("dense").to_numpy().astype(np.int64)
+    order[tied] = keys.max(initial=0) + 1 - keys if descending else keys
     return order

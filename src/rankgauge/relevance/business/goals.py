@@ -6,11 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
 from rankgauge.base.results import Finding
+from rankgauge.inputs.grouping import is_among
 from rankgauge.inputs.options import Reading
 from rankgauge.relevance.business import coverage
 from rankgauge.relevance.business.catalogue import Catalogue, roles_for
@@ -121,14 +120,9 @@ class Goals:
 
     def _by_sponsorship(self, job: Job) -> Iterator[tuple[str, Job]]:
         """Each kind of result as a list of its own, against the judgments of its kind."""
-
-        def paid(items: pl.Series) -> Array:
-            return np.asarray(
-                self.catalogue.numbers("sponsored", self.catalogue.places(items)) == 1
-            )
-
-        judged = paid(job.truth.items)
-        ranked = [(pairing, paid(pairing.run.grouped_items())) for pairing in job.pairings]
+        paid = self.catalogue.frame["item"].filter(self.catalogue.frame["sponsored"])
+        judged = is_among(job.truth.items, paid)
+        ranked = [(each, is_among(each.run.grouped_items(), paid)) for each in job.pairings]
         for label, kind in (("organic", False), ("sponsored", True)):
             truth = job.truth.keep(judged == kind)
             pairings = [p.but(truth, p.run.keep(flags == kind)) for p, flags in ranked]
