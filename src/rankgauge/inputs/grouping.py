@@ -30,7 +30,7 @@ def group_rows(ids: pl.Series, n_jobs: int = -1) -> Groups:
     sample = ids[len(ids) // 2 :][:1000]
     if len(_changes(sample)) < 0.9 * len(sample) or len(ids) < 1000:
         starts = stretches(ids, n_jobs)
-        heads = ids.gather(starts[:-1])
+        heads = take(ids, starts[:-1])
         if _ascending(heads) or len(encode(heads)[1]) == len(heads):
             return Groups(heads, starts, None)
     return _group_scattered(ids, n_jobs)
