@@ -75,7 +75,7 @@ def test_queries_that_straddle_batches_and_partitions(spark, spread):
     assert_same_rows(result.per_query, expected.per_query)
     assert repr(pickle.loads(pickle.dumps(result))) == repr(expected)
     assert spark.conf.getAll == settings
-    assert len(spark.sparkContext.statusTracker()._jtracker.getExecutorInfos()) == 3
+    assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3
 
 
 def test_weights_segments_and_own_cutoffs_from_a_spark_table(spread):

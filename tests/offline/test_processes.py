@@ -91,3 +91,15 @@ with contextlib.redirect_stdout(io.StringIO()):
 print(json.dumps([after_help, heavy()]))
 """
     assert python(code) == [[], ["numpy", "polars"]]
+
+
+def test_a_loop_of_tiny_calls_never_loads_the_compiler():
+    code = """
+import json, sys, rankgauge as rg
+from rankgauge.base import kernels
+kernels.WORTH_LOADING = 10_000
+for _ in range(50):
+    rg.evaluate_scores([[1] + [0] * 99], [range(100)])
+print(json.dumps("numba" in sys.modules))
+"""
+    assert python(code) is False

@@ -139,7 +139,7 @@ def by_xgboost(sizes, grades, scores, k):
 
 
 def by_catboost(sizes, grades, scores, k):
-    from catboost.utils import eval_metric
+    eval_metric = pytest.importorskip("catboost.utils").eval_metric
 
     return eval_metric(
         grades, scores, f"NDCG:top={k}", group_id=np.repeat(range(len(sizes)), sizes)

@@ -22,6 +22,8 @@ Array = NDArray[Any]
 WORTH_LOADING = 5_000_000
 # Once Numba is loaded, a further kernel is cheap enough to compile for this many.
 WORTH_COMPILING = 20_000
+# A call this small gains nothing from compiling, however often it is repeated.
+TRIFLE = 5_000
 
 # Without Numba's runtime a slice costs no reference count, and a kernel cannot allocate.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -66,8 +68,11 @@ class Kernel(Generic[P, R]):
         run: Callable[..., R] = self._function
         if self._compiled is None:
             largest = max(arg.size for arg in args if isinstance(arg, np.ndarray))
-            self._interpreted += largest * self._cost
-            if self._interpreted < (WORTH_COMPILING if self._numba_loaded else WORTH_LOADING):
+            work = largest * self._cost
+            self._interpreted += work if work > TRIFLE else 0
+            if work <= TRIFLE or self._interpreted < (
+                WORTH_COMPILING if self._numba_loaded else WORTH_LOADING
+            ):
                 return run(*map(_for_python, args))
         return self.compiled(*args)
 

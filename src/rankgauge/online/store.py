@@ -45,7 +45,9 @@ class Store:
         try:
             # SQLite keeps a nameless database in memory until it outgrows the cache.
             place = "" if path is None else Path(path).expanduser().absolute()
-            self.db = sqlite3.connect(place, 30, isolation_level=None, check_same_thread=False)
+            self.db = sqlite3.connect(
+                place, timeout=30, isolation_level=None, check_same_thread=False
+            )
             with self.transaction():
                 self._check_format()
             for pragma in ("journal_mode=WAL", "synchronous=FULL", "cache_size=-65536"):
