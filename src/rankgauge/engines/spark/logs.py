@@ -13,7 +13,7 @@ from rankgauge.engines.spark.parcels import Flow, partition_number
 from rankgauge.engines.spark.session import session_for
 from rankgauge.engines.spark.sources import detached, distribute, refuse_unordered
 from rankgauge.inputs.logs import Log, Pages, open_log
-from rankgauge.inputs.logs.log import count_events
+from rankgauge.inputs.logs.opening import count_events
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.table import Table
 

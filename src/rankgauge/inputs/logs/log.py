@@ -1,35 +1,28 @@
-"""Opens a log, settles what holds for all of it, and hands it out in whole requests."""
+"""Checks a log's rows, and hands them out in whole requests."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import polars as pl
-import polars.selectors as cs
 
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
-from rankgauge.inputs.files import read_file
-from rankgauge.inputs.files.stored import File, parquet_parts
-from rankgauge.inputs.logs import ubi
+from rankgauge.inputs.logs.actions import find_actions, other_flags
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
 from rankgauge.inputs.logs.requests import by_impression, by_query
-from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
-from rankgauge.inputs.options import Reading
-from rankgauge.inputs.roles import bare, listing, way_out
-from rankgauge.inputs.schemas import Role, Schema
-from rankgauge.inputs.sources import open_keyed
+from rankgauge.inputs.logs.schema import Action, usual_name
+from rankgauge.inputs.roles import bare
+from rankgauge.inputs.schemas import Schema
 from rankgauge.inputs.spilling import by_key
-from rankgauge.inputs.table import Table, open_table
+from rankgauge.inputs.table import Table
 
 MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be naming one list
 LAST_POSITION = 10**9
 
-_FLAGS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "t", "f"}
 _ASIDE = {
     "repeats": "United with an earlier row of the same request and item: {rows}.",
     "never_shown": "Set aside, as their request never showed that item at any position: {rows}.",
@@ -40,66 +33,6 @@ _ASIDE = {
         "needed: {rows}."
     ),
 }
-
-
-def count_events(table: Table) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for batch in table.batches(["event"]):
-        counts.update(dict(batch["event"].drop_nulls().value_counts().iter_rows()))
-    return counts
-
-
-def open_log(
-    source: Any,
-    reading: Reading = Reading(),  # noqa: B008
-    *,
-    actions: Iterable[str] | None = None,
-    extra: Sequence[Role] = (),
-    count: Callable[[Table], Counter[str]] = count_events,
-) -> "Log":
-    """Open a log with one row per shown item or per event, or OpenSearch UBI files.
-
-    ``actions`` names flag columns, events or thresholds such as ``dwell>=30``; click, cart and
-    purchase are the default, and may be absent. ``extra`` types further columns.
-    """
-    wanted = [Action.parse(name) for name in actions or STANDARD_ACTIONS]
-    schema = log_schema(wanted, extra)
-    table, notes = _open(source, schema, reading)
-    events = _events(table, wanted, count)
-    if events:  # One event may leave blank what another of its request states.
-        table = table.with_roles(*(replace(role, nullable=True) for role in schema.roles))
-    return Log(table, schema, wanted, events, notes)
-
-
-def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Finding]]:
-    """Only UBI's queries and events may come as several files."""
-    paths = list(source) if isinstance(source, list | tuple) and source else [source]
-    named = all(isinstance(path, str | os.PathLike) for path in paths)
-    if not named or parquet_parts(os.fspath(paths[0])):
-        return open_keyed(paths[0] if named and len(paths) == 1 else source, schema, reading), []
-    files = [File(os.fspath(path), reading.encoding_of(schema.name)) for path in paths]
-    name = ", ".join(file.name for file in files)
-    if any(ubi.holds_ubi(file, reading) for file in files):
-        rows, notes = ubi.read(files, reading)
-        return open_table(rows, schema, reading, name=name), notes
-    if len(files) > 1:
-        raise InputError(
-            "A log is one file or table, or the JSON files of UBI queries and events. "
-            f"No UBI record was found in: {name}."
-        )
-    return open_table(read_file(files[0], schema, reading), schema, reading), []
-
-
-def _events(
-    table: Table, wanted: Sequence[Action], count: Callable[[Table], Counter[str]]
-) -> dict[str, int]:
-    """How often each event occurs; nothing if the log has a column for each action instead."""
-    if "event" not in table.columns:
-        return {}
-    counts = count(table)
-    flags = {*STANDARD_ACTIONS, *(action.source for action in wanted if action.least is None)}
-    wide = flags.intersection(table.columns) and flags.isdisjoint(map(usual_name, counts))
-    return {} if wide else counts
 
 
 class Log:
@@ -119,8 +52,8 @@ class Log:
     ) -> None:
         self.name, self.table = table.name, table
         spellings = {event: usual_name(event) for event in events}
-        self._notes = list(notes)
-        found = self._find(wanted, sorted(set(spellings.values())))
+        found, assumed = find_actions(table, wanted, sorted(set(spellings.values())))
+        self._notes = [*notes, *assumed]
         shared = [role.name for role in schema.roles if role.kind in ("id", "text", "time")]
         shared = [name for name in shared if name not in ("request", "item", "event")]
         self.layout = Layout(tuple(found), 1, spellings, tuple(shared))
@@ -178,7 +111,7 @@ class Log:
         """Word the findings from the tally of every row and page."""
         self._refuse_clashes(tally)
         self.findings = [*self.table.findings, *self._notes]
-        self.findings += [*self._positions_note(tally, columns), *set_aside(tally)]
+        self.findings += [*self._positions_note(tally, columns), *_set_aside(tally)]
         if not tally["kept"]:
             reasons = " ".join(map(str, self.findings))
             raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())
@@ -216,40 +149,6 @@ class Log:
                 "request=NAME, or remove that column."
             )
 
-    def _find(self, wanted: Sequence[Action], events: list[str]) -> list[Action]:
-        """The wanted actions that the log records."""
-        columns = self.table.columns
-        found = []
-        for action in wanted:
-            among = events if events and action.least is None else columns
-            if action.source in among:
-                found.append(action)
-            elif action.least is not None:
-                raise InputError(
-                    f"{self.name} has no {action.source} column. {listing(self.table.reader)} "
-                    f"Say which it is with {way_out(action.source, 'NAME')}."
-                )
-            elif action.source not in STANDARD_ACTIONS:
-                raise unknown(f"action of {self.name}", action.source, among)
-        lists = events or {"request", "position"}.intersection(columns)
-        clicks = [action for action in wanted if action.source == "click"]
-        if not found and not lists and clicks:
-            message = (
-                "The log has no action column, so each row counts as a click. To read a column "
-                "instead, give grades such as 'rating>=4'."
-            )
-            self._notes.append(Finding("rows_are_clicks", message))
-            return clicks
-        if not found:
-            names = ", ".join(action.name for action in wanted)
-            kind = "events" if events else "columns"
-            raise InputError(
-                f"{self.name} records none of these actions: {names}. Its {kind} are: "
-                f"{', '.join((events or columns)[:30])}. Name the actions with --grades NAME=1"
-                + ("." if events else ", or a column with --column click=NAME.")
-            )
-        return found
-
     def _describe(self, events: dict[str, int], schema: Schema) -> None:
         """Note what has to be assumed about this log."""
 
@@ -274,20 +173,9 @@ class Log:
             more = ", ..." if len(others) > 5 else ""
             count = counted(others.total(), "event")
             note("other_events", f"Not counted as an action: {count} ({names}{more}).")
-        if not events and (flags := self._other_flags(schema)):
+        if not events and (flags := other_flags(self.table, schema)):
             count, names = counted(len(flags), "column"), ", ".join(flags[:10])
             note("other_columns", f"Not counted as an action: {count} ({names}).")
-
-    def _other_flags(self, schema: Schema) -> list[str]:
-        """Unread columns that start out as flags do, but for the usual actions when unwanted."""
-        known = {*STANDARD_ACTIONS, *(role.name for role in schema.roles)}
-        rest = [name for name in self.table.columns if usual_name(name) not in known]
-        rest = [name for name in rest if name not in known]
-        sample = self.table.reader.sample(rest).select(rest) if rest else pl.DataFrame()
-        plain = sample.select(cs.numeric() | cs.boolean() | cs.string())
-        seen = {c.name: {str(value).lower() for value in c.drop_nulls()} for c in plain}
-        # Nothing but 0.0 is more likely an amount, such as revenue.
-        return [name for name, values in seen.items() if values <= _FLAGS and values - {"0.0"}]
 
     def rows(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
         """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
@@ -361,7 +249,7 @@ class Log:
             yield Finding("row_order", message)
 
 
-def set_aside(aside: Counter[str]) -> list[Finding]:
+def _set_aside(aside: Counter[str]) -> list[Finding]:
     """The findings for ``Pages.aside``, summed over a log."""
     return [
         Finding(code, message.format(rows=counted(aside[code], "row")))

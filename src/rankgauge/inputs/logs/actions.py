@@ -1,0 +1,63 @@
+"""Finds which of a log's columns or events are actions."""
+
+from collections.abc import Sequence
+
+import polars as pl
+import polars.selectors as cs
+
+from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.results import Finding
+from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, usual_name
+from rankgauge.inputs.roles import listing, way_out
+from rankgauge.inputs.schemas import Schema
+from rankgauge.inputs.table import Table
+
+_FLAGS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "t", "f"}
+
+
+def find_actions(
+    table: Table, wanted: Sequence[Action], events: list[str]
+) -> tuple[list[Action], list[Finding]]:
+    """The wanted actions that the log records, and what was assumed to find them."""
+    columns = table.columns
+    found = []
+    for action in wanted:
+        among = events if events and action.least is None else columns
+        if action.source in among:
+            found.append(action)
+        elif action.least is not None:
+            raise InputError(
+                f"{table.name} has no {action.source} column. {listing(table.reader)} "
+                f"Say which it is with {way_out(action.source, 'NAME')}."
+            )
+        elif action.source not in STANDARD_ACTIONS:
+            raise unknown(f"action of {table.name}", action.source, among)
+    lists = events or {"request", "position"}.intersection(columns)
+    clicks = [action for action in wanted if action.source == "click"]
+    if not found and not lists and clicks:
+        message = (
+            "The log has no action column, so each row counts as a click. To read a column "
+            "instead, give grades such as 'rating>=4'."
+        )
+        return clicks, [Finding("rows_are_clicks", message)]
+    if not found:
+        names = ", ".join(action.name for action in wanted)
+        kind = "events" if events else "columns"
+        raise InputError(
+            f"{table.name} records none of these actions: {names}. Its {kind} are: "
+            f"{', '.join((events or columns)[:30])}. Name the actions with --grades NAME=1"
+            + ("." if events else ", or a column with --column click=NAME.")
+        )
+    return found, []
+
+
+def other_flags(table: Table, schema: Schema) -> list[str]:
+    """Unread columns that start out as flags do, but for the usual actions when unwanted."""
+    known = {*STANDARD_ACTIONS, *(role.name for role in schema.roles)}
+    rest = [name for name in table.columns if usual_name(name) not in known]
+    rest = [name for name in rest if name not in known]
+    sample = table.reader.sample(rest).select(rest) if rest else pl.DataFrame()
+    plain = sample.select(cs.numeric() | cs.boolean() | cs.string())
+    seen = {c.name: {str(value).lower() for value in c.drop_nulls()} for c in plain}
+    # Nothing but 0.0 is more likely an amount, such as revenue.
+    return [name for name, values in seen.items() if values <= _FLAGS and values - {"0.0"}]
