@@ -20,8 +20,13 @@ def owners(starts: Array) -> Array:
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
+def owners_of(starts: Array, rows: Array) -> Array:
+    """The list that each of some rows belongs to."""
+    return np.searchsorted(starts, rows, side="right") - 1
+
+
 def owner_of(starts: Array, row: int) -> int:
-    return int(np.searchsorted(starts, row, side="right")) - 1
+    return int(owners_of(starts, np.asarray(row)))
 
 
 def offsets(starts: Array) -> Array:

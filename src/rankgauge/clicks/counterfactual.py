@@ -116,9 +116,7 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
         bias = measure(opened, traffic if per == key else Traffic.of(opened, per), model)
         curve = bias.curves[bias.model]
     notes = [*(bias.findings if bias else opened.findings), *ranker.findings]
-    if ranker.table and lists.values is None and lists.ranks is None:
-        message = f"{ranker.name} has no score or rank, so row order is the ranking."
-        notes.append(Finding("row_order", message))
+    notes += ranker.order_findings()
 
     own = settings.discount == "examination"
     k = min(settings.k, len(curve.propensity)) if own else settings.k

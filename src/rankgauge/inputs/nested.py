@@ -13,7 +13,7 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.ragged import owners_of, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import alike, encode
 from rankgauge.inputs.ids import as_text, checked_id
@@ -105,7 +105,7 @@ class _Rows:
         return ids.rechunk() if ids.dtype == pl.Int64 else ids
 
     def gather(self, indices: Array, /) -> pl.Series:
-        owner = np.searchsorted(self.starts, indices, side="right") - 1
+        owner = owners_of(self.starts, indices)
         within, picked = (indices - self.starts[owner]).tolist(), list[Any]()
         cuts = np.flatnonzero(np.diff(owner, prepend=-1, append=-1)).tolist()
         for low, high in pairwise(cuts):

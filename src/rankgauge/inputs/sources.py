@@ -45,6 +45,13 @@ class Input:
     def findings(self) -> list[Finding]:
         return list(self.data.findings)
 
+    def order_findings(self) -> list[Finding]:
+        """For a run: says so where a table's row order is its ranking."""
+        if self.table is None or {"score", "rank"} & {*self.columns}:
+            return []
+        message = f"{self.name} has no score or rank, so row order is the ranking."
+        return [Finding("row_order", message)]
+
     def without(self, column: str) -> "Input":
         return Input(self.data, tuple(name for name in self.columns if name != column))
 

@@ -92,22 +92,22 @@ class Evaluator:
                 ],
             )
 
-    def summarise(self, run: Input, tally: Tally, plan: Plan | None = None) -> Evaluation:
-        plan, census = plan or self.plan, findings.take_census(tally)
+    def summarise(self, run: Input, tally: Tally) -> Evaluation:
+        census = findings.take_census(tally)
         findings.refuse_nonsense(census, tally.size(), self.truth.name, run.name)
         if Mark.TOO_FEW in census:  # These are left out, whatever other rules would count them as.
             marks = tally.measured.marks
             marks = np.where(marks & Mark.TOO_FEW, np.uint16(Mark.TOO_FEW), marks)
             measured = replace(tally.measured, marks=marks)
             census = findings.take_census(replace(tally, measured=measured))
-        found = self.reading_findings(run) + findings.describe(census, plan)
+        found = self.reading_findings(run) + findings.describe(census, self.plan)
         if tally.strangers and not tally.shares_items and not self.share_unseen_items(run):
             found.insert(0, findings.no_common_item(tally.strangers, self.truth.name, run.name))
         result = Evaluation.of(
             tally,
             Breakdown(tally, self.facts.grouping),
             found,
-            method=self.method(plan),
+            method=self.method(),
             by_index=self.truth.by_index or run.by_index,
             evaluator=self,
             run=run,
@@ -122,23 +122,15 @@ class Evaluator:
         return overlap(*map(streaming.distinct_items, (run, self.truth)))
 
     def reading_findings(self, run: Input) -> list[Finding]:
-        found = [
-            *self.truth.findings,
-            *run.findings,
-            *(self.goals.catalogue.findings if self.goals else ()),
-        ]
-        if run.table and not {"score", "rank"} & {*run.columns}:
-            message = f"{run.name} has no score or rank, so row order is the ranking."
-            found.append(Finding("row_order", message))
-        return found
+        items = self.goals.catalogue.findings if self.goals else []
+        return [*self.truth.findings, *run.findings, *items, *run.order_findings()]
 
-    def method(self, plan: Plan | None = None) -> dict[str, Any]:
+    def method(self) -> dict[str, Any]:
         """Every setting that the numbers depend on."""
-        plan = plan or self.plan
         grouping = {name: value for name, value in self.facts.grouping.to_dict().items() if value}
         if "cutoffs" in grouping:
             grouping.setdefault("segment_weights", dict.fromkeys(grouping["cutoffs"], 1.0))
-        return method_of(plan) | grouping | (self.goals.method() if self.goals else {})
+        return method_of(self.plan) | grouping | (self.goals.method() if self.goals else {})
 
     def needs_scale(self, plans: Sequence[Plan]) -> bool:
         """Whether the whole truth's highest grade matters."""

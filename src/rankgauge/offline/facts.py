@@ -92,12 +92,9 @@ class Facts:
         """The values of k, as far as they are known before the truth and runs are read."""
         if self.grouping.cutoffs:
             return np.array([*self.grouping.cutoffs.values()])
-        known = self.table is not None and "k" in self.table.columns
-        return (
-            self.table["k"].drop_nulls().to_numpy()
-            if known and self.table is not None
-            else np.array([EVERYTHING])
-        )
+        if self.table is None or "k" not in self.table.columns:
+            return np.array([EVERYTHING])
+        return self.table["k"].drop_nulls().to_numpy()
 
     def cutoffs(self, queries: pl.Series, facts: dict[str, pl.Series], needed: Array) -> Array:
         """Each query's k, which every ``needed`` query must have."""

@@ -7,7 +7,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners, starts_of
+from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners, owners_of, starts_of
 from rankgauge.inputs.grouping import alike
 from rankgauge.inputs.lists import Lists
 from rankgauge.scoring.matching import repeats_within
@@ -70,9 +70,7 @@ class Judgments:
                 f"of {LARGEST_GRADE:g}. Rescale the grades."
             )
         copies, firsts = np.concatenate(found).T
-        repeated = (
-            np.unique(np.searchsorted(starts, copies, side="right") - 1) if len(copies) else copies
-        )
+        repeated = np.unique(owners_of(starts, copies)) if len(copies) else copies
         if by_subtopic:  # An item has a row for each subtopic; its grade is its best.
             combine, repeated = combine or "max", repeated[:0]
         if len(copies):

@@ -9,7 +9,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import chunks, owners, rows_between, starts_of
+from rankgauge.base.ragged import chunks, owners, owners_of, rows_between, starts_of
 from rankgauge.inputs.grouping import alike, locate
 from rankgauge.inputs.lists import Lists
 from rankgauge.scoring.judgments import Judgments
@@ -136,7 +136,7 @@ class Pairing:
             top, items = Top(top.starts, rows[order], top.first, top.size), items.gather(order)
         found, repeats = match(items, top.starts, judged_items, judged.lows, judged.highs)
         repeats = repeats[:, 0]
-        mark(marks, np.searchsorted(top.starts, repeats, side="right") - 1, Mark.REPEATED)
+        mark(marks, owners_of(top.starts, repeats), Mark.REPEATED)
         grades = np.append(judged.grades, np.nan).take(found)
         return Ranking(
             top, items, grades, found, repeats, np.diff(starts), judged, judged_rows, marks

@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.kernels import Array, in_threads, kernel
+from rankgauge.base.ragged import chunks, offsets, owners_of
 from rankgauge.inputs.grouping import group_rows
 from rankgauge.inputs.logs.schema import Action
 
 T = TypeVar("T")
 
 UNPLACED = 2**62  # stands for a missing position, and sorts last
-_ROWS_PER_JOB = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,7 @@ def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
         frame, starts = _repair(frame, starts, faulty, layout, aside)
 
     if not ranked:
-        within = np.arange(1, len(frame) + 1) - np.repeat(starts[:-1], np.diff(starts))
-        frame = frame.with_columns(position=within)
+        frame = frame.with_columns(position=offsets(starts) + 1)
     elif layout.first_position == 0:
         frame = frame.with_columns(pl.col("position") + 1)
     return Pages(frame.drop("event", strict=False), starts, aside)
@@ -112,8 +110,7 @@ def _positions(frame: pl.DataFrame) -> Array:
 
 def _in_jobs(starts: Array, work: Callable[[int, int], T]) -> list[T]:
     """Call ``work(first page, end page)`` on runs of pages, in threads."""
-    cuts = np.searchsorted(starts, np.arange(0, starts[-1], _ROWS_PER_JOB))
-    return in_threads(lambda job: work(*job), list(pairwise(np.unique([*cuts, len(starts) - 1]))))
+    return in_threads(lambda pages: work(pages.start, pages.stop), chunks(starts))
 
 
 def _faulty(frame: pl.DataFrame, starts: Array) -> Array:
@@ -190,7 +187,7 @@ def _repair(
 ) -> tuple[pl.DataFrame, Array]:
     """Unite each page's faulty rows by item, and keep one item for each position."""
     chosen = np.flatnonzero(faulty)
-    numbers = np.searchsorted(starts, chosen, side="right") - 1
+    numbers = owners_of(starts, chosen)
     page, item, position = pl.col("#page"), pl.col("item"), pl.col("position")
     flags = [action.name for action in layout.actions]
 

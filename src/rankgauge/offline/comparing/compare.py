@@ -67,12 +67,13 @@ def compare(
     refuse_unfit(how, grouping)
 
     opened = [evaluator.open(run, name) for name, run in named.items()]
-    tallies, coverage = evaluator.tallies(opened, [plan, coverage_plan(plan)])
+    judged = coverage_plan(plan)
+    tallies, coverage = evaluator.tallies(opened, [plan, judged])
     evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
     names = tested(tallies[0].values, plan)
     pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping)
     shares = {
-        run: pairs.mean(run, tally.values[coverage_plan(plan).metrics[0].name])
+        run: pairs.mean(run, tally.values[judged.metrics[0].name])
         for run, tally in zip(named, coverage, strict=True)
     }
     return conclude(evaluator, pairs, names, how, shares, pairs.frame(), evaluations)
