@@ -338,3 +338,33 @@ else:
 """
     said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert said.split() == ["True"] * 3
+
+
+def test_a_batch_stores_what_its_samples_would_one_by_one():
+    """One odd sample takes a whole batch off the quick path, which must change nothing."""
+    random = np.random.default_rng(0)
+    odd = ["a\tb", "a\x1fb", "\x1f", "a\nb", "\x7f", "é", "商品", " ", 7, 7.0, True, "7", "true"]
+
+    def sample(pool):
+        ranking = [pool[i] for i in random.integers(len(pool), size=random.integers(4))]
+        ids = {name: pool[random.integers(len(pool))] for name in ("user", "request")}
+        return ids | {"variant": "a", "ranking": ranking, "clicks": ranking[-1:]}
+
+    with rg.Monitor() as monitor:
+
+        def spell(batch):
+            return monitor._speller.lines(batch, 0, lambda *_: "1").split("\n")
+
+        for pool in (list("xyz"), [1, 2, 3], *(["x", "y", value] for value in odd), odd):
+            batch = [sample(pool) for _ in range(20)]
+            slow = [s | {"ranking": tuple(s["ranking"])} for s in batch]
+            assert spell(batch) == [spell([one])[0] for one in slow]
+            assert {line.count("\t") for line in spell(batch)} == {6}
+
+
+def test_true_is_not_taken_for_one():
+    with rg.Monitor() as monitor:
+        for value in (1, True, "1", 1.0, "true"):
+            monitor.add_sample("u", value, ["x"], segments={"new": value})
+        groups = monitor._store.db.execute("SELECT variant, segments FROM groups").fetchall()
+    assert groups == [("1", '{"new": "1"}'), ("true", '{"new": "true"}')]

@@ -8,6 +8,8 @@ from rankgauge.base.spelling import spelled
 
 def as_text(value: object) -> str | None:
     """An id's text, or ``None`` for a value that cannot be an id."""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, str | bytes | Number) or type(value).__module__ in ("uuid", "datetime"):
         return spelled(value) or None
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):  # A scalar of an array.

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import chain
@@ -46,7 +45,9 @@ class Ledger:
 
     def fold(self, now: float) -> None:
         """Count every batch that is not counted yet."""
-        query = "SELECT id, arrived, upto, lines FROM journal WHERE id > ? ORDER BY id"
+        query = (
+            "SELECT id, arrived, upto, CAST(lines AS BLOB) FROM journal WHERE id > ? ORDER BY id"
+        )
         batches = self.db.execute(query, [self.tally["batch"]]).fetchall()
         if not batches:
             return
@@ -54,7 +55,7 @@ class Ledger:
         sizes = np.diff([self.tally["lines"], *ends])
         batch = np.repeat(np.arange(len(ids)), sizes)
         firsts = sizes.cumsum() - sizes
-        lines = _parse(texts)
+        lines = _parse(text := b"\n".join(texts))
         times = lines["time"].to_numpy()
         ahead = times > np.array(arrivals)[batch] + CLOCK_SKEW
         newest = np.maximum.reduceat(np.where(ahead, 0, times), firsts)
@@ -64,7 +65,7 @@ class Ledger:
             closed=clocks[batch] - self.watching.grace,
             ahead=ahead,
         )
-        changes = self._count_once(lines.with_row_index(), texts)
+        changes = self._count_once(lines.with_row_index(), text)
         self.tally["batch"], self.tally["lines"] = ids[-1], ends[-1]
         self.tally["clock"], self.tally["arrived"] = int(clocks[-1]), int(arrivals[-1])
         changes = self._tally(changes)
@@ -79,24 +80,26 @@ class Ledger:
         self._forget(now)
         self.store.put("tally", self.tally)
 
-    def _count_once(self, lines: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:
+    def _count_once(self, lines: pl.DataFrame, text: bytes) -> pl.DataFrame:
         """Lines with a sign: 1 for a new request, or -1 and 1 for one that gains an action."""
         request = pl.col("request")
-        named = lines.filter(request.is_not_null())
-        query = "SELECT hash, place, united FROM json_each(?) CROSS JOIN requests ON hash = value"
-        found = self.db.execute(query, [_json(named["request"].unique().sort())]).fetchall()
-        known = {key: (place, united) for key, place, united in found}
-        seen = request.is_in(pl.Series(list(known), dtype=pl.Int64).implode())
-        first = request.is_null() | (~seen & request.is_first_distinct())
-        new, repeats = lines.filter(first), lines.filter(~first)
-        fresh = new.filter(request.is_not_null()).select("request", "place").sort("request")
-        self._write("INSERT INTO requests (hash, place)", fresh)
-        if len(repeats):
-            repeated = fresh.join(repeats, on="request", how="semi")
+        fresh = lines.select("request", "place").drop_nulls().sort("request", maintain_order=True)
+        known: dict[int, tuple[int, str | None]] = {}
+        new, repeats = lines, lines.clear()
+        if self._write("INSERT OR IGNORE INTO requests (hash, place)", fresh) < len(fresh):
+            fresh = fresh.unique("request", keep="first", maintain_order=True)
+            query = "SELECT hash, place, united FROM json_each(?) CROSS JOIN requests"
+            values = [_json(fresh["request"]), lines["place"][0]]
+            earlier = self.db.execute(f"{query} ON hash = value WHERE place < ?", values)
+            known = {key: (place, united) for key, place, united in earlier}
+            seen = request.is_in(pl.Series(list(known), dtype=pl.Int64).implode())
+            first = request.is_null() | (~seen & request.is_first_distinct())
+            new, repeats = lines.filter(first), lines.filter(~first)
+            repeated = fresh.filter(~seen).join(repeats, on="request", how="semi")
             known |= {key: (place, None) for key, place in repeated.iter_rows()}
         self.tally["repeats"] += len(repeats)
         new = new.drop("index", "place").with_columns(sign=1)
-        spelled = "\n".join(texts).split("\n") if len(repeats) else []
+        spelled = text.decode().split("\n") if len(repeats) else []
         rows = repeats.select("request", "index", "place", "closed").iter_rows()
         again = [(key, spelled[index], *rest) for key, index, *rest in rows]
         return pl.concat([new, *self._unite(again, known)], how="vertical_relaxed")
@@ -139,8 +142,10 @@ class Ledger:
                     details.append((closed, time > arrival(at // _PLACES) + CLOCK_SKEW, sign))
         update = "UPDATE requests SET place = ?, united = ? WHERE hash = ?"
         self.db.executemany(update, ((*known[key], key) for key in changed))
-        schema = ["closed", "ahead", "sign"]
-        return [_parse(texts).hstack(pl.DataFrame(details, schema, orient="row"))] if texts else []
+        if not texts:
+            return []
+        more = pl.DataFrame(details, ["closed", "ahead", "sign"], orient="row")
+        return [_parse("\n".join(texts).encode()).hstack(more)]
 
     def _tally(self, changes: pl.DataFrame) -> pl.DataFrame:
         """Count the changes by kind, and give back those that are requests."""
@@ -238,8 +243,9 @@ class Ledger:
         schema = {"group": pl.Int64, "variant": pl.String, "cutoff": pl.Int64}
         return pl.DataFrame(rows, schema | {f"by:{n}": pl.String for n in design.by}, orient="row")
 
-    def _write(self, verb: str, rows: pl.DataFrame, ending: str = "") -> None:
-        """Many rows to a statement, which is twice as quick as one each."""
+    def _write(self, verb: str, rows: pl.DataFrame, ending: str = "") -> int:
+        """Gives the rows changed. Many rows to a statement is twice as quick as one each."""
+        before = self.db.total_changes
         row = f"({','.join('?' * rows.width)})"
         for part in rows.iter_slices(_ROWS_AT_ONCE):
             values = list(chain.from_iterable(zip(*(c.to_list() for c in part), strict=True)))
@@ -247,6 +253,7 @@ class Ledger:
                 self.db.execute(f"{verb} VALUES {','.join([row] * len(part))} {ending}", values)
             else:
                 self.db.executemany(f"{verb} VALUES {row} {ending}", part.iter_rows())
+        return self.db.total_changes - before
 
 
 def read_groups(store: Store) -> dict[int, Group]:
@@ -260,11 +267,10 @@ def bucket_moments(table: Array) -> Array:
     return np.asarray(vectors @ vectors.T)
 
 
-def _parse(texts: Sequence[str]) -> pl.DataFrame:
-    text = "\n".join(texts).encode()
-    lines = pl.read_csv(text, has_header=False, separator="\t", quote_char=None, schema=_TYPES)
+def _parse(text: bytes) -> pl.DataFrame:
+    lines = pl.scan_csv(text, has_header=False, separator="\t", quote_char=None, schema=_TYPES)
     hashes = pl.col("request", "user").str.to_integer(base=16)
-    return lines.drop("ranking").with_columns(hashes, pl.col("marks").fill_null(""))
+    return lines.drop("ranking").with_columns(hashes, pl.col("marks").fill_null("")).collect()
 
 
 def _json(keys: pl.Series) -> str:

@@ -16,14 +16,14 @@ from rankgauge.online.design import Design
 from rankgauge.online.ledger import MOST_SAMPLES, Ledger
 from rankgauge.online.options import Experiment, Watching
 from rankgauge.online.outcome import ABTest
-from rankgauge.online.samples import MOST_SEGMENTS, Group, Speller, group_of
+from rankgauge.online.samples import MOST_SEGMENTS, Group, RowError, Speller, group_of
 from rankgauge.online.status import Status, drift_alerts, first_open, health_findings, status_of
 from rankgauge.online.store import StorageError, Store
 from rankgauge.online.verdict import conclude
 
 T = TypeVar("T")
-_NOTHING = frozenset[Any]()
 FOLD_SAMPLES, _FOLD_BYTES = 100_000, 32 << 20  # The journal is folded when either waits.
+_MOST_SPELLINGS, _LONGEST_SPELLING = 20_000, 2000  # of groups, remembered between calls
 # Options that a later run may change. The others shape the stored sums, or tune the test.
 _CHANGEABLE = {"control", "split", "max_variants", "max_segments"}
 _CHANGEABLE |= {"window", "grace", "retention", "history"}
@@ -56,7 +56,7 @@ class Monitor:
                 store.put("options", settled)
             self._design, self._watching = Design(Experiment.pick(settled)), Watching.pick(settled)
             self._speller = Speller(self._design.grades, bytes.fromhex(store.get("salt")))
-        self._numbers: dict[Any, int] = {}  # the ids of stored groups, as samples spell them
+        self._numbers: dict[object, str] = {}  # the ids of stored groups, as samples spell them
         self._drifts: tuple[object, list[dict[str, Any]]] = (None, [])
         self._unfolded = 0  # bytes
 
@@ -143,35 +143,37 @@ class Monitor:
 
     def _add(self, samples: list[Any], place: str) -> None:
         store, known = self._store, self._numbers
-        new: dict[Any, int] = {}
+        new: dict[object, str] = {}
 
-        def number(variant: Any, segments: Any) -> int:
+        def number(variant: Any, segments: Any) -> str:
+            spelling: object = (variant, type(variant))  # Python would take True for 1.
             try:
-                return known[variant, _NOTHING if segments is None else frozenset(segments.items())]
-            except (KeyError, TypeError, AttributeError):
-                variant, segments = group = group_of(variant, segments)
-            if (key := (variant, frozenset(segments))) not in new:
-                new[key] = known.get(key) or self._number(group)
-            return new[key]
+                if segments is not None:
+                    spelling = (spelling, *segments.items(), *map(type, segments.values()))
+                return known.get(spelling) or new[spelling]
+            except KeyError:
+                return new.setdefault(spelling, self._number(group_of(variant, segments)))
+            except (TypeError, AttributeError):
+                return self._number(group_of(variant, segments))
 
         with store.transaction():
-            now, spell, lines = int(time.time()), self._speller.line, []
             try:
-                for sample in samples:
-                    lines.append(spell(sample, now, number))
-            except InputError as error:
-                raise InputError(f"{place.format(len(lines))}{error}") from None
+                text = self._speller.lines(samples, now := int(time.time()), number)
+            except RowError as error:
+                raise InputError(f"{place.format(error.row)}{error}") from None
             query = "SELECT upto FROM journal ORDER BY id DESC LIMIT 1"
             folded = store.get("tally", {}).get("lines", 0)
             upto = max(folded, *store.db.execute(query).fetchone() or [0])
             if upto - folded >= FOLD_SAMPLES or self._unfolded >= _FOLD_BYTES:
                 self._fold()
-            values = [now, upto + len(lines), text := "\n".join(lines)]
+            values = [now, upto + len(samples), text]
             store.db.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?)", values)
             self._unfolded += len(text)
-        known.update(new)
+        if len(known) > _MOST_SPELLINGS:
+            known.clear()
+        known.update(pair for pair in new.items() if len(repr(pair)) < _LONGEST_SPELLING)
 
-    def _number(self, group: Group) -> int:
+    def _number(self, group: Group) -> str:
         """The id of a group, which is stored if it is new and within the limits."""
         db, experiment = self._store.db, self._design.experiment
         if experiment.split and group[0] not in experiment.split:
@@ -180,7 +182,7 @@ class Monitor:
         values = [group[0], json.dumps(dict(group[1]))]
         query = "SELECT id FROM groups WHERE variant = ? AND segments = ?"
         if stored := db.execute(query, values).fetchone():
-            return int(stored[0])
+            return str(stored[0])
         number = db.execute("INSERT INTO groups VALUES (NULL, ?, ?)", values).lastrowid
         limits = {
             "variants (max_variants)": ("variant FROM groups", experiment.max_variants),
@@ -196,4 +198,4 @@ class Monitor:
                     f"variant {group[0]!r} with segments {values[1]:.200} would pass the limit of "
                     f"{most:,} {kind}. Send fewer distinct values, and never ids, in these fields."
                 )
-        return int(number or 0)
+        return str(number)

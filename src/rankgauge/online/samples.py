@@ -1,4 +1,4 @@
-"""Checks a live sample and spells it as one line of the journal."""
+"""Checks live samples and spells each as one line of the journal."""
 
 import json
 import math
@@ -7,7 +7,10 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from itertools import chain, compress, repeat
+from typing import Any, TypeVar
+
+import numpy as np
 
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.inputs.ids import as_text, checked_id
@@ -23,8 +26,15 @@ MOST_ITEMS, MOST_SEGMENTS, LONGEST_NAME = 10_000, 10, 200
 _FEW = 20  # actions, past which searching the ranking for each would take quadratic time
 _KNOWN, _BETWEEN = frozenset(FIELDS), "\x1f"
 
+T = TypeVar("T")
 Acts = dict[str, tuple[float, bool]]  # each item's strongest grade, and whether it was clicked
 Group = tuple[str, tuple[tuple[str, str], ...]]  # a variant and its segments
+
+
+class RowError(InputError):
+    """A fault in one sample of a batch."""
+
+    row = 0
 
 
 class Speller:
@@ -36,43 +46,56 @@ class Speller:
         self._click_mark = _mark(0, self._click).removeprefix("1")
         self._hasher = blake2b(digest_size=8, salt=salt)
 
-    def line(self, sample: Any, now: int, number: Callable[[Any, Any], int]) -> str:
-        """``number`` gives the id of a variant with its segments."""
-        if type(sample) is not dict and not isinstance(sample, Mapping):
-            raise InputError(f"a sample cannot be {sample!r:.60}. Give an object with its fields.")
-        if not _KNOWN.issuperset(sample):
-            name = next(name for name in sample if name not in _KNOWN)
-            raise InputError(
-                f"there is no field {name!r:.60}. The fields are: {', '.join(FIELDS)}."
-            )
-        get = sample.get
-        if (ranking := get("ranking")) is None:
-            raise InputError("the ranking is missing. Give the items shown, in order.")
-        ranking, clicks, actions = _items(ranking, "ranking"), get("clicks"), get("actions")
-        marks, strays = None, ""
+    def lines(self, samples: list[Any], now: int, number: Callable[[Any, Any], str]) -> str:
+        """A line for each sample. ``number`` gives the id of a variant with its segments.
+
+        It works field by field, so that one check passes a whole batch of the usual kind.
+        """
+        if set(map(type, samples)) != {dict} or not _KNOWN.issuperset(chain(*samples)):
+            samples = _each(_fields, samples)
+        columns: list[list[Any]] = [[*map(dict.get, samples, repeat(name))] for name in FIELDS]
+        users, variants, rankings, clicks, requests, actions, segments, times = columns
+        if (pages := _plain_pages(rankings)) is None:
+            rankings = _each(_ranking, rankings)
+            pages = list(map(_BETWEEN.join, rankings))
+        marks = _each(self._marks, rankings, clicks, actions)
+        users, groups = self._hashes(users, "user"), _each(number, variants, segments)
+        if times.count(None) < len(times):
+            times = _each(lambda time: str(now if time is None else int(_seconds(time))), times)
+        else:
+            times = [str(now)] * len(times)
+        if not all(requests := self._hashes(requests, "request")):
+            # A sample with no id is never repeated, so its ranking is not needed again.
+            pages = [request and page for request, page in zip(requests, pages, strict=True)]
+        rows = zip(requests, users, groups, times, marks, pages, strict=True)
+        return "\n".join(map("\t".join, rows))
+
+    def _marks(self, ranking: list[str], clicks: Any, actions: Any) -> str:
+        """A line's marks and strays."""
         if actions is None and type(clicks) is list and len(clicks) <= _FEW and not self._shown:
             marks = ""
-            try:  # The usual sample: a few clicks, spelled as in the ranking.
+            try:  # The usual sample: a few clicks, all in the ranking.
                 for item in clicks:
-                    marks += f"{ranking.index(item) + 1}{self._click_mark} "
+                    at = ranking.index(str(item) if type(item) is int else item)
+                    marks += f"{at + 1}{self._click_mark} "
+                return marks + "\t"
             except ValueError:
-                marks = None
-        if marks is None:
-            marks, strays = _placed(self._acts(ranking, clicks, actions), ranking)
-            marks = ORPHAN if strays and not ranking else marks
-        user, group = self._hash(get("user"), "user"), number(get("variant"), get("segments"))
-        if (time := get("time")) is not None:
-            now = int(_seconds(time))
-        if (request := get("request")) is None:
-            return f"\t{user}\t{group}\t{now}\t{marks}\t{strays}\t"
-        request, page = self._hash(request, "request"), _BETWEEN.join(ranking)
-        return f"{request}\t{user}\t{group}\t{now}\t{marks}\t{strays}\t{page}"
+                pass
+        marks, strays = _placed(self._acts(ranking, clicks, actions), ranking)
+        return f"{ORPHAN if strays and not ranking else marks}\t{strays}"
 
-    def _hash(self, value: object, field: str) -> str:
-        text = value if type(value) is str and value else _id(value, field)
-        hasher = self._hasher.copy()
-        hasher.update(text.encode("utf-8", "surrogatepass"))
-        return hasher.hexdigest()[:15]  # 60 bits fit SQLite's integers.
+    def _hashes(self, ids: list[Any], field: str) -> list[str]:
+        """Only a request's id may be left out, and then has no hash."""
+        if (kinds := set(map(type, ids))) == {int}:
+            ids = list(map(str, ids))
+        elif kinds != {str} or not all(ids):
+            ids = _each(lambda v: "" if v is None and field == "request" else _id(v, field), ids)
+        hashes, fresh = [], self._hasher.copy
+        for text in ids:
+            hasher = fresh()
+            hasher.update(text.encode("utf-8", "surrogatepass"))
+            hashes.append(text and hasher.hexdigest()[:15])  # 60 bits fit SQLite's integers.
+        return hashes
 
     def _acts(self, ranking: list[str], clicks: Any, actions: Any) -> Acts:
         acts = {} if clicks is None else dict.fromkeys(_items(clicks, "clicks"), self._click)
@@ -89,6 +112,52 @@ class Speller:
         return acts
 
 
+def _each(convert: Callable[..., T], *columns: list[Any]) -> list[T]:
+    """``map``, with the row of any fault."""
+    done: list[T] = []
+    try:
+        done.extend(map(convert, *columns))
+    except InputError as error:
+        fault = RowError(str(error))
+        fault.row = len(done)
+        raise fault from None
+    return done
+
+
+def _fields(sample: Any) -> dict[str, Any]:
+    if not isinstance(sample, Mapping):
+        raise InputError(f"a sample cannot be {sample!r:.60}. Give an object with its fields.")
+    for name in sample:
+        if name not in _KNOWN:
+            raise InputError(
+                f"there is no field {name!r:.60}. The fields are: {', '.join(FIELDS)}."
+            )
+    return dict(sample)
+
+
+def _ranking(items: Any) -> list[str]:
+    if items is None:
+        raise InputError("the ranking is missing. Give the items shown, in order.")
+    return _items(items, "ranking")
+
+
+def _plain_pages(rankings: list[Any]) -> list[str] | None:
+    """The rankings as a line spells them, if all are lists of printable ASCII ids."""
+    if set(map(type, rankings)) != {list} or max(lengths := [*map(len, rankings)]) > MOST_ITEMS:
+        return None
+    try:
+        pages = list(map(_BETWEEN.join, rankings))
+    except TypeError:
+        return None
+    text = _BETWEEN.join(["", *compress(pages, lengths), ""])
+    if not text.isascii():
+        return None
+    codes = np.frombuffer(text.encode(), np.uint8)
+    breaks = (codes < 32) | (codes == 127)  # the separators, and whatever else is not printable
+    parted = np.count_nonzero(breaks) == sum(lengths) + 1 and not (breaks[1:] & breaks[:-1]).any()
+    return pages if parted else None
+
+
 def _id(value: object, field: str) -> str:
     if (text := as_text(value)) is None:
         state = "is missing" if value is None else f"cannot be {value!r:.60}"
@@ -99,7 +168,7 @@ def _id(value: object, field: str) -> str:
 def group_of(variant: object, segments: object) -> Group:
     def name(value: object, field: str) -> str:
         """Without the differences that nobody can see, as when it is read from a file."""
-        text = _id(str(value).lower() if isinstance(value, bool) else value, field)
+        text = _id(value, field)
         text = re.sub("[\xa0\u202f]", " ", unicodedata.normalize("NFC", text)).strip()
         if not 0 < len(text) <= LONGEST_NAME or re.search(
             r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text
@@ -194,12 +263,10 @@ def _items(items: Any, field: str) -> list[str]:
         items = list(items)
     if len(items) > MOST_ITEMS:
         raise InputError(f"{field} has {len(items):,} items. Give at most {MOST_ITEMS:,}.")
-    try:
-        if "".join(items).isprintable() and all(items):
-            return items  # type: ignore[no-any-return]
-    except TypeError:
-        if set(map(type, items)) == {int}:
-            return list(map(str, items))
+    if (kinds := set(map(type, items))) == {int}:
+        return list(map(str, items))
+    if kinds <= {str} and "".join(items).isprintable() and all(items):
+        return items  # type: ignore[no-any-return]
     texts = (checked_id(item, field) for item in items)
     return [text if text.isprintable() else ascii(text) for text in texts]
 
