@@ -4,7 +4,6 @@ import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -94,15 +93,16 @@ class _Rows:
 
     def leading(self, queries: slice, depth: int | None) -> pl.Series:
         """Works through a few entries at a time, whose objects then stay in the cache."""
-        blocks = []
+        blocks, cut = [], None if depth is None else slice(depth)
         for low in range(queries.start, queries.stop, _BLOCK):
             flat: list[Any] = []
             entries = self.entries[low : min(low + _BLOCK, queries.stop)]
-            for entry in entries if depth is None else map(itemgetter(slice(depth)), entries):
-                flat += entry
-            blocks.append(self._ids(flat, range(low, low + len(entries))))
+            for entry in entries:
+                flat += entry if cut is None else entry[cut]
+            blocks.append(self._ids(flat))
         ids = pl.concat(alike(*blocks), rechunk=False) if blocks else pl.Series(dtype=pl.Int64)
-        return ids.rechunk() if ids.dtype == pl.Int64 else ids
+        ids = ids.rechunk() if ids.dtype == pl.Int64 else ids
+        return self._checked(ids, range(queries.start, queries.stop))
 
     def gather(self, indices: Array, /) -> pl.Series:
         owner = owners_of(self.starts, indices)
@@ -110,7 +110,7 @@ class _Rows:
         cuts = np.flatnonzero(np.diff(owner, prepend=-1, append=-1)).tolist()
         for low, high in pairwise(cuts):
             picked += map(list(self.entries[owner[low]]).__getitem__, within[low:high])
-        return self._ids(picked, owner[cuts[:-1]].tolist())
+        return self._checked(self._ids(picked), owner[cuts[:-1]].tolist())
 
     def numbers(self, ranked: bool) -> Array:
         """Each row's grade or score. Among dicts, a list means grade 1 or falling scores."""
@@ -137,8 +137,8 @@ class _Rows:
             ]
         )
 
-    def _ids(self, objects: list[Any], queries: Iterable[int]) -> pl.Series:
-        """Items of ``queries`` as a column."""
+    def _ids(self, objects: list[Any]) -> pl.Series:
+        """Items as a column, with null or empty text for what cannot be an id."""
         if (ids := _plain_ids(objects)) is not None:
             return ids
         if fraction := next((o for o in objects if isinstance(o, float) and o % 1 > 0), None):
@@ -146,11 +146,14 @@ class _Rows:
                 f"{self.name} lists {fraction} as an item. Lists hold item ids, best first; for "
                 "lists of grades and scores, use rg.evaluate_scores."
             )
-        texts = [*map(as_text, objects)]
-        for query in queries if None in texts else ():
+        return pl.Series([*map(as_text, objects)], dtype=pl.String)
+
+    def _checked(self, ids: pl.Series, queries: Iterable[int]) -> pl.Series:
+        """Refuses a missing id, and names its place among ``queries``."""
+        for query in queries if _any_missing(ids) else ():
             for item in self.entries[query]:
                 checked_id(item, f"{self.name}, query {self.queries[query]!r}")
-        return pl.Series(texts, dtype=pl.String)
+        return ids
 
 
 def _ones(count: int) -> list[float]:
@@ -170,21 +173,24 @@ def _python(source: Iterable[Any]) -> list[Any]:
 
 
 def _plain_ids(objects: list[Any]) -> pl.Series | None:
-    """The ids if they are all integers or all text, and none is missing."""
+    """The ids if they are all integers or all text."""
     text = bool(objects) and type(objects[0]) is str
     try:
         if not text:
             return pl.Series(
                 np.frombuffer(struct.Struct(f"{len(objects)}q").pack(*objects), np.int64)
             )
-        ids = pl.Series(objects, dtype=pl.String)
+        return pl.Series(objects, dtype=pl.String)
     except (struct.error, TypeError, ValueError):
         return None
-    return None if ids.has_nulls() or (ids == "").any() else ids
+
+
+def _any_missing(ids: pl.Series) -> bool:
+    return ids.dtype == pl.String and (ids.has_nulls() or bool((ids == "").any()))
 
 
 def _query_ids(keys: list[Any], name: str) -> pl.Series:
-    if (ids := _plain_ids(keys)) is not None:
+    if (ids := _plain_ids(keys)) is not None and not _any_missing(ids):
         return ids
     ids = pl.Series(
         [checked_id(key, f"{name}, among the queries") for key in keys], dtype=pl.String
