@@ -8,6 +8,7 @@ from rankgauge.base.kernels import Array, helper, kernel
 from rankgauge.base.ragged import offsets, rows_between, starts_of
 
 EVERYTHING = 1 << 40  # a depth or cutoff that no list reaches
+_LONG = 4000  # rows of one list, from which NumPy sorts it sooner
 _BLOCK = 16  # values that the processor compares at once
 
 
@@ -66,11 +67,14 @@ def top_rows(scores: Array | None, starts: Array, depth: int) -> Top:
         return Top(top_starts, rows, first, np.ones(len(rows), np.int32))
     top_starts = np.zeros(len(starts), np.int64)
     rows, (first, size) = np.empty(len(scores), np.int64), np.empty((2, len(scores)), np.int32)
-    room = _workspace(int(np.diff(starts).max(initial=0)))
-    if not _select(scores, starts, depth, *room, top_starts, rows, first, size):
+    longest = int(np.diff(starts).max(initial=0))
+    order = _long_lists_sorted(scores, starts, depth) if min(longest, depth) >= _LONG else None
+    listed = scores if order is None else scores.take(order)
+    if not _select(listed, starts, depth, *_workspace(longest), top_starts, rows, first, size):
         raise NotANumber(int(np.isnan(scores).argmax()))
     count = top_starts[-1]
-    return Top(top_starts, rows[:count], first[:count], size[:count])
+    rows = rows[:count] if order is None else order.take(rows[:count])
+    return Top(top_starts, rows, first[:count], size[:count])
 
 
 def best_values(values: Array, lows: Array, highs: Array, depth: int) -> tuple[Array, Array]:
@@ -83,6 +87,24 @@ def best_values(values: Array, lows: Array, highs: Array, depth: int) -> tuple[A
         lows, highs = packed[:-1], packed[1:]
     _best(values, lows, highs, depth, *_workspace(int(lengths.max(initial=0))), starts, best)
     return starts, best[: starts[-1]]
+
+
+def _long_lists_sorted(scores: Array, starts: Array, depth: int) -> Array:
+    """The rows, with those of each long list that is wanted in depth sorted stably, best first.
+
+    NumPy sorts integers several times faster than anything sorts pairs. So each score gives up its
+    last bits to its row, and a second sort mends the few neighbours that only those bits part.
+    """
+    order, lengths = np.arange(len(scores)), np.diff(starts)
+    for query in np.flatnonzero((lengths >= _LONG) & (lengths <= 4 * depth)):
+        rows, own = order[starts[query] : starts[query + 1]], scores[starts[query] :]
+        rising = np.subtract(0.0, own[: len(rows)], dtype=np.float64)
+        bits, spare = rising.view(np.int64), (1 << len(rows).bit_length()) - 1
+        keys = (bits ^ (bits >> 63 & 2**63 - 1)) & ~spare | rows - starts[query]
+        keys.sort()
+        keys &= spare
+        rows[:] = keys.take(rising.take(keys).argsort(kind="stable")) + starts[query]
+    return order
 
 
 def _workspace(longest: int) -> tuple[Array, Array, Array, Array]:
