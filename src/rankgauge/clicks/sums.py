@@ -1,12 +1,13 @@
 """Sums by key that add up over a log's parts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from rankgauge.inputs.spilling import deal, joined
 
 _BUCKETS = 32  # Merging one at a time needs little room, and stays in the processor's cache.
+_WORTH_PACKING = 100_000  # rows
 
 
 class Sums:
@@ -20,7 +21,7 @@ class Sums:
     def add(self, rows: pl.DataFrame, **sums: pl.Expr) -> None:
         """Add the aggregates ``sums`` of ``rows``. One named ``largest`` is a maximum."""
         self._deal()
-        totals = rows.lazy().group_by(self._keys).agg(**sums).collect()
+        totals = _grouped(rows, self._keys, sums)
         self._latest = totals.cast(dict.fromkeys(sums, pl.Float64))
 
     def total(self) -> pl.DataFrame:
@@ -28,7 +29,9 @@ class Sums:
         if self._buckets:
             self._deal()
         merged = [self._merge(frames) for frames in self._buckets.values()] or [self._latest]
-        return pl.concat(merged, how="vertical_relaxed").sort(self._keys)
+        totals = pl.concat(merged, how="vertical_relaxed")
+        packing = _packing(totals, self._keys)
+        return totals.sort(self._keys if packing is None else packing[0])
 
     def _deal(self) -> None:
         totals, self._latest = self._latest, self._latest.clear()
@@ -42,6 +45,29 @@ class Sums:
         if len(frames) > 1:
             rows = joined(frames)
             names = [name for name in rows.columns if name not in self._keys]
-            merged = (pl.max(name) if name == "largest" else pl.sum(name) for name in names)
-            frames[:] = [rows.group_by(self._keys).agg(merged)]
+            merged = {name: pl.max(name) if name == "largest" else pl.sum(name) for name in names}
+            frames[:] = [_grouped(rows, self._keys, merged)]
         return frames[0]
+
+
+def _grouped(rows: pl.DataFrame, keys: list[str], sums: Mapping[str, pl.Expr]) -> pl.DataFrame:
+    if (packing := _packing(rows, keys)) is None:
+        return rows.lazy().group_by(keys).agg(**sums).collect()
+    packed, unpacked = packing
+    return rows.lazy().group_by(packed).agg(**sums).select(*unpacked, *sums).collect()
+
+
+def _packing(rows: pl.DataFrame, keys: list[str]) -> tuple[pl.Expr, list[pl.Expr]] | None:
+    """Integer keys as one number, which groups and sorts alike but twice as fast; and back."""
+    if len(keys) < 2 or len(rows) < _WORTH_PACKING or set(rows[keys].dtypes) != {pl.Int64}:
+        return None
+    lows, highs = (ends.row(0) for ends in (rows[keys].min(), rows[keys].max()))
+    packed, unpacked, step = pl.lit(0, pl.Int64), list[pl.Expr](), 1
+    for key, low, high in zip(keys[::-1], lows[::-1], highs[::-1], strict=True):
+        if low is None or step * (high - low + 2) >= 2**63:
+            return None
+        packed += (pl.col(key) - low + 1).fill_null(0) * step  # Null sorts first.
+        digit = pl.col("#key") // step % (high - low + 2)
+        unpacked.insert(0, pl.when(digit > 0).then(digit - 1 + low).alias(key))
+        step *= high - low + 2
+    return packed.alias("#key"), unpacked
