@@ -16,6 +16,7 @@ from rankgauge.inputs import spilling
 from rankgauge.online.design import Design
 from rankgauge.online.options import Experiment
 from rankgauge.online.summary import summarise
+from rankgauge.online.sums import _bytes
 from rankgauge.online.verdict import conclude
 from rankgauge.statistics.horizons import Horizon
 from rankgauge.statistics.ratios import Term, difference, ratio
@@ -230,6 +231,14 @@ def test_assignment_is_stable_salted_and_weighted():
     pairs = Counter(rg.assign(u << 22, weights, "x") + rg.assign(u << 22) for u in range(8000))
     counts = [pairs[pair] for pair in ("aa", "ab", "ba", "bb")]
     assert stats.chisquare(counts, [3000, 3000, 1000, 1000]).pvalue > 0.01
+
+
+def test_the_flags_of_a_slice_are_unpacked_alone():
+    flags = pl.Series(np.random.default_rng(0).random(1000) < 0.5)
+    for low in (0, 3, 8, 501, 990):
+        own = _bytes(flags[low : low + 10])
+        assert own.tolist() == flags[low : low + 10].to_list()
+        assert own.base.size < 20  # Unpacking the whole column for each slice is quadratic.
 
 
 def test_numbering_the_keys_adds_up_as_a_group_by_does(monkeypatch):

@@ -92,8 +92,9 @@ def _kinds(rows: pl.DataFrame, starts: Array, flags: list[str]) -> tuple[Array, 
 def _bytes(flags: pl.Series) -> Array:
     """A byte for each flag, many times sooner than ``to_numpy`` gives it."""
     packed = flags.rechunk().to_arrow()
-    bits = np.unpackbits(np.frombuffer(packed.buffers()[1], np.uint8), bitorder="little")
-    return bits[packed.offset :][: len(flags)]
+    first, skipped = divmod(packed.offset, 8)  # A slice shares its whole column's buffer.
+    own = np.frombuffer(packed.buffers()[1], np.uint8)[first:]
+    return np.unpackbits(own, count=skipped + len(flags), bitorder="little")[skipped:]
 
 
 @kernel(writes="keys", cost=3)
