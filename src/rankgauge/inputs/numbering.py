@@ -20,6 +20,9 @@ def number(values: Array, room: int = 1 << 18) -> tuple[Array, Array]:
         slots = np.zeros(2 << room.bit_length(), np.uint32)
         if (count := _assign(values, 63 - room.bit_length(), slots, distinct, codes, firsts)) >= 0:
             return codes, firsts[:count]
+        if (span := int(values.max()) - int(low := values.min())) < 2 * len(values):
+            count = _assign_close(values, low, np.zeros(span + 1, np.uint32), codes, firsts)
+            return codes, firsts[:count]
         room = min(len(values), room * 8)
 
 
@@ -41,6 +44,18 @@ def _assign(
             count += 1
             slots[slot] = count
         codes[row] = slots[slot] - 1
+    return count
+
+
+@kernel(writes="slots codes firsts", cost=2)
+def _assign_close(values: Array, low: int, slots: Array, codes: Array, firsts: Array) -> int:
+    """Values that lie close together have a slot each, and need no hashing."""
+    count = 0
+    for row in range(len(values)):
+        code = slots[values[row] - low]
+        firsts[count], count = row, count + (code == 0)
+        slots[values[row] - low] = code = code if code else count
+        codes[row] = code - 1
     return count
 
 

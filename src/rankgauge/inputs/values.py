@@ -137,7 +137,8 @@ def _ids(series: pl.Series, role: Role) -> pl.Series:
         _refuse(series, series.abs() > exact, role, advice)
     if dtype.is_numeric():
         whole = series.cast(pl.Int64, strict=False)
-        if whole.null_count() == series.null_count() and (whole == series).all():
+        fits = whole.null_count() == series.null_count()
+        if fits and (dtype.is_integer() or (whole == series).all()):
             return whole
     return _text(series)
 

@@ -1,12 +1,14 @@
 """How much each user likes each value of an item attribute: supplied, or learned."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owners
-from rankgauge.inputs.grouping import locate, overlap
+from rankgauge.inputs.grouping import encode, locate, overlap, stretches
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import QUERY, Role, Schema
 from rankgauge.inputs.sources import open_keyed, open_truth
@@ -15,30 +17,39 @@ from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.judgments import Judgments
 
 
-class Affinities:
-    """``table`` has query, label and affinity; ``unseen`` is each user's for any other label."""
+class _Likes(NamedTuple):
+    """An affinity for each key, which is a user's place times the labels' count plus a label."""
 
+    users: pl.Series
+    keys: pl.Series
+    affinities: Array
+    unseen: Array  # each user's affinity for any other label
+
+
+class Affinities:
     def __init__(self, business: Business, catalogue: Catalogue, reading: Reading) -> None:
         self._attribute, self._catalogue = business.attribute, catalogue
+        self._labels = catalogue.labels(business.attribute)
         read = self._learn if business.affinity is None else self._read
         source = business.history if business.affinity is None else business.affinity
-        self._table, self._users = read(source, reading)
+        self._likes = read(source, reading)
 
     def of(self, truth: Judgments, places: Array) -> tuple[Array, Array]:
         """Each judgment's affinity, the mean over its item's labels; and which users are known."""
-        users = locate(truth.queries, self._users["query"])
+        likes = self._likes
+        users = locate(truth.queries, likes.users)
         owner = users[owners(truth.starts)]
-        unseen = np.append(self._users["unseen"].to_numpy(), 1.0)[owner]
-        rows, labels = self._catalogue.labels(self._attribute, places)
-        table = self._table.with_columns(user=locate(self._table["query"], self._users["query"]))
-        wanted = pl.DataFrame({"user": owner[rows], "label": labels})
-        found = wanted.join(table, on=["user", "label"], how="left", maintain_order="left")
-        each = found["affinity"].to_numpy()
-        total = np.bincount(rows, np.where(np.isnan(each), unseen[rows], each), len(places))
-        count = np.bincount(rows, minlength=len(places))
+        unseen = np.append(likes.unseen, 1.0)[owner]
+        rows, labels = self._labels.of(places)
+        found = locate(self._keys(owner[rows], labels), likes.keys)
+        each = np.where(found < 0, unseen[rows], likes.affinities[found])
+        total, count = np.bincount(rows, each, len(places)), np.bincount(rows, None, len(places))
         return np.where(count > 0, total / np.maximum(count, 1), unseen), users >= 0
 
-    def _read(self, source: object, reading: Reading) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _keys(self, users: Array, labels: Array) -> pl.Series:
+        return pl.Series(users.astype(np.int64) * len(self._labels.names) + labels)
+
+    def _read(self, source: object, reading: Reading) -> _Likes:
         value = Role("affinity", "number", required=True, fallbacks=("weight", "score"))
         schema = Schema("affinity", (QUERY, attribute(self._attribute, "text"), value))
         if isinstance(source, dict) and all(isinstance(v, dict) for v in source.values()):
@@ -51,8 +62,7 @@ class Affinities:
         frame = table.collect([role.name for role in schema.roles])
         label = pl.col(self._attribute).str.to_lowercase()
         frame = frame.select("query", pl.col("affinity").cast(pl.Float64), label=label)
-        _, known = self._catalogue.labels(self._attribute, np.arange(len(self._catalogue.frame)))
-        if not overlap(frame["label"], known):
+        if not overlap(frame["label"], self._labels.names):
             raise InputError(
                 f"No item of {self._catalogue.name} has a {self._attribute} that {table.name} "
                 f"names, such as {frame[0, 'label']!r}. Spell them the same way."
@@ -68,24 +78,26 @@ class Affinities:
                 f"{table.name}: user {twice[0, 'query']!r} has two affinities for "
                 f"{twice[0, 'label']!r}. Keep one."
             )
-        return frame, frame.select(pl.col("query").unique(), unseen=1.0)
+        (owner, users), labels = encode(frame["query"]), locate(frame["label"], self._labels.names)
+        keys, affinities = self._keys(owner, labels), frame["affinity"].to_numpy()
+        return _Likes(users, keys.filter(labels >= 0), affinities[labels >= 0], np.ones(len(users)))
 
-    def _learn(self, source: object, reading: Reading) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _learn(self, source: object, reading: Reading) -> _Likes:
         """(1 + items with the label) / (1 + items with the user's favourite label)."""
         history = open_truth(source, reading, "history").lists()
-        pairs = history.pairs()
+        places = self._catalogue.places(history.grouped_items())
         if history.values is not None:
-            pairs = pairs.filter(history.values > 0)
-        rows, labels = self._catalogue.labels(
-            self._attribute, self._catalogue.places(pairs["item"])
-        )
+            places[history.values <= 0] = -1
+        rows, labels = self._labels.of(places)
         if not len(rows):
             raise InputError(
                 f"No item of {history.name} has a {self._attribute} in {self._catalogue.name}. "
                 "Spell the ids the same way in both."
             )
-        seen = pl.DataFrame({"query": pairs["query"].gather(rows), "label": labels})
-        counts = seen.group_by("query", "label").len()
-        favourite = 1 + pl.col("len").max()
-        table = counts.with_columns(affinity=(1 + pl.col("len")) / favourite.over("query"))
-        return table, counts.group_by("query").agg(unseen=1 / favourite)
+        owner = owners(history.starts)[rows]
+        starts = stretches(pl.Series(owner))
+        kinds, keys = encode(self._keys(owners(starts), labels))
+        counts, user = 1.0 + np.bincount(kinds), keys.to_numpy() // len(self._labels.names)
+        favourite = np.maximum.reduceat(counts, kinds[starts[:-1]])
+        users = history.queries.gather(owner[starts[:-1]])
+        return _Likes(users, keys, counts / favourite[user], 1 / favourite)

@@ -1,6 +1,6 @@
 """The items table: looks up attributes by item id."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -47,12 +47,27 @@ def roles_for(business: Business, by_category: bool) -> list[Role]:
     return roles + [SPONSORED] * business.sponsored
 
 
+class Labels(NamedTuple):
+    """The item in row ``r`` has the ``names`` numbered ``codes[starts[r]:starts[r + 1]]``."""
+
+    names: pl.Series
+    starts: Array
+    codes: Array
+
+    def of(self, places: Array) -> tuple[Array, Array]:
+        """Pairs of an index into ``places`` and the number of a label of that item."""
+        lows = self.starts[places]
+        highs = np.maximum(self.starts[places + 1], lows)  # Place -1 gives an empty span.
+        return owners(starts_of(highs - lows)), self.codes[rows_between(lows, highs)]
+
+
 class Catalogue:
     """Empty when no column is wanted."""
 
     def __init__(self, source: Any, roles: list[Role], reading: Reading) -> None:
         self.name, self.findings = "items", list[Finding]()
         self.frame = pl.DataFrame(schema={"item": pl.Int64})
+        self._labels: dict[str, Labels] = {}
         if not roles:
             return
         table = open_keyed(source, ITEMS, reading).with_roles(*roles)
@@ -104,12 +119,14 @@ class Catalogue:
                 f"{absent.min()!r}. Give each one, or remove it from the truth."
             )
 
-    def labels(self, name: str, places: Array) -> tuple[Array, pl.Series]:
-        """Pairs of an index into ``places`` and a label of that item, in lower case; a|b is two."""
-        split = self.frame[name].fill_null("").str.to_lowercase().str.split("|")
-        starts = starts_of(split.list.len().to_numpy())
-        lows = starts[places]
-        highs = np.maximum(starts[places + 1], lows)  # Place -1 gives an empty span.
-        labels = split.explode().str.strip_chars().gather(rows_between(lows, highs))
-        given = (labels != "").to_numpy()
-        return owners(starts_of(highs - lows))[given], labels.filter(given)
+    def labels(self, name: str) -> Labels:
+        """A column's labels, in lower case; a|b is two."""
+        if name not in self._labels:
+            cells, spellings = encode(self.frame[name].fill_null(""))
+            split = spellings.str.to_lowercase().str.split("|")
+            split = split.list.eval(pl.element().str.strip_chars()).list.filter(pl.element() != "")
+            codes, names = encode(split.explode().drop_nulls())
+            spelled = Labels(names, starts_of(split.list.len().to_numpy()), codes.astype(np.int64))
+            starts = starts_of(np.diff(spelled.starts)[cells])
+            self._labels[name] = Labels(names, starts, spelled.of(cells)[1])
+        return self._labels[name]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
+from rankgauge.base.kernels import Array, in_threads
 from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners, rows_between, starts_of
 from rankgauge.inputs.grouping import alike, encode, locate, overlap
 from rankgauge.inputs.options import Reading
@@ -17,7 +17,7 @@ from rankgauge.inputs.values import holds_numbers, parse_time
 from rankgauge.relevance.business.catalogue import Catalogue
 from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.judgments import Judgments
-from rankgauge.scoring.ordering import top_rows
+from rankgauge.scoring.ordering import EVERYTHING, top_rows
 from rankgauge.scoring.pairing import Job
 from rankgauge.scoring.plan import Plan
 
@@ -54,7 +54,7 @@ class ColdStart:
         queries, items, places = queries[wanted], items.gather(wanted), places[wanted]
         rule = self._business.cold_start
         if rule == "similar":
-            grades = self._from_neighbours(truth, queries, items)
+            grades = self._from_neighbours(job, queries, items)
         elif isinstance(rule, str):
             grades = self._catalogue.numbers(rule, places)
         else:
@@ -62,28 +62,32 @@ class ColdStart:
         given = ~np.isnan(grades)
         return truth.adding(queries[given], items.filter(given), grades[given])
 
-    def _from_neighbours(self, truth: Judgments, queries: Array, items: pl.Series) -> Array:
+    def _from_neighbours(self, job: Job, queries: Array, items: pl.Series) -> Array:
         """The mean grade of the query's most similar judged items, weighted by cosine.
 
         The weights are not scaled up to 1, so a faint likeness earns a faint grade.
         """
+        truth = job.truth
         new, judged = locate(items, self._embedded), locate(truth.items, self._embedded)
         known = truth.keep(judged >= 0)
         # Sorted by vector, so that equal likeness does not fall to row order.
-        order = np.lexsort([judged[judged >= 0], owners(known.starts)])
+        order = top_rows(-1.0 * judged[judged >= 0], known.starts, EVERYTHING).rows
         judged, grades = judged[judged >= 0][order], known.grades.clip(min=0)[order]
         lows, highs = known.starts[queries], known.starts[queries + 1]
         pairs, imputed = starts_of(highs - lows), np.empty(len(queries))
-        for span in chunks(pairs, CHUNK_ROWS // self._vectors.shape[1] + 1):
+
+        def impute(span: slice) -> None:
             starts = pairs[span.start : span.stop + 1] - pairs[span.start]
             rows, owner = rows_between(lows[span], highs[span]), owners(starts)
-            ends = self._vectors[new[span][owner]], self._vectors[judged[rows]]
+            ends = (self._vectors.take(at, axis=0) for at in (new[span][owner], judged[rows]))
             likeness = np.einsum("ij,ij->i", *ends).clip(min=0)
             top = top_rows(likeness, starts, self._business.neighbours).untied()
             near = top.rows[top.first < self._business.neighbours]
             weights, count = likeness[near], len(starts) - 1
             earned = np.bincount(owner[near], weights * grades[rows[near]], count)
             imputed[span] = earned / np.bincount(owner[near], weights, count).clip(min=1)
+
+        in_threads(impute, chunks(pairs, CHUNK_ROWS // self._vectors.shape[1] + 1), job.n_jobs)
         return np.where(new < 0, np.nan, imputed)
 
 

@@ -28,6 +28,6 @@ def by_subtopic(truth: Judgments, options: Options) -> Coverage:
 def by_category(truth: Judgments, options: Options, catalogue: Catalogue, column: str) -> Coverage:
     earning = np.flatnonzero(relevant(options, truth.grades))
     items = truth.items.gather(earning)
-    owner, labels = catalogue.labels(column, catalogue.places(items))
+    owner, labels = catalogue.labels(column).of(catalogue.places(items))
     catalogue.require(column, items, np.bincount(owner, minlength=len(items)) == 0)
-    return Coverage.of(earning[owner], labels, len(truth.grades))
+    return Coverage.of(earning[owner], pl.Series(labels), len(truth.grades))
