@@ -40,7 +40,7 @@ def _regroup(
     if room > 0:
         yield [joined(_drain(frames)) for frames in held]
         return
-    with _temporary_file() as file:
+    with temporary_file() as file:
         spills = [
             _Spill(file, chain(_drain(frames), rest), key, budget // 2, seed)
             for frames, rest in zip(held, rests, strict=True)
@@ -139,11 +139,12 @@ def joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 
 @contextmanager
-def _temporary_file() -> Iterator[IO[bytes]]:
+def temporary_file(in_memory: int = 1) -> Iterator[IO[bytes]]:
+    """A nameless file, which stays in memory until it passes that many bytes."""
     import tempfile
 
     try:
-        with tempfile.TemporaryFile(prefix="rankgauge-") as file:
+        with tempfile.SpooledTemporaryFile(in_memory, prefix="rankgauge-") as file:
             yield file
     except OSError as error:
         raise InputError(

@@ -7,12 +7,13 @@ driver, and so is an ``InputError``, which Spark would otherwise retry and bury 
 
 import io
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain, count, groupby
 from operator import itemgetter
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 import pyarrow as pa
@@ -20,7 +21,7 @@ import pyarrow as pa
 from rankgauge.base.errors import InputError
 from rankgauge.engines.spark.session import Session, SparkFrame, configured, failures, quiet
 from rankgauge.engines.spark.sources import Distributed, attached, detached
-from rankgauge.inputs.spilling import deal, joined, size_of
+from rankgauge.inputs.spilling import deal, joined, size_of, temporary_file
 from rankgauge.inputs.table import Table
 
 ROOM = 32 << 20  # Bytes of rows that a task deals out, or measures, at once.
@@ -210,8 +211,13 @@ def _narrow(column: pl.Series) -> pl.Series:
 
 
 def _contents(slices: Iterable[bytes]) -> Iterator[Any]:
-    stream = io.BytesIO(data := b"".join(slices))
-    while stream.tell() < len(data):
+    return _loaded(io.BytesIO(b"".join(slices)))
+
+
+def _loaded(stream: IO[bytes]) -> Iterator[Any]:
+    end = stream.seek(0, io.SEEK_END)
+    stream.seek(0)
+    while stream.tell() < end:
         yield pickle.load(stream)
 
 
@@ -225,7 +231,19 @@ def _batch(parcels: Sequence[Parcel]) -> Any:
 
 def _mapped(frame: SparkFrame, task: Callable[..., Any], schema: Any) -> SparkFrame:
     with quiet():
-        return frame.mapInArrow(task, schema)
+        return frame.mapInArrow(partial(_reading_first, task), schema)
+
+
+def _reading_first(task: Callable[..., Any], batches: Iterator[Any]) -> Iterator[Any]:
+    """Hold a task's output back until its input ends.
+
+    One socket carries both, and Linux can stall it for good when it is full in both directions.
+    """
+    with temporary_file(in_memory=ROOM) as held:
+        for batch in task(batches):
+            pickle.dump(batch, held, pickle.HIGHEST_PROTOCOL)
+        deque(batches, maxlen=0)
+        yield from _loaded(held)
 
 
 def _packer(session: Session, key: str | None, source: int, stage: int) -> _Packer:
