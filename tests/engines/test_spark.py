@@ -98,9 +98,10 @@ def test_local_tables_business_goals_and_row_order(spread):
     )
 
 
-def test_a_huge_query_is_trimmed_and_gathered(spark):
+@pytest.mark.parametrize("query", ["id div 1200000", "id % 5003"], ids=["huge", "scattered"])
+def test_queries_are_trimmed_and_gathered(spark, query):
     rows = spark.range(1_300_000, numPartitions=2)
-    run = rows.selectExpr("id div 1200000 query", "id item", "id * 7919 % 1000 score")
+    run = rows.selectExpr(f"{query} query", "id item", "id * 7919 % 1000 score")
     truth = run.where("item % 97 = 0").select("query", "item")
     frames = [pl.DataFrame(frame.toArrow()) for frame in (truth, run)]
     assert_close(rg.evaluate(truth, run).to_dict(), rg.evaluate(*frames).to_dict())

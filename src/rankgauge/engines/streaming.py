@@ -1,6 +1,7 @@
 """Feeds sources of any size to scoring, as parts that hold whole queries."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,7 @@ def parts(
     """
     sources = [truth, *runs]
     streams = [
-        _numbered(source) if source is truth else trimmed(source, depth, options)
+        _numbered(source) if source is truth else _trimmed(source, depth, options)
         for source in sources
     ]
     if all(source.in_memory for source in sources):
@@ -82,7 +83,16 @@ def _numbered(source: Input) -> Iterator[pl.DataFrame]:
         done += len(batch)
 
 
-def trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
+def for_shipping(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
+    """A run's batches, trimmed; in any row order, if the first shows many rows to a query."""
+    batches = _trimmed(source, depth, options)
+    for first in batches:
+        crowded = 4 * len(first) > depth * first["query"].n_unique()
+        every = chain([first], batches)
+        yield from _thinned(every, depth, options) if crowded else every
+
+
+def _trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
     """A run's batches, less rows that cannot reach ``depth``."""
     done = 0
     for batch in source.batches():
@@ -97,7 +107,7 @@ def trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFram
 def _thinned(
     batches: Iterator[pl.DataFrame], depth: int, options: Options
 ) -> Iterator[pl.DataFrame]:
-    """Trims a run in any row order, for a caller that must hold all of it beside a dict."""
+    """Trims a run in any row order, for a caller that must hold or send all of it."""
     for (frame,) in by_key([batches], "query"):
         order = group_rows(frame["query"]).order if len(frame) > _UNTRIMMED_ROWS else None
         yield frame if order is None else _trim(frame[order], depth, options)

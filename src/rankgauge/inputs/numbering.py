@@ -130,6 +130,13 @@ class Sorter:
         return out
 
 
+def placed(values: Array, codes: Array, starts: Array) -> Array:
+    """The values in order of their codes, where code ``c`` takes the places from ``starts[c]``."""
+    out = np.empty(len(values), values.dtype)
+    _place.compiled(codes, values, starts.copy(), out)
+    return out
+
+
 def _spans(ends: Array) -> list[slice]:
     return [slice(low, high) for low, high in pairwise(ends.astype(np.int64).tolist())]
 

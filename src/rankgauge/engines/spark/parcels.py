@@ -25,12 +25,12 @@ from rankgauge.inputs.spilling import deal, joined, size_of, temporary_file
 from rankgauge.inputs.table import Table
 
 ROOM = 32 << 20  # Bytes of rows that a task deals out, or measures, at once.
-_SLICE = 64 << 10
+_SLICE = 8 << 10
 # Spark adds up a batch's bytes after every row unless the limit is this very number, which makes
-# sending rows to Python four times slower. Small slices and few rows bound a batch instead.
+# sending rows to Python four times slower. Small slices bound a batch instead.
 _FAST_ARROW = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "4096",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
 }
 _COLUMNS = "bucket int, source int, place long, data binary"
 _ARROW = pa.schema(
