@@ -262,3 +262,13 @@ def test_public_logs(shared, path, corrected):
     result = rg.judge(shared / "data" / path)
     assert ("not_debiased" not in codes(result)) == corrected
     assert result["grade"].min() == 0 < result["grade"].max() <= 2
+
+
+def test_users_who_share_a_request_id_are_judged_apart():
+    log = frame(
+        "request user item position click",
+        *[(1, "ann", "a", 1, 1), (1, "ann", "b", 2, 0), (1, "bo", "b", 1, 0), (1, "bo", "a", 2, 1)],
+    )
+    result, distinct = rg.judge(log), rg.judge(log.with_columns(request="user"))
+    assert_frame_equal(result.table, distinct.table)
+    assert codes(result) - codes(distinct) == {"reused_requests"}

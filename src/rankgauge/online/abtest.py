@@ -22,7 +22,6 @@ from rankgauge.online.options import Analysis, Experiment
 from rankgauge.online.outcome import ABTest
 from rankgauge.online.planning import sample_size
 from rankgauge.online.replay import group_moments, replay
-from rankgauge.online.reuse import LogByUser
 from rankgauge.online.summary import Summary, summarise
 from rankgauge.online.sums import user_sums
 from rankgauge.online.verdict import conclude
@@ -139,8 +138,6 @@ def _open(
             f"{log.name} has no variant column. Its columns are: {', '.join(log.columns[:30])}. "
             "Name it with --column variant=NAME."
         )
-    if "user" in log.columns and "request" in log.columns:
-        log = LogByUser(log)
     daily = bool(analysis.replays) and experiment.horizon == "sequential" and "time" in log.columns
     used = {n: g for n, g in grades.items() if n in log.actions or n not in actions}
     if not any(used.values()):

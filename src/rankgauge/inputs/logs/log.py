@@ -13,7 +13,7 @@ from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
 from rankgauge.inputs.logs.actions import find_actions, other_flags
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
-from rankgauge.inputs.logs.requests import by_impression, by_query
+from rankgauge.inputs.logs.requests import by_impression, by_query, by_user, may_mix_users
 from rankgauge.inputs.logs.schema import Action, usual_name
 from rankgauge.inputs.roles import bare
 from rankgauge.inputs.schemas import Schema
@@ -102,7 +102,12 @@ class Log:
             frame = by_impression(frame, self.layout.events)
         elif self._sessions:
             frame = by_query(frame)
-        pages = pages_of(frame, replace(self.layout, actions=actions, first_position=first))
+        layout = replace(self.layout, actions=actions, first_position=first)
+        pages = pages_of(frame, layout)
+        if "user" in columns and "request" in self.columns and may_mix_users(frame, pages):
+            apart, reused = by_user(frame, layout.events)
+            pages = pages_of(apart, layout) if reused else pages
+            tally["reused"] += reused
         tally.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
         tally["acted"] += not actions or any(pages.rows[action.name].any() for action in actions)
         return pages
@@ -112,6 +117,10 @@ class Log:
         self._refuse_clashes(tally)
         self.findings = [*self.table.findings, *self._notes]
         self.findings += [*self._positions_note(tally, columns), *_set_aside(tally)]
+        if tally["reused"]:
+            count = counted(tally["reused"], "request id")
+            message = f"Used by several users, and counted as a request of each: {count}."
+            self.findings.append(Finding("reused_requests", message))
         if not tally["kept"]:
             reasons = " ".join(map(str, self.findings))
             raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())

@@ -4,6 +4,39 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from rankgauge.base.kernels import in_threads
+from rankgauge.base.ragged import chunks
+from rankgauge.inputs.grouping import take
+from rankgauge.inputs.logs.pages import Pages
+
+
+def may_mix_users(frame: pl.DataFrame, pages: Pages) -> bool:
+    """Two lists under one id lose rows to the cleaning, or lie end to end."""
+    if len(pages.rows) != len(frame):
+        return True
+    users, starts = pages.rows["user"], pages.starts
+
+    def ends_agree(run: slice) -> bool:
+        return take(users, starts[run]).equals(take(users, starts[1:][run] - 1))
+
+    return not all(in_threads(ends_agree, chunks(starts)))
+
+
+def by_user(frame: pl.DataFrame, events: Mapping[str, str]) -> tuple[pl.DataFrame, int]:
+    """Split each request that was shown to several users; and how many those are.
+
+    An action may name another user than its impression, as it does after a login.
+    """
+    shown = [event for event, usual in events.items() if usual == "impression"]
+    rows = frame.filter(pl.col("event").is_in(shown)) if shown else frame
+    ids = rows.select("request", "user").drop_nulls().unique()["request"]
+    if (reused := ids.filter(ids.is_duplicated()).unique()).is_empty():
+        return frame, 0
+    request = pl.col("request")
+    apart = pl.concat_str(request, pl.lit("\x1f"), "user", ignore_nulls=True)
+    own = pl.when(request.is_in(reused.implode())).then(apart).otherwise(request.cast(pl.String))
+    return frame.with_columns(request=own), len(reused)
+
 
 def by_query(frame: pl.DataFrame) -> pl.DataFrame:
     """Split each session by query. An event with no query belongs to the search before it."""
