@@ -1,3 +1,4 @@
+import errno
 import json
 
 import pytest
@@ -77,3 +78,21 @@ def test_a_report_gives_the_command_that_made_it(files, command, tmp_path):
     assert command("evaluate", *files, "--html", "page.html").status == 0
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "rankgauge evaluate truth.csv run.csv --html page.html" in page
+
+
+@pytest.mark.parametrize(
+    "flag, name, words",
+    [("--per-query", "out.txt", ".parquet"), ("--html", "absent/out.html", "another place")],
+)
+def test_an_unusable_output_is_refused_before_any_reading(flag, name, words, command, tmp_path):
+    done = command("evaluate", "no-truth.csv", "no-run.csv", flag, tmp_path / name)
+    assert (done.status, words in done.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_full_standard_output_is_one_line(files, command, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("rankgauge.cli.flags.Output.deliver", full)
+    done = command("evaluate", *files)
+    assert (done.status, done.err) == (2, "error: No space left on device.\n")

@@ -14,6 +14,8 @@ from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.options import Settings, switch
 from rankgauge.base.results import Result
+from rankgauge.base.saving import check_place, table_format
+from rankgauge.engines.options import Engine
 
 OUTPUTS = ("output", "per_query", "export_unjudged", "html")  # options that name a file to write
 STYLES = {"json": "JSON", "markdown": "Markdown", "latex": "LaTeX tables (booktabs)"}
@@ -113,12 +115,16 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> dict[str, Any
 
 
 def check_outputs(options: dict[str, Any]) -> None:
-    """Refuse, before any work, an output that would replace an input or another output."""
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
     for name in OUTPUTS:
         if (target := options.get(name)) is None:
             continue
         if not isinstance(target, str):
             raise InputError(f"{name} cannot be {target!r}: give a file's name.")
+        if not Engine.pick(options).is_spark():  # Spark makes folders, wherever they are.
+            check_place(target)
+            if name != "html":
+                table_format(target)
         for other, value in options.items():
             for path in value if isinstance(value, list) else [value]:
                 if other != name and isinstance(path, str) and _same_file(path, target):

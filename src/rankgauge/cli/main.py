@@ -5,11 +5,13 @@ A subcommand is a module here with ``EXAMPLE``, ``configure(parser)`` and
 """
 
 import argparse
+import errno
 import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from rankgauge import __version__
@@ -70,9 +72,15 @@ def main(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         _complain("Interrupted.")
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return BROKEN_PIPE
+    except OSError as error:
+        with suppress(io.UnsupportedOperation):  # Python would write what is left again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # Windows reports a closed pipe as an invalid argument.
+        if error.errno == errno.EPIPE or (error.errno == errno.EINVAL and os.name == "nt"):
+            return BROKEN_PIPE
+        place = f"{error.filename}: " if error.filename else ""
+        _complain(f"error: {place}{error.strerror or error}.")
+        return BAD_INPUT
 
 
 def _complain(message: str) -> None:

@@ -1,12 +1,10 @@
 """Writes a table to CSV, TSV or Parquet, whole or not at all."""
 
 import os
-from pathlib import Path
 
 import polars as pl
 
-from rankgauge.base.errors import InputError
-from rankgauge.base.saving import replacing
+from rankgauge.base.saving import replacing, table_format
 
 # How a cell starts if a spreadsheet would run it. Plain numbers such as -3 are harmless.
 FORMULA = r"'*(?:\s*[-+=@]|[\t\r])"
@@ -20,9 +18,7 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     In CSV and TSV, text that could run as a formula gets an apostrophe before it, which
     rankgauge removes when it reads the file.
     """
-    extension = Path(path).suffix.lower()
-    if extension not in (*_SEPARATORS, ".parquet"):
-        raise InputError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
+    extension = table_format(path)
     with replacing(path) as draft, draft.open("wb") as file:
         if extension == ".parquet":
             frame.write_parquet(file)
