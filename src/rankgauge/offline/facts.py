@@ -69,18 +69,27 @@ class Facts:
                 )
         return found
 
-    def about(self, queries: pl.Series, lists: Sequence[Lists]) -> dict[str, pl.Series]:
+    def stated(self, lists: Sequence[Lists]) -> list[tuple[pl.Series, pl.Series]]:
+        """The queries of each of these tables, with each column that is wanted from it."""
+        return [
+            (one.queries, _constant(one, role.name))
+            for role in self.elsewhere
+            for one in lists
+            if one.frame is not None and role.name in one.frame.columns
+        ]
+
+    def about(
+        self, queries: pl.Series, stated: Sequence[tuple[pl.Series, pl.Series]]
+    ) -> dict[str, pl.Series]:
         """Each column's value for these queries; null where no table gives one."""
         facts = {"query": queries.cast(pl.String)} if "query" in self.grouping.by else {}
         if self.table is not None and self.table.width > 1:
             places = locate(queries, self.table["query"])
             facts |= {c.name: _at(c, places) for c in self.table.get_columns() if c.name != "query"}
-        for role in self.elsewhere:
-            for one in lists:
-                if one.frame is not None and role.name in one.frame.columns:
-                    column = _at(_constant(one, role.name), locate(queries, one.queries))
-                    known = facts.get(role.name, column)
-                    facts[role.name] = known.zip_with(known.is_not_null(), column.cast(known.dtype))
+        for own, values in stated:
+            column = _at(values, locate(queries, own))
+            known = facts.get(column.name, column)
+            facts[column.name] = known.zip_with(known.is_not_null(), column.cast(known.dtype))
         if (cutoffs := self.grouping.cutoffs) is not None:
             codes, segments = encode(facts[self.grouping.by[0]].fill_null(""))
             cutoffs = respelled(cutoffs, segments)

@@ -36,7 +36,8 @@ class Part:
     def job(self, plan: Plan) -> tuple[Job, list[dict[str, pl.Series]]]:
         """The runs paired with the truth, and the facts about each pairing's queries."""
         pairings = [Pairing(self.truth, run, plan.options) for run in self.runs]
-        facts = [self.facts.about(p.queries, [self.truth.source, *self.runs]) for p in pairings]
+        stated = self.facts.stated([self.truth.source, *self.runs])
+        facts = [self.facts.about(pairing.queries, stated) for pairing in pairings]
 
         def cutoffs(pairing: Pairing, known: dict[str, pl.Series]) -> Array:
             needed = (pairing.judgment_counts > 0) | (plan.options.unjudged != "skip")
