@@ -33,7 +33,7 @@ def small_memory(monkeypatch, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(spilling, "BUDGET", 40_000)
     monkeypatch.setattr(spilling, "BUCKETS", 8)
-    monkeypatch.setattr(frames, "CHUNK_ROWS", 1000)
+    monkeypatch.setattr(frames, "BATCH_ROWS", 1000)
     monkeypatch.setattr(streaming, "_UNTRIMMED_ROWS", 0)
     monkeypatch.setattr(
         tempfile, "TemporaryFile", lambda **how: spills.append(real(dir=scratch)) or spills[-1]

@@ -10,7 +10,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.layouts import unique_names
-from rankgauge.inputs.reader import CHUNK_ROWS, Chunk, Reader
+from rankgauge.inputs.reader import BATCH_ROWS, Chunk, Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
 from rankgauge.inputs.values import series_of
 
@@ -34,8 +34,8 @@ class Held(Reader):
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         frame = next(self.whole(columns)).frame
-        for first in range(0, frame.height, CHUNK_ROWS):
-            yield Chunk(frame.slice(first, CHUNK_ROWS), first=first)
+        for first in range(0, frame.height, BATCH_ROWS):
+            yield Chunk(frame.slice(first, BATCH_ROWS), first=first)
 
 
 class Lazy(Reader):
@@ -67,7 +67,7 @@ class Lazy(Reader):
         return self._frame.select(pl.nth([self.columns.index(name) for name in columns]))
 
     def _batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        yield from self._select(columns).collect_batches(chunk_size=CHUNK_ROWS)
+        yield from self._select(columns).collect_batches(chunk_size=BATCH_ROWS)
 
 
 @contextmanager

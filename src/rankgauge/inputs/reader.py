@@ -8,7 +8,7 @@ import polars as pl
 
 from rankgauge.base.results import Finding
 
-CHUNK_ROWS = 1 << 19
+BATCH_ROWS = 1 << 19
 
 
 @dataclass(frozen=True)

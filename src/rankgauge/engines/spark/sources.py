@@ -17,7 +17,7 @@ from rankgauge.inputs.files import format_of
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.layouts import unique_names
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.reader import CHUNK_ROWS, Chunk, Reader
+from rankgauge.inputs.reader import BATCH_ROWS, Chunk, Reader
 from rankgauge.inputs.table import Table
 
 # A folder named user=007 keeps its text, as it does when read without Spark.
@@ -70,7 +70,7 @@ class _Partition(Reader):
             if batch is not None:
                 held.append(batch)
                 rows += batch.num_rows
-            if rows >= CHUNK_ROWS or (rows and batch is None):
+            if rows >= BATCH_ROWS or (rows and batch is None):
                 frame = _framed(pa.Table.from_batches(held).combine_chunks(), self.columns)
                 yield Chunk(frame, first=first)
                 held, rows, first = [], 0, first + rows
