@@ -138,3 +138,15 @@ def test_holm_by_hand():
     assert adjusted == pytest.approx([0.09, math.nan, 0.04, 0.09, 0.6], nan_ok=True)
     assert holm([0.7, 0.8]) == [1, 1]
     assert holm([]) == []
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_large_bootstrap_agrees_with_the_t_test(weighted):
+    """Its picks are split among spans of sorted values, which must not narrow their spread."""
+    random = np.random.default_rng(0)
+    values, weights = random.normal(size=20_000), random.random(20_000) if weighted else None
+    values += 0.012 - np.average(values, weights=weights)
+    expected = outcome("t", values, weights).p_value
+    assert 0.05 < expected < 0.2
+    found = outcome("bootstrap", values, weights, draws=2000).p_value
+    assert found == pytest.approx(expected, abs=0.025)

@@ -27,16 +27,21 @@ def group_moments(sums: pl.DataFrame, design: Design, seed: int) -> pl.DataFrame
     """What each day adds to the moments of each group of whole users. Such frames concatenate."""
     primary = design.experiment.primary
     sums = sums if design.days else sums.with_columns(day=0)
-    days = add_up(sums, ["user", "variant", "day"], ["requests", primary]).sort("day")
-    user = ("user", "variant")
+    user, added = ["user", "variant"], pl.col("requests", primary)
+    days = add_up(sums, [*user, "day"], ["requests", primary])
+    # Sorted rows and a mark on each user's first are ten times quicker than windows by user.
+    opens = pl.any_horizontal(pl.col(user).ne_missing(pl.col(user).shift()))
+    so_far = days.with_columns(one=1.0)
+    if design.days:
+        earlier = pl.when(opens).then(added.cum_sum().shift(fill_value=0)).forward_fill()
+        so_far = so_far.sort(*user, "day").with_columns(added.cum_sum() - earlier)
     one, count, total = pl.col("one"), pl.col("requests"), pl.col(primary)
-    so_far = days.with_columns(pl.col("requests", primary).cum_sum().over(user), one=1.0)
     vector = (one, count, total)
     if design.experiment.average == "user":
         vector = (one, one, total / count)
     products = dict(zip(_PRODUCTS, (x * y for x in vector for y in vector), strict=True))
     steps = so_far.with_columns(**products).with_columns(
-        pl.col(_PRODUCTS) - pl.col(_PRODUCTS).shift(fill_value=0).over(user),
+        pl.col(_PRODUCTS) - pl.col(_PRODUCTS).shift(fill_value=0) * ~opens,
         pl.col("variant").cast(pl.String),
         group=pl.col("user").cast(pl.String).hash(seed % 2**64) % _GROUPS,
     )

@@ -6,8 +6,9 @@ Values are sorted first, so their order does not change the answer.
 import numpy as np
 
 from rankgauge.base.kernels import Array, in_threads
+from rankgauge.base.ragged import starts_of
 
-_BLOCK = 1 << 18  # Values drawn at a time.
+_BLOCK, _SPAN = 1 << 17, 1 << 13  # values drawn at a time, and drawn from
 
 
 def flipped_p_value(terms: Array, draws: int, seed: int) -> float:
@@ -44,21 +45,31 @@ def resampled_t(
 
     A value keeps its weight. A sample without spread lies infinitely far out.
     """
-    weights = np.ones(len(values)) if weights is None else weights / weights.max()
+    count, plain = len(values), weights is None
+    weights = np.ones(count) if weights is None else weights / weights.max()
     order = np.lexsort((weights, values))
     w, wx = weights[order], (weights * values)[order]
-    moments = np.stack([w, wx, w * w, w * wx, wx * wx])
-    count, step = len(w), max(1, _BLOCK // len(w))
+    moments = np.stack([wx, wx * wx] if plain else [wx, wx * wx, w, w * w, w * wx])
+    spans = np.array_split(moments, -(-count // _SPAN), axis=1)
+    sizes = np.array([span.shape[1] for span in spans])
+    step = _BLOCK // int(sizes[0])
 
     def block(start: int) -> Array:
-        rows = min(step, draws - start)
-        picks = np.random.default_rng([seed, start]).integers(count, size=(rows, count))
-        picks += count * np.arange(rows)[:, None]
-        times = np.bincount(picks.ravel(), minlength=picks.size).reshape(rows, count)
-        sums: Array = np.einsum("mv,dv->md", moments, times.astype(np.float64))
+        """Each sample first splits its picks among spans, which then stay in the cache."""
+        random, rows = np.random.default_rng([seed, start]), min(step, draws - start)
+        sums, shares = (
+            np.zeros((len(moments), rows)),
+            random.multinomial(count, sizes / count, rows),
+        )
+        for span, share in zip(spans, shares.T, strict=True):
+            starts = starts_of(share)
+            picks = random.integers(span.shape[1], size=starts[-1])
+            for moment, own in zip(span, sums, strict=True):
+                own += np.add.reduceat(moment.take(picks, mode="wrap"), starts[:-1])
         return sums
 
-    weight, total, ww, wwx, wwxx = np.hstack(in_threads(block, range(0, draws, step), n_jobs))
+    total, wwxx, *rest = np.hstack(in_threads(block, range(0, draws, step), n_jobs))
+    weight, ww, wwx = (count, count, total) if plain else rest
     mean = total / weight
     spread = wwxx - 2 * mean * wwx + mean * mean * ww
     squares = np.full(draws, np.inf)
