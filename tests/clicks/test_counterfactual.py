@@ -96,3 +96,13 @@ def test_a_run_is_read_as_evaluate_reads_it():
         assert rg.ips_dcg(LOG, ranker, propensity=[1, 0.25], **how).dcg.mean == 8.25 / 2
     with pytest.raises(rg.InputError, match="NaN"):
         rg.ips_dcg(LOG, run(a=1.0, b=float("nan")), propensity=[1])
+
+
+@pytest.mark.parametrize("texts", [["query"], ["item"], ["query", "item"]])
+def test_ids_match_whichever_side_has_them_as_text(texts):
+    world = World(20)
+    log, ranker = world.log(300, CURVE), world.run(world.ranker())
+    expected = rg.ips_dcg(log, ranker, propensity=CURVE).dcg.mean
+    spelled = pl.col(texts).cast(pl.String)
+    for pair in ((log.with_columns(spelled), ranker), (log, ranker.with_columns(spelled))):
+        assert rg.ips_dcg(*pair, propensity=CURVE).dcg.mean == pytest.approx(expected)

@@ -12,7 +12,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.kernels import Array
 from rankgauge.base.options import refuse_unknown
-from rankgauge.base.ragged import owners
+from rankgauge.base.ragged import owners, owners_of
 from rankgauge.base.results import Finding, Result
 from rankgauge.clicks.bias import PositionBias, measure
 from rankgauge.clicks.options import Bias, Replay
@@ -128,8 +128,10 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
         return np.asarray(weights * (ranks <= k))
 
     top = _top(lists, settings.order, k, discount)
-    counts = traffic.counts.rename({key: "query"}).with_columns(pl.col(_PAIR).cast(pl.String))
-    asked = traffic.asked.select("requests", query=pl.col(key).cast(pl.String))
+    counts = traffic.counts.rename({key: "query"})
+    texts = pl.col([name for name in _PAIR if counts.schema[name] != top.schema[name]])
+    counts, top = (frame.with_columns(texts.cast(pl.String)) for frame in (counts, top))
+    asked = traffic.asked.select("requests", query=pl.col(key).cast(top.schema["query"]))
     top = top.join(asked, "query")
     if top.is_empty():
         raise InputError(
@@ -187,8 +189,8 @@ def _top(run: Lists, order: str | None, k: int, discount: Discount) -> pl.DataFr
             )
     totals = np.append(0, discount(np.arange(1, end.max() + 1)).cumsum())
     columns = {
-        "query": run.queries.gather(owners(top.starts)).cast(pl.String),
-        "item": run.items_at(rows).cast(pl.String),
+        "query": run.queries.gather(owners(top.starts)),
+        "item": run.items_at(rows),
         "rank": first + 1,
         "discount": (totals[end] - totals[first]) / top.size,
         "share": (np.clip(k, first, end) - first) / top.size,
@@ -237,20 +239,24 @@ def _unit_sums(
     worth = cells.select(*_PAIR, "position", "new", "logged")
     totals = {name: pl.sum(name) for name in ("requests", "new", "logged")}
     users = Sums(["user"])
+    ids = {"query": pl.col(key), "item": pl.col("item")}
+    ids = {name: column.cast(worth.schema[name]) for name, column in ids.items()}
     for pages in log.parts([key, unit, "click"]):
-        opens = pl.Series(np.zeros(len(pages.rows), np.bool_)).scatter(pages.starts[:-1], True)
-        rows = (
-            pages.rows.with_columns(requests=opens)
-            .filter(pl.col("requests") | pl.col("click"))
-            .with_columns(query=pl.col(key).cast(pl.String), item=pl.col("item").cast(pl.String))
-            .filter(pl.col("query").is_in(queries.implode()))
-            .join(worth, [*_PAIR, "position"], "left")
-            .with_columns(pl.col("new", "logged") * pl.col("click"))
+        at = pages.rows["click"].arg_true().to_numpy()
+        clicks = pages.rows[at].select("position", **ids)
+        clicks = clicks.join(worth, [*_PAIR, "position"], "left", maintain_order="left")
+        page, heads = owners_of(pages.starts, at), pages.rows[pages.starts[:-1]]
+        sums = {
+            name: np.bincount(page, clicks[name].fill_null(0).to_numpy(), len(heads))
+            for name in ("new", "logged")
+        }
+        rows = heads.with_columns(requests=1.0, **sums).filter(
+            ids["query"].is_in(queries.implode())
         )
         if unit == "user":
             users.add(rows, **totals)
         else:
-            yield rows.group_by(unit).agg(**totals).select(*totals).to_numpy()
+            yield rows.select(*totals).to_numpy()
     if unit == "user":
         yield users.total().select(*totals).to_numpy()
 
