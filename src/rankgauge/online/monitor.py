@@ -22,7 +22,7 @@ from rankgauge.online.store import StorageError, Store
 from rankgauge.online.verdict import conclude
 
 T = TypeVar("T")
-FOLD_SAMPLES, _FOLD_BYTES = 100_000, 32 << 20  # The journal is folded when either waits.
+FOLD_SAMPLES, _FOLD_BYTES = 250_000, 32 << 20  # The journal is folded when either waits.
 _MOST_SPELLINGS, _LONGEST_SPELLING = 20_000, 2000  # of groups, remembered between calls
 # Options that a later run may change. The others shape the stored sums, or tune the test.
 _CHANGEABLE = {"control", "split", "max_variants", "max_segments"}
