@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from online_traffic import START, as_log, as_samples, figures, requests
@@ -94,6 +95,9 @@ def test_other_files_are_left_alone(tmp_path):
         {"time": "soon"},
         {"time": float("nan")},
         {"time": 10**400},
+        {"time": pd.NaT},
+        {"time": np.array([1, 2])},
+        {"clicks": [pd.NA]},
         {"time": "9999-12-31T23:59:59-10:00"},
         {"time": "0001-01-01T00:00:00+10:00"},
         {"time": "9999/12/31 23:59:59 -10:00"},
@@ -102,7 +106,7 @@ def test_other_files_are_left_alone(tmp_path):
 def test_a_bad_row_is_named_and_its_batch_leaves_no_trace(bad):
     with rg.Monitor(max_variants=2) as monitor:
         with pytest.raises(rg.InputError, match="row 2"):
-            monitor.add_samples([PLAIN, PLAIN | {"variant": "b"}, PLAIN | bad])
+            monitor.add_samples([PLAIN, PLAIN | {"variant": "b"}, PLAIN | bad, {"usr": 1}])
         monitor.add_samples([PLAIN | {"variant": "c"}, PLAIN])
         assert [(v["variant"], v["requests"]) for v in monitor.status()["variants"]] == [
             ("a", 1),
@@ -264,13 +268,44 @@ def test_the_order_of_arrival_does_not_matter():
         assert points == [("00", pytest.approx(ndcg))]
 
 
-def test_an_action_under_another_user_does_not_displace_its_impression():
-    samples = [PLAIN | {"request": 1}, PLAIN | {"request": 1, "user": "v", "ranking": []}]
+def test_actions_under_other_users_join_their_impression_as_in_abtest():
+    action = {"request": 1, "user": "guest", "variant": "a", "ranking": []}
+    samples = [
+        PLAIN | {"request": 1, "clicks": []},
+        action | {"variant": "b", "segments": {"device": "tv"}, "actions": {"cart": ["y"]}},
+        action | {"user": "u", "clicks": ["x"]},
+    ]
+    events = [("u", "a", "x", 1, "impression"), ("u", "a", "y", 2, "impression")]
+    events += [("guest", "b", "y", None, "cart"), ("u", "a", "x", None, "click")]
+    log = pl.DataFrame(events, ["user", "variant", "item", "position", "event"], orient="row")
+    expected = rg.abtest(log.with_columns(request=1), split={"a": 1, "b": 1}).variants[0]
+    assert expected["metrics"]["ndcg@10"] == pytest.approx(rg.ndcg({"x": 1, "y": 2}, ["x", "y"]))
     for order in permutations(samples):
         with rg.Monitor() as monitor:
             monitor.add_samples(order)
             status = monitor.status()
-        assert (status.samples, status.health["conflicts"], status.health["orphans"]) == (1, 1, 0)
+        assert (status.samples, status.health["conflicts"], status.health["orphans"]) == (1, 0, 0)
+        (found,) = status["variants"]
+        assert (found["variant"], found["metrics"]) == ("a", pytest.approx(expected["metrics"]))
+
+
+def test_a_longer_grace_does_not_reopen_a_period(tmp_path):
+    with rg.Monitor(tmp_path / "m.db") as monitor:
+        monitor.add_sample("u", "a", ["x"], ["x"], time=START)
+        monitor.add_sample("u", "a", ["x"], time=START + 3 * 3600)
+        monitor.add_sample("u", "a", ["x"], request="late", time=START)
+        monitor.status()
+    with rg.Monitor(tmp_path / "m.db", grace="6h") as monitor:
+        monitor.add_sample("u", "a", [], ["x"], "late")
+        assert monitor.status().trend[0]["ndcg"] == 1
+
+
+def test_an_orphan_does_not_move_the_clock():
+    with rg.Monitor() as monitor:
+        monitor.add_sample("u", "a", ["x"], time=START)
+        monitor.add_sample("v", "a", [], ["x"], "orphan")
+        monitor.add_sample("u", "a", ["x"], time=START + 5)
+        assert monitor.status().health["late"] == 0
 
 
 def test_an_action_later_than_the_grace_is_reported():
@@ -344,6 +379,7 @@ def test_a_batch_stores_what_its_samples_would_one_by_one():
     """One odd sample takes a whole batch off the quick path, which must change nothing."""
     random = np.random.default_rng(0)
     odd = ["a\tb", "a\x1fb", "\x1f", "a\nb", "\x7f", "é", "商品", " ", 7, 7.0, True, "7", "true"]
+    odd += ["q\ud83d"]
 
     def sample(pool):
         ranking = [pool[i] for i in random.integers(len(pool), size=random.integers(4))]

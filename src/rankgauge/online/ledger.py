@@ -58,16 +58,20 @@ class Ledger:
         lines = _parse(text := b"\n".join(texts))
         times = lines["time"].to_numpy()
         ahead = times > np.array(arrivals)[batch] + CLOCK_SKEW
-        newest = np.maximum.reduceat(np.where(ahead, 0, times), firsts)
+        orphans = (lines["marks"] == ORPHAN).to_numpy()
+        newest = np.maximum.reduceat(np.where(ahead | orphans, 0, times), firsts)
         clocks = np.maximum.accumulate([self.tally["clock"], *newest])
+        # A longer grace does not reopen what is closed, where late requests are missing.
+        closed = np.maximum(clocks - self.watching.grace, self.tally["closed"])
         lines = lines.with_columns(
             place=np.array(ids)[batch] * _PLACES + np.arange(len(batch)) - firsts[batch],
-            closed=clocks[batch] - self.watching.grace,
+            closed=closed[batch],
             ahead=ahead,
         )
         changes = self._count_once(lines.with_row_index(), text)
         self.tally["batch"], self.tally["lines"] = ids[-1], ends[-1]
         self.tally["clock"], self.tally["arrived"] = int(clocks[-1]), int(arrivals[-1])
+        self.tally["closed"] = int(closed[-1])
         changes = self._tally(changes)
         if len(changes):
             sums = self._score(changes)
@@ -125,12 +129,11 @@ class Ledger:
             before = united or originals(origin // _PLACES)[origin % _PLACES]
             ours, theirs = before.split("\t", 5), repeat.split("\t", 5)
             variants = {self.groups[int(fields[2])][0] for fields in (ours, theirs)}
-            if ours[1] == theirs[1] and len(variants) == 1:
-                after = unite(before, repeat, self.groups)
-            else:
+            # An action may name another user than its impression, as it does after a login.
+            if (ours[1] != theirs[1] or len(variants) > 1) and ORPHAN not in (ours[4], theirs[4]):
                 self.tally["conflicts"] += 1
-                after = repeat if ours[4] == ORPHAN != theirs[4] else before
-            if after == before:
+                continue
+            if (after := unite(before, repeat, self.groups)) == before:
                 continue
             times = [int(ours[3]), int(after.split("\t", 4)[3])]
             places = [origin, origin if times[0] == times[1] else place]

@@ -47,10 +47,16 @@ class Speller:
         self._hasher = blake2b(digest_size=8, salt=salt)
 
     def lines(self, samples: list[Any], now: int, number: Callable[[Any, Any], str]) -> str:
-        """A line for each sample. ``number`` gives the id of a variant with its segments.
+        """A line for each sample. ``number`` gives the id of a variant with its segments."""
+        try:
+            return self._by_field(samples, now, number)
+        except RowError as error:
+            if error.row:  # An earlier row may have a fault in a later field.
+                self.lines(samples[: error.row], now, number)
+            raise
 
-        It works field by field, so that one check passes a whole batch of the usual kind.
-        """
+    def _by_field(self, samples: list[Any], now: int, number: Callable[[Any, Any], str]) -> str:
+        """Working field by field lets one check pass a whole batch of the usual kind."""
         if set(map(type, samples)) != {dict} or not _KNOWN.issuperset(chain(*samples)):
             samples = _each(_fields, samples)
         columns: list[list[Any]] = [[*map(dict.get, samples, repeat(name))] for name in FIELDS]
@@ -60,7 +66,7 @@ class Speller:
             pages = list(map(_BETWEEN.join, rankings))
         marks = _each(self._marks, rankings, clicks, actions)
         users, groups = self._hashes(users, "user"), _each(number, variants, segments)
-        if times.count(None) < len(times):
+        if set(map(type, times)) != {type(None)}:
             times = _each(lambda time: str(now if time is None else int(_seconds(time))), times)
         else:
             times = [str(now)] * len(times)
@@ -79,7 +85,7 @@ class Speller:
                     at = ranking.index(str(item) if type(item) is int else item)
                     marks += f"{at + 1}{self._click_mark} "
                 return marks + "\t"
-            except ValueError:
+            except (ValueError, TypeError):
                 pass
         marks, strays = _placed(self._acts(ranking, clicks, actions), ranking)
         return f"{ORPHAN if strays and not ranking else marks}\t{strays}"
@@ -159,6 +165,8 @@ def _plain_pages(rankings: list[Any]) -> list[str] | None:
 
 
 def _id(value: object, field: str) -> str:
+    if type(value) is str and value:
+        return value
     if (text := as_text(value)) is None:
         state = "is missing" if value is None else f"cannot be {value!r:.60}"
         raise InputError(f"the {field} {state}. Give text or a number.")
@@ -194,8 +202,8 @@ def group_of(variant: object, segments: object) -> Group:
 def unite(first: str, repeat: str, groups: Mapping[int, Group]) -> str:
     """One line for a request seen twice, whichever came first.
 
-    It has the actions of both, the longer ranking, and the segments and the earlier time of those
-    that are more than an action.
+    It has the actions of both and the longer ranking. Its user, variant, segments and time are
+    those of the earlier, where a line that is only an action counts as the later.
     """
     lines = [first.split("\t"), repeat.split("\t")]
     if (
@@ -212,7 +220,8 @@ def unite(first: str, repeat: str, groups: Mapping[int, Group]) -> str:
         _merge(acts, {ranking[position - 1]: act for position, act in read_marks(marks)})
         _merge(acts, json.loads(strays or "{}"))
     (request, user, group, time, marks, *_), ranking = lines[0], max(rankings, key=len)
-    group = group if groups[int(group)][1] else lines[1][2]
+    if groups[int(group)] == (groups[int(lines[1][2])][0], ()):
+        group = lines[1][2]
     placed, strays = _placed(acts, ranking)
     marks = marks if marks == ORPHAN else placed
     return "\t".join([request, user, group, time, marks, strays, _BETWEEN.join(ranking)])
@@ -274,6 +283,6 @@ def _items(items: Any, field: str) -> list[str]:
 def _seconds(time: Any) -> float:
     if type(time) in (int, float) and 0 <= time < 1e11:
         return time  # type: ignore[no-any-return]
-    if isinstance(time, bool | list | dict) or (type(time) is float and not math.isfinite(time)):
+    if as_text(time) is None or isinstance(time, bool) or time in (math.inf, -math.inf):
         raise InputError(f"time cannot be {time!r:.60}. Give ISO 8601 text or epoch seconds.")
     return parse_time(time).timestamp()

@@ -35,7 +35,7 @@ LEARNING = (
 )
 HEALTH = {
     "repeats": "Repeats of a request, united with it",
-    "conflicts": "Repeats set aside for naming another user or variant",
+    "conflicts": "Repeats set aside for being shown to another user or variant",
     "late": "A request or action later than the grace, so in the test but in no window",
     "future": "Dated in the future, so in the test but in no window",
     "orphans": "Actions set aside until the ranking of their request arrives",
