@@ -235,3 +235,13 @@ def test_a_config_file_s_switches_and_style(command, tmp_path, monkeypatch):
         (tmp_path / "c.toml").write_text(text)
         done = command(*compare)
         assert (done.status, text.split()[0] in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("metric", ["alpha_ndcg@3", "r_precision"])
+def test_the_judged_share_leaves_no_trace_in_the_findings(metric):
+    truth = {"q": {"a": 1, "b": 1}, "r": {"a": 1}}
+    run = {"q": {"a": 1.0, "b": 1.0, "c": 0.0}, "r": {"c": 2.0, "a": 1.0, "b": 1.0}}
+    items = {item: {"category": item} for item in "abc"}
+    compared = rg.compare(truth, {"old": run, "new": run}, metric, items=items)
+    alone = rg.evaluate(truth, run, metric, items=items)
+    assert compared.evaluations["new"].findings == alone.findings

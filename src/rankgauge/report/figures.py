@@ -9,7 +9,7 @@ import numpy as np
 
 from rankgauge.base.kernels import Array
 from rankgauge.offline.audit import BAND_NAMES, chance_plan, lead_ndcg
-from rankgauge.offline.comparing.compare import part_coverage, with_coverage
+from rankgauge.offline.comparing.compare import coverage_plan
 from rankgauge.offline.comparing.pairs import Pairs
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.explain import explain_queries
@@ -47,8 +47,7 @@ def look_again(results: Mapping[str, Evaluation]) -> Figures | None:
     cutoffs = sorted({*_CUTOFFS, lead.cutoff if isinstance(lead.cutoff, int) else 1})
     names = [f"ndcg@{k}" for k in cutoffs]
     plan = replace(evaluator.plan, metrics=parse_metrics([lead.name, *names]))
-    covered, shuffled = evaluator.tallies(runs, [with_coverage(plan), chance_plan(plan)])
-    own, judged = part_coverage(covered, plan)
+    own, shuffled, judged = evaluator.tallies(runs, [plan, chance_plan(plan), coverage_plan(plan)])
     tallies = dict(zip(results, own, strict=True))
     pairs = Pairs(tallies, [lead.name, *names], evaluator.facts.grouping)
 
@@ -70,7 +69,7 @@ def look_again(results: Mapping[str, Evaluation]) -> Figures | None:
         bands(first),
     )
     mean = pairs.mean(pairs.baseline, own[0].values[lead.name])
-    share = pairs.mean(pairs.baseline, judged[0])
+    share = pairs.mean(pairs.baseline, next(iter(judged[0].values.values())))
     curve = charts.lines(cutoffs, curves, "k", "nDCG@k")
     return Figures(lead.name, mean, share, level, curve, spread)
 

@@ -9,7 +9,6 @@ from typing import Any
 from rankgauge.base.display import brief, counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
-from rankgauge.base.kernels import Array
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.engines.options import Engine
@@ -21,7 +20,6 @@ from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.offline.options import Grouping
-from rankgauge.offline.tally import Tally
 from rankgauge.scoring.metrics import Metric, parse_metrics
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.multiple import holm
@@ -69,34 +67,20 @@ def compare(
     refuse_unfit(how, grouping)
 
     opened = [evaluator.open(run, name) for name, run in named.items()]
-    tallies, coverage = part_coverage(evaluator.tallies(opened, [with_coverage(plan)])[0], plan)
+    judged = coverage_plan(plan)
+    tallies, coverage = evaluator.tallies(opened, [plan, judged])
     evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
     names = tested(tallies[0].values, plan)
     pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping)
-    shares = {run: pairs.mean(run, judged) for run, judged in zip(named, coverage, strict=True)}
+    shares = {
+        run: pairs.mean(run, tally.values[judged.metrics[0].name])
+        for run, tally in zip(named, coverage, strict=True)
+    }
     return conclude(evaluator, pairs, names, how, shares, pairs.frame(), evaluations)
 
 
-def _coverage(plan: Plan) -> Metric:
-    return parse_metrics(f"judged@{plan.metrics[0].cutoff or 10}")[0]
-
-
-def with_coverage(plan: Plan) -> Plan:
-    """The plan with the judged share too, so that one ranking serves both."""
-    judged = _coverage(plan)
-    return plan if judged in plan.metrics else replace(plan, metrics=(*plan.metrics, judged))
-
-
-def part_coverage(tallies: Sequence[Tally], plan: Plan) -> tuple[list[Tally], list[Array]]:
-    """From tallies ``with_coverage``, the plan's own, and each run's judged shares."""
-    judged = _coverage(plan)
-    added = None if judged in plan.metrics else judged.name
-
-    def own(tally: Tally) -> Tally:
-        values = {name: v for name, v in tally.values.items() if name.partition("[")[0] != added}
-        return replace(tally, measured=replace(tally.measured, values=values))
-
-    return [*map(own, tallies)], [tally.values[judged.name] for tally in tallies]
+def coverage_plan(plan: Plan) -> Plan:
+    return replace(plan, metrics=parse_metrics(f"judged@{plan.metrics[0].cutoff or 10}"))
 
 
 def tested(measured: Iterable[str], plan: Plan) -> list[str]:
@@ -130,7 +114,7 @@ def conclude(
         *(finding for finding in own if finding.code in ALARMS),
         *_all_zero(decisive, pairs.baseline),
         *_skipped(decisive, pairs, evaluations[pairs.baseline]),
-        *_judged_gaps(shares, _coverage(evaluator.plan).name),
+        *_judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name),
         *pairs.findings(),
         *(finding for finding in own if finding.code not in ALARMS),
     ]

@@ -12,13 +12,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.engines.options import Engine
 from rankgauge.offline.breakdown import Segment
-from rankgauge.offline.comparing.compare import (
-    conclude,
-    part_coverage,
-    refuse_unfit,
-    tested,
-    with_coverage,
-)
+from rankgauge.offline.comparing.compare import conclude, coverage_plan, refuse_unfit, tested
 from rankgauge.offline.comparing.comparison import Change, Comparison, Contrast
 from rankgauge.offline.comparing.options import Comparing
 from rankgauge.offline.comparing.pairs import Pairs
@@ -53,9 +47,9 @@ def compare_on_spark(
     evaluator = SparkEvaluator(truth, runs, metrics, engine, **options)
     plan, grouping = evaluator.plan, evaluator.facts.grouping
     refuse_unfit(how, grouping)
-    dealt = evaluator.deal([with_coverage(plan)])
+    dealt = evaluator.deal([plan, coverage_plan(plan)])
     pair = partial(_pair, list(runs), plan, grouping)
-    shares = dealt.notes(partial(_Share.of, pair, plan, grouping, how.top))
+    shares = dealt.notes(partial(_Share.of, pair, grouping, how.top))
     evaluations = {
         run: evaluator.evaluation(dealt, at, Condensed.merge([share.own[at] for share in shares]))
         for at, run in enumerate(runs)
@@ -65,9 +59,7 @@ def compare_on_spark(
     judged = {run: pairs.breakdown.overall(pairs.sums["judged", run]).mean for run in runs}
     columns = {"query": pairs.tally.queries.dtype, "run": pl.String(), "metric": pl.String()}
     columns |= dict.fromkeys(("baseline", "value", "difference"), pl.Float64())
-    per_query = dealt.table(
-        lambda tallies: pair(part_coverage(tallies[0], plan)[0]).frame(), columns
-    )
+    per_query = dealt.table(lambda tallies: pair(tallies[0]).frame(), columns)
     result = conclude(evaluator, pairs, names, how, judged, per_query, evaluations)
     return SparkComparison(**vars(result))
 
@@ -87,18 +79,13 @@ class _Share:
 
     @classmethod
     def of(
-        cls,
-        pair: partial[Pairs],
-        plan: Plan,
-        grouping: Grouping,
-        top: int,
-        tallies: list[list[Tally]],
+        cls, pair: partial[Pairs], grouping: Grouping, top: int, tallies: list[list[Tally]]
     ) -> "_Share":
-        own, coverage = part_coverage(tallies[0], plan)
+        own, coverage = tallies
         pairs, values = pair(own), dict[Any, Array]()
         runs = [pairs.baseline, *pairs.runs]
-        for run, judged in zip(runs, coverage, strict=True):
-            values["judged", run] = pairs.paired(run, judged)
+        for run, tally in zip(runs, coverage, strict=True):
+            values["judged", run] = pairs.paired(run, *tally.values.values())
         for metric, columns in pairs.values.items():
             values["baseline", metric] = columns[pairs.baseline]
             for run in pairs.runs:
