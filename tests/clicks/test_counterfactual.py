@@ -106,3 +106,22 @@ def test_ids_match_whichever_side_has_them_as_text(texts):
     spelled = pl.col(texts).cast(pl.String)
     for pair in ((log.with_columns(spelled), ranker), (log, ranker.with_columns(spelled))):
         assert rg.ips_dcg(*pair, propensity=CURVE).dcg.mean == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("events", [False, True])
+def test_shared_request_ids_are_told_apart_by_user_when_pooling_by_query(events):
+    world = World(20)
+    log = world.log(2000, CURVE).with_columns(user=pl.col("request") % 50)
+    ranker = world.run(world.ranker())
+    if events:
+        kinds = {"impression": log, "click": log.filter(click=1)}
+        log = pl.concat(r.with_columns(event=pl.lit(e)) for e, r in kinds.items()).drop("click")
+    shared = log.with_columns(pl.col("request") // 2)
+    ours, expected = (rg.ips_dcg(rows, ranker, propensity=CURVE) for rows in (shared, log))
+    assert (ours.dcg.mean, ours.requests) == (pytest.approx(expected.dcg.mean), 2000)
+    assert "reused_requests" in {finding.code for finding in ours.findings}
+    # A user who is not known is no obstacle where users are not needed.
+    anonymous = log.with_columns(pl.when(pl.col("user") > 10).then("user"))
+    for rows in (shared, anonymous):
+        assert rg.judge(rows).table.equals(rg.judge(log.drop("user")).table)
+        assert rg.position_bias(rows).requests == 2000

@@ -63,6 +63,8 @@ class Log:
         self._owners = [name for name in ("query", "user") if name in own]
         self._source = table.stored(["request"])[0] if "request" in own else ""
         self._sessions = "query" in own and bare(self._source).startswith("session")
+        self._by_user = "user" in own and "request" in own  # Users may share request ids.
+        self._user = next(role for role in schema.roles if role.name == "user")
         self._describe(events, schema)
         self.findings = list(self._notes)
 
@@ -90,7 +92,7 @@ class Log:
         sources = [action.source for action in self._actions(columns)]
         names = ["request", "item", "position", *columns, *sources]
         names += ["event" if self.layout.events else "impression", *self._keys]
-        names += ["query"] * self._sessions + ["time"] * bool(self._keys)
+        names += ["query"] * self._sessions + ["time"] * bool(self._keys) + ["user"] * self._by_user
         return [name for name in dict.fromkeys(names) if name in self.table.columns]
 
     def pages(
@@ -103,8 +105,9 @@ class Log:
         elif self._sessions:
             frame = by_query(frame)
         layout = replace(self.layout, actions=actions, first_position=first)
+        layout = replace(layout, needs_user="user" in columns or bool(self._keys))
         pages = pages_of(frame, layout)
-        if "user" in columns and "request" in self.columns and may_mix_users(frame, pages):
+        if self._by_user and may_mix_users(frame, pages):
             apart, reused = by_user(frame, layout.events)
             pages = pages_of(apart, layout) if reused else pages
             tally["reused"] += reused
@@ -190,6 +193,8 @@ class Log:
         """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
         table, events = self.table, bool(self.layout.events)
         keyed, names = self._keys, self.needed(columns)
+        if self._by_user and "user" not in columns:
+            table = table.with_roles(replace(self._user, nullable=True))
         for batch in [table.collect(names)] if table.in_memory else table.batches(names):
             first = tally["rows"]
             self._check(batch, tally)

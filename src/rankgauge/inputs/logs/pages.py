@@ -26,6 +26,7 @@ class Layout:
     first_position: int = 1
     events: Mapping[str, str] = field(default_factory=dict)  # each spelling's usual name
     shared: tuple[str, ...] = ()  # columns that any one event may give for its whole request
+    needs_user: bool = True  # or is the user there only to tell requests apart?
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _complete_events(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -
         pl.col("event").replace({old: new for old, new in layout.events.items() if old != new}),
         *(pl.col(c).fill_null(pl.col(c).drop_nulls().first().over("request")) for c in gapped),
     )
-    needed = {"query", "user", "variant", "time"}.intersection(gapped)
+    needed = {"query", "variant", "time", *["user"] * layout.needs_user}.intersection(gapped)
     for code, names in (("no_request", ["request"]), ("incomplete_requests", needed)):
         kept = frame.drop_nulls(list(names)) if names else frame
         aside[code] += len(frame) - len(kept)
