@@ -90,6 +90,12 @@ def test_affinity_supplied_and_learned():
     assert (stranger["ndcg@5"], stranger.findings[0].code) == (ndcg(TRUTH["u"]), "no_affinity")
 
 
+def test_affinity_labels_are_read_as_the_items_are():
+    result = measure(affinity={"u": {" TEA ": 0.2, "tee": 9}})
+    assert result["ndcg@5"] == measure(affinity={"u": {"tea": 0.2}})["ndcg@5"]
+    assert [f.code for f in result.findings if "'tee'" in f.message] == ["unused_affinities"]
+
+
 def test_a_blend_shows_each_objective_and_pays_only_relevant_items():
     result = measure(blend={"relevance": 2, "freshness": 1, "margin": 1}, **AGE)
     parts = {

@@ -122,8 +122,8 @@ class Evaluator:
         return overlap(*map(streaming.distinct_items, (run, self.truth)))
 
     def reading_findings(self, run: Input) -> list[Finding]:
-        items = self.goals.catalogue.findings if self.goals else []
-        return [*self.truth.findings, *run.findings, *items, *run.order_findings()]
+        goals = self.goals.findings if self.goals else []
+        return [*self.truth.findings, *run.findings, *goals, *run.order_findings()]
 
     def method(self) -> dict[str, Any]:
         """Every setting that the numbers depend on."""

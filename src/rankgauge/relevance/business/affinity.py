@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owners
+from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import encode, locate, overlap, stretches
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import QUERY, Role, Schema
 from rankgauge.inputs.sources import open_keyed, open_truth
-from rankgauge.relevance.business.catalogue import Catalogue, attribute
+from rankgauge.relevance.business.catalogue import Catalogue, as_label, attribute
 from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.judgments import Judgments
 
@@ -29,6 +31,7 @@ class _Likes(NamedTuple):
 class Affinities:
     def __init__(self, business: Business, catalogue: Catalogue, reading: Reading) -> None:
         self._attribute, self._catalogue = business.attribute, catalogue
+        self.findings: list[Finding] = []
         self._labels = catalogue.labels(business.attribute)
         read = self._learn if business.affinity is None else self._read
         source = business.history if business.affinity is None else business.affinity
@@ -60,7 +63,7 @@ class Affinities:
             ]
         table = open_keyed(source, schema, reading)
         frame = table.collect([role.name for role in schema.roles])
-        label = pl.col(self._attribute).str.to_lowercase()
+        label = as_label(pl.col(self._attribute))
         frame = frame.select("query", pl.col("affinity").cast(pl.Float64), label=label)
         if not overlap(frame["label"], self._labels.names):
             raise InputError(
@@ -79,6 +82,11 @@ class Affinities:
                 f"{twice[0, 'label']!r}. Keep one."
             )
         (owner, users), labels = encode(frame["query"]), locate(frame["label"], self._labels.names)
+        self.findings = [*table.findings]
+        if len(unused := frame["label"].filter(labels < 0).unique()):
+            count = counted(len(unused), f"{self._attribute} value")
+            message = f"{table.name} names {count} that no item has, such as {unused.min()!r}."
+            self.findings.append(Finding("unused_affinities", message))
         keys, affinities = self._keys(owner, labels), frame["affinity"].to_numpy()
         return _Likes(users, keys.filter(labels >= 0), affinities[labels >= 0], np.ones(len(users)))
 

@@ -47,6 +47,10 @@ def roles_for(business: Business, by_category: bool) -> list[Role]:
     return roles + [SPONSORED] * business.sponsored
 
 
+def as_label(text: pl.Expr) -> pl.Expr:
+    return text.str.strip_chars().str.to_lowercase()
+
+
 class Labels(NamedTuple):
     """The item in row ``r`` has the ``names`` numbered ``codes[starts[r]:starts[r + 1]]``."""
 
@@ -120,11 +124,11 @@ class Catalogue:
             )
 
     def labels(self, name: str) -> Labels:
-        """A column's labels, in lower case; a|b is two."""
+        """A column's labels; a|b is two."""
         if name not in self._labels:
             cells, spellings = encode(self.frame[name].fill_null(""))
-            split = spellings.str.to_lowercase().str.split("|")
-            split = split.list.eval(pl.element().str.strip_chars()).list.filter(pl.element() != "")
+            split = spellings.str.split("|").list.eval(as_label(pl.element()))
+            split = split.list.filter(pl.element() != "")
             codes, names = encode(split.explode().drop_nulls())
             spelled = Labels(names, starts_of(split.list.len().to_numpy()), codes.astype(np.int64))
             starts = starts_of(np.diff(spelled.starts)[cells])

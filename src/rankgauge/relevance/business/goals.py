@@ -42,6 +42,12 @@ class Goals:
         )
         self.shaper = Shaper(business, self.catalogue, reading)
 
+    @property
+    def findings(self) -> list[Finding]:
+        """What reading the tables of these options brought up."""
+        affinities = self.shaper.affinities
+        return [*self.catalogue.findings, *(affinities.findings if affinities else ())]
+
     def method(self) -> dict[str, Any]:
         """The options in force, with each table by its path."""
         given = self.business.to_dict()

@@ -40,7 +40,7 @@ class Shaper:
         self._business, self._catalogue = business, catalogue
         imputes = business.cold_start is not None
         self._cold = ColdStart(business, catalogue, reading) if imputes else None
-        self._affinities = Affinities(business, catalogue, reading) if business.personal else None
+        self.affinities = Affinities(business, catalogue, reading) if business.personal else None
 
     def shape(self, job: Job, plan: Plan) -> Shaped:
         """The gains that ``plan``'s metrics earn. Every run shares them, and so one ideal."""
@@ -62,8 +62,8 @@ class Shaper:
             gain = np.average([*alone.values()], axis=0, weights=[*shares.values()])
         if "freshness" not in alone:
             gain = gain * fresh
-        if self._affinities:
-            liking, known_users = self._affinities.of(truth, places)
+        if self.affinities:
+            liking, known_users = self.affinities.of(truth, places)
             gain = gain * liking
         as_they_are = Plan(plan.metrics, plan.options.but(gain="linear", min_grade=None), top)
         return Shaped(truth.regraded(gain), as_they_are, alone, imputed, known_users)
