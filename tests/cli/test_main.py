@@ -96,3 +96,8 @@ def test_a_full_standard_output_is_one_line(files, command, monkeypatch):
     monkeypatch.setattr("rankgauge.cli.flags.Output.deliver", full)
     done = command("evaluate", *files)
     assert (done.status, done.err) == (2, "error: No space left on device.\n")
+
+
+def test_a_style_is_a_switch_in_the_config_file(files, command, tmp_path):
+    (tmp_path / "c.toml").write_text("json = true\nlatex = false\n")
+    assert json.loads(command("evaluate", *files, "--config", "c.toml").out)["queries"] == 1

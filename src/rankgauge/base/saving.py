@@ -31,8 +31,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    if target.exists() and not target.is_file():
+    named = Path(path).expanduser()
+    target = Path(os.path.realpath(named))
+    if named.exists() and not named.is_file():
         raise InputError(f"Cannot write {path}: it is not a regular file. Give a file's name.")
     draft = target.with_name(f".{os.urandom(4).hex()}.{target.name}")
     try:

@@ -6,7 +6,7 @@ from typing import Any
 from rankgauge.base.results import Result
 from rankgauge.cli import flags
 from rankgauge.engines.options import Engine
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.online.options import Analysis, Experiment
 
 EXAMPLE = "rankgauge abtest rankgauge-demo/log.csv --control a --by device --business revenue"
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", help="also write a self-contained report")
     flags.add_settings(parser, Experiment, "experiment")
     flags.add_settings(parser, Analysis, "analysis")
-    flags.add_settings(parser, Reading, "reading")
+    flags.add_settings(parser, Reading, "reading", NOT_FOR_LOGS)
     flags.add_settings(parser, Engine, "Spark")
     flags.add_styles(parser)
 

@@ -7,7 +7,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.results import Result
 from rankgauge.cli import flags
 from rankgauge.clicks.options import Bias, Replay
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 
 EXAMPLE = "rankgauge bias rankgauge-demo/log.csv --run rankgauge-demo/new.csv --html bias.html"
 
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_styles(parser)
     flags.add_settings(parser, Bias, "click model")
     flags.add_settings(parser, Replay, "with --run")
-    flags.add_settings(parser, Reading, "reading")
+    flags.add_settings(parser, Reading, "reading", NOT_FOR_LOGS)
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:

@@ -149,6 +149,9 @@ def _read_config(path: str, keys: dict[str, str]) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    for style in STYLES if "style" in keys else ():
+        if isinstance(config.get(style), bool) and config.pop(style):
+            config["style"] = style
     options = {keys.get(key.replace("_", "-"), key): value for key, value in config.items()}
     for key in options:
         if key not in keys.values():

@@ -29,13 +29,13 @@ def parts(
     """
     sources = [truth, *runs]
     streams = [
-        _numbered(source) if source is truth else _trimmed(source, depth, options)
+        _numbered(source) if source is truth else _trim_batches(source, depth, options)
         for source in sources
     ]
     if all(source.in_memory for source in sources):
         yield [source.lists(n_jobs) for source in sources]
     elif any(source.table is None for source in sources):
-        streams[1:] = [_thinned(stream, depth, options) for stream in streams[1:]]
+        streams[1:] = [_trim_regrouped(stream, depth, options) for stream in streams[1:]]
         yield [
             source.lists(n_jobs) if source.in_memory else _lists(source, joined(stream), n_jobs)
             for source, stream in zip(sources, streams, strict=True)
@@ -83,16 +83,16 @@ def _numbered(source: Input) -> Iterator[pl.DataFrame]:
         done += len(batch)
 
 
-def for_shipping(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
+def trim_for_sending(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
     """A run's batches, trimmed; in any row order, if the first shows many rows to a query."""
-    batches = _trimmed(source, depth, options)
+    batches = _trim_batches(source, depth, options)
     for first in batches:
         crowded = 4 * len(first) > depth * first["query"].n_unique()
         every = chain([first], batches)
-        yield from _thinned(every, depth, options) if crowded else every
+        yield from _trim_regrouped(every, depth, options) if crowded else every
 
 
-def _trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
+def _trim_batches(source: Input, depth: int, options: Options) -> Iterator[pl.DataFrame]:
     """A run's batches, less rows that cannot reach ``depth``."""
     done = 0
     for batch in source.batches():
@@ -101,19 +101,21 @@ def _trimmed(source: Input, depth: int, options: Options) -> Iterator[pl.DataFra
             row = int(nan.arg_true()[0])
             raise Lists.from_frame(batch[row], source.place(done + row)).refuse_nan(0)
         done += len(batch)
-        yield _trim(batch, depth, options, source.name) if done > _UNTRIMMED_ROWS else batch
+        yield _trim_rows(batch, depth, options, source.name) if done > _UNTRIMMED_ROWS else batch
 
 
-def _thinned(
+def _trim_regrouped(
     batches: Iterator[pl.DataFrame], depth: int, options: Options
 ) -> Iterator[pl.DataFrame]:
     """Trims a run in any row order, for a caller that must hold or send all of it."""
     for (frame,) in by_key([batches], "query"):
         order = group_rows(frame["query"]).order if len(frame) > _UNTRIMMED_ROWS else None
-        yield frame if order is None else _trim(frame[order], depth, options)
+        yield frame if order is None else _trim_rows(frame[order], depth, options)
 
 
-def _trim(batch: pl.DataFrame, depth: int, options: Options, name: str = "run") -> pl.DataFrame:
+def _trim_rows(
+    batch: pl.DataFrame, depth: int, options: Options, name: str = "run"
+) -> pl.DataFrame:
     if depth >= EVERYTHING or options.drop_self:
         return batch
     rows = _contenders(batch, name, max(depth, RANK_CHECK_DEPTH), options)

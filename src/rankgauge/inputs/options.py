@@ -8,6 +8,7 @@ from typing import Any
 from rankgauge.base.options import Settings, mapping, option, switch
 
 FORMATS = ("csv", "tsv", "trec", "letor", "json", "jsonl", "parquet", "xlsx")
+NOT_FOR_LOGS = ("subtopics", "group_sizes")
 
 
 def _codec(name: str) -> str:

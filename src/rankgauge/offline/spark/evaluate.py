@@ -222,7 +222,7 @@ def _rows(
     at: int, columns: tuple[str, ...], trim: tuple[int, Options] | None, table: Table
 ) -> Iterator[Any]:
     source = Input(table, columns)
-    yield from streaming.for_shipping(source, *trim) if trim else source.batches()
+    yield from streaming.trim_for_sending(source, *trim) if trim else source.batches()
     yield _Seen(at)
 
 
