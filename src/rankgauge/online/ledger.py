@@ -12,8 +12,8 @@ import polars as pl
 
 from rankgauge.base.kernels import Array
 from rankgauge.online.design import Design
+from rankgauge.online.lines import COLUMNS, ORPHAN, Group, read_marks, substance, unite
 from rankgauge.online.options import Watching
-from rankgauge.online.samples import COLUMNS, ORPHAN, Group, read_marks, substance, unite
 from rankgauge.online.store import Store, pack, unpack
 from rankgauge.online.summary import Cell, Summary, summarise
 from rankgauge.online.sums import add_up, score

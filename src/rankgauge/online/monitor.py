@@ -14,9 +14,10 @@ from rankgauge.base.options import refuse_unknown
 from rankgauge.inputs.ids import checked_id
 from rankgauge.online.design import Design
 from rankgauge.online.ledger import MOST_SAMPLES, Ledger
+from rankgauge.online.lines import Group
 from rankgauge.online.options import Experiment, Watching
 from rankgauge.online.outcome import ABTest
-from rankgauge.online.samples import MOST_SEGMENTS, Group, RowError, Speller, group_of
+from rankgauge.online.samples import MOST_SEGMENTS, RowError, Speller, group_of
 from rankgauge.online.status import Status, drift_alerts, first_open, health_findings, status_of
 from rankgauge.online.store import StorageError, Store
 from rankgauge.online.verdict import conclude

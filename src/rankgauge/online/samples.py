@@ -1,11 +1,9 @@
 """Checks live samples and spells each as one line of the journal."""
 
-import json
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from hashlib import blake2b
 from itertools import chain, compress, repeat
 from typing import Any, TypeVar
@@ -16,19 +14,22 @@ from rankgauge.base.errors import InputError, unknown
 from rankgauge.inputs.ids import as_text, checked_id
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, usual_name
 from rankgauge.inputs.values import parse_time
+from rankgauge.online.lines import (
+    BETWEEN,
+    FEW,
+    ORPHAN,
+    Acts,
+    Group,
+    merge_acts,
+    place_acts,
+    spell_mark,
+)
 
 FIELDS = ("user", "variant", "ranking", "clicks", "request", "actions", "segments", "time")
-# A line's fields. ``marks`` spells each graded position as "position:grade", and "c" for a click;
-# ``strays`` holds, as JSON, the actions on items that the ranking lacks.
-COLUMNS = ("request", "user", "group", "time", "marks", "strays", "ranking")
-ORPHAN = "?"  # the marks of actions that came without a ranking, and so are no request yet
 MOST_ITEMS, MOST_SEGMENTS, LONGEST_NAME = 10_000, 10, 200
-_FEW = 20  # actions, past which searching the ranking for each would take quadratic time
-_KNOWN, _BETWEEN = frozenset(FIELDS), "\x1f"
+_KNOWN = frozenset(FIELDS)
 
 T = TypeVar("T")
-Acts = dict[str, tuple[float, bool]]  # each item's strongest grade, and whether it was clicked
-Group = tuple[str, tuple[tuple[str, str], ...]]  # a variant and its segments
 
 
 class RowError(InputError):
@@ -43,7 +44,7 @@ class Speller:
         self._grades |= {usual_name(name): grade for name, grade in grades.items()}
         self._shown = self._grades.pop("impression", 0.0)
         self._click = (self._grades["click"], True)
-        self._click_mark = _mark(0, self._click).removeprefix("1")
+        self._click_mark = spell_mark(0, self._click).removeprefix("1")
         self._hasher = blake2b(digest_size=8, salt=salt)
 
     def lines(self, samples: list[Any], now: int, number: Callable[[Any, Any], str]) -> str:
@@ -63,7 +64,7 @@ class Speller:
         users, variants, rankings, clicks, requests, actions, segments, times = columns
         if (pages := _plain_pages(rankings)) is None:
             rankings = _each(_ranking, rankings)
-            pages = list(map(_BETWEEN.join, rankings))
+            pages = list(map(BETWEEN.join, rankings))
         marks = _each(self._marks, rankings, clicks, actions)
         users, groups = self._hashes(users, "user"), _each(number, variants, segments)
         if set(map(type, times)) != {type(None)}:
@@ -78,7 +79,7 @@ class Speller:
 
     def _marks(self, ranking: list[str], clicks: Any, actions: Any) -> str:
         """A line's marks and strays."""
-        if actions is None and type(clicks) is list and len(clicks) <= _FEW and not self._shown:
+        if actions is None and type(clicks) is list and len(clicks) <= FEW and not self._shown:
             marks = ""
             try:  # The usual sample: a few clicks, all in the ranking.
                 for item in clicks:
@@ -87,7 +88,7 @@ class Speller:
                 return marks + "\t"
             except (ValueError, TypeError):
                 pass
-        marks, strays = _placed(self._acts(ranking, clicks, actions), ranking)
+        marks, strays = place_acts(self._acts(ranking, clicks, actions), ranking)
         return f"{ORPHAN if strays and not ranking else marks}\t{strays}"
 
     def _hashes(self, ids: list[Any], field: str) -> list[str]:
@@ -106,7 +107,7 @@ class Speller:
     def _acts(self, ranking: list[str], clicks: Any, actions: Any) -> Acts:
         acts = {} if clicks is None else dict.fromkeys(_items(clicks, "clicks"), self._click)
         if self._shown:
-            _merge(acts, dict.fromkeys(ranking, (self._shown, False)))
+            merge_acts(acts, dict.fromkeys(ranking, (self._shown, False)))
         if actions is not None and not isinstance(actions, Mapping):
             raise InputError(f"actions cannot be {actions!r:.60}. Map each action to its items.")
         for name, items in actions.items() if actions else ():
@@ -114,7 +115,7 @@ class Speller:
             if action not in self._grades:
                 raise InputError(f"{unknown('action', action, self._grades)} Or give it a grade.")
             act = (self._grades[action], action == "click")
-            _merge(acts, dict.fromkeys(_items(items, action), act))
+            merge_acts(acts, dict.fromkeys(_items(items, action), act))
         return acts
 
 
@@ -152,10 +153,10 @@ def _plain_pages(rankings: list[Any]) -> list[str] | None:
     if set(map(type, rankings)) != {list} or max(lengths := [*map(len, rankings)]) > MOST_ITEMS:
         return None
     try:
-        pages = list(map(_BETWEEN.join, rankings))
+        pages = list(map(BETWEEN.join, rankings))
     except TypeError:
         return None
-    text = _BETWEEN.join(["", *compress(pages, lengths), ""])
+    text = BETWEEN.join(["", *compress(pages, lengths), ""])
     if not text.isascii():
         return None
     codes = np.frombuffer(text.encode(), np.uint8)
@@ -197,70 +198,6 @@ def group_of(variant: object, segments: object) -> Group:
     )
     pairs = sorted((name(by, "segment"), name(value, "segment")) for by, value in given)
     return name(variant, "variant"), tuple(pairs)
-
-
-def unite(first: str, repeat: str, groups: Mapping[int, Group]) -> str:
-    """One line for a request seen twice, whichever came first.
-
-    It has the actions of both and the longer ranking. Its user, variant, segments and time are
-    those of the earlier, where a line that is only an action counts as the later.
-    """
-    lines = [first.split("\t"), repeat.split("\t")]
-    if (
-        lines[0][4:] == lines[1][4:]
-        and lines[0][2] == lines[1][2]
-        and int(lines[0][3]) <= int(lines[1][3])
-    ):
-        return first
-    lines.sort(key=lambda fields: (fields[4] == ORPHAN, int(fields[3])))
-    acts: Acts = {}
-    rankings = []
-    for *_, marks, strays, page in lines:
-        rankings.append(ranking := page.split(_BETWEEN) if page else [])
-        _merge(acts, {ranking[position - 1]: act for position, act in read_marks(marks)})
-        _merge(acts, json.loads(strays or "{}"))
-    (request, user, group, time, marks, *_), ranking = lines[0], max(rankings, key=len)
-    if groups[int(group)] == (groups[int(lines[1][2])][0], ()):
-        group = lines[1][2]
-    placed, strays = _placed(acts, ranking)
-    marks = marks if marks == ORPHAN else placed
-    return "\t".join([request, user, group, time, marks, strays, _BETWEEN.join(ranking)])
-
-
-def substance(line: str) -> tuple[object, ...]:
-    """What a line adds to the sums, however its actions are ordered."""
-    _, user, group, time, marks, strays, _ = line.split("\t")
-    return user, group, time, set(marks.split()), bool(strays)
-
-
-def read_marks(marks: str) -> list[tuple[int, tuple[float, bool]]]:
-    """Each marked position, ascending, with its grade and whether it was clicked."""
-    pairs = (mark.split(":") for mark in set(marks.split()) - {ORPHAN})
-    return sorted((int(at), (float(act.rstrip("c")), act[-1] == "c")) for at, act in pairs)
-
-
-def _placed(acts: Acts, ranking: list[str]) -> tuple[str, str]:
-    marks, strays = [], {}
-    find = ranking.index
-    if len(acts) > _FEW:
-        find = {item: at for at, item in reversed([*enumerate(ranking)])}.__getitem__  # type: ignore[assignment]
-    for item, act in acts.items():
-        try:
-            marks.append(_mark(find(item), act))
-        except (ValueError, KeyError):
-            strays[item] = act
-    return " ".join(marks), json.dumps(strays) if strays else ""
-
-
-@lru_cache(maxsize=4096)
-def _mark(index: int, act: tuple[float, bool]) -> str:
-    return f"{index + 1}:{act[0]!r}{'c' * act[1]}"
-
-
-def _merge(acts: Acts, more: Acts) -> None:
-    for item, (grade, clicked) in more.items():
-        known = acts.get(item, (0.0, False))
-        acts[item] = (max(grade, known[0]), clicked or known[1])
 
 
 def _items(items: Any, field: str) -> list[str]:
