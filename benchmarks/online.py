@@ -108,8 +108,8 @@ def monitor(scale):
         pl.first("user", "variant"), ranking="item", clicks=pl.col("item").filter("click")
     )
     bodies = [batch.write_json().encode() for batch in samples.iter_slices(500)]
-    ours, counted = min(post_all(SERVE, bodies) for _ in range(2))
-    theirs, _ = min(post_all(DROP, bodies) for _ in range(2))
+    turns = [(post_all(SERVE, bodies), post_all(DROP, bodies)) for _ in range(3)]
+    (ours, counted), (theirs, _) = map(min, zip(*turns, strict=True))
     assert counted == count
     work = f"Monitor over HTTP, durable, {count - 10_000:,} samples in batches of 500"
     rate = f"{(count - 10_000) / ours:,.0f} samples/s"

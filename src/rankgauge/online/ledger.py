@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from dataclasses import replace
 from functools import cache, lru_cache
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -251,8 +250,10 @@ class Ledger:
         before = self.db.total_changes
         row = f"({','.join('?' * rows.width)})"
         for part in rows.iter_slices(_ROWS_AT_ONCE):
-            values = list(chain.from_iterable(zip(*(c.to_list() for c in part), strict=True)))
             if len(part) == _ROWS_AT_ONCE:
+                values: list[Any] = [None] * (len(part) * rows.width)
+                for at, column in enumerate(part):
+                    values[at :: rows.width] = column.to_list()
                 self.db.execute(f"{verb} VALUES {','.join([row] * len(part))} {ending}", values)
             else:
                 self.db.executemany(f"{verb} VALUES {row} {ending}", part.iter_rows())

@@ -4,8 +4,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from hashlib import blake2b
-from itertools import chain, compress, repeat
+from itertools import compress, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,7 +28,7 @@ from rankgauge.online.lines import (
 
 FIELDS = ("user", "variant", "ranking", "clicks", "request", "actions", "segments", "time")
 MOST_ITEMS, MOST_SEGMENTS, LONGEST_NAME = 10_000, 10, 200
-_KNOWN = frozenset(FIELDS)
+_KNOWN = set(FIELDS)
 
 T = TypeVar("T")
 
@@ -58,16 +59,23 @@ class Speller:
 
     def _by_field(self, samples: list[Any], now: int, number: Callable[[Any, Any], str]) -> str:
         """Working field by field lets one check pass a whole batch of the usual kind."""
-        if set(map(type, samples)) != {dict} or not _KNOWN.issuperset(chain(*samples)):
-            samples = _each(_fields, samples)
-        columns: list[list[Any]] = [[*map(dict.get, samples, repeat(name))] for name in FIELDS]
+        if set(map(type, samples)) != {dict} or not (given := set().union(*samples)) <= _KNOWN:
+            samples, given = _each(_fields, samples), _KNOWN
+        absent: list[Any] = [None] * len(samples)
+        columns: list[list[Any]] = [
+            [*map(dict.get, samples, repeat(name))] if name in given else absent for name in FIELDS
+        ]
         users, variants, rankings, clicks, requests, actions, segments, times = columns
         if (pages := _plain_pages(rankings)) is None:
             rankings = _each(_ranking, rankings)
             pages = list(map(BETWEEN.join, rankings))
         marks = _each(self._marks, rankings, clicks, actions)
-        users, groups = self._hashes(users, "user"), _each(number, variants, segments)
-        if set(map(type, times)) != {type(None)}:
+        users = self._hashes(users, "user")
+        if segments is absent and set(map(type, variants)) == {str}:
+            groups = _each(cache(lambda variant: number(variant, None)), variants)
+        else:
+            groups = _each(number, variants, segments)
+        if times is not absent:
             times = _each(lambda time: str(now if time is None else int(_seconds(time))), times)
         else:
             times = [str(now)] * len(times)
