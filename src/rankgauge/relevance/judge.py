@@ -145,28 +145,28 @@ def _count(
 
     placed = "position" in log.columns and settings.debias and per != "request"
     sums, outside = Sums(["query", "item", *["position"] * placed]), 0
+    acted, gain = pl.any_horizontal(*lifts), lift * weight
+    wanted = {
+        "shown": pl.len(),
+        "clicks": acted.sum(),
+        "gain": gain.sum(),
+        "squares": (gain * gain).sum(),
+        "largest": gain.max(),
+        "requests": (weight * pl.col("#opens")).sum(),
+    }
+    if settings.half_life:
+        wanted |= {"weight": weight.sum(), "acted": (weight * acted).sum()}
     for pages in log.parts([*[per] * (per != EVERYONE), *lifts, *["time"] * timed]):
         opens = np.zeros(len(pages.rows), np.bool_)
         opens[pages.starts[:-1]] = True
-        rows = pages.rows.with_columns(
-            query=pl.lit(EVERYONE) if per == EVERYONE else pl.col(per),
-            **{"#acted": pl.any_horizontal(*lifts), "#gain": lift * weight},
-            **{"#weight": weight, "#opens": weight * pl.lit(opens)},
-        )
+        query = pl.lit(EVERYONE) if per == EVERYONE else pl.col(per)
+        rows = pages.rows.with_columns(pl.Series("#opens", opens), query=query)
         rows = rows.filter(*inside) if inside else rows
         outside += len(pages.rows) - len(rows)
-        sums.add(
-            rows,
-            shown=pl.len(),
-            clicks=pl.sum("#acted"),
-            weight=pl.sum("#weight"),
-            acted=(pl.col("#weight") * pl.col("#acted")).sum(),
-            gain=pl.sum("#gain"),
-            squares=(pl.col("#gain") ** 2).sum(),
-            largest=pl.max("#gain"),
-            requests=pl.sum("#opens"),
-        )
+        sums.add(rows, **wanted)
     cells = sums.total()
+    if not settings.half_life:
+        cells = cells.with_columns(weight="shown", acted="clicks")
     if not cells["item"].count():
         raise InputError(f"{log.name} has no traffic between since and until. Widen the window.")
     if outside:
