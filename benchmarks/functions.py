@@ -14,6 +14,7 @@ from online import synthetic_log
 import rankgauge as rg
 
 CURVE = CURVES["1/sqrt(rank)"]
+SLOW = ("compare, bootstrap", "reconcile")
 
 
 def on_runs(size, folder):
@@ -70,9 +71,10 @@ def on_tests(size, _):
 def functions(scale):
     for calls in (on_runs, on_gzip, on_batches, on_clicks, on_tests):
         times = {}
-        for size, repeats in ((0.001, 3), (scale, 3), (10 * scale, 1)):
+        for size in (0.001, scale, 10 * scale):
             with tempfile.TemporaryDirectory() as folder:
                 for name, call in calls(size, Path(folder)):
+                    repeats = 1 if name in SLOW else 3
                     times.setdefault(name, []).append(best_time(call, repeats)[1])
         frames.cache_clear()
         for name, (small, plain, large) in times.items():
