@@ -136,12 +136,12 @@ def _count(
             f"{log.name} has no time column, which since, until and half_life need. "
             "Name it with --column time=NAME."
         )
-    time, weight, now = pl.col("time"), pl.lit(1.0), until
+    time, weight, now = pl.col("time"), pl.lit(1.0, pl.Float64), until
     if settings.half_life:
         now = until or log.latest()
         weight = 0.5 ** ((now - time).dt.total_microseconds() / (86_400e6 * settings.half_life))
     inside = [*([time >= since] if since else []), *([time <= until] if until else [])]
-    lift = pl.max_horizontal(pl.col(name) * grade for name, grade in lifts.items())
+    lift = pl.max_horizontal(pl.col(name).cast(pl.Float64) * grade for name, grade in lifts.items())
 
     placed = "position" in log.columns and settings.debias and per != "request"
     sums, outside = Sums(["query", "item", *["position"] * placed]), 0
