@@ -110,6 +110,17 @@ def whole(low: int = 0) -> Parser:
     return parse
 
 
+def capped(parse: Parser, most: int, words: str = "at most") -> Parser:
+    """``parse``, for numbers up to ``most``."""
+
+    def checked(value: Any) -> Any:
+        if (parsed := parse(value)) > most:
+            raise ValueError(f"give {words} {most:,}")
+        return parsed
+
+    return checked
+
+
 def switch(value: Any) -> bool:
     """The parser of an on/off option, whose flag takes no value."""
     if value not in (True, False):

@@ -27,8 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: dict[str, Any], output: flags.Output) -> Result:
     import rankgauge as rg
 
-    logs, ranker = options.pop("log"), options.pop("run", None)
-    log = logs[0] if len(logs) == 1 else logs
+    log, ranker = options.pop("log"), options.pop("run", None)
     if ranker is None and (given := [name for name in Replay.names() if name in options]):
         raise InputError(f"--{given[0]} applies to a new ranker. Give one with --run FILE.")
     return rg.ips_dcg(log, ranker, **options) if ranker else rg.position_bias(log, **options)

@@ -37,7 +37,7 @@ def run(options: dict[str, Any], output: flags.Output) -> None:
     from rankgauge.relevance.judge import judge
 
     logs, path = options.pop("log"), options.pop("output", None)
-    result = judge(logs[0] if len(logs) == 1 else logs, **options)
+    result = judge(logs, **options)
     if not (path or output.style or sys.stdout.isatty()):
         _stream(result)
         return

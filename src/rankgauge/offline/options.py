@@ -6,16 +6,20 @@ from itertools import pairwise
 from typing import Any
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.options import Settings, mapping, number, option, several, source, switch, whole
+from rankgauge.base.options import (
+    Settings,
+    capped,
+    mapping,
+    number,
+    option,
+    several,
+    source,
+    switch,
+    whole,
+)
 from rankgauge.scoring.metrics import LARGEST_CUTOFF
 
 TIERS = ("head", "torso", "tail")
-
-
-def _cutoff(value: Any) -> int:
-    if (k := int(whole(1)(value))) > LARGEST_CUTOFF:
-        raise ValueError(f"give a cutoff up to {LARGEST_CUTOFF:,}")
-    return k
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Grouping(Settings):
     cutoffs: Mapping[str, int] | None = option(
         None,
         "k of @k metrics in each segment of the first --by, such as mobile=3,desktop=10",
-        mapping(str, _cutoff),
+        mapping(str, capped(whole(1), LARGEST_CUTOFF, "a cutoff up to")),
     )
     segment_weights: Mapping[str, float] | None = option(
         None,

@@ -104,8 +104,8 @@ class Log:
             frame = by_impression(frame, self.layout.events)
         elif self._sessions:
             frame = by_query(frame)
-        layout = replace(self.layout, actions=actions, first_position=first)
-        layout = replace(layout, needs_user="user" in columns or bool(self._keys))
+        needs_user = "user" in columns or bool(self._keys)
+        layout = replace(self.layout, actions=actions, first_position=first, needs_user=needs_user)
         pages = pages_of(frame, layout)
         if self._by_user and may_mix_users(frame, pages):
             apart, reused = by_user(frame, layout.events)

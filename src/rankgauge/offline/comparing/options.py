@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rankgauge.base.errors import InputError, unknown
-from rankgauge.base.options import Settings, number, option, switch, whole
+from rankgauge.base.options import Settings, capped, number, option, switch, whole
 
 TESTS = ("t", "randomisation", "bootstrap", "wilcoxon")
 MOST_DRAWS = 10**7
@@ -17,16 +17,12 @@ def _test(value: Any) -> str:
     return name
 
 
-def _draws(value: Any) -> int:
-    if (draws := int(whole(99)(value))) > MOST_DRAWS:
-        raise ValueError(f"give at most {MOST_DRAWS:,}")
-    return draws
-
-
 @dataclass(frozen=True)
 class Comparing(Settings):
     test: str = option("t", f"the paired test: {', '.join(TESTS)}", _test)
-    draws: int = option(10_000, "draws of the randomisation and bootstrap tests", _draws)
+    draws: int = option(
+        10_000, "draws of the randomisation and bootstrap tests", capped(whole(99), MOST_DRAWS)
+    )
     seed: int = option(0, "seed of those draws", whole())
     top: int = option(5, "how many of the queries that lost and gained most to list", whole())
     margin: float | None = option(
