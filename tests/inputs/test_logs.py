@@ -72,11 +72,11 @@ def test_events_become_shown_items():
         (None, "click", "a", 0, "w", None),
         ("anonymous", "impression", "a", 0, None, None),
     )
-    revenue = Role("revenue", "number", nullable=True)
+    revenue = Role("revenue", "number", required=True, nullable=True)
     found, notes = read(log, "click", "cart", "user", "revenue", extra=[revenue])
     assert found == {
-        "r": [("a", 1, False, False, "u", None), ("b", 2, True, True, "u", 9.5)],
-        "empty": [(None, 1, False, False, "v", None)],
+        "r": [("a", 1, False, False, "u", 0), ("b", 2, True, True, "u", 9.5)],
+        "empty": [(None, 1, False, False, "v", 0)],
     }
     for code in ("repeats", "never_shown", "no_request", "incomplete_requests"):
         assert notes[code].endswith(": 1 row.")

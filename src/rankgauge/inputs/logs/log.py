@@ -28,9 +28,10 @@ _ASIDE = {
     "never_shown": "Set aside, as their request never showed that item at any position: {rows}.",
     "position_clash": "Set aside, as an earlier item of their request has that position: {rows}.",
     "no_request": "Set aside for having no request id: {rows}.",
+    "no_variant": "Set aside as outside the experiment, for having no variant: {rows}.",
     "incomplete_requests": (
-        "Set aside, as no event of their request gives the query, user, variant or time that is "
-        "needed: {rows}."
+        "Set aside, as no event of their request gives the query, user or time that is needed: "
+        "{rows}."
     ),
 }
 
@@ -49,6 +50,7 @@ class Log:
         wanted: Sequence[Action],
         events: dict[str, int],
         notes: Sequence[Finding],
+        amounts: Sequence[str] = (),
     ) -> None:
         self.name, self.table = table.name, table
         spellings = {event: usual_name(event) for event in events}
@@ -56,7 +58,7 @@ class Log:
         self._notes = [*notes, *assumed]
         shared = [role.name for role in schema.roles if role.kind in ("id", "text", "time")]
         shared = [name for name in shared if name not in ("request", "item", "event")]
-        self.layout = Layout(tuple(found), 1, spellings, tuple(shared))
+        self.layout = Layout(tuple(found), 1, spellings, tuple(shared), amounts=tuple(amounts))
         self.actions = [action.name for action in found]
         own = [name for name in table.columns if name != "event"]
         self.columns = list(dict.fromkeys([*own, *self.actions]))
@@ -106,6 +108,7 @@ class Log:
             frame = by_query(frame)
         needs_user = "user" in columns or bool(self._keys)
         layout = replace(self.layout, actions=actions, first_position=first, needs_user=needs_user)
+        layout = replace(layout, amounts=tuple(name for name in layout.amounts if name in columns))
         pages = pages_of(frame, layout)
         if self._by_user and may_mix_users(frame, pages):
             apart, reused = by_user(frame, layout.events)

@@ -37,7 +37,8 @@ def open_log(
     """Open a log with one row per shown item or per event, or OpenSearch UBI files.
 
     ``actions`` names flag columns, events or thresholds such as ``dwell>=30``; click, cart and
-    purchase are the default, and may be absent. ``extra`` types further columns.
+    purchase are the default, and may be absent. ``extra`` types further columns. A number
+    that it requires, such as revenue, is an amount: its total survives the cleaning.
     """
     wanted = [Action.parse(name) for name in actions or STANDARD_ACTIONS]
     schema = log_schema(wanted, extra)
@@ -45,7 +46,8 @@ def open_log(
     events = _events(table, wanted, count)
     if events:  # One event may leave blank what another of its request states.
         table = table.with_roles(*(replace(role, nullable=True) for role in schema.roles))
-    return Log(table, schema, wanted, events, notes)
+    amounts = [role.name for role in extra if role.kind == "number" and role.required]
+    return Log(table, schema, wanted, events, notes, amounts)
 
 
 def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Finding]]:

@@ -27,6 +27,7 @@ class Layout:
     events: Mapping[str, str] = field(default_factory=dict)  # each spelling's usual name
     shared: tuple[str, ...] = ()  # columns that any one event may give for its whole request
     needs_user: bool = True  # or is the user there only to tell requests apart?
+    amounts: tuple[str, ...] = ()  # number columns, such as revenue, whose totals are kept
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Pages:
     """Request ``r`` owns ``rows[starts[r]:starts[r + 1]]``, by position from 1.
 
     A request that showed nothing keeps one row, with a null item and no action, so that it
-    still counts. ``aside`` counts the rows that were united or set aside, by finding code.
+    still counts. An amount has no blanks, and a request's rows add up to all that the log gave
+    it: the first row also carries what came with no shown item. ``aside`` counts the rows that were
+    united or set aside, by finding code.
     """
 
     rows: pl.DataFrame
@@ -48,7 +51,8 @@ def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
     ranked = "position" in frame.columns
     if not ranked:
         frame = frame.with_columns(position=pl.int_range(pl.len()))
-    frame = _with_actions(frame, layout, aside)
+    amounts = pl.col(layout.amounts).cast(pl.Float64).fill_nan(0).fill_null(0)
+    frame = _with_actions(_complete(frame.with_columns(amounts), layout, aside), layout)
     if frame.is_empty():
         return Pages(frame, np.zeros(1, np.int64), aside)
 
@@ -67,11 +71,9 @@ def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
     return Pages(frame.drop("event", strict=False), starts, aside)
 
 
-def _with_actions(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -> pl.DataFrame:
+def _with_actions(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """A Boolean column for each action, and a position only on the rows that show an item."""
     position = pl.col("position").cast(pl.Int64)
-    if layout.events:
-        frame = _complete_events(frame, layout, aside)
     if "impression" in layout.events.values():
         position = pl.when(pl.col("event") == "impression").then(position)
     elif "impression" in frame.columns:
@@ -90,15 +92,22 @@ def _with_actions(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -> p
     return frame.with_columns(position=position, **flags)
 
 
-def _complete_events(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -> pl.DataFrame:
-    """Give each event its usual name, and what only other events of its request state."""
+def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -> pl.DataFrame:
+    """Give each event its usual name, and each row what only others of its request state."""
+    if renamed := {old: new for old, new in layout.events.items() if old != new}:
+        frame = frame.with_columns(pl.col("event").replace(renamed))
+    if frame.schema.get("variant") == pl.String and (frame["variant"] == "").any():
+        frame = frame.with_columns(pl.col("variant").replace("", None))
     gapped = [name for name in layout.shared if name in frame.columns and frame[name].has_nulls()]
     frame = frame.with_columns(
-        pl.col("event").replace({old: new for old, new in layout.events.items() if old != new}),
-        *(pl.col(c).fill_null(pl.col(c).drop_nulls().first().over("request")) for c in gapped),
+        pl.col(c).fill_null(pl.col(c).drop_nulls().first().over("request")) for c in gapped
     )
-    needed = {"query", "variant", "time", *["user"] * layout.needs_user}.intersection(gapped)
-    for code, names in (("no_request", ["request"]), ("incomplete_requests", needed)):
+    needs = {
+        "no_request": {"request"} if frame["request"].has_nulls() else set(),
+        "no_variant": {"variant"}.intersection(gapped),
+        "incomplete_requests": {"query", "time", *["user"] * layout.needs_user} & {*gapped},
+    }
+    for code, names in needs.items():
         kept = frame.drop_nulls(list(names)) if names else frame
         aside[code] += len(frame) - len(kept)
         frame = kept
@@ -195,6 +204,8 @@ def _repair(
     def unite(name: str, dtype: pl.DataType) -> pl.Expr:
         if name == "position" or dtype.is_temporal():
             return pl.col(name).min()
+        if name in layout.amounts:
+            return pl.col(name).sum()
         largest = dtype.is_numeric() or dtype == pl.Boolean
         return pl.col(name).max() if largest else pl.col(name).first(ignore_nulls=True)
 
@@ -221,7 +232,8 @@ def _repair(
     aside.update(counts.row(0, named=True))
 
     shown = position.is_not_null()
-    mended = united.filter(pl.col("#opens") | shown & ~clashes).with_columns(
+    stays = pl.col("#opens") | shown & ~clashes
+    mended = united.filter(stays).with_columns(
         pl.when(shown).then(item),
         position.fill_null(layout.first_position),
         *(pl.col(flag) & shown for flag in flags),
@@ -229,4 +241,10 @@ def _repair(
     at, kept, order = mended["#row"].to_numpy(), ~faulty, np.arange(len(frame), dtype=np.uint32)
     kept[at], order[at] = True, len(frame) + np.arange(len(at))
     rows = pl.concat([frame.select(names), mended.select(names)])[order[kept]]
-    return rows, starts - np.searchsorted(np.flatnonzero(~kept), starts)
+    starts = starts - np.searchsorted(np.flatnonzero(~kept), starts)
+    dropped = united.filter(~stays)
+    firsts = starts[dropped["#page"].to_numpy()]
+    return rows.with_columns(
+        pl.col(name) + pl.Series(np.bincount(firsts, dropped[name].to_numpy(), len(rows)))
+        for name in layout.amounts
+    ), starts

@@ -50,6 +50,7 @@ _ROLES = (
         "variant",
         "id",
         words("variant_id arm variation experiment_group ab_group test_group"),
+        nullable=True,
         fallbacks=words("treatment group"),
     ),
     Role(
