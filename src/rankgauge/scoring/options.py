@@ -72,8 +72,8 @@ class Options(Settings):
     log_base: float = option(2.0, "base of the log and jarvelin discounts", _log_base)
     ideal: str = option(
         "judged",
-        "what the ideal list is made of",
-        choices=("judged", "retrieved", "slots", "length"),
+        "what the ideal list is made of; shared divides by the mean ideal of all queries",
+        choices=("judged", "retrieved", "slots", "length", "shared"),
     )
     sparse: str = option(
         "keep", "shrink cuts k to the number of relevant items", choices=("keep", "shrink")
