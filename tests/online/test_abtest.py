@@ -305,7 +305,7 @@ def test_a_control_is_asked_for_rather_than_guessed(names):
 
 def test_the_headline_names_a_harmful_variant():
     result = rg.abtest(pages(a=[{1}, ()], b=[{1}], c=[{1}, (), (), ()]))
-    assert repr(result).startswith("Verdict: better. b is better than a. c is worse than a.")
+    assert repr(result).startswith("Verdict: conflict. b is better than a. c is worse than a.")
 
 
 def test_the_planner_follows_the_split():

@@ -1,10 +1,12 @@
 """Analyses an A/B test from its log."""
 
-from collections.abc import Callable, Iterable, Mapping
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from inspect import unwrap
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -16,8 +18,9 @@ from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.schema import usual_name
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import Role
-from rankgauge.inputs.spilling import by_key
-from rankgauge.online.design import Design
+from rankgauge.inputs.spilling import by_key, temporary_file
+from rankgauge.online.design import Design, choose_metrics
+from rankgauge.online.exclusions import Limits, extreme_ids, in_experiment, limits_for
 from rankgauge.online.options import Analysis, Experiment
 from rankgauge.online.outcome import ABTest
 from rankgauge.online.planning import sample_size
@@ -25,6 +28,8 @@ from rankgauge.online.replay import group_moments, replay
 from rankgauge.online.summary import Summary, summarise
 from rankgauge.online.sums import user_sums
 from rankgauge.online.verdict import conclude
+
+_MOST_MIXED = 0.1  # the share of requests with several variants past which a log is no A/B test
 
 
 def abtest(
@@ -60,48 +65,107 @@ def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
     opened, design = _open(read, Experiment.pick(options), analysis)
 
     keys = ["variant", *["user"] * design.users, *["time"] * design.days]
-    columns = [*keys, *design.by, *design.business, *opened.actions]
-    whole = not design.users or (
-        isinstance(log, pl.DataFrame) and not cluster
-    )  # No user spans two parts.
+    read_by_metrics = (name for total in design.totals for name in total.columns)
+    columns = [*keys, *design.by, *read_by_metrics, *opened.actions]
+    # In these cases no user spans two parts of the log.
+    whole = not design.users or (isinstance(log, pl.DataFrame) and not cluster)
     by_user = partial(user_sums, design=design)
+    reducer = partial(_reduce, design=design, analysis=analysis, distinct=whole)
 
-    def reduce(sums: pl.DataFrame) -> tuple[Summary, list[pl.DataFrame]]:
-        groups = [group_moments(sums, design, analysis.seed)] if analysis.replays else []
-        return summarise(sums, design, distinct=whole), groups
-
-    if cluster:
-        reduced: Iterable[Any] = cluster.reduce(opened, columns, by_user, "user", reduce)
-    else:
-        parts = map(by_user, opened.parts(columns))
-        reduced = map(reduce, parts if whole else (frame for (frame,) in by_key([parts], "user")))
-    summary, groups = Summary(), []
-    for share, own_groups in reduced:
-        summary = summary.plus(share)
-        groups += own_groups
+    # Only the whole log tells which ids are extreme. If any is, users are reduced again without it.
+    with ExitStack() as stack:
+        if cluster:
+            each: Callable[..., Any] = partial(cluster.reduce, opened, columns, by_user, "user")
+        else:
+            parts = map(by_user, opened.parts(columns))
+            users: Iterable[pl.DataFrame] = (
+                parts if whole else (frame for (frame,) in by_key([parts], "user"))
+            )
+            if design.users:
+                users = _Kept(users, stack.enter_context(temporary_file()))
+            each = lambda reduce: map(reduce, users)  # noqa: E731
+        summary, groups = _merge(each(reducer))
+        limits = limits_for(summary.activity, design.experiment.max_requests)
+        if limits.passed_by(summary.activity):
+            summary, groups = _merge(each(partial(reducer, limits=limits)))
+            summary = replace(summary, limits=limits)
 
     result = report(summary, design, analysis, opened.name)
     result.findings = [*result.findings, *opened.findings]
-    if groups:
+    if groups and result.control in summary.users:
         everyone = pl.concat(groups)
         result.replay = replay(everyone, design, result.control, analysis.replays, analysis.seed)
     return result
 
 
+def _reduce(
+    sums: pl.DataFrame,
+    design: Design,
+    analysis: Analysis,
+    distinct: bool,
+    limits: Limits | None = None,
+) -> tuple[Summary, list[pl.DataFrame]]:
+    """The summary of some whole users, and what a replay needs of them."""
+    sums, set_aside = in_experiment(sums, design.experiment.split)
+    if limits:
+        extreme, found = extreme_ids(sums, limits)
+        sums, set_aside = sums.filter(~extreme), set_aside + found
+    groups = [group_moments(sums, design, analysis.seed)] if analysis.replays and len(sums) else []
+    return replace(summarise(sums, design, distinct=distinct), set_aside=set_aside), groups
+
+
+def _merge(
+    reduced: Iterable[tuple[Summary, list[pl.DataFrame]]],
+) -> tuple[Summary, list[pl.DataFrame]]:
+    summary, groups = Summary(), []
+    for own_summary, own_groups in reduced:
+        summary += own_summary
+        groups += own_groups
+    return summary, groups
+
+
+class _Kept:
+    """Frames that can be gone through again. All but the last wait in ``file``."""
+
+    def __init__(self, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+        self._file, self._count, self._last = file, 0, list[pl.DataFrame]()
+        for frame in frames:
+            for earlier in self._last:
+                pickle.dump(earlier, file)
+                self._count += 1
+            self._last = [frame]
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        self._file.seek(0)
+        yield from (pickle.load(self._file) for _ in range(self._count))
+        yield from self._last
+
+
 def report(summary: Summary, design: Design, analysis: Analysis, name: str) -> ABTest:
     """The result for the whole log called ``name``, from its summary alone."""
-    experiment, variants = design.experiment, list(summary.totals)
+    experiment, variants, set_aside = design.experiment, list(summary.users), summary.set_aside
+    if set_aside.mixed_requests > _MOST_MIXED * (summary.requests() + set_aside.mixed_requests):
+        raise InputError(
+            f"{name}: {set_aside.mixed_requests:,} requests have rows of several variants. An A/B "
+            "test shows each request in one variant: give each shown list its own request id."
+        )
+    if experiment.split and set_aside.outside and len(variants) < 2:
+        raise InputError(
+            f"{name}: the variant {set_aside.outside.most_common(1)[0][0]!r} has users but no "
+            f"share in the split, and of {', '.join(experiment.split)} fewer than two have users. "
+            "Spell the variants in the split as the log does."
+        )
+    if set_aside.extreme_ids and len(variants) < 2:
+        findings = " ".join(map(str, set_aside.findings(summary.requests(), summary.limits)))
+        raise InputError(f"{name} has no two variants left to compare. {findings}")
+    if experiment.control in set_aside.outside:
+        raise InputError(f"The control {experiment.control!r} has no share. Give it one in split.")
     if experiment.control and experiment.control not in [*variants, *(experiment.split or ())]:
         raise unknown(f"control in {name}:", experiment.control, variants)
     if len(variants) < 2 and not experiment.split:
         raise InputError(
             f"{name} has only the variant {variants[0]!r}. Give a log of two variants or more, or "
             "name the right column with --column variant=NAME."
-        )
-    if experiment.split and (unplanned := [v for v in variants if v not in experiment.split]):
-        raise InputError(
-            f"The variant {unplanned[0]!r} has users but no share in the split, which names "
-            f"{', '.join(experiment.split)}. Give every variant a share."
         )
     result = conclude(summary, design)
     if any(finding.code == "guessed_control" for finding in result.findings):
@@ -142,5 +206,8 @@ def _open(
     used = {n: g for n, g in grades.items() if n in log.actions or n not in actions}
     if not any(used.values()):
         raise InputError(f"{log.name} has no action with a grade above 0. Give one with --grades.")
-    business = tuple(dict.fromkeys(analysis.business))
-    return log, Design(replace(experiment, grades=used), by, business, "user" in log.columns, daily)
+    business = list(dict.fromkeys(analysis.business))
+    metrics = choose_metrics(
+        [*log.columns, "request", "position"], business, analysis.lower_is_better
+    )
+    return log, Design(replace(experiment, grades=used), by, metrics, "user" in log.columns, daily)

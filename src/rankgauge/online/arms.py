@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from rankgauge.online.options import Experiment
 
-_STRAY = 0.01  # of the largest variant's users
+_TINY = 0.01  # of the largest variant's users
 _CONTROL = {"control", "ctrl", "ctl"}
 _OLD = {"baseline", "champion", "incumbent", "prod", "production", "current", "old", "existing"}
 _OLD |= {"original", "legacy", "holdout"}
@@ -14,11 +14,11 @@ _NEW = {"treatment", "challenger", "candidate", "new"}
 _NEW_ALONE = {"test", "variant", "experiment", "treated", "t"}
 
 
-def strays(users: Mapping[str, int], experiment: Experiment) -> list[str]:
+def unplanned(users: Mapping[str, int], experiment: Experiment) -> list[str]:
     """Variants outside the split or, without one, tiny beside two others."""
     if experiment.split:
         return [name for name in users if name not in experiment.split]
-    least = _STRAY * max(users.values(), default=0)
+    least = _TINY * max(users.values(), default=0)
     tiny = [name for name in users if users[name] < least and name != experiment.control]
     return tiny if len(users) - len(tiny) > 1 else []
 

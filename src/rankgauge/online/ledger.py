@@ -11,15 +11,19 @@ import polars as pl
 
 from rankgauge.base.kernels import Array
 from rankgauge.online.design import Design
+from rankgauge.online.exclusions import Activity, count_activity, extreme_ids, limits_for
 from rankgauge.online.lines import COLUMNS, ORPHAN, Group, read_marks, substance, unite
+from rankgauge.online.metrics import BUILT_IN, REQUESTS
 from rankgauge.online.options import Watching
 from rankgauge.online.store import Store, pack, unpack
 from rankgauge.online.summary import Cell, Summary, summarise
 from rankgauge.online.sums import add_up, score
+from rankgauge.statistics.moments import Moments
 
 MOST_SAMPLES = 10_000  # in one batch
 CLOCK_SKEW = 300  # seconds by which a sample may be ahead of its arrival
-SUMS = ["requests", "ndcg", "reward", "clicked"]
+SUMS = [total.name for total in BUILT_IN]
+BUCKET_ENTRIES = ("buckets", *SUMS)
 _PLACES = 1 << 14  # A line's place is its batch times this, plus its row.
 _ROWS_AT_ONCE = 2000
 _TYPES = dict.fromkeys(COLUMNS, pl.String()) | {"group": pl.Int64(), "time": pl.Int64()}
@@ -36,11 +40,45 @@ class Ledger:
         self.design = replace(design, by=tuple(by))
         self.tally: Counter[str] = Counter(store.get("tally", {}))
         cells, variants = store.get("cells", []), store.get("variants", [])
+        moments = (Moments.raw(self.design.entries, own) for own in store.get("moments", []))
         self.summary = Summary(
-            dict(zip((Cell(*cell) for cell in cells), store.get("moments", []), strict=True)),
+            dict(zip((Cell(*cell) for cell in cells), moments, strict=True)),
             dict(zip(variants, store.get("means", []), strict=True)),
-            self.tally["crossed"],
+            self._stored_activity(),
         )
+
+    def tested_summary(self) -> Summary:
+        """The summary without extreme ids. They stay stored, as the limits move with the data."""
+        limits = limits_for(self.summary.activity, self.design.experiment.max_requests)
+        if not limits.passed_by(self.summary.activity):
+            return self.summary
+        busy = "SELECT hash FROM users GROUP BY hash HAVING sum(requests) > ?"
+        users = self._users(f"SELECT * FROM users WHERE hash IN ({busy})", min(limits))
+        users = self._labelled(users)
+        extreme, found = extreme_ids(users, limits)
+        rest = self.summary - summarise(users.filter(extreme), self.design)
+        return replace(rest, set_aside=replace(found, busiest=()), limits=limits)  # Ids are hashed.
+
+    def _stored_activity(self) -> Counter[Activity]:
+        """The stored counts, or fresh ones if the sums were last written without them."""
+        stored = self.store.get("activity", {"batch": 0, "ids": []})
+        if stored["batch"] == self.tally["batch"]:
+            return Counter({Activity(*own): ids for *own, ids in stored["ids"]})
+        users = self._labelled(self._users("SELECT * FROM users"))
+        activity = count_activity(add_up(users, ["user", "variant"], [REQUESTS.name]))
+        self._store_activity(activity)
+        return activity
+
+    def _store_activity(self, activity: Counter[Activity]) -> None:
+        ids = [[*own, count] for own, count in activity.items()]
+        self.store.put("activity", {"batch": self.tally["batch"], "ids": ids})
+
+    def _users(self, query: str, *values: object) -> pl.DataFrame:
+        return pl.DataFrame(self.db.execute(query, values).fetchall(), _USER_ROWS, orient="row")
+
+    def _labelled(self, users: pl.DataFrame) -> pl.DataFrame:
+        """The rows of the users table that have requests, with their group's keys."""
+        return users.filter(pl.col("requests") > 0).join(self._labels(), on="group")
 
     def fold(self, now: float) -> None:
         """Count every batch that is not counted yet."""
@@ -82,6 +120,7 @@ class Ledger:
         self.db.executemany("DELETE FROM journal WHERE id = ?", zip(nameless.tolist()))
         self._forget(now)
         self.store.put("tally", self.tally)
+        self._store_activity(self.summary.activity)
 
     def _count_once(self, lines: pl.DataFrame, text: bytes) -> pl.DataFrame:
         """Lines with a sign: 1 for a new request, or -1 and 1 for one that gains an action."""
@@ -183,19 +222,16 @@ class Ledger:
         keys = ["user", "group"]
         gains = add_up(sums, keys, SUMS)
         query = "SELECT users.* FROM json_each(?) CROSS JOIN users ON hash = value"
-        rows = self.db.execute(query, [_json(gains["user"].unique().sort())]).fetchall()
-        before = pl.DataFrame(rows, _USER_ROWS, orient="row")
+        before = self._users(query, _json(gains["user"].unique().sort()))
         after = add_up(pl.concat([before, gains]), keys, SUMS)
         self._write("REPLACE INTO users", after.join(gains, on=keys, how="semi").sort(keys))
-        labels, summary = self._labels(), self.summary
-        for users, sign in ((after, 1), (before, -1)):
-            present = users.filter(pl.col("requests") > 0).join(labels, on="group")
-            summary = summary.plus(summarise(present, self.design), sign)
+        new, old = (summarise(self._labelled(users), self.design) for users in (after, before))
+        summary = self.summary + new - old
         self.summary, self.tally["crossed"] = summary, summary.crossed
         self.store.put("cells", list(summary.moments))
-        self.store.put("moments", np.array([*summary.moments.values()]))
-        self.store.put("variants", list(summary.means))
-        self.store.put("means", np.array([*summary.means.values()]))
+        self.store.put("moments", np.array([own.products for own in summary.moments.values()]))
+        self.store.put("variants", list(summary.histograms))
+        self.store.put("means", np.array([*summary.histograms.values()]))
 
     def _add_periods(self, sums: pl.DataFrame) -> None:
         watching, clock = self.watching, self.tally["clock"]
@@ -217,7 +253,7 @@ class Ledger:
                 if stored[0] is None:  # The period was closed under a shorter grace.
                     continue
                 table += unpack(stored[0])
-            values = [*key, bucket_moments(table).astype("<f8").tobytes(), pack(table)]
+            values = [*key, bucket_moments(table).products.astype("<f8").tobytes(), pack(table)]
             self.db.execute("REPLACE INTO buckets VALUES (?, ?, ?, ?)", values)
         done = clock - max(watching.window, watching.grace) - watching.period
         self.db.execute("UPDATE buckets SET sums = NULL WHERE start < ? AND sums NOTNULL", [done])
@@ -265,10 +301,10 @@ def read_groups(store: Store) -> dict[int, Group]:
     return {n: (variant, tuple(json.loads(segments).items())) for n, variant, segments in rows}
 
 
-def bucket_moments(table: Array) -> Array:
-    """The moments of (1, *SUMS) with the buckets that have requests as units."""
+def bucket_moments(table: Array) -> Moments:
+    """The moments of a row of buckets for each of ``SUMS``. Buckets with requests are the units."""
     vectors = np.vstack([np.ones(table.shape[1]), table])[:, table[0] > 0]
-    return np.asarray(vectors @ vectors.T)
+    return Moments.raw(BUCKET_ENTRIES, vectors @ vectors.T)
 
 
 def _parse(text: bytes) -> pl.DataFrame:

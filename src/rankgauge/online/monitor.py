@@ -26,7 +26,7 @@ T = TypeVar("T")
 FOLD_SAMPLES, _FOLD_BYTES = 250_000, 32 << 20  # The journal is folded when either waits.
 _MOST_SPELLINGS, _LONGEST_SPELLING = 20_000, 2000  # of groups, remembered between calls
 # Options that a later run may change. The others shape the stored sums, or tune the test.
-_CHANGEABLE = {"control", "split", "max_variants", "max_segments"}
+_CHANGEABLE = {"control", "split", "max_requests", "max_variants", "max_segments"}
 _CHANGEABLE |= {"window", "grace", "retention", "history"}
 
 
@@ -95,7 +95,9 @@ class Monitor:
         def test(ledger: Ledger) -> ABTest:
             design = ledger.design
             experiment = replace(design.experiment, control=base or design.experiment.control)
-            result = conclude(ledger.summary, replace(design, experiment=experiment), other)
+            result = conclude(
+                ledger.tested_summary(), replace(design, experiment=experiment), other
+            )
             result.findings = [*result.findings, *health_findings(ledger)]
             return result
 
@@ -105,7 +107,7 @@ class Monitor:
         """The test so far, the sliding window, the trend, alerts and data health."""
 
         def look(ledger: Ledger) -> Status:
-            moment = (first_open(ledger), list(ledger.summary.totals))
+            moment = (first_open(ledger), list(ledger.summary.users))
             if self._drifts[0] != moment:  # Closed periods never change.
                 self._drifts = (moment, drift_alerts(ledger))
             return status_of(ledger, time.time(), self._drifts[1])

@@ -38,12 +38,12 @@ def _metric(value: Any) -> str:
 
 
 def shares(value: Any) -> dict[str, float]:
-    """A parser of a split: a map from variant to weight, scaled to add up to 1."""
+    """A parser of a split: a map from variant to share. A weight of 0 is outside the test."""
     if not isinstance(value, Mapping) and not all("=" in str(part) for part in several()(value)):
         raise ValueError("give each variant's share, such as a=90,b=10")
-    weights = mapping(_name, number(0, 1e100, strict=True))(value)
+    weights = {name: w for name, w in mapping(_name, number(0, 1e100))(value).items() if w}
     if len(weights) < 2:
-        raise ValueError("give the shares of two variants or more")
+        raise ValueError("give shares above 0 to two variants or more")
     return {name: round(weights[name] / sum(weights.values()), 15) for name in sorted(weights)}
 
 
@@ -104,6 +104,12 @@ class Experiment(Settings):
     planned_users: int = option(
         10_000, "users of all variants at which a sequential interval is narrowest", whole(2)
     )
+    max_requests: int | None = option(
+        None,
+        "set aside ids with more requests than this, as robots (default: a limit far beyond the "
+        "activity of the other users)",
+        whole(1),
+    )
     max_variants: int = option(20, "refuse more variants than this", whole(2))
     max_segments: int = option(1000, "refuse more segments than this", whole(1))
 
@@ -115,7 +121,13 @@ class Analysis(Settings):
     by: tuple[str, ...] = option((), "also test each value of this column", several(), repeat=True)
     business: tuple[str, ...] = option(
         (),
-        "a number column, such as revenue, to add up by request and test",
+        "a number column, such as revenue, to add up by request and test as a guardrail",
+        several(),
+        repeat=True,
+    )
+    lower_is_better: tuple[str, ...] = option(
+        (),
+        "a business column, such as latency, in which a rise is the harm",
         several(),
         repeat=True,
     )

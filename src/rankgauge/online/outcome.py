@@ -4,53 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rankgauge.base.display import Block, Grid, figure, p_value, span
+from rankgauge.base.display import Block, Grid, figure, p_value
 from rankgauge.base.results import Finding, Result
+from rankgauge.online.effects import Effect, SegmentEffect
+from rankgauge.online.headline import headline
 from rankgauge.online.planning import SampleSize
 from rankgauge.online.replay import Replay
 
-_HEADLINES = {
-    "better": "{variant} is better than {control}.",
-    "worse": "{variant} is worse than {control}.",
-    "conflict": "nDCG and reward disagree about {variant}, so do not decide on nDCG.",
-    "inconclusive": "No difference from {control} has been shown.",
-    "invalid": "Users were not split as planned, so no result can be trusted.",
-}
-_CAUTIONS = ("guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch")
+_CAUTIONS = {"guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch"}
+_CAUTIONS |= {"extreme_ids", "independent_requests"}
 _EFFECT_HEADER = ["control", "value", "difference", "lift", "interval", "p"]
-
-
-@dataclass(frozen=True)
-class Effect:
-    """A variant against the control. The interval and ``p_adjusted`` allow for multiplicity."""
-
-    variant: str
-    metric: str
-    control_value: float
-    value: float
-    difference: float
-    lift: float
-    interval: tuple[float, float]
-    p_value: float
-    p_adjusted: float
-
-    @property
-    def direction(self) -> int:
-        """1 or -1 where the interval lies above or below 0, and otherwise 0."""
-        return (self.interval[0] > 0) - (self.interval[1] < 0)
-
-    def cells(self) -> list[str]:
-        values = [figure(self.control_value), figure(self.value), figure(self.difference, "+.4f")]
-        lift = figure(self.lift, "+.1%")
-        return [*values, lift, span(self.interval, "+.4f"), p_value(self.p_adjusted)]
-
-
-@dataclass(frozen=True)
-class SegmentEffect:
-    by: str
-    value: str
-    users: int
-    effect: Effect
 
 
 class Keyed(Result):
@@ -72,6 +35,7 @@ class ABTest(Keyed):
     associations: Sequence[Mapping[str, Any]]
     sample_ratio: Mapping[str, Any]
     crossed_users: int
+    extreme_ids: Mapping[str, int]  # the ids that were set aside, and their requests
     deviation: float  # of the primary metric per user, for planning
     detectable: float
     method: Mapping[str, Any]
@@ -81,14 +45,7 @@ class ABTest(Keyed):
 
     @property
     def headline(self) -> str:
-        if not self.effects:
-            return "There is nothing to compare yet."
-        sentences = []
-        for verdict in dict.fromkeys([self.verdict, "worse", "conflict"]):
-            if names := [name for name, own in self.verdicts.items() if own == verdict]:
-                text = _HEADLINES[verdict].replace("} is ", "} are ", len(names) > 1)
-                sentences.append(text.format(variant=" and ".join(names), control=self.control))
-        return " ".join(sentences)
+        return headline(self.verdict, self.verdicts, self.control, self.effects, self.segments)
 
     def cautions(self) -> list[str]:
         """The findings that must be read with the headline."""
@@ -97,14 +54,19 @@ class ABTest(Keyed):
     def content(self) -> dict[str, Any]:
         whole = {n: value for n, value in vars(self).items() if n not in ("method", "findings")}
         return whole | {
+            "headline": self.headline,
             "effects": [vars(effect) for effect in self.effects],
-            "segments": [vars(row) | {"effect": vars(row.effect)} for row in self.segments],
+            "segments": [
+                vars(row) | {"effect": vars(row.effect), "others": [*map(vars, row.others)]}
+                for row in self.segments
+            ],
             "plan": self.plan and self.plan.content(),
             "replay": self.replay and vars(self.replay),
         }
 
     def blocks(self) -> list[Block]:
         tables = [self.variant_table(), self.effect_table(), self.segment_table()]
+        tables.append(self.segment_lift_table())
         filled: list[Block] = [table for table in (*tables, *self.side_tables()) if table.rows]
         return [
             f"Verdict: {self.verdict}. {self.headline}",
@@ -128,19 +90,30 @@ class ABTest(Keyed):
         return Grid(["variant", "verdict", "users", "requests", *metrics], rows)
 
     def effect_table(self) -> Grid:
-        rows = [[effect.variant, effect.metric, *effect.cells()] for effect in self.effects]
+        rows = [
+            [e.variant, e.metric, *e.cells(), ("HARMED" if e.harmed else "held") * e.guardrail]
+            for e in self.effects
+        ]
         level = f"{100 * (1 - self.method['alpha']):g}%"
         kind = "intervals, safe to watch" if self.method["horizon"] == "sequential" else "intervals"
         title = f"Against {self.control} ({level} {kind})"
-        return Grid(["variant", "metric", *_EFFECT_HEADER], rows, title)
+        return Grid(["variant", "metric", *_EFFECT_HEADER, "guardrail"], rows, title)
 
     def segment_table(self) -> Grid:
         rows = [
-            [f"{row.by}={row.value}", row.effect.variant, f"{row.users:,}", *row.effect.cells()]
+            [row.name, row.effect.variant, f"{row.users:,}", *row.effect.cells()]
             for row in self.segments
         ]
         title = f"{self.effects[0].metric} by segment" if rows else ""
         return Grid(["segment", "variant", "users", *_EFFECT_HEADER], rows, title)
+
+    def segment_lift_table(self) -> Grid:
+        def cell(effect: Effect) -> str:
+            return figure(effect.lift, "+.1%") + " HARMED" * effect.harmed
+
+        metrics = [effect.metric for row in self.segments[:1] for effect in row.others]
+        rows = [[row.name, row.effect.variant, *map(cell, row.others)] for row in self.segments]
+        return Grid(["segment", "variant", *metrics], rows, "Lift of the other metrics by segment")
 
     def side_tables(self) -> list[Grid]:
         """Figures that inform the verdict's reader and never decide it."""
@@ -170,6 +143,10 @@ class ABTest(Keyed):
                 f"A test of this size finds a difference of {self.detectable:.4f} in "
                 f"{self.effects[0].metric} with chance 80%; smaller ones may be hiding."
             )
+        doubtful = [e for e in self.effects if e.guardrail and e.benefit < 0 and not e.harmed]
+        if doubtful and self.verdict != "invalid":
+            changes = "; ".join(f"in {effect.variant}, {effect.change()}" for effect in doubtful)
+            remarks.append(f"Worth watching, but within chance for so many guardrails: {changes}.")
         if replay := self.replay:
             looks = "one look" if replay.looks == 1 else f"{replay.looks} looks"
             remarks.append(

@@ -29,7 +29,7 @@ class SampleSize(Result):
         if control not in shares:
             raise unknown("control", control, shares)
         smallest = min(share for name, share in shares.items() if name != control)
-        horizon = Horizon(plan.alpha / (len(shares) - 1), 1.0 if sequential else None)
+        horizon = Horizon(plan.alpha, 1.0 if sequential else None, len(shares) - 1)
         variance = self.deviation**2 * (1 / shares[control] + 1 / smallest)
         users = (horizon.detectable(variance, plan.power) / self.effect) ** 2
         self._sizes = {name: max(2, math.ceil(users * share)) for name, share in shares.items()}

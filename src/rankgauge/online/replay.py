@@ -1,4 +1,4 @@
-"""Replays A/A tests on the control's own users, to count how often the test cries wolf."""
+"""Replays A/A tests on the control's own users, to count the test's false alarms."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,14 @@ import polars as pl
 from rankgauge.online.design import Design
 from rankgauge.online.sums import add_up
 from rankgauge.statistics.horizons import Horizon
-from rankgauge.statistics.ratios import Term, difference, ratio
+from rankgauge.statistics.moments import Moments
+from rankgauge.statistics.ratios import difference
 
-_GROUPS = 2048  # Users are hashed into groups, and each replay deals whole groups to two sides.
+_GROUPS = 2048  # Users are hashed into groups, and a replay splits whole groups in two.
 _MOST_LOOKS = 100
 _AT_ONCE = 500
-_PRODUCTS = [f"product{place}" for place in range(9)]
+_ENTRIES = ("users", "denominator", "numerator")
+_PRODUCTS = [f"{x} * {y}" for x in _ENTRIES for y in _ENTRIES]
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Replay:
 
 def group_moments(sums: pl.DataFrame, design: Design, seed: int) -> pl.DataFrame:
     """What each day adds to the moments of each group of whole users. Such frames concatenate."""
-    primary = design.experiment.primary
+    primary = design.primary.numerator.name
     sums = sums if design.days else sums.with_columns(day=0)
     user, added = ["user", "variant"], pl.col("requests", primary)
     days = add_up(sums, [*user, "day"], ["requests", primary])
@@ -65,9 +67,10 @@ def replay(groups: pl.DataFrame, design: Design, control: str, replays: int, see
 
     random, alarms = np.random.default_rng(seed), 0
     for done in range(0, replays, _AT_ONCE):
-        dealt = random.integers(2, size=(min(_AT_ONCE, replays - done), _GROUPS)).astype(float)
-        side = (dealt @ moments).reshape(-1, looks, 3, 3)
-        one, other = (ratio(half, [Term(2, 1)]) for half in (side, whole - side))
-        gap = difference(one, other, design.edges(experiment.primary))
+        chosen = random.integers(2, size=(min(_AT_ONCE, replays - done), _GROUPS)).astype(float)
+        side = (chosen @ moments).reshape(-1, looks, 3, 3)
+        halves = (Moments.raw(_ENTRIES, half) for half in (side, whole - side))
+        one, other = (half.ratio({("numerator", "denominator"): 1.0}) for half in halves)
+        gap = difference(one, other, design.primary.bounds)
         alarms += int((horizon.p_value(gap) < horizon.alpha).any(axis=1).sum())
     return Replay(replays, looks, alarms / replays)

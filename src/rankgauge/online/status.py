@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from rankgauge.base.display import Block, Bullets, Grid, counted, figure, span
-from rankgauge.base.kernels import Array
 from rankgauge.base.results import Finding
-from rankgauge.online.ledger import SUMS, Ledger, bucket_moments
+from rankgauge.online.ledger import BUCKET_ENTRIES, Ledger, bucket_moments
+from rankgauge.online.metrics import NDCG, REQUESTS
 from rankgauge.online.options import DAY, duration
 from rankgauge.online.outcome import ABTest, Keyed
 from rankgauge.online.store import unpack
 from rankgauge.online.verdict import conclude
 from rankgauge.statistics.drift import Drift, detect
 from rankgauge.statistics.horizons import Horizon
-from rankgauge.statistics.ratios import Term, ratio
+from rankgauge.statistics.moments import Moments
 
 TREND_PERIODS = 168
 ALERTS = {
@@ -79,7 +79,7 @@ class Status(Keyed):
 
 def status_of(ledger: Ledger, now: float, drifts: list[dict[str, Any]]) -> Status:
     tally, watching = ledger.tally, ledger.watching
-    test = conclude(ledger.summary, ledger.design)
+    test = conclude(ledger.tested_summary(), ledger.design)
     health: dict[str, Any] = {name: tally[name] for name in HEALTH}
     health["newest_event"] = _stamp(tally["clock"]) if tally["clock"] else None
     health["last_arrival"] = _stamp(tally["arrived"]) if tally["arrived"] else None
@@ -124,7 +124,7 @@ def drift_alerts(ledger: Ledger, *, backtest: bool = False) -> list[dict[str, An
         "SELECT variant, start, grp, requests, ndcg FROM periods JOIN groups ON id = grp "
         "WHERE start < ? AND requests > 0 ORDER BY variant"
     )
-    alerts, unjudged = [], set(ledger.summary.totals)
+    alerts, unjudged = [], set(ledger.summary.users)
     for variant, rows in groupby(ledger.db.execute(query, [end]), lambda row: row[0]):
         starts, groups, *sums = np.array([row[1:] for row in rows]).T
         first, column = int(starts.min()), np.unique(groups, return_inverse=True)[1]
@@ -152,31 +152,36 @@ def _window(ledger: Ledger) -> Iterator[dict[str, Any]]:
     rows = ledger.db.execute(query, [ledger.tally["clock"] - max(watching.window, watching.period)])
     for variant, tables in groupby(rows, lambda row: row[0]):
         moments = bucket_moments(np.sum([unpack(blob) for _, blob in tables], axis=0))
-        if not moments[0, 1]:
+        if not moments.sum(REQUESTS.name):
             continue
-        shares = {
-            "reward": moments[0, 3] / moments[0, 1],
-            "click_share": moments[0, 4] / moments[0, 1],
+        means = {
+            metric.name: float(moments.sum(metric.numerator.name) / moments.sum(REQUESTS.name))
+            for metric in ledger.design.metrics
+            if metric.denominator == REQUESTS and metric.numerator != NDCG
         }
-        yield {"variant": variant, **_level(moments, ledger), **shares}
+        yield {"variant": variant, **_level(moments, ledger), **means}
 
 
 def _trend(ledger: Ledger) -> Iterator[dict[str, Any]]:
     since = ledger.tally["clock"] - TREND_PERIODS * ledger.watching.period
     query = "SELECT start, variant, moments FROM buckets WHERE start > ? ORDER BY start, variant"
     for start, variant, blob in ledger.db.execute(query, [since]):
-        moments = np.frombuffer(blob, "<f8").reshape(len(SUMS) + 1, -1)
-        if moments[0, 1]:
+        products = np.frombuffer(blob, "<f8").reshape(len(BUCKET_ENTRIES), -1)
+        if (moments := Moments.raw(BUCKET_ENTRIES, products)).sum(REQUESTS.name):
             yield {"variant": variant, "start": _stamp(start), **_level(moments, ledger)}
 
 
-def _level(moments: Array, ledger: Ledger) -> dict[str, Any]:
-    ndcg = ratio(moments, [Term(2, 1)])
-    mean = float(ndcg.mean)
-    reach = Horizon(ledger.design.experiment.alpha).errors() * float(np.sqrt(ndcg.variance))
-    reach = reach or 3 / moments[0, 0]  # The rule of three, for buckets that are all alike.
-    interval = np.clip([mean - reach, mean + reach], 0, 1).tolist()
-    return {"requests": round(moments[0, 1]), "ndcg": mean, "interval": interval}
+def _level(moments: Moments, ledger: Ledger) -> dict[str, Any]:
+    ndcg = moments.ratio({(NDCG.name, REQUESTS.name): 1.0})
+    mean, error = float(ndcg.mean), float(np.sqrt(ndcg.variance))
+    # The rule of three serves for buckets that are all alike.
+    half = Horizon(ledger.design.experiment.alpha).critical_value() * error or 3 / moments.units
+    interval = np.clip([mean - half, mean + half], 0, 1).tolist()
+    return {
+        "requests": round(float(moments.sum(REQUESTS.name))),
+        "ndcg": mean,
+        "interval": interval,
+    }
 
 
 def _stamp(seconds: int) -> str:

@@ -1,7 +1,8 @@
 """The second step: from sums by user to moments, which add up across disjoint sets of users."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,10 +11,14 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.online.design import Design
+from rankgauge.online.exclusions import Activity, Limits, SetAside, count_activity
+from rankgauge.online.metrics import NDCG, REQUESTS, USERS
 from rankgauge.online.sums import add_up
+from rankgauge.statistics.moments import Moments
 from rankgauge.statistics.rank_sum import histogram
 
 K = TypeVar("K")
+V = TypeVar("V", Moments, Array)
 
 
 class Cell(NamedTuple):
@@ -26,34 +31,51 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    """All that a verdict needs. Its size does not depend on the number of users."""
+    """All that a verdict needs. It holds nothing for each user."""
 
-    moments: Mapping[Cell, Array] = field(default_factory=dict)  # of ``Design.entries``
-    means: Mapping[str, Array] = field(default_factory=dict)  # histograms of users' mean nDCG
-    crossed: int = 0  # users seen in several variants
+    moments: Mapping[Cell, Moments] = field(default_factory=dict)  # of ``Design.entries``
+    histograms: Mapping[str, Array] = field(default_factory=dict)  # of users' mean nDCG
+    activity: Counter[Activity] = field(default_factory=Counter)  # the ids that have each
+    set_aside: SetAside = field(default_factory=SetAside)
+    limits: Limits = Limits()  # noqa: RUF009
 
-    def plus(self, other: "Summary", sign: int = 1) -> "Summary":
-        """With the users of ``other`` added, or for a sign of -1 taken out."""
+    def __add__(self, other: "Summary") -> "Summary":
+        moments = _merged(self.moments, other.moments)
+        return Summary(
+            {cell: own for cell, own in moments.items() if own.units},
+            _merged(self.histograms, other.histograms),
+            self.activity + other.activity,
+            self.set_aside + other.set_aside,
+        )
 
-        def add(ours: Mapping[K, Array], theirs: Mapping[K, Array]) -> dict[K, Array]:
-            return {**ours, **{key: ours.get(key, 0) + sign * v for key, v in theirs.items()}}
-
-        crossed = self.crossed + sign * other.crossed
-        moments = {cell: m for cell, m in add(self.moments, other.moments).items() if m[0, 0]}
-        return Summary(moments, add(self.means, other.means), crossed)
+    def __sub__(self, other: "Summary") -> "Summary":
+        """Without the users of ``other``, who are among these."""
+        moments = {cell: -own for cell, own in other.moments.items()}
+        histograms = {variant: -own for variant, own in other.histograms.items()}
+        return replace(self + Summary(moments, histograms), activity=self.activity - other.activity)
 
     def without(self, variants: Collection[str]) -> "Summary":
         moments = {cell: m for cell, m in self.moments.items() if cell.variant not in variants}
-        return Summary(moments, self.means, self.crossed)
+        return replace(self, moments=moments)
+
+    @property
+    def variants(self) -> dict[str, Moments]:
+        """The moments of each whole variant, by name."""
+        return {cell.variant: self.moments[cell] for cell in sorted(self.moments) if not cell.by}
 
     @property
     def users(self) -> dict[str, int]:
-        return {name: round(moments[0, 0]) for name, moments in self.totals.items()}
+        return {name: round(float(moments.units)) for name, moments in self.variants.items()}
 
     @property
-    def totals(self) -> dict[str, Array]:
-        """The moments of each whole variant, by name."""
-        return {cell.variant: self.moments[cell] for cell in sorted(self.moments) if not cell.by}
+    def crossed(self) -> int:
+        """The number of users seen in several variants."""
+        return sum(ids for own, ids in self.activity.items() if own.crossed)
+
+    def requests(self, by: str = "") -> int:
+        """The number of all requests, or of those that have a value in the column ``by``."""
+        cells = (moments for cell, moments in self.moments.items() if cell.by == by)
+        return round(sum(float(moments.sum(REQUESTS.name)) for moments in cells))
 
 
 def summarise(sums: pl.DataFrame, design: Design, *, distinct: bool = False) -> Summary:
@@ -64,9 +86,7 @@ def summarise(sums: pl.DataFrame, design: Design, *, distinct: bool = False) -> 
     if sums.is_empty():
         return Summary()
     strata = {
-        f"{name}@{k}": pl.col(name) * (pl.col("cutoff") == k)
-        for k in design.cutoffs
-        for name in ("requests", "ndcg")
+        name: pl.col(total) * (pl.col("cutoff") == k) for name, (total, k) in design.strata.items()
     }
     sums, columns = sums.with_columns(**strata), [*design.sums, *strata]
 
@@ -74,33 +94,43 @@ def summarise(sums: pl.DataFrame, design: Design, *, distinct: bool = False) -> 
         ready = not design.users or (distinct and len(keys) == len(design.keys) - 1)
         return sums if ready else add_up(sums, ["user", *keys], columns)
 
-    moments, means, users = {}, {}, by_user("variant")
+    moments, histograms, users = {}, {}, by_user("variant")
     _refuse_many(users["variant"], design.experiment.max_variants, "variants")
     for (variant,), vectors in _vectors(users, ["variant"], design):
-        moments[Cell(variant)] = vectors @ vectors.T
-        means[variant] = histogram(vectors[design.entries.index("mean:ndcg")])
+        histograms[variant] = histogram(vectors[design.entries.index(NDCG.mean)])
+        moments[Cell(variant)] = Moments.of(design.entries, vectors, design.centred)
     for name in design.by:
         keys = ["variant", f"by:{name}"]
         _refuse_many(
             sums[keys[1]].drop_nulls().alias(name), design.experiment.max_segments, "segments"
         )
         for (variant, value), vectors in _vectors(by_user(*keys).drop_nulls(keys), keys, design):
-            moments[Cell(variant, name, value)] = vectors @ vectors.T
-    ids = users["user"]
-    crossed = design.users and ids.n_unique() < len(ids)
-    return Summary(moments, means, ids.filter(ids.is_duplicated()).n_unique() if crossed else 0)
+            moments[Cell(variant, name, value)] = Moments.of(
+                design.entries, vectors, design.centred
+            )
+    return Summary(moments, histograms, count_activity(users) if design.users else Counter())
+
+
+def _merged(ours: Mapping[K, V], theirs: Mapping[K, V]) -> dict[K, V]:
+    return {**ours, **{key: ours[key] + v if key in ours else v for key, v in theirs.items()}}
 
 
 def _vectors(
     users: pl.DataFrame, keys: list[str], design: Design
 ) -> Iterator[tuple[list[str], Array]]:
     """Each group's names, and a matrix with a row for each entry and a column for each user."""
-    stored = design.entries[1 : -len(design.labels)]
+    stored = [*design.sums, *design.strata]
     for names, group in users.select(*keys, *stored).partition_by(keys, as_dict=True).items():
-        vectors = np.ones((len(design.entries), len(group)))
-        for row, name in enumerate(stored, 1):
-            vectors[row] = group[name].to_numpy()
-        np.divide(vectors[2 : 2 + len(design.labels)], vectors[1], out=vectors[len(stored) + 1 :])
+        vectors = np.empty((len(design.entries), len(group)))
+        row = dict(zip(design.entries, vectors, strict=True))
+        row[USERS.name][:] = 1
+        for name in stored:
+            row[name][:] = group[name].to_numpy()
+        for total in design.totals:
+            if total != REQUESTS:
+                np.divide(row[total.name], row[REQUESTS.name], out=row[total.mean])
+        for name, total in design.copies.items():
+            row[name][:] = row[total.name]
         yield [*map(str, names)], vectors
 
 

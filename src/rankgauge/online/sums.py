@@ -7,40 +7,47 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array, in_threads, kernel
-from rankgauge.base.ragged import chunks, owners, rows_between, starts_of
+from rankgauge.base.ragged import chunks, owners, owners_of, rows_between, starts_of
 from rankgauge.inputs.grouping import encode
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.logs.schema import usual_name
 from rankgauge.online.design import Design
 
 _WORTH_NUMBERING = 250_000  # rows, from which numbering the keys beats a group-by
+_SAMPLE = 10_000  # requests
 
 
 def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
-    """``design.sums`` for each combination of ``design.keys`` in one part of a log."""
+    """``design.sums`` for each combination of ``design.keys`` in one part of a log.
+
+    A request with rows of several variants has a null variant.
+    """
     rows, starts = pages.rows, pages.starts
-    _refuse_interleaving(rows, starts)
 
     def group() -> Callable[[pl.DataFrame], pl.DataFrame]:
         keys = _firsts(rows, starts, _keys(design))
+        if len(mixed := _mixed_requests(rows["variant"], starts)):
+            keys = keys.with_columns(keys["variant"].cast(pl.String).scatter(mixed, None))
         return _adder(keys) if design.users else keys.hstack
 
     def measure() -> pl.DataFrame:
-        business = {
-            f"business:{name}": np.add.reduceat(
-                rows[name].cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy(), starts[:-1]
-            )
-            for name in design.business
+        declared = {
+            total.name: total.combine.reduceat(_numbers(rows, total.rows), starts[:-1])
+            for total in design.totals
+            if total.rows is not None
         }
         ones = np.ones(len(starts) - 1)
-        return pl.DataFrame({"requests": ones, **_measure(rows, starts, design), **business})
+        return pl.DataFrame({"requests": ones, **_measure(rows, starts, design), **declared})
 
     jobs: list[Any] = [group, measure]
     add, values = in_threads(call, jobs, -1 if len(starts) > _WORTH_NUMBERING else 1)
     sums: pl.DataFrame = add(values)
     return sums
+
+
+def _numbers(rows: pl.DataFrame, values: pl.Expr) -> Array:
+    return rows.select(values.cast(pl.Float64).fill_nan(0).fill_null(0)).to_series().to_numpy()
 
 
 def _measure(rows: pl.DataFrame, starts: Array, design: Design) -> dict[str, Array]:
@@ -77,15 +84,15 @@ def _kinds(rows: pl.DataFrame, starts: Array, flags: list[str]) -> tuple[Array, 
     """A number for each request's actions by position, and a request for each number."""
     keys = np.empty(len(starts) - 1, np.int64)
 
-    def spell(pages: slice) -> None:
+    def pack(pages: slice) -> None:
         own = rows[int(starts[pages.start]) : int(starts[pages.stop])]
         first, *others = (_bytes(own[name]) for name in flags)
         for bit, other in enumerate(others, 1):
             first = first | other << bit
         local = starts[pages.start : pages.stop + 1]
-        _spell(local, own["position"].to_numpy(), first, len(flags), keys[pages])
+        _pack_actions(local, own["position"].to_numpy(), first, len(flags), keys[pages])
 
-    in_threads(spell, chunks(starts))
+    in_threads(pack, chunks(starts))
     return _number(pl.Series(keys))
 
 
@@ -98,7 +105,7 @@ def _bytes(flags: pl.Series) -> Array:
 
 
 @kernel(writes="keys", cost=3)
-def _spell(starts: Array, positions: Array, actions: Array, width: int, keys: Array) -> None:
+def _pack_actions(starts: Array, positions: Array, actions: Array, width: int, keys: Array) -> None:
     """``width`` bits for each position. A request acted on too far down gets a key of its own."""
     for page in range(len(keys)):
         key = beyond = 0
@@ -157,16 +164,23 @@ def _number(keys: pl.Series) -> tuple[Array, Array]:
     return codes, rows
 
 
-def _refuse_interleaving(rows: pl.DataFrame, starts: Array) -> None:
-    """Refuse a log whose requests commonly mix variants. The first thousand tell."""
-    count = min(len(starts) - 1, 1000)
-    variants = rows[: int(starts[count])].group_by("request").agg(pl.col("variant").n_unique())
-    mixed = variants.filter(pl.col("variant") > 1)["request"]
-    if len(mixed) > count / 10:
-        raise InputError(
-            f"Request {mixed.min()!r:.80} has rows of several variants, and so do others. An A/B "
-            "test shows each request in one variant: give each shown list its own request id."
-        )
+def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
+    """The requests with rows of several variants.
+
+    A large part is searched whole only if a random sample holds one.
+    """
+
+    def among(own: pl.Series, own_starts: Array) -> Array:
+        changes = (own[1:] != own[:-1]).arg_true().to_numpy() + 1
+        requests = owners_of(own_starts, changes)
+        return np.unique(requests[own_starts[requests] != changes])
+
+    if len(starts) > _WORTH_NUMBERING:
+        sample = np.sort(np.random.default_rng(0).integers(len(starts) - 1, size=_SAMPLE))
+        lows, highs = starts[sample], starts[sample + 1]
+        if not len(among(variants.gather(rows_between(lows, highs)), starts_of(highs - lows))):
+            return sample[:0]
+    return among(variants, starts)
 
 
 def _keys(design: Design) -> dict[str, pl.Expr]:

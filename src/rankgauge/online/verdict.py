@@ -1,36 +1,39 @@
 """The last step: from moments alone to effects and a verdict."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from rankgauge.base.display import counted, p_value
-from rankgauge.base.kernels import Array
 from rankgauge.base.results import Finding
-from rankgauge.online.arms import strays, usual_control
+from rankgauge.online.arms import unplanned, usual_control
 from rankgauge.online.design import Design
-from rankgauge.online.outcome import ABTest, Effect, SegmentEffect
-from rankgauge.online.summary import Cell, Summary
+from rankgauge.online.effects import Effect, segment_effects, variant_effects
+from rankgauge.online.metrics import CLICKED, NDCG, REQUESTS, REWARD
+from rankgauge.online.outcome import ABTest
+from rankgauge.online.summary import Summary
 from rankgauge.statistics.horizons import Horizon
+from rankgauge.statistics.moments import Moments
 from rankgauge.statistics.rank_sum import mann_whitney
-from rankgauge.statistics.ratios import correlation, difference, ratio
+from rankgauge.statistics.ratios import difference
 from rankgauge.statistics.sample_ratio import ALARM, mismatch_p_value
 
 FEW_USERS = 1000
-VERDICTS = ("invalid", "better", "conflict", "worse", "inconclusive")  # by precedence
+VERDICTS = ("invalid", "conflict", "worse", "better", "inconclusive")  # by precedence
+_MOST_NAMED = 10
 
 
 def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTest:
     """Test every variant, or ``only`` one, against the control."""
-    experiment, everyone = design.experiment, summary.users
-    aside = strays(everyone, experiment)
+    experiment, everyone = design.experiment, summary.users | summary.set_aside.outside
+    aside = sorted(unplanned(everyone, experiment), key=lambda name: (-everyone[name], name))
     summary = summary.without(aside)
-    totals, users = summary.totals, summary.users
-    names = list(experiment.split or totals)
+    variants, users = summary.variants, summary.users
+    names = list(experiment.split or variants)
     known = experiment.control or usual_control(names)
     control = known or min(
         names, key=lambda name: (name.casefold(), -users.get(name, 0)), default=""
@@ -48,106 +51,95 @@ def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTes
             notes.append(Finding("no_samples", f"There is no sample of {name!r} yet.{seen}"))
     if aside:
         reason = "having no share in the split" if experiment.split else "having so few users"
-        sizes = ", ".join(f"{name} ({counted(everyone[name], 'user')})" for name in aside)
+        sizes = ", ".join(
+            f"{name} ({counted(everyone[name], 'user')})" for name in aside[:_MOST_NAMED]
+        )
+        sizes += f" and {len(aside) - _MOST_NAMED:,} more" * (len(aside) > _MOST_NAMED)
         message = (
             f"Set aside for {reason}: {sizes}. To test a variant, give it a share in the split."
         )
         notes.append(Finding("unplanned_variants", message))
     progress = sum(users.values()) / experiment.planned_users
-    horizon = Horizon(experiment.alpha, progress if experiment.horizon == "sequential" else None)
-    tests = max(1, len(names) - 1)
-    rivals = [v for v in totals if v != control and control in totals and only in (None, v)]
+    sequential, tests = experiment.horizon == "sequential", max(1, len(names) - 1)
+    horizon = Horizon(experiment.alpha, progress if sequential else None, tests)
+    rivals = [v for v in variants if v != control and control in variants and only in (None, v)]
 
-    effects = {
-        (metric, name): _effect(name, metric, totals[control], totals[name], design, horizon, tests)
-        for metric in [*design.labels, *["requests"] * design.users]
-        for name in rivals
-    }
+    by_variant = {name: variant_effects(summary, control, name, design, horizon) for name in rivals}
+    effects = [effect for own in zip(*by_variant.values(), strict=True) for effect in own]
     balance = _sample_ratio(users, design)
     verdicts = {
-        name: "invalid"
-        if balance["mismatch"]
-        else _decide(effects[experiment.primary, name].direction, effects["reward", name].direction)
-        for name in rivals
+        name: "invalid" if balance["mismatch"] else _decide(own) for name, own in by_variant.items()
     }
-    overall = [*verdicts.values(), "invalid" if balance["mismatch"] else "inconclusive"]
-    deviation, detectable = _sensitivity(totals, control, rivals, design, horizon, tests)
-    whole = np.sum([*totals.values()], axis=0)
-    at = design.entries.index
+    deviation, detectable = _sensitivity(variants, control, rivals, design, horizon)
+    histograms, set_aside = summary.histograms, summary.set_aside
     return ABTest(
-        verdict=min(overall, key=VERDICTS.index),
+        verdict="invalid" if balance["mismatch"] else _overall(verdicts.values()),
         verdicts=verdicts,
         control=control,
-        variants=[_variant(name, totals, design) for name in totals],
-        effects=list(effects.values()),
-        segments=list(_segments(summary, control, rivals, design, horizon, tests)),
+        variants=_variants(variants, design),
+        effects=effects,
+        segments=list(segment_effects(summary, control, rivals, design, horizon)),
         mann_whitney=[
-            {"variant": name, **mann_whitney(summary.means[control], summary.means[name])._asdict()}
+            {"variant": name, **mann_whitney(histograms[control], histograms[name])._asdict()}
             for name in rivals
         ],
-        associations=[
-            {"metric": label, "correlation": correlation(whole, at("mean:ndcg"), at(f"mean:{n}"))}
-            for n, label in design.labels.items()
-            if totals and n not in ("ndcg", "clicked")
-        ],
+        associations=_associations(reduce(add, variants.values()), design) if variants else [],
         sample_ratio=balance,
         crossed_users=summary.crossed,
+        extreme_ids={"ids": set_aside.extreme_ids, "requests": set_aside.extreme_requests},
         deviation=deviation,
         detectable=detectable,
         method=_method(design, control, tests),
-        findings=[*notes, *_findings(summary, design, users, balance, effects)],
+        findings=[
+            *notes,
+            *set_aside.findings(summary.requests(), summary.limits),
+            *_findings(summary, design, users, balance, effects),
+        ],
     )
 
 
-def _decide(primary: int, reward: int) -> str:
-    if reward * primary < 0 or (reward < 0 and not primary):
+def _decide(effects: Sequence[Effect]) -> str:
+    """One variant's verdict, from its effects with the primary one first."""
+    primary = effects[0]
+    if primary.benefit < 0:  # Click nDCG can fall merely because users do more.
+        more_reward = any(effect.metric == "reward" and effect.benefit > 0 for effect in effects)
+        return "conflict" if more_reward else "worse"
+    if any(effect.harmed for effect in effects):
         return "conflict"
-    return {1: "better", -1: "worse", 0: "inconclusive"}[primary]
+    return "better" if primary.benefit else "inconclusive"
 
 
-def _effect(
-    name: str, metric: str, base: Array, other: Array, design: Design, horizon: Horizon, tests: int
-) -> Effect:
-    """The effect, with Bonferroni's correction for ``tests`` comparisons."""
-    terms = design.terms(metric, base, other)
-    before, after = ratio(base, terms), ratio(other, terms)
-    gap = difference(before, after, design.edges(metric))
-    reach = float(replace(horizon, alpha=horizon.alpha / tests).reach(gap))
-    change, p = float(gap.value), horizon.p_value(gap)
-    return Effect(
-        variant=name,
-        metric=design.labels.get(metric, "requests_per_user"),
-        control_value=float(before.mean),
-        value=float(after.mean),
-        difference=change,
-        lift=change / abs(float(before.mean)) if before.mean else math.nan,
-        interval=(change - reach, change + reach),
-        p_value=float(p),
-        p_adjusted=float(np.minimum(p * tests, 1)),
-    )
+def _overall(verdicts: Collection[str]) -> str:
+    """The verdict on all variants, in which one's gain never hides another's harm."""
+    if "better" in verdicts and "worse" in verdicts:
+        return "conflict"
+    return min(verdicts, key=VERDICTS.index, default="inconclusive")
 
 
-def _variant(name: str, totals: Mapping[str, Array], design: Design) -> dict[str, Any]:
-    metrics = {
-        label: float(ratio(totals[name], design.terms(metric, *totals.values())).mean)
-        for metric, label in design.labels.items()
-    }
-    users, requests = map(round, totals[name][0, :2].tolist())
-    return {"variant": name, "users": users, "requests": requests, "metrics": metrics}
+def _variants(variants: Mapping[str, Moments], design: Design) -> list[dict[str, Any]]:
+    metrics = [metric for metric in design.metrics if not metric.per_user]
+    estimates = {metric.name: design.estimate(metric, [*variants.values()]) for metric in metrics}
+    return [
+        {
+            "variant": name,
+            "users": round(float(moments.units)),
+            "requests": round(float(moments.sum(REQUESTS.name))),
+            "metrics": {metric: float(own[at].mean) for metric, own in estimates.items()},
+        }
+        for at, (name, moments) in enumerate(variants.items())
+    ]
 
 
-def _segments(
-    summary: Summary, control: str, rivals: list[str], design: Design, horizon: Horizon, tests: int
-) -> Iterator[SegmentEffect]:
-    """The primary metric in each segment, corrected for the number of segments of its column."""
-    segments = sorted({(cell.by, cell.value) for cell in summary.moments if cell.by})
-    sizes, nobody = Counter(by for by, _ in segments), np.zeros((len(design.entries),) * 2)
-    for by, value in segments:
-        for name in rivals:
-            base, other = (summary.moments.get(Cell(v, by, value), nobody) for v in (control, name))
-            primary = design.experiment.primary
-            effect = _effect(name, primary, base, other, design, horizon, tests * sizes[by])
-            yield SegmentEffect(by, value, round(base[0, 0] + other[0, 0]), effect)
+def _associations(everyone: Moments, design: Design) -> list[dict[str, Any]]:
+    """The correlation across users of mean nDCG with each other mean per request."""
+    return [
+        {
+            "metric": metric.name,
+            "correlation": everyone.correlation(NDCG.mean, metric.numerator.mean),
+        }
+        for metric in design.metrics
+        if metric.denominator == REQUESTS and metric.numerator not in (NDCG, CLICKED)
+    ]
 
 
 def _sample_ratio(users: Mapping[str, int], design: Design) -> dict[str, Any]:
@@ -159,28 +151,26 @@ def _sample_ratio(users: Mapping[str, int], design: Design) -> dict[str, Any]:
 
 
 def _sensitivity(
-    totals: Mapping[str, Array],
+    variants: Mapping[str, Moments],
     control: str,
     rivals: Sequence[str],
     design: Design,
     horizon: Horizon,
-    tests: int,
 ) -> tuple[float, float]:
     """The primary metric's deviation per user, and the difference found with chance 80%."""
-    if control not in totals:
+    if control not in variants:
         return math.nan, math.nan
-    terms = design.terms(design.experiment.primary, *totals.values())
-    base = ratio(totals[control], terms)
-    edges = design.edges(design.experiment.primary)
-    variances = [difference(base, ratio(totals[name], terms), edges).variance for name in rivals]
-    corrected = replace(horizon, alpha=horizon.alpha / tests)
-    detectable = corrected.detectable(float(np.max(variances)), 0.8) if rivals else math.nan
+    found = dict(zip(variants, design.estimate(design.primary, [*variants.values()]), strict=True))
+    base = found[control]
+    variances = [difference(base, found[name], design.primary.bounds).variance for name in rivals]
+    detectable = horizon.detectable(float(np.max(variances)), 0.8) if rivals else math.nan
     return math.sqrt(base.variance * base.units), detectable
 
 
 def _method(design: Design, control: str, tests: int) -> dict[str, Any]:
     experiment = design.experiment
-    options = {n: value for n, value in experiment.to_dict().items() if not n.startswith("max_")}
+    options = experiment.to_dict()
+    del options["max_variants"], options["max_segments"]
     return options | {
         "control": control or None,
         "split": experiment.split or "equal",
@@ -189,6 +179,7 @@ def _method(design: Design, control: str, tests: int) -> dict[str, Any]:
         "planned_users": experiment.planned_users if experiment.horizon == "sequential" else None,
         "unit": "user" if design.users else "request",
         "test": "delta method",
+        "lower_is_better": [m.name for m in design.metrics if m.lower_is_better] or None,
         "no_click": "zero",
         "correction": "bonferroni" if tests > 1 else None,
     }
@@ -199,7 +190,7 @@ def _findings(
     design: Design,
     users: Mapping[str, int],
     balance: Mapping[str, Any],
-    effects: Mapping[tuple[str, str], Effect],
+    effects: Sequence[Effect],
 ) -> Iterator[Finding]:
     unit, total = "user" if design.users else "request", sum(users.values())
     if balance["mismatch"]:
@@ -230,18 +221,17 @@ def _findings(
             f"With fewer than {FEW_USERS:,} {unit}s in a variant the intervals are approximate: "
             f"{', '.join(few)}.",
         )
-    if total and not any(m[0, design.entries.index("reward")] for m in summary.totals.values()):
+    if total and not any(m.sum(REWARD.name) for m in summary.variants.values()):
         yield Finding("no_actions", "No request has a graded action. Check that clicks are logged.")
-    for (metric, name), effect in effects.items():
-        if metric == "requests" and effect.direction and not balance["mismatch"]:
+    for effect in effects:
+        if effect.metric == "requests_per_user" and effect.direction and not balance["mismatch"]:
             yield Finding(
                 "requests_moved",
-                f"Requests per user moved by {effect.lift:+.1%} in {name}, so figures per request "
-                "compare different traffic. Check the result with average=user.",
+                f"Requests per user moved by {effect.lift:+.1%} in {effect.variant}, so figures "
+                "per request compare different traffic. Check the result with average=user.",
             )
     for name in design.by:
-        cells = (m[0, 1] for cell, m in summary.moments.items() if cell.by == name)
-        if lacking := round(sum(m[0, 1] for m in summary.totals.values()) - sum(cells)):
+        if lacking := summary.requests() - summary.requests(name):
             message = f"With no {name}, so in none of its segments: {counted(lacking, 'request')}."
             yield Finding("missing_segment", message)
     seen = {cell.value for cell in summary.moments if cell.by == design.experiment.cutoff_by}

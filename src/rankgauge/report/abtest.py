@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from rankgauge.online.outcome import ABTest, Effect
+from rankgauge.online.effects import Effect
+from rankgauge.online.outcome import ABTest
 from rankgauge.online.status import HEALTH, LEARNING, Status
 from rankgauge.report import charts
 from rankgauge.report.page import render
@@ -37,7 +38,7 @@ def dashboard(status: Status) -> dict[str, Any]:
 def _test(test: ABTest) -> dict[str, Any]:
     def tone(effect: Effect) -> str:
         trusted = test.verdict != "invalid"
-        return {1: "good", -1: "bad", 0: "muted"}[effect.direction * trusted]
+        return {1: "good", -1: "bad", 0: "muted"}[effect.benefit * trusted]
 
     def relative(effect: Effect) -> charts.Interval:
         scale = 100 / abs(effect.control_value)
@@ -51,10 +52,13 @@ def _test(test: ABTest) -> dict[str, Any]:
         for row in sorted(test.segments, key=lambda row: -row.users)[:_MOST_ROWS]
         for e in [row.effect]
     ]
+    harms_a_segment = any(e.harmed for row in test.segments for e in (row.effect, *row.others))
     zero = {"no change": 0.0}
     return {
         "test": test,
-        "tone": charts.TONES[test.verdict],
+        "tone": "unsure"
+        if harms_a_segment and test.verdict == "better"
+        else charts.TONES[test.verdict],
         "tone_of": tone,
         "lifts": charts.intervals(lifts, "difference, as % of the control's value", zero),
         "segments": charts.intervals(segments, "difference", zero),

@@ -16,11 +16,13 @@ _TUNING = 8.2
 class Horizon:
     """Student's t when ``progress`` is None, and otherwise a normal-mixture confidence sequence.
 
-    ``progress`` is the users so far over the users planned.
+    ``progress`` is the users so far over the users planned. Intervals have Bonferroni's
+    correction for ``tests`` comparisons; p-values have none.
     """
 
     alpha: float
     progress: float | Array | None = None
+    tests: int = 1
 
     def p_value(self, difference: Difference) -> Array:
         """Two-sided. Under a sequence it ever falls below alpha with chance at most alpha."""
@@ -35,20 +37,21 @@ class Horizon:
         # With few users the normal mixture could be bolder than one t-test.
         return np.asarray(np.clip(anytime, fixed, 1))
 
-    def reach(self, difference: Difference) -> Array:
-        """Half the interval's width."""
+    def half_width(self, difference: Difference) -> Array:
+        """Half the width of the interval."""
         from scipy.special import stdtrit
 
-        errors = stdtrit(difference.degrees, 1 - self.alpha / 2)
-        return np.asarray(np.maximum(errors, self.errors()) * np.sqrt(difference.variance))
+        student = stdtrit(difference.degrees, 1 - self.alpha / self.tests / 2)
+        return np.asarray(np.maximum(student, self.critical_value()) * np.sqrt(difference.variance))
 
-    def errors(self) -> float:
+    def critical_value(self) -> float:
         """Half the interval's width in standard errors, with many users."""
+        alpha = self.alpha / self.tests
         if self.progress is None:
-            return NormalDist().inv_cdf(1 - self.alpha / 2)
+            return NormalDist().inv_cdf(1 - alpha / 2)
         mix = _TUNING * self.progress
-        return float(np.sqrt((1 + 1 / mix) * np.log((1 + mix) / self.alpha**2)))
+        return float(np.sqrt((1 + 1 / mix) * np.log((1 + mix) / alpha**2)))
 
     def detectable(self, variance: float, power: float) -> float:
         """The true difference that an estimate of this variance finds with chance ``power``."""
-        return float((self.errors() + NormalDist().inv_cdf(power)) * np.sqrt(variance))
+        return float((self.critical_value() + NormalDist().inv_cdf(power)) * np.sqrt(variance))

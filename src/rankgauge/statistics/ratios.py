@@ -19,9 +19,9 @@ _FEW_EVENTS = 50  # A variance that rests on fewer is not trusted alone.
 class Term(NamedTuple):
     """``weight`` times the sum of one entry of the units' vectors over the sum of another."""
 
-    above: int
-    below: int
-    weight: float = 1.0
+    numerator: int
+    denominator: int
+    weight: float | Array = 1.0
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,20 @@ class Difference:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def ratio(moments: Array, terms: Sequence[Term]) -> Ratio:
-    """The sum of ``terms``."""
+def ratio(moments: Array, terms: Sequence[Term], centres: Array | None = None) -> Ratio:
+    """The sum of ``terms``. ``centres`` were taken off the entries, as ``Moments`` describes."""
     sums, units = moments[..., 0, :], moments[..., 0, 0]
+    if centres is not None:
+        sums = sums + np.einsum("...ij,...j->...i", centres, sums)
     mean, gradient = np.zeros_like(units), np.zeros_like(sums)
-    for above, below, weight in terms:
-        part = sums[..., above] / sums[..., below]
+    for numerator, denominator, weight in terms:
+        size = np.where(weight == 0, 1, sums[..., denominator])  # An unused term may be 0 / 0.
+        part = sums[..., numerator] / size
         mean = mean + weight * part
-        gradient[..., above] += weight / sums[..., below]
-        gradient[..., below] -= weight * part / sums[..., below]
+        gradient[..., numerator] += weight / size
+        gradient[..., denominator] -= weight * part / size
+    if centres is not None:
+        gradient = gradient + np.einsum("...i,...ij->...j", gradient, centres)
     products = gradient[..., :, None] * moments * gradient[..., None, :]
     spread = products.sum(axis=(-2, -1))
     spread = spread * (spread > _ROUNDING * np.abs(products).sum(axis=(-2, -1)))
@@ -57,11 +62,11 @@ def ratio(moments: Array, terms: Sequence[Term]) -> Ratio:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def difference(control: Ratio, variant: Ratio, edges: Sequence[float] = (0, 1)) -> Difference:
+def difference(control: Ratio, variant: Ratio, bounds: Sequence[float] = (0, 1)) -> Difference:
     """The variant's ratio less the control's, with Welch's degrees of freedom.
 
     A small group that happens to miss a rare event shows too little variance. So where a mean is
-    within a few events of one of the metric's ``edges``, or a group is flat, the variance is at
+    within a few events of one of the metric's ``bounds``, or a group is flat, the variance is at
     least the pooled one. Where both are flat, it is what one differing unit would bring.
     """
     sides = (control, variant)
@@ -70,7 +75,7 @@ def difference(control: Ratio, variant: Ratio, edges: Sequence[float] = (0, 1)) 
     degrees = variance**2 / sum(side.variance**2 / (side.units - 1) for side in sides)
     squares = sum(side.variance * side.units * (side.units - 1) for side in sides)
     spread = squares / (control.units + variant.units - 2)
-    nearest = np.min([np.abs(side.mean - edge) for side in sides for edge in edges], axis=0)
+    nearest = np.min([np.abs(side.mean - end) for side in sides for end in bounds], axis=0)
     thin = (nearest**2 * fewest < _FEW_EVENTS * spread) | (control.variance * variant.variance == 0)
     pooled = spread * (1 / control.units + 1 / variant.units)
     variance = np.where(thin, np.maximum(variance, pooled), variance)
