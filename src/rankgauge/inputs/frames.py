@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.inputs.byte_order import native
+from rankgauge.inputs.large_scores import large_rows
 from rankgauge.inputs.layouts import unique_names
 from rankgauge.inputs.reader import BATCH_ROWS, Chunk, Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
@@ -106,6 +108,29 @@ def open_frame(table: Any, schema: Schema, name: str) -> Reader:
     )
 
 
+def frame_of(columns: Mapping[str, Any], name: str) -> pl.DataFrame:
+    """A dict of columns as a frame."""
+
+    def readable(column: Any) -> Any:
+        if hasattr(column, "iloc") and column.ndim == 1:
+            return _from_pandas(column)
+        return native(column) if isinstance(column, np.ndarray) else column
+
+    try:
+        frame = pl.DataFrame({key: readable(c) for key, c in columns.items()}, strict=False)
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{name} is not a dict of equally long columns: {error}") from None
+    # Polars rounds large integers that stand among floats, and blanks those that do not fit.
+    altered = (
+        column.name
+        for column in frame
+        if isinstance(columns[column.name], list | tuple)
+        and column.dtype.is_numeric()
+        and (column.has_nulls() or (column.dtype.is_float() and len(large_rows(column.to_numpy()))))
+    )
+    return frame.with_columns(series_of(columns[key]).alias(key) for key in altered)
+
+
 class _DuckDB(Held):
     """A relation, whose columns must come from one execution to stay aligned."""
 
@@ -138,7 +163,7 @@ def _pandas(table: Any, name: str) -> Reader:
 
 def _from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
-        return pl.Series(column.to_numpy())
+        return pl.Series(native(column.to_numpy()))
     if column.dtype == "category":  # Each category converts once; code -1 takes the null.
         categories = _from_pandas(column.cat.categories.to_series()).extend_constant(None, 1)
         codes = np.minimum(column.cat.codes.to_numpy().astype(np.uint32), len(categories) - 1)

@@ -1,5 +1,6 @@
 """Reads label and score arrays: dense, sparse, or flat with group sizes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owner_of, owners, sorted_distinct, starts_of
+from rankgauge.inputs.byte_order import native
+from rankgauge.inputs.labels import check_labels
+from rankgauge.inputs.large_scores import in_exact_order
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Matrices:
 
 def read_matrices(y_true: Any, y_score: Any, group: Any = None, exclude: Any = None) -> Matrices:
     scores, truth, starts = arrange(y_true, y_score, group)
+    check_labels("exclude", exclude, y_score)
     return Matrices(
         starts,
         scores.ravel(),
@@ -66,25 +71,36 @@ def arrange(y_true: Any, y_score: Any, group: Any) -> tuple[Array, Any, Array]:
     """The scores and the truth in one shape, and where each query starts."""
     if is_sparse(y_score):
         raise InputError("y_score is sparse, which leaves items unscored. Give a dense array.")
-    if hasattr(y_true, "iloc") and hasattr(y_score, "iloc") and y_true.shape == y_score.shape:
-        _check_labels(y_true, y_score)
-    scores = numbers(y_score, "y_score")
-    if group is not None and scores.ndim == 2 and scores.shape[1] == 1:
-        scores, y_true = scores[:, 0], numbers(y_true, "y_true").ravel()
-    starts = layout(scores.shape, group)
+    check_labels("y_true", y_true, y_score)
+    scores = _scores(y_score)
     truth = y_true if is_sparse(y_true) else numbers(y_true, "y_true")
+    if group is not None:  # A column of values is as good as a flat array.
+        scores, truth = (
+            a[:, 0] if a.shape[1:] == (1,) and not is_sparse(a) else a for a in (scores, truth)
+        )
+    elif scores.shape[1:] == (1,) and len(scores) > 1:
+        raise InputError(
+            f"y_score has shape {scores.shape}, which would make each item a query of its own. "
+            f"Give each query's number of rows as group=; for one query, group=[{len(scores)}]."
+        )
+    starts = layout(scores.shape, group)
     check_shape("y_true", truth.shape, scores.shape)
     return scores, truth, starts
 
 
-def _check_labels(y_true: Any, y_score: Any) -> None:
-    """Cells are matched by position, so pandas labels in another order would mislead."""
-    for own, other in zip(y_true.axes, y_score.axes, strict=True):
-        if not own.equals(other) and {*own} == {*other}:
-            raise InputError(
-                "y_true and y_score have the same labels in different orders. "
-                "Align them first: y_score.reindex_like(y_true)."
-            )
+def _scores(y_score: Any) -> Array:
+    """The scores, in their exact order where they had to be rounded to floats."""
+    scores = numbers(y_score, "y_score")
+    types: Any = getattr(y_score, "dtypes", getattr(y_score, "dtype", object))
+    types = types if isinstance(types, list) or hasattr(types, "iloc") else [types]
+    if scores.dtype != np.float64 or all(str(kind).lower()[:5] == "float" for kind in types):
+        return scores
+
+    def given() -> Iterator[Any]:
+        rows = y_score.astype(object) if hasattr(y_score, "iloc") else y_score
+        yield from np.array(rows.rows() if hasattr(rows, "rows") else rows, object).ravel()
+
+    return in_exact_order(scores.ravel(), given()).reshape(scores.shape)
 
 
 def is_sparse(source: Any) -> bool:
@@ -96,7 +112,7 @@ def numbers(source: Any, name: str) -> Array:
         raise InputError(f"{name} is a masked array. Give a plain one, and the mask as exclude=.")
     try:
         array = np.asarray(source)
-        return array if array.dtype.kind in "biuf" else array.astype(np.float64)
+        return native(array) if array.dtype.kind in "biuf" else array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name} is not a rectangular array of numbers ({error}). "
@@ -142,7 +158,7 @@ def stored_cells(matrix: Any, starts: Array) -> Cells:
         rows = rows.copy()
         rows.sum_duplicates()
     ends = rows.indptr.astype(np.int64)
-    return Cells(ends, starts[owners(ends)] + rows.indices, rows.data.astype(np.float64))
+    return Cells(ends, starts[owners(ends)] + rows.indices, native(rows.data.astype(np.float64)))
 
 
 def excluded_cells(exclude: Any, shape: tuple[int, ...], starts: Array) -> Cells:

@@ -14,11 +14,14 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import owners_of, starts_of
 from rankgauge.base.results import Finding
+from rankgauge.inputs.byte_order import native
 from rankgauge.inputs.grouping import alike, encode
 from rankgauge.inputs.ids import as_text, checked_id
+from rankgauge.inputs.large_scores import in_exact_order
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.matrices import stored_cells
-from rankgauge.inputs.one_list import checked_list, checked_number
+from rankgauge.inputs.one_list import as_list, checked_list, checked_number
+from rankgauge.inputs.padding import any_ends_in_padding, without_padding
 
 # A large run converts only the ids that rank high enough, unless its dicts are too short to gain.
 _CHECKED_IN_FULL, _LONG = 100_000, 50
@@ -30,9 +33,11 @@ def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
     if hasattr(source, "tocsr"):
         return _sparse(source, name)
     if isinstance(source, np.ndarray) and source.ndim == 2 and np.can_cast(source.dtype, np.int64):
-        return _id_array(source, name)
+        return without_padding(_id_array(source, name), ranked)
     by_index = not isinstance(source, Mapping)
     if hasattr(source, "to_dict") and hasattr(source, "iloc"):  # A pandas series of lists.
+        if not source.index.is_unique:
+            raise InputError(f"{name} has a query twice in its index. Give each query one list.")
         source, by_index = source.to_dict(), False
     entries = _python(source) if by_index else list(source.values())
     queries = pl.Series(np.arange(len(entries))) if by_index else _query_ids(list(source), name)
@@ -41,28 +46,30 @@ def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
         entries, kinds = [[entry] for entry in entries], {list}
     if not kinds <= ({dict, list, tuple} if ranked else {dict, list, tuple, set, frozenset}):
         places = (f"{name}, query {query!r}" for query in queries)
-        entries = [checked_list(e, place, ranked) for e, place in zip(entries, places, strict=True)]
+        entries = [as_list(e, place, ranked) for e, place in zip(entries, places, strict=True)]
         kinds = set(map(type, entries))
     starts = starts_of(np.fromiter(map(len, entries), np.int64, len(entries)))
     rows = _Rows(name, queries, starts, entries)
     values = rows.numbers(ranked) if dict in kinds else None
+    if ranked and values is not None:
+        given = (e.values() if type(e) is dict else _falling(len(e)) for e in entries)
+        values = in_exact_order(values, chain.from_iterable(given))
     long = kinds == {dict} and starts[-1] > _LONG * len(entries)
     lazy = ranked and starts[-1] > _CHECKED_IN_FULL and (long or dict not in kinds)
+    lazy = lazy and not any_ends_in_padding(entries)
     items = rows if lazy else rows.leading(slice(0, len(entries)), None)
-    return Lists(name, queries, starts, items, values, by_index=by_index)
+    return without_padding(Lists(name, queries, starts, items, values, by_index=by_index), ranked)
 
 
 def _id_array(source: Array, name: str) -> Lists:
-    """Masked cells are padding, and so is -1 at the end of a row, as FAISS writes it."""
-    ids, queries = np.asarray(source, np.int64), pl.Series(np.arange(len(source)))
+    """Masked cells are padding."""
+    ids, queries = native(np.asarray(source, np.int64)), pl.Series(np.arange(len(source)))
     starts = np.arange(len(ids) + 1) * ids.shape[1]
     lists = Lists(name, queries, starts, pl.Series(ids.ravel()), by_index=True)
-    if not (hasattr(source, "mask") or (ids[:, -1:] == -1).any()):
+    if not (padding := np.asarray(getattr(source, "mask", False))).any():
         return lists
-    padding = np.logical_and.accumulate(ids[:, ::-1] == -1, axis=1)[:, ::-1]
-    padding = padding | getattr(source, "mask", False)
     note = Finding("padding", f"{name}: {counted(int(padding.sum()), 'cell')} of padding left out.")
-    return replace(lists.keep(~padding.ravel()), findings=[note] if padding.any() else [])
+    return replace(lists.keep(~padding.ravel()), findings=[note])
 
 
 def _sparse(matrix: Any, name: str) -> Lists:
@@ -144,7 +151,7 @@ class _Rows:
         if fraction := next((o for o in objects if isinstance(o, float) and o % 1 > 0), None):
             raise InputError(
                 f"{self.name} lists {fraction} as an item. Lists hold item ids, best first; for "
-                "lists of grades and scores, use rg.evaluate_scores."
+                "a matrix of grades or scores, use rg.evaluate_scores."
             )
         return pl.Series([*map(as_text, objects)], dtype=pl.String)
 

@@ -1,13 +1,45 @@
 """Checks one query's judgments or ranking, as Python objects."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Set
+from numbers import Real
 from typing import Any
 
 from rankgauge.base.errors import InputError
 
+TOP_GRADE = 10  # Numbers up to this may well be grades.
+
 
 def checked_list(entry: Any, place: str, ranked: bool) -> dict[Any, Any] | list[Any]:
+    """The only query's dict from item to grade or score, or its list of items."""
+    if type(entry) is dict or (ranked and type(entry) is list):
+        return entry
+    items = as_list(entry, place, ranked)
+    return items if ranked or isinstance(items, dict) else _relevant_items(items, place)
+
+
+def _relevant_items(items: list[Any], place: str) -> list[Any]:
+    """A list of relevant items without its padding. A list of grades is refused."""
+    try:
+        distinct = set(items)
+    except TypeError:  # The caller names what cannot be an id.
+        return items
+    padded = -1 in distinct or "-1" in distinct
+    if padded and not any(re.fullmatch(r"-\d+(\.0)?", str(i)) for i in distinct - {-1, "-1"}):
+        items, distinct = [i for i in items if i not in (-1, "-1")], distinct - {-1, "-1"}
+    if (repeats := len(items) - len(distinct)) and all(isinstance(i, Real) for i in distinct):
+        small = max(map(abs, distinct)) <= TOP_GRADE
+        if items.count(0) > 1 or (small and (repeats > 1 or 0 in distinct)):
+            raise InputError(
+                f"{place} looks like a row of a matrix of grades, {items!r:.60}, but a list is "
+                "read as item ids. For grades, give dict(enumerate(grades)) or use "
+                "rg.evaluate_scores. If these are ids, give them as a set."
+            )
+    return items
+
+
+def as_list(entry: Any, place: str, ranked: bool) -> dict[Any, Any] | list[Any]:
     """A dict from item to grade or score, or a list of items."""
     if type(entry) is list or type(entry) is dict:
         return entry

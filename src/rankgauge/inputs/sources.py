@@ -9,6 +9,8 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
+from rankgauge.inputs.dense import NumberRows, refuse_matrix
+from rankgauge.inputs.frames import frame_of
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.nested import read_nested
 from rankgauge.inputs.options import Reading
@@ -23,6 +25,7 @@ class Input:
 
     data: Table | Lists
     columns: tuple[str, ...] = ()
+    number_rows: NumberRows | None = None  # set where the lists could be a matrix
 
     @property
     def name(self) -> str:
@@ -79,7 +82,9 @@ def open_truth(source: Any, reading: Reading, name: str = "truth") -> Input:
     if isinstance(source, Input):
         return source
     if _is_nested(source := _settled(source), TRUTH, reading):
-        return _nested(source, name, ranked=False)
+        if (rows := NumberRows.sample(source)) and rows.are_grades():
+            raise refuse_matrix(name, "grades")
+        return Input(_nested(source, name, ranked=False), number_rows=rows)
     return _tabular(open_keyed(source, TRUTH, reading, name), TRUTH)
 
 
@@ -87,8 +92,15 @@ def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run")
     if isinstance(source, Input):
         return source
     if not _is_nested(source := _settled(source), RUN, reading):
-        return _tabular(open_run(_framed(source, name), truth.table, reading, name), RUN)
-    run = _nested(source, name, ranked=True)
+        run = _tabular(open_run(_framed(source, name), truth.table, reading, name), RUN)
+    else:
+        rows = NumberRows.sample(source)
+        if rows and (rows.flags or rows.are_values_beside(_items(truth))):
+            raise refuse_matrix(name, "scores")
+        run = Input(_nested(source, name, ranked=True))
+    rows = truth.number_rows
+    if rows and rows.repeats.any() and rows.are_values_beside(_items(run)):
+        raise refuse_matrix(truth.name, "grades")
     if isinstance(run.data, Lists) and isinstance(truth.data, Lists):
         judged, ranked = len(truth.data.queries), len(run.data.queries)
         if run.by_index and truth.by_index and judged != ranked:
@@ -125,21 +137,26 @@ def _tabular(table: Table, schema: Schema) -> Input:
     return Input(table, tuple(role.name for role in schema.roles if role.name in table.columns))
 
 
-def _nested(source: Any, name: str, ranked: bool) -> Input:
+def _items(source: Input) -> Iterator[pl.Series]:
+    """An input's items, starting with a few, which are enough for most callers."""
+    if isinstance(source.data, Lists):
+        yield source.data.items_at(source.data.rows(0, min(source.data.starts[-1], 64)))
+        yield source.data.grouped_items()
+    elif "item" in source.data.columns:
+        for batch in source.data.batches(["item"]):
+            yield from (batch["item"][:64], batch["item"])
+
+
+def _nested(source: Any, name: str, ranked: bool) -> Lists:
     lists = read_nested(source, name, ranked=ranked)
     if not lists.starts[-1]:
         raise InputError(f"{name} is empty. Give at least one query with an item.")
-    return Input(lists)
+    return lists
 
 
 def _framed(source: Any, name: str) -> Any:
     """A dict of columns as a frame; anything else as it is."""
-    if not isinstance(source, Mapping):
-        return source
-    try:
-        return pl.DataFrame(dict(source), strict=False)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{name} is not a dict of equally long columns: {error}") from None
+    return frame_of(source, name) if isinstance(source, Mapping) else source
 
 
 def _names_columns(keys: Mapping[Any, Any], schema: Schema, reading: Reading) -> bool:
