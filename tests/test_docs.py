@@ -73,9 +73,21 @@ TABLES = {
         *((f"`{d.name}{'@k' * d.takes_cutoff}`", d.summary) for d in DEFINITIONS.values()),
     ],
     "conventions": [
-        ("Convention", "Tool", "Settings that differ from ours", "Metrics checked"),
+        (
+            "Convention",
+            "Tool",
+            "Settings that differ from ours",
+            "For single metrics",
+            "Its metrics",
+        ),
         *(
-            (f"`{name}`", c.tool, settings(c.settings), ", ".join(c.checked))
+            (
+                f"`{name}`",
+                c.tool,
+                settings(c.settings),
+                "; ".join(f"**{m}**: {settings(own)}" for m, own in c.by_metric.items()),
+                ", ".join(c.checked),
+            )
             for name, c in CONVENTIONS.items()
         ),
     ],

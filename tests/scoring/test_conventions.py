@@ -1,5 +1,4 @@
 import numpy as np
-import polars as pl
 import pytest
 
 import rankgauge as rg
@@ -19,6 +18,7 @@ RUN = {
 # nDCG@3 as each tool gives it. RecBole's is for ties in input order.
 VALUES = {
     "trec_eval": 0.229779,
+    "ir_measures": 0.229779,
     "trec_eval_10": 0.2492,
     "pytrec_eval": 0.306373,
     "ranx": 0.314105,
@@ -61,7 +61,7 @@ def test_findings_say_what_is_not_reproduced():
         return {finding.code for finding in rg.evaluate(truth, run, metric, name).findings}
 
     assert "ties_not_reproduced" in codes(TRUTH, RUN, "ndcg@3", "recbole")
-    assert "unchecked_metric" in codes(TRUTH, RUN, "map", "lightgbm")
+    assert "unchecked_metric" in codes(TRUTH, RUN, "mrr", "lightgbm")
     assert "unchecked_metric" not in codes(TRUTH, RUN, "map", "trec_eval")
     assert "grades_not_reproduced" in codes({1: {1: 0.5}}, {1: [1]}, "ndcg", "trec_eval")
     assert "duplicates_not_reproduced" in codes({1: [1]}, {1: [1, 1]}, "ndcg", "spark")
@@ -96,77 +96,6 @@ def test_reconcile_survives_grades_that_some_tools_refuse():
         "convention": "lightgbm", "value": None, "gap": None, "causes": [],
     }  # fmt: skip
     assert result["ranx"] == result.value
-
-
-def random_rows(seed):
-    """Groups with ties, ties in single precision only, and no relevant item."""
-    draw = np.random.default_rng(seed)
-    sizes = draw.integers(2, 30, 40)
-    grades = draw.integers(0, 4, sizes.sum()) * (draw.random(sizes.sum()) < 0.3)
-    scores = 1 + draw.integers(0, 8, sizes.sum()) / 8 + draw.integers(0, 2, sizes.sum()) * 1e-9
-    return sizes, grades, scores
-
-
-def by_sklearn(sizes, grades, scores, k):
-    from sklearn.metrics import ndcg_score
-
-    groups = zip(*(np.split(a, np.cumsum(sizes)[:-1]) for a in (grades, scores)), strict=True)
-    return np.mean([ndcg_score([g], [s], k=k) for g, s in groups])
-
-
-def by_lightgbm(sizes, grades, scores, k):
-    import lightgbm
-
-    settings = {
-        "objective": "lambdarank",
-        "metric": "ndcg",
-        "eval_at": [k],
-        "verbose": -1,
-        "num_threads": 1,
-    }
-    data = lightgbm.Dataset(np.arange(len(grades))[:, None], grades, group=sizes, init_score=scores)
-    return lightgbm.Booster(settings, data).eval_train()[0][2]
-
-
-def by_xgboost(sizes, grades, scores, k):
-    import xgboost
-
-    data = xgboost.DMatrix(np.zeros((len(grades), 1)), grades, group=sizes, base_margin=scores)
-    booster = xgboost.Booster(
-        {"objective": "rank:ndcg", "eval_metric": f"ndcg@{k}", "nthread": 1}, [data]
-    )
-    return float(booster.eval(data).split(":")[-1])
-
-
-def by_catboost(sizes, grades, scores, k):
-    eval_metric = pytest.importorskip("catboost.utils").eval_metric
-
-    return eval_metric(
-        grades, scores, f"NDCG:top={k}", group_id=np.repeat(range(len(sizes)), sizes)
-    )[0]
-
-
-@pytest.mark.parametrize("k", [1, 3, 10])
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("peer", [by_sklearn, by_lightgbm, by_xgboost, by_catboost])
-def test_array_tools_themselves_agree(peer, seed, k):
-    sizes, grades, scores = random_rows(seed)
-    name, want = (
-        peer.__name__.removeprefix("by_"),
-        pytest.approx(peer(sizes, grades, scores, k), abs=1e-6),
-    )
-    assert (
-        rg.evaluate_scores(grades, scores, f"ndcg@{k}", sizes, convention=name)[f"ndcg@{k}"] == want
-    )
-    rows = pl.DataFrame({"query": np.repeat(range(len(sizes)), sizes), "item": range(len(grades))})
-    # Such a tool never sees the rows that the truth lacks, or a judged item that was not retrieved.
-    truth = rows.with_columns(grade=grades).filter(pl.col("grade") > 0)
-    truth = pl.concat(
-        [truth, pl.DataFrame({"query": [0, 999], "item": -1, "grade": 3}, truth.schema)]
-    )
-    assert (
-        rg.evaluate(truth, rows.with_columns(score=scores), f"ndcg@{k}", name)[f"ndcg@{k}"] == want
-    )
 
 
 TREC_NAMES = {

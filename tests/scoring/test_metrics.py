@@ -194,6 +194,34 @@ def test_metric_names():
             parse_metrics(bad)
 
 
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        *((name, "'rbp' with persistence=0.95") for name in ("rbp.95", "rbp_95", "rbp@0.95")),
+        ("RBP(p=0.95)", "persistence=0.95"),
+        ("P", "'precision@10'"),
+        ("R", "'recall@10'"),
+        ("ndcg_cut", "'ndcg@10'"),
+        ("map_cut", "'map@10'"),
+        ("success", "'hit_rate@10'"),
+        ("ndcg.10", "'ndcg@10'"),
+        ("recip_rank.5", "'mrr@5'"),
+        ("map@10-", "'map@10' with convention=xgboost and no_relevant=zero"),
+        ("ndcg-", "'ndcg' with convention=xgboost"),
+        ("ndcg_burges@5", "'ndcg@5' with gain=exponential"),
+        ("map@5-l2", "'map@5' with min_grade=2"),
+    ],
+)
+def test_a_name_that_another_tool_reads_otherwise_is_refused(name, advice):
+    with pytest.raises(rg.InputError, match=advice):
+        parse_metrics(name)
+
+
+def test_rbp_takes_no_cutoff_under_ranx_where_that_is_the_persistence():
+    with pytest.raises(rg.InputError, match="persistence"):
+        rg.evaluate({"q": TRUTH}, {"q": RANKING}, "rbp@95", "ranx")
+
+
 @pytest.mark.parametrize("largest", [10**3, 10**14 - 1, 10**18])
 @pytest.mark.parametrize("rule", ["id", "id_ascending"])
 def test_integer_ids_tie_as_their_text_does(largest, rule):

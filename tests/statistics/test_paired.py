@@ -150,3 +150,23 @@ def test_a_large_bootstrap_agrees_with_the_t_test(weighted):
     assert 0.05 < expected < 0.2
     found = outcome("bootstrap", values, weights, draws=2000).p_value
     assert found == pytest.approx(expected, abs=0.025)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+@pytest.mark.parametrize("count", [11, 40, 300])
+@pytest.mark.parametrize("test", ["wilcoxon", "randomisation"])
+def test_rounding_does_not_split_equal_differences(test, count, offset):
+    old, new = np.random.default_rng(count).integers(0, 11, (2, count))
+
+    def p_value(values):
+        return paired_test(test, estimate(values, None), values).p_value
+
+    tenths = (offset + new / 10) - (offset + old / 10)
+    assert p_value(tenths) == pytest.approx(p_value(1.0 * (new - old)))
+    if test == "wilcoxon":
+        assert p_value(tenths) == pytest.approx(stats.wilcoxon(new - old).pvalue)
+
+
+def test_equal_gains_on_large_values_have_no_spread():
+    values = np.array([(1e5 * n + 0.1) - 1e5 * n for n in (1, 2, 3)])
+    assert paired_test("t", estimate(values, None), values).p_value == 0.25

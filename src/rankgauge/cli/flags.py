@@ -68,7 +68,7 @@ def add_settings(
     """Add a flag for each option of ``group``. Values stay text until ``group`` checks them."""
     section = parser.add_argument_group(title)
     for spec in fields(group):
-        if spec.name in skip:
+        if spec.name in skip or not spec.metadata:
             continue
         details = spec.metadata
         names = (details["flag"] or "--" + spec.name.replace("_", "-")).split()

@@ -34,7 +34,7 @@ class Accumulator:
         refuse_unfit(self._plan)
         self._n_jobs = Execution.pick(options).n_jobs
         self._batches: list[Measured] = []
-        if self._plan.needs_scale and self._plan.options.max_grade is None:
+        if any(p.needs_scale and p.options.max_grade is None for p in self._plan.split()):
             what = "ERR" if self._plan.has("err") else 'ideal="slots"'
             raise InputError(
                 f"{what} depends on the highest grade of the whole truth, which no batch knows. "
@@ -55,9 +55,9 @@ class Accumulator:
             if not isinstance(other, Accumulator):
                 raise InputError(f"merge takes accumulators, not a {type(other).__name__}.")
             for name, value in method_of(other._plan).items():
-                if value != own[name]:
+                if value != own.get(name):
                     raise InputError(
-                        f"These accumulators differ in {name}: {own[name]!r} and {value!r}. "
+                        f"These accumulators differ in {name}: {own.get(name)!r} and {value!r}. "
                         "Create them with the same metrics and options."
                     )
         if len({*map(id, (self, *others))}) <= len(others):

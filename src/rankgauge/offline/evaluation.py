@@ -36,7 +36,10 @@ class Means:
         """The 95% t interval, cut to the values that the metric can take."""
         low, high = self.estimates[metric].interval
         definition = DEFINITIONS.get(metric.partition("[")[0].partition("@")[0])
-        return max(low, 0.0), min(high, 1.0) if definition and definition.bounded else high
+        top = 1.0 if definition and definition.bounded else high
+        if not 0 <= self.estimates[metric].mean <= top + 1e-9:  # as some tools' RBP and ERR can
+            return low, high
+        return max(low, 0.0), min(high, top)
 
     def content(self) -> dict[str, Any]:
         return {
@@ -176,11 +179,13 @@ class Evaluation(Summary):
 def brief_method(method: Mapping[str, Any]) -> str:
     """The settings that define nDCG, and any other that is not at its default."""
     defaults = Options().to_dict() | {"min_results": 0, "min_judgments": 0}
-    hidden = {"metrics", "version", "interval"}
-    return settings(
+    hidden = {"metrics", "version", "interval", "by_metric"}
+    shared = settings(
         {
             name: value
             for name, value in method.items()
             if name in _ALWAYS_SHOWN or (name not in hidden and value != defaults.get(name))
         }
     )
+    apart = [f"for {name}, {settings(own)}" for name, own in method.get("by_metric", {}).items()]
+    return "; ".join([shared, *apart])

@@ -141,7 +141,8 @@ class Evaluator:
         first = plans[0].options
         ranked_alike = all(
             (plan.options.order, plan.options.score_bits) == (first.order, first.score_bits)
-            for plan in plans
+            for whole in plans
+            for plan in whole.split()
         )
         if not ranked_alike or (self.goals and self.goals.business.sponsored):
             return EVERYTHING
@@ -151,4 +152,4 @@ class Evaluator:
 
 def method_of(plan: Plan) -> dict[str, Any]:
     metrics = [metric.name for metric in plan.metrics]
-    return {"metrics": metrics, **plan.options.to_dict(), "interval": "t", "version": __version__}
+    return {"metrics": metrics, **plan.method(), "interval": "t", "version": __version__}

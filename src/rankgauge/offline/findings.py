@@ -74,9 +74,24 @@ def refuse_distances(census: Census, run: str) -> None:
 
 
 def describe(census: Census, plan: Plan) -> list[Finding]:
-    options = plan.options
+    """Where metrics follow different rules, each rule's line names its metrics."""
+    lines: dict[Finding, list[str]] = {}
+    for own in plan.split():
+        for finding in _describe(census, own.options):
+            lines.setdefault(finding, []).extend(metric.name for metric in own.metrics)
+    found = [
+        line
+        if len(names) == len(plan.metrics)
+        else Finding(line.code, f"{', '.join(names)}: {line}")
+        for line, names in lines.items()
+    ]
+    return found + about_convention(census, plan)
+
+
+def _describe(census: Census, options: Options) -> list[Finding]:
     fate = {"zero": "counted as 0", "skip": "left out", "one": "counted as 1"}
-    fate["irrelevant"] = fate[options.no_relevant]
+    fate |= {"irrelevant": fate[options.no_relevant], "skip_empty": fate["skip"]}
+    empty = fate["skip" if options.missing == "skip_empty" else "zero"]
     ties = {
         "expected": "each tie gets its expected value over all orders",
         "input": "ties keep their input order",
@@ -92,7 +107,7 @@ def describe(census: Census, plan: Plan) -> list[Finding]:
             "missing_queries",
             f"Judged but absent from the run, and {fate[options.missing]}",
         ),
-        Mark.EMPTY: ("empty_rankings", "Judged but ranked with no results, and counted as 0"),
+        Mark.EMPTY: ("empty_rankings", f"Judged but ranked with no results, and {empty}"),
         Mark.UNJUDGED: ("unjudged_queries", f"No judgments, and {fate[options.unjudged]}"),
         Mark.NO_RELEVANT: (
             "no_relevant",
@@ -113,10 +128,9 @@ def describe(census: Census, plan: Plan) -> list[Finding]:
     }
     if options.order == "random":
         del lines[Mark.TIED]
-    found = [
+    return [
         Finding(code, f"{text}: {census[m]}.") for m, (code, text) in lines.items() if m in census
     ]
-    return found + about_convention(census, plan)
 
 
 def no_common_item(strangers: tuple[str, str], truth: str, run: str) -> Finding:
@@ -135,10 +149,10 @@ def about_convention(census: Census, plan: Plan) -> list[Finding]:
     name, convention, found = options.convention, CONVENTIONS[options.convention], []
     if unchecked := [m.name for m in plan.metrics if m.definition.name not in convention.checked]:
         message = (
-            f"Not checked against {name}, whose own definition may differ: {', '.join(unchecked)}."
+            f"{name} has no {', '.join(unchecked)}, so this is our definition with its settings."
         )
         found.append(Finding("unchecked_metric", message))
-    own_ties = Options.pick({"convention": name}).ties == options.ties
+    own_ties = any(own.options.ties == "input" for own in plan.split())
     if convention.tie_limit and Mark.TIED in census and own_ties:
         message = f"{name}'s order of ties cannot be reproduced: {convention.tie_limit}."
         found.append(Finding("ties_not_reproduced", message))

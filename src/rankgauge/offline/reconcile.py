@@ -1,6 +1,7 @@
 """``rg.reconcile``: a metric under every tool's convention, and what causes each gap."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -120,8 +121,9 @@ def reconcile(
     }
     paths = {tool: _path(ours, plan) for tool, plan in tools.items()}
     searched = _candidates({OURS: ours, **tools}) if target else {}
-    steps = [plan for path in paths.values() for _, plan in path]
+    steps = [plan for tool, path in paths.items() for _, plan in path if _defined(tools[tool])]
     outcomes = _measure(evaluator, opened, [*steps, *searched.values()])
+    outcomes = defaultdict(lambda: _Outcome({}, {}), outcomes)
     values = [_attribute(tool, path, own[name], outcomes) for tool, path in paths.items()]
     tried = [
         Match(tool, gain, name, mean)
@@ -142,22 +144,32 @@ class _Outcome:
     census: findings.Census
 
 
+def _defined(plan: Plan) -> bool:
+    """Whether ``evaluate`` would take these metrics with these options."""
+    try:
+        Plan.of([metric.name for metric in plan.metrics], plan.options)
+    except InputError:
+        return False
+    return True
+
+
 def _attribute(
     tool: str, path: Sequence[tuple[str, Plan]], ours: float, outcomes: Mapping[str, _Outcome]
 ) -> ToolValue:
     reached, causes = ours, []
     for setting, plan in path:
         mean = next(iter(outcomes[repr(plan)].means.values()), math.nan)
-        if abs(mean - reached) > _NEGLIGIBLE:
+        if abs(mean - reached) > _NEGLIGIBLE * max(1, abs(mean)):
             causes.append(Cause(setting, getattr(plan.options, setting), mean - reached))
-        reached = mean
-    gap = reached - ours if causes or math.isnan(reached) else 0.0
-    return ToolValue(tool, reached, gap, causes)
+        reached = reached if math.isnan(mean) else mean
+    if math.isnan(mean):
+        return ToolValue(tool, mean, mean, [])
+    return ToolValue(tool, mean, mean - ours if causes else 0.0, causes)
 
 
 def _path(start: Plan, end: Plan) -> list[tuple[str, Plan]]:
     """The plans that lead from ours to a tool's, changing one setting at a time."""
-    path, plan = [], start
+    path, plan, (end,) = [], start, end.split()
     for setting, value in end.options.to_dict().items():
         if setting != "convention" and value != getattr(plan.options, setting):
             plan = plan.but(**{setting: value})
@@ -171,9 +183,10 @@ def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]
     for tool, plan in tools.items():
         asked = plan.metrics[0]
         cutoffs = dict.fromkeys([asked.cutoff, *USUAL_CUTOFFS * asked.definition.takes_cutoff])
-        plan = replace(
-            plan.but(convention=None), metrics=(*(Metric(asked.definition, k) for k in cutoffs),)
-        )
+        metrics = [Metric(asked.definition, k) for k in cutoffs]
+        if not (metrics := [m for m in metrics if _defined(replace(plan, metrics=(m,)))]):
+            continue
+        plan = replace(plan.but(convention=None), metrics=(*metrics,))
         found[tool, None] = plan
         if asked.definition.needs == "gain" and plan.options.gain in ("linear", "exponential"):
             other = "linear" if plan.options.gain == "exponential" else "exponential"
@@ -186,11 +199,13 @@ def _measure(evaluator: Evaluator, run: Input, plans: Sequence[Plan]) -> dict[st
     distinct = {repr(plan): plan for plan in plans}
     parts: dict[str, list[Tally]] = {key: [] for key in distinct}
     count = 0
-    for part, scaled in evaluator.parts([run], [*distinct.values()]):
+    # Each plan is put on scale here, since a tool's own max_grade may refuse these grades.
+    unscaled = [plan.but(max_grade=None) for plan in distinct.values()]
+    for part, scaled in evaluator.parts([run], unscaled):
         count += 1
-        for key, plan in zip(distinct, scaled, strict=True):
+        for key, plan in distinct.items():
             with suppress(InputError):
-                parts[key] += part.tallies(plan)
+                parts[key] += part.tallies(plan.on_scale(scaled[0].highest_grade))
     outcomes = dict.fromkeys(distinct, _Outcome({}, {}))
     for key, tallies in parts.items():
         if len(tallies) == count:
@@ -226,16 +241,16 @@ def _caveats(tools: Mapping[str, Plan], outcomes: Mapping[str, _Outcome]) -> lis
     """What cannot be reproduced here, with the tools that each applies to."""
     affected: dict[str, list[str]] = {}
     for tool, plan in tools.items():
-        outcome = outcomes[repr(plan)]
+        outcome = outcomes[repr(plan.split()[0])]
         codes = [finding.code for finding in findings.about_convention(outcome.census, plan)]
         for code in codes if outcome.means else ["not_computed"]:
             affected.setdefault(code, []).append(tool)
     lines = {
-        "unchecked_metric": "This metric may be defined otherwise, and was not checked, in",
+        "unchecked_metric": "These tools lack the metric, and lend only their settings",
         "ties_not_reproduced": "Ties can depend on a sort's internals, which is not reproduced, in",
         "duplicates_not_reproduced": "Duplicates follow our rule, and not that of",
         "grades_not_reproduced": "Negative or fractional grades follow our rule, and not that of",
-        "not_computed": "These grades leave no value under",
+        "not_computed": "This metric, with these grades and options, has no value under",
     }
     return [
         Finding(code, f"{lines[code]}: {', '.join(names)}.") for code, names in affected.items()

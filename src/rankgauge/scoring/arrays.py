@@ -7,7 +7,7 @@ from rankgauge.base.kernels import Array, in_threads
 from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners
 from rankgauge.inputs.matrices import Cells, Matrices
 from rankgauge.scoring.options import LARGEST_GRADE
-from rankgauge.scoring.ordering import NotANumber, Top, comparable, top_rows
+from rankgauge.scoring.ordering import NotANumber, Top, comparable, count_above, top_rows
 from rankgauge.scoring.plan import Mark, Measured, Plan, mark
 from rankgauge.scoring.ranked import Judged
 
@@ -15,7 +15,9 @@ from rankgauge.scoring.ranked import Judged
 def measure_arrays(data: Matrices, plan: Plan, n_jobs: int = -1) -> Measured:
     plan = on_scale(data, plan)
     spans = chunks(data.starts, CHUNK_ROWS // 2)
-    return Measured.join(in_threads(lambda span: _measure(data, span, plan), spans, n_jobs))
+    return plan.measure_split(
+        lambda own: Measured.join(in_threads(lambda span: _measure(data, span, own), spans, n_jobs))
+    )
 
 
 def refuse_unfit(plan: Plan) -> None:
@@ -68,7 +70,9 @@ def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
     else:
         judged = Judged(comparable(truth_left, 64), starts[:-1], starts[1:])
     options = plan.options
-    scores = np.zeros(len(scores)) if options.order == "random" else scores
+    above_floor = count_above(options.score_floor, scores, starts)
+    if options.order == "random":
+        scores, above_floor = np.zeros(len(scores)), None
     try:
         top = top_rows(comparable(scores, options.score_bits), starts, plan.depth(None, judged))
     except NotANumber as error:
@@ -78,7 +82,7 @@ def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
         positions = positions[
             by_column_text(top, positions - rows[owners(top.starts)], options.ties)
         ]
-    done = plan.measure(top, _at(truth, positions), np.diff(starts), judged)
+    done = plan.measure(top, _at(truth, positions), np.diff(starts), judged, None, above_floor)
     return Measured(done.values, done.marks | marks)
 
 

@@ -36,6 +36,7 @@ def measure_diversity(
     pairing: Pairing, coverage: Coverage, plan: Plan, cutoffs: Array | None, n_jobs: int
 ) -> Measured:
     """``plan``'s metrics on novelty gains. These depend on order, so a tie needs one."""
+    (plan,) = plan.split()
     by_id = plan.options.ties in ("expected", "best", "worst")
     ties = "id_ascending" if by_id else plan.options.ties
     plan = plan.but(gain="linear", ideal="judged", ties=ties)

@@ -5,9 +5,9 @@ query. Its docstring is its entry in the reference.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from rankgauge.base.errors import InputError, unknown
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rankgauge.scoring.ranked import Ranked
 
 Formula = Callable[["Ranked", "Array"], "Array"]
+T = TypeVar("T")
 LARGEST_CUTOFF = 10**7
 
 
@@ -93,10 +94,7 @@ def f1(r: "Ranked", k: "Array") -> "Array":
 @metric("relevant")
 def map_(r: "Ranked", k: "Array") -> "Array":
     """The precision at each relevant item found, summed and divided by all relevant items."""
-    capped = r.options.map_denominator == "capped"
-    return _share(
-        r.precision_total(k), r.relevant_count.clip(max=k) if capped else r.relevant_count
-    )
+    return _share(r.precision_total(k), r.map_denominator(k))
 
 
 @metric("relevant")
@@ -120,14 +118,13 @@ def r_precision(r: "Ranked", k: "Array") -> "Array":
 @metric("gain")
 def err(r: "Ranked", k: "Array") -> "Array":
     """One over the rank where a reader stops, who does so with chance (2^g - 1) / 2^max_grade."""
-    top = max(r.max_grade, 0.0)
-    return r.stop_total(2.0 ** (r.hits.grade.clip(min=0) - top) - 2.0**-top, k, r.reciprocals)
+    return r.stop_total(r.stop_chance, k, r.reciprocals)
 
 
 @metric("relevant")
 def rbp(r: "Ranked", k: "Array") -> "Array":
     """The rate of relevant items for a reader who goes on with chance `persistence`."""
-    return r.total(r.relevant, k, r.geometric)
+    return r.total(r.rbp_gain, k, r.geometric)
 
 
 @metric("relevant", cutoff=False)
@@ -165,6 +162,11 @@ class Metric:
     def name(self) -> str:
         return self.definition.name + ("" if self.cutoff is None else f"@{self.cutoff}")
 
+    def entry_in(self, table: Mapping[str, T]) -> T | None:
+        """A convention's entry for this metric: that of ``name@k`` if it is cut, or of its name."""
+        name = self.definition.name
+        return table.get(f"{name}@k" if self.cutoff and f"{name}@k" in table else name)
+
 
 def parse_metrics(names: str | Iterable[str] | None) -> tuple[Metric, ...]:
     """Metrics from names such as ``"nDCG@10"``, ``"ndcg@5,10"`` or ``["map", "mrr@k"]``."""
@@ -192,7 +194,39 @@ _OTHER_NAMES |= {
 }
 
 
+# Spellings that mean something else in another tool, with that meaning and what to write here.
+_FOREIGN_SPELLINGS = {
+    r"rbp(?:[._]0?\.?|@0?\.|\(p=0?\.)(\d+)\)?": (
+        "holds a persistence, not a cutoff. Write 'rbp' with persistence=0.{0} "
+        "(--persistence 0.{0})"
+    ),
+    r"(p|r|success|ndcg_cut|map_cut)": (
+        "needs a cutoff; trec_eval would choose several. Write '{name}@10' or '{name}@5,10', or "
+        "'{name}' for the whole ranking"
+    ),
+    r"(ndcg|map|recip_rank)\.(\d+)": (
+        "has no cutoff in trec_eval, where the number is a parameter. Write '{name}@{1}' for a "
+        "cutoff, or '{name}' for the whole ranking"
+    ),
+    r"(ndcg|map)(@\d+|)-": (
+        "is XGBoost's name for counting a query with nothing relevant as 0. Write '{name}{1}' with "
+        "convention=xgboost and no_relevant=zero (--convention xgboost --no-relevant zero)"
+    ),
+    r"(n?dcg)_burges(@\d+|)": (
+        "is ranx's name for exponential gain. Write '{name}{1}' with gain=exponential "
+        "(--gain exponential)"
+    ),
+    r"(precision|recall|f1|map|mrr|hit_rate|bpref)(@\d+|)-l(\d+)": (
+        "holds ranx's relevance level. Write '{name}{1}' with min_grade={2} (--min-grade {2})"
+    ),
+}
+
+
 def _parse(text: str) -> Metric:
+    for pattern, advice in _FOREIGN_SPELLINGS.items():
+        if found := re.fullmatch(pattern, text.lower()):
+            ours = _OTHER_NAMES.get(found[1], found[1])
+            raise InputError(f"{text!r} {advice.format(*found.groups(), name=ours)}.")
     name, at, cutoff = re.sub(r"[._](?=\d+$)", "@", text.lower()).partition("@")
     name = name.replace("-", "_")
     if (definition := DEFINITIONS.get(_OTHER_NAMES.get(name, name))) is None:

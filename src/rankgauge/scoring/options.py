@@ -1,14 +1,25 @@
 """The choices that define a metric's value, and what each defaults to."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 from rankgauge.base.errors import unknown
-from rankgauge.base.options import Parser, Settings, mapping, number, option, several, switch, whole
+from rankgauge.base.options import (
+    Parser,
+    Settings,
+    capped,
+    mapping,
+    number,
+    option,
+    several,
+    switch,
+    whole,
+)
 from rankgauge.scoring.conventions import CONVENTIONS, OTHER_NAMES
+from rankgauge.scoring.metrics import LARGEST_CUTOFF, Metric
 
 LARGEST_GRADE = 1e100  # Sums and squares of grades stay finite.
 GAINS = ("linear", "exponential", "binary")
@@ -90,6 +101,15 @@ class Options(Settings):
         choices=("score", "rank", "random"),
     )
     max_rank: int | None = option(None, "ignore results below this rank", whole(1))
+    default_cutoff: int | None = option(
+        None, "the cutoff of a metric written without one", capped(whole(1), LARGEST_CUTOFF)
+    )
+    score_floor: float | None = option(
+        None, "binary metrics find nothing that scores this or less", number()
+    )
+    relevant_among: str = option(
+        "judged", "where binary metrics count the relevant items", choices=("judged", "retrieved")
+    )
     min_grade: float | None = option(
         None, "lowest relevant grade for binary metrics (default: any above 0)", number()
     )
@@ -100,7 +120,23 @@ class Options(Settings):
         "k", "length divides by the results returned, when fewer", choices=("k", "length")
     )
     map_denominator: str = option(
-        "relevant", "capped divides by at most k", choices=("relevant", "capped")
+        "relevant",
+        "capped divides by at most k, and found by the relevant items found",
+        choices=("relevant", "capped", "found"),
+    )
+    map_ties: str = option(
+        "order", "threshold takes the precision at a tie's end", choices=("order", "threshold")
+    )
+    stop_chance: str = option(
+        "exponential", "ERR's; grade takes the grade itself", choices=("exponential", "grade")
+    )
+    bpref_negative: str = option(
+        "unjudged", "what a negative grade is to bpref", choices=("unjudged", "irrelevant")
+    )
+    rbp_gain: str = option(
+        "binary",
+        "graded uses the gain, and scaled divides it by the query's highest",
+        choices=("binary", "graded", "scaled"),
     )
     persistence: float = option(0.8, "RBP's chance of reading on", number(0, 1, strict=True))
     diversity_alpha: float = option(
@@ -112,7 +148,9 @@ class Options(Settings):
         _rule("zero", "skip", "one"),
     )
     missing: str = option(
-        "zero", "judged query absent from the run: zero or skip", _rule("zero", "skip")
+        "zero",
+        "judged query absent from the run: zero, skip, or skip_empty (empty rankings too)",
+        _rule("zero", "skip", "skip_empty"),
     )
     unjudged: str = option(
         "skip",
@@ -123,16 +161,43 @@ class Options(Settings):
         None, "settle repeated judgments that disagree", choices=("max", "mean", "last")
     )
     drop_self: bool = option(False, "drop a result whose id is its query's, as BEIR does", switch)
+    # The convention's settings for single metrics, less those that were given as options.
+    by_metric: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [name for name in super().names() if name != "by_metric"]
 
     @classmethod
     def pick(cls, options: Mapping[str, Any]) -> "Options":
         given = {name: value for name, value in options.items() if value is not None}
-        if (name := given.get("convention")) is not None:
-            name = str(name).lower().replace("-", "_")
-            given["convention"] = name = OTHER_NAMES.get(name, name)
-            if name not in CONVENTIONS:
-                raise unknown("convention", name, CONVENTIONS)
-            given = {**CONVENTIONS[name].settings, **given}
-        return super().pick(
-            given | {"ties": "expected"} if given.get("order") == "random" else given
-        )
+        if given.get("order") == "random":
+            given["ties"] = "expected"
+        if (name := given.get("convention")) is None:
+            return super().pick(given)
+        name = str(name).lower().replace("-", "_")
+        given["convention"] = name = OTHER_NAMES.get(name, name)
+        if name not in CONVENTIONS:
+            raise unknown("convention", name, CONVENTIONS)
+        row = CONVENTIONS[name]
+        chosen = super().pick({**row.settings, **given})
+        return replace(chosen, by_metric=_without(row.by_metric, given))
+
+    def but(self, **changes: Any) -> Self:
+        """With these changes, which hold for every metric."""
+        return replace(self, **changes, by_metric=_without(self.by_metric, changes))
+
+    def of_metric(self, metric: Metric) -> Self:
+        """The options that one metric is measured with."""
+        if not self.by_metric:
+            return self
+        return replace(self, **metric.entry_in(self.by_metric) or {}, by_metric={})
+
+
+def _without(
+    by_metric: Mapping[str, Mapping[str, Any]], names: Container[str]
+) -> dict[str, dict[str, Any]]:
+    return {
+        metric: {name: value for name, value in settings.items() if name not in names}
+        for metric, settings in by_metric.items()
+    }

@@ -57,6 +57,14 @@ def comparable(scores: Array, bits: int) -> Array:
     return floats
 
 
+def count_above(floor: float | None, scores: Array, starts: Array) -> Array | None:
+    """How many scores of each list lie above ``floor``, if there is one."""
+    if floor is None:
+        return None
+    running = starts_of(scores[starts[0] : starts[-1]] > floor)
+    return np.asarray(np.diff(running[starts - starts[0]]))
+
+
 def top_rows(scores: Array | None, starts: Array, depth: int) -> Top:
     """Rank lists by descending score, or as they stand when there are no scores."""
     if scores is None:

@@ -15,7 +15,7 @@ from rankgauge.inputs.lists import Lists
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.matching import match
 from rankgauge.scoring.options import Options
-from rankgauge.scoring.ordering import NotANumber, Top, comparable, top_rows
+from rankgauge.scoring.ordering import NotANumber, Top, comparable, count_above, top_rows
 from rankgauge.scoring.plan import Mark, Measured, Plan, mark
 from rankgauge.scoring.ranked import Judged
 
@@ -93,11 +93,22 @@ class Pairing:
         regrade: Callable[[Ranking], Ranking] = lambda ranking: ranking,
     ) -> Measured:
         """``regrade`` serves metrics whose gains depend on what was ranked above."""
+        return plan.measure_split(lambda own: self._measure(own, cutoffs, n_jobs, regrade))
 
+    def _measure(
+        self, plan: Plan, cutoffs: Array | None, n_jobs: int, regrade: Callable[[Ranking], Ranking]
+    ) -> Measured:
         def measure_chunk(span: slice) -> Measured:
             own = None if cutoffs is None else cutoffs[span]
             ranking = regrade(self.rank(span, plan, own))
-            done = plan.measure(ranking.top, ranking.grades, ranking.length, ranking.judged, own)
+            done = plan.measure(
+                ranking.top,
+                ranking.grades,
+                ranking.length,
+                ranking.judged,
+                own,
+                self._above_floor(span, plan.options),
+            )
             return Measured(done.values, done.marks | ranking.marks)
 
         measured = Measured.join(in_threads(measure_chunk, self.chunks, n_jobs))
@@ -156,6 +167,13 @@ class Pairing:
             columns = {"place": place, "item": ranking.items, "rank": first + 1}
             found.append(pl.DataFrame(columns).filter(wanted))
         return pl.concat(found, how="vertical_relaxed")
+
+    def _above_floor(self, span: slice, options: Options) -> Array | None:
+        if self.run.values is None or options.order in ("rank", "random"):
+            return None
+        return count_above(
+            options.score_floor, self.run.values, self._starts[span.start : span.stop + 1]
+        )
 
     def _judgments(self, span: slice) -> tuple[Judged, slice | Array]:
         """The judgments of some queries, copied together unless they lie close already."""

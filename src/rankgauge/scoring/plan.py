@@ -1,8 +1,9 @@
 """What to measure, how deep that needs each ranking, and which queries count."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntFlag, auto
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -84,9 +85,39 @@ class Plan:
     @classmethod
     def of(cls, metrics: str | Iterable[str] | None, options: Options) -> "Plan":
         plan = cls(parse_metrics(metrics), options)
-        if options.max_rank and options.ties == "expected" and plan.has("bpref"):
-            raise InputError('bpref with max_rank needs an order for ties. Add ties="id".')
+        for metric in plan.metrics:
+            _refuse_undefined(metric, options.of_metric(metric))
         return plan
+
+    def split(self) -> list["Plan"]:
+        """A plan for each set of metrics that share their options. Usually there is one."""
+        if not self.options.by_metric:
+            return [self]
+        own = [self.options.of_metric(metric) for metric in self.metrics]
+        plans = []
+        for options in (each for i, each in enumerate(own) if each not in own[:i]):
+            metrics = compress(self.metrics, (each == options for each in own))
+            plans.append(replace(self, metrics=(*metrics,), options=options))
+        return plans
+
+    def measure_split(self, measure: Callable[["Plan"], Measured]) -> Measured:
+        """Call ``measure`` for each plan of ``split``, as they may rank differently."""
+        if not self.options.by_metric:
+            return measure(self)
+        parts = [measure(plan.on_scale(self.highest_grade)) for plan in self.split()]
+        values = {name: column for part in parts for name, column in part.values.items()}
+        marks = np.bitwise_or.reduce([part.marks for part in parts])
+        return Measured({metric.name: values[metric.name] for metric in self.metrics}, marks)
+
+    def method(self) -> dict[str, Any]:
+        """The first metric's options, and under ``by_metric`` where the others' differ."""
+        first, *others = [self.options.of_metric(metric).to_dict() for metric in self.metrics]
+        by_metric = {
+            metric.name: {name: value for name, value in own.items() if value != first[name]}
+            for metric, own in zip(self.metrics[1:], others, strict=True)
+            if own != first
+        }
+        return first | ({"by_metric": by_metric} if by_metric else {})
 
     def but(self, **options: Any) -> "Plan":
         return replace(self, options=self.options.but(**options))
@@ -114,35 +145,47 @@ class Plan:
         if stated is not None and highest_grade > stated:
             raise InputError(
                 f"The truth has a grade of {highest_grade:g}, above max_grade={stated:g}. "
-                "Raise max_grade or leave it out."
+                + (
+                    "Raise max_grade."
+                    if self.options.convention
+                    else "Raise max_grade or leave it out."
+                )
             )
         return replace(self, highest_grade=highest_grade if stated is None else stated)
 
     def depth(self, cutoffs: Array | None = None, judged: Judged | None = None) -> int:
         """How far down each ranking must be read."""
-        return int(self._depths(cutoffs, judged).max(initial=1))
+        return max(int(plan._depths(cutoffs, judged).max(initial=1)) for plan in self.split())
 
     def _depths(self, cutoffs: Array | None, judged: Judged | None) -> Array:
         """Each query's own depth, or one that holds for all."""
-        depths = np.array([EVERYTHING if self.options.ideal == "retrieved" else 1])
+        whole = "retrieved" in (self.options.ideal, self.options.relevant_among)
+        depths = np.array([EVERYTHING if whole else 1])
         for metric in self.metrics:
             if metric.definition.name == "r_precision" and judged is not None:
                 depths = np.maximum(depths, judged.count_at_least(lowest_relevant(self.options)))
             else:
-                depths = np.maximum(depths, _cutoff(metric, cutoffs))
+                depths = np.maximum(depths, self._cutoff(metric, cutoffs))
         return np.asarray(np.minimum(depths, self.options.max_rank or EVERYTHING))
 
     def ideal_depth(self, cutoffs: Array | None = None) -> int:
         """How far down each ideal list must be read."""
         ideals = [m for m in self.metrics if m.definition.name in ("ndcg", "idcg", "alpha_ndcg")]
-        return max([1, *(int(np.max(_cutoff(m, cutoffs), initial=0)) for m in ideals)])
+        return max([1, *(int(np.max(self._cutoff(m, cutoffs), initial=0)) for m in ideals)])
 
     def measure(
-        self, top: Top, grades: Array, length: Array, judged: Judged, cutoffs: Array | None = None
+        self,
+        top: Top,
+        grades: Array,
+        length: Array,
+        judged: Judged,
+        cutoffs: Array | None = None,
+        above_floor: Array | None = None,
     ) -> Measured:
         """Measure ranked rows, given their grades with NaN for unjudged.
 
-        Ties by id must be in that order already.
+        Ties by id must be in that order already, and the plan must be one of ``split``.
+        ``above_floor`` counts each query's items that score above ``score_floor``.
         """
         marks = np.zeros(len(length), np.uint16)
         hits = Hits.among(top, grades)
@@ -162,7 +205,14 @@ class Plan:
             )
         depth = self.ideal_depth(cutoffs)
         ranked = Ranked(
-            hits, length, judged, self.options, depth, self.highest_grade, self.top_gain
+            hits,
+            length,
+            judged,
+            self.options,
+            depth,
+            self.highest_grade,
+            self.top_gain,
+            above_floor,
         )
         values = {m.name: self._values(m, ranked, cutoffs, marks) for m in self.metrics}
         self._apply_query_rules(values, marks, judged.highs == judged.lows, length == 0)
@@ -171,7 +221,7 @@ class Plan:
 
     def cutoffs_of(self, metric: Metric, cutoffs: Array | None, judged: Judged) -> Array:
         """Each query's k for one metric."""
-        k = np.full(len(judged.lows), _cutoff(metric, cutoffs), np.int64)
+        k = np.full(len(judged.lows), self._cutoff(metric, cutoffs), np.int64)
         if self.options.sparse == "shrink" and metric.cutoff is not None:
             return np.minimum(k, judged.count_at_least(lowest_relevant(self.options)))
         return k
@@ -189,7 +239,12 @@ class Plan:
     def _values(self, metric: Metric, ranked: Ranked, cutoffs: Array | None, marks: Array) -> Array:
         definition = metric.definition
         values = definition.formula(ranked, self.cutoffs_of(metric, cutoffs, ranked.judged))
-        if definition.bounded:
+        # Under these two settings, grades above 1 take a share out of its range.
+        unscaled = {
+            "rbp": self.options.rbp_gain == "graded",
+            "err": self.options.stop_chance == "grade",
+        }
+        if definition.bounded and not unscaled.get(definition.name):
             np.minimum(values, 1, out=values)  # Rounding can pass 1 by a last digit.
         if definition.needs != "nothing":
             barren = ~ranked.has_gain if definition.needs == "gain" else ranked.relevant_count == 0
@@ -219,14 +274,29 @@ class Plan:
             if self.options.unjudged != "irrelevant":
                 for column in values.values():
                     column[unjudged] = np.nan if self.options.unjudged == "skip" else 0
+        if self.options.missing == "skip_empty":
+            for column in values.values():
+                column[empty] = np.nan
+
+    def _cutoff(self, metric: Metric, cutoffs: Array | None) -> Array | int:
+        if metric.cutoff != "k":
+            default = self.options.default_cutoff if metric.definition.takes_cutoff else None
+            return metric.cutoff or default or EVERYTHING
+        if cutoffs is None:
+            raise InputError(
+                f"{metric.name} takes each query's own cutoff. Give a queries table with a k "
+                f"column, or write a number, as in {metric.definition.name}@10."
+            )
+        return cutoffs
 
 
-def _cutoff(metric: Metric, cutoffs: Array | None) -> Array | int:
-    if metric.cutoff != "k":
-        return metric.cutoff or EVERYTHING
-    if cutoffs is None:
-        raise InputError(
-            f"{metric.name} takes each query's own cutoff. Give a queries table with a k column, "
-            f"or write a number, as in {metric.definition.name}@10."
-        )
-    return cutoffs
+def _refuse_undefined(metric: Metric, options: Options) -> None:
+    """Raise where a metric has no exact value under its options."""
+    name, tool = metric.definition.name, options.convention
+    if tool and (reason := metric.entry_in(CONVENTIONS[tool].refused)):
+        raise InputError(f"{metric.name} is not reproduced under {tool}: {reason}.")
+    if options.ties == "expected":
+        if name == "bpref" and options.max_rank:
+            raise InputError('bpref with max_rank needs an order for ties. Add ties="id".')
+        if name == "map" and options.map_denominator == "found":
+            raise InputError('map_denominator="found" needs an order for ties. Add ties="id".')

@@ -103,6 +103,7 @@ class Ranked:
     depth: int  # how far down the ideal lists are needed
     max_grade: float
     top_gain: float
+    above_floor: Array | None = None  # how many of each query's items score above ``score_floor``
     _known: dict[str, Any] = field(default_factory=dict)
 
     def _once(self, name: str, compute: Callable[[], T]) -> T:
@@ -118,12 +119,29 @@ class Ranked:
 
     @property
     def relevant(self) -> Array:
-        return self._once("relevant", lambda: relevant(self.options, self.hits.grade) * 1.0)
+        found = self._once("relevant", lambda: relevant(self.options, self.hits.grade) * 1.0)
+        if self.above_floor is None:
+            return found
+        return np.asarray(found * (self.hits.first < self.above_floor[owners(self.hits.starts)]))
 
     @property
     def relevant_count(self) -> Array:
-        lowest = lowest_relevant(self.options)
-        return self._once("relevant_count", lambda: self.judged.count_at_least(lowest))
+        lowest, source = lowest_relevant(self.options), self._among(self.options.relevant_among)
+        return self._once("relevant_count", lambda: source.count_at_least(lowest))
+
+    @property
+    def stop_chance(self) -> Array:
+        """The chance that each hit satisfies ERR's reader."""
+        grade, top = self.hits.grade.clip(min=0), max(self.max_grade, 0.0)
+        as_given = self.options.stop_chance == "grade"
+        return np.asarray(grade if as_given else 2.0 ** (grade - top) - 2.0**-top)
+
+    @property
+    def rbp_gain(self) -> Array:
+        if self.options.rbp_gain != "scaled":
+            return self.relevant if self.options.rbp_gain == "binary" else self.gain
+        starts, best = self._once("ideal", self._ideal)
+        return np.asarray(self.gain / np.append(best, 0)[starts[owners(self.hits.starts)]].clip(1))
 
     @property
     def has_gain(self) -> Array:
@@ -147,6 +165,12 @@ class Ranked:
         if self.options.precision_denominator == "length":
             return self._within(k)[0]
         return np.where(k == EVERYTHING, self.length, k)
+
+    def map_denominator(self, k: Array) -> Array:
+        if self.options.map_denominator == "found":
+            return self.found(k)
+        capped = self.options.map_denominator == "capped"
+        return self.relevant_count.clip(max=k) if capped else self.relevant_count
 
     def total(self, values: Array, k: Array, weights: Weights = np.ones) -> Array:
         """The sum over the top k of each hit's value times its position's weight."""
@@ -180,6 +204,11 @@ class Ranked:
 
     def precision_total(self, k: Array) -> Array:
         hits, out = self.hits, np.empty(len(k))
+        if self.options.map_ties == "threshold":  # Each hit takes the precision at its tie's end.
+            owner, running = owners(hits.starts), _running(self.relevant)
+            tie = owner.astype(np.int64) << 32 | hits.first
+            found = running[tie.searchsorted(tie, "right")] - running[hits.starts[owner]]
+            return self.total(self.relevant * found / (hits.first + hits.size), k)
         sums.precision_sums(
             hits.starts, hits.first, hits.size, self.relevant, self._within(k)[0], out
         )
@@ -187,10 +216,11 @@ class Ranked:
 
     def preference_total(self) -> Array:
         hits, out = self.hits, np.empty(len(self.length))
-        rejected = (hits.grade >= 0) * (1 - self.relevant)
+        lowest = 0 if self.options.bpref_negative == "unjudged" else -np.inf
+        rejected = (hits.grade >= lowest) * (1 - self.relevant)
         counts = (
             self.relevant_count,
-            np.maximum(self.judged.count_at_least(0) - self.relevant_count, 0),
+            np.maximum(self.judged.count_at_least(lowest) - self.relevant_count, 0),
         )
         sums.preference_sums(hits.starts, hits.first, self.relevant, rejected, *counts, out)
         return out
@@ -200,11 +230,15 @@ class Ranked:
         k = np.minimum(k, self.length)
         return k, int(k.max(initial=0))
 
+    def _among(self, rule: str) -> Judged:
+        """Each query's judgments: those of retrieved items if the rule says so, or else all."""
+        if rule != "retrieved":
+            return self.judged
+        return Judged(self.hits.grade, self.hits.starts[:-1], self.hits.starts[1:])
+
     def _ideal(self) -> tuple[Array, Array]:
         """The gains of each ideal list, as starts and values."""
-        source = self.judged
-        if self.options.ideal == "retrieved":
-            source = Judged(self.hits.grade, self.hits.starts[:-1], self.hits.starts[1:])
+        source = self._among(self.options.ideal)
         if self.options.gain in ("linear", "exponential"):  # These keep the grades' order.
             starts, best = best_values(source.grades, source.lows, source.highs, self.depth)
             return starts, best if self.options.gain == "linear" else gains(self.options, best)

@@ -84,7 +84,7 @@ def stop_sums(
     """
     for q in range(len(out)):
         total, reading, hit = 0.0, 1.0, starts[q]
-        while hit < starts[q + 1] and first[hit] < cut[q] and reading > 0:
+        while hit < starts[q + 1] and first[hit] < cut[q] and reading != 0:
             rank, tied = first[hit], size[hit]
             end, stops = _tie(first, stop, hit, starts[q + 1])
             if tied == 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankgauge.base.kernels import Array
 from rankgauge.statistics.means import Estimate, t_quantile
-from rankgauge.statistics.resampling import flipped_p_value, resampled_t
+from rankgauge.statistics.resampling import SAME_DIFFERENCE, flipped_p_value, resampled_t
 
 ALPHA, POWER = 0.05, 0.8
 ROUNDING = 1e-12  # Figures that differ by less than this share of their size are equal.
@@ -26,7 +26,7 @@ class Outcome:
     @property
     def constant(self) -> bool:
         """Whether several pairs all differ by the same amount."""
-        return self.estimate.error <= ROUNDING * abs(self.estimate.mean)
+        return self.estimate.error <= SAME_DIFFERENCE * abs(self.estimate.mean)
 
     @property
     def detectable(self) -> float:
@@ -88,7 +88,9 @@ def _reach(difference: Estimate, level: float) -> float:
 def _bootstrap(outcome: Outcome, distances: Array) -> Outcome:
     """The symmetric bootstrap t. Plain percentiles raise too many alarms when few queries move."""
     mean, error = outcome.estimate.mean, outcome.estimate.error
-    as_far = int(np.count_nonzero(distances >= abs(mean) / error - ROUNDING))
+    as_far = int(
+        np.count_nonzero(distances >= abs(mean) / error * (1 - SAME_DIFFERENCE) - ROUNDING)
+    )
     outcome = replace(outcome, p_value=(as_far + 1) / (len(distances) + 1))
     levels = [1 - ALPHA, 1 - 2 * ALPHA]
     wide, narrow = (error * np.quantile(distances, levels, method="higher")).tolist()
@@ -102,7 +104,16 @@ def _bootstrap(outcome: Outcome, distances: Array) -> Outcome:
 def _wilcoxon(outcome: Outcome, values: Array) -> Outcome:
     from scipy.stats import rankdata, wilcoxon
 
-    changed = values[values != 0]
+    levels = np.sign(values) * _size_levels(np.abs(values))
+    changed = levels[levels != 0]
     leaning = float(np.sum(np.sign(changed) * rankdata(np.abs(changed))))
-    contrary = leaning * outcome.estimate.mean <= 0
-    return replace(outcome, p_value=float(wilcoxon(values).pvalue), contrary=contrary)
+    mean, error = outcome.estimate.mean, outcome.estimate.error
+    contrary = leaning * mean <= 0 or abs(mean) <= SAME_DIFFERENCE * error
+    return replace(outcome, p_value=float(wilcoxon(levels).pvalue), contrary=contrary)
+
+
+def _size_levels(sizes: Array) -> Array:
+    """Whole numbers from 1 in the order of ``sizes``, equal where only rounding parts those."""
+    distinct, places = np.unique(sizes, return_inverse=True)
+    steps = np.diff(distinct, prepend=-np.inf) > SAME_DIFFERENCE * distinct
+    return np.asarray(steps.cumsum()[places])

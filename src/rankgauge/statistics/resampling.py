@@ -9,6 +9,9 @@ from rankgauge.base.kernels import Array, in_threads
 from rankgauge.base.ragged import starts_of
 
 _BLOCK, _SPAN = 1 << 17, 1 << 13  # values drawn at a time, and drawn from
+# Differences this close, as a share of their size, are equal. A difference inherits the rounding
+# errors of two values that may be far larger than it: 0.8 - 0.7 is not 0.3 - 0.2.
+SAME_DIFFERENCE = 1e-9
 
 
 def flipped_p_value(terms: Array, draws: int, seed: int) -> float:
@@ -17,7 +20,7 @@ def flipped_p_value(terms: Array, draws: int, seed: int) -> float:
     It is exact when there are no more patterns than ``draws``.
     """
     terms = np.sort(terms[terms != 0])
-    observed = abs(terms.sum()) - 1e-12 * np.abs(terms).sum()
+    observed = abs(terms.sum()) - SAME_DIFFERENCE * np.abs(terms).sum()
     if len(terms) < draws.bit_length():
         return float(np.mean(np.abs(_signed_sums(terms[None])) >= observed))
     # One random byte picks the signs of eight terms, from a table of their 256 sums.

@@ -38,9 +38,13 @@ def measure_on_device(y_true: Any, y_score: Any, group: Any, exclude: Any, plan:
     plan = arrays.on_scale(data, plan)
     if isinstance(data.truth, Cells):
         arrays.check_grades(data, data.truth, 0)
+    return plan.measure_split(lambda own: _measure(data, own))
+
+
+def _measure(data: Matrices, plan: Plan) -> Measured:
     done = [
         pair
-        for like in blocks(data.starts, y_score.device)
+        for like in blocks(data.starts, data.scores.device)
         for block in like.split(max(SCANNED // like.width, 1))
         for pair in _Reduction(data, block, plan).measure()
     ]
@@ -81,7 +85,10 @@ class _Reduction(Rows):
                 yield from replace(self, block=smaller).measure()
             return
         top, grades = self._top()
-        done = self.plan.measure(top, grades, self.length, self.judged)
+        options = self.plan.options
+        floor = None if options.order == "random" else options.score_floor
+        above_floor = None if floor is None else to_host((self.scores > floor).sum(1))
+        done = self.plan.measure(top, grades, self.length, self.judged, None, above_floor)
         if self.data.excluded is not None:
             mark(done.marks, self.hides_relevant(), Mark.EXCLUDED_RELEVANT)
         yield block.queries, done

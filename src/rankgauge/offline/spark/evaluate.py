@@ -189,7 +189,7 @@ class SparkEvaluator(Evaluator):
                 refuse_unordered(table, 'combine="last"')
         elif not {"score", "rank"} & {*source.columns}:
             refuse_unordered(table, "A run with no score or rank")
-        elif options.ties == "input":
+        elif any(plan.options.ties == "input" for plan in self.plan.split()):
             refuse_unordered(table, 'ties="input"')
 
 
