@@ -33,6 +33,11 @@ def tables(seed=0, queries=150):
     return truth, run, pl.DataFrame(facts)
 
 
+def as_rates(truth):
+    """The truth as ``judge`` marks grades from clicks."""
+    return truth.with_columns(grade_scale=pl.lit("rate"), curve_error=pl.col("item") % 5 / 50)
+
+
 def shop_log(seed=0, requests=1500):
     """A row for each shown item, with repeats, and one user who saw both variants."""
     rng = np.random.default_rng(seed)

@@ -7,7 +7,7 @@ import sys
 
 import polars as pl
 import pytest
-from engine_worlds import METRICS, assert_close, shop_log, shuffled, tables
+from engine_worlds import METRICS, as_rates, assert_close, shop_log, shuffled, tables
 from polars.testing import assert_frame_equal
 
 import rankgauge as rg
@@ -124,6 +124,14 @@ def test_compare(spread, options):
     assert_same_rows(result.per_query, expected.per_query)
     with pytest.raises(rg.InputError, match="bootstrap test does not work on Spark"):
         rg.compare(truth, runs, test="bootstrap", engine="spark")
+
+
+def test_compare_on_rates(spread):
+    truth, runs = as_rates(TRUTH), {"old": RUN, "new": tables(1)[1]}
+    options = {"queries": QUERIES, "by": "device", "margin": 0.05}
+    result, expected = (rg.compare(t, runs, **options) for t in (spread(truth), truth))
+    assert_close(result.to_dict(), expected.to_dict())
+    assert_same_rows(result.per_query, expected.per_query)
 
 
 def as_events(log):

@@ -50,7 +50,7 @@ def test_pooling_by_hand():
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"propensity": [1, 0.01]}, {"a": 1.5, "b": 3, "c": 0}),
+        ({"propensity": [1, 0.01]}, {"a": 1.5, "b": 1 / 0.02, "c": 0}),
         ({"grades": {"click": 1}}, {"a": 0.5, "b": 0.5, "c": 0}),
         ({"grades": {"impression": 1, "Clicked": 2}}, {"a": 1.5, "b": 1.5, "c": 1}),
         ({"dwell": {30: 2}}, {"a": 1.5, "b": 1, "c": 0}),
@@ -152,8 +152,9 @@ def test_behaviour_is_put_on_the_labels_scale():
     query, item = np.indices(world.grades.shape).reshape(2, -1)
     truth = pl.DataFrame({"query": query, "item": item, "grade": world.grades.ravel()})
     result = rg.judge(world.log(20_000, CURVES["fold"]), labels=truth.filter(pl.col("item") < 5))
-    means = dict(result.table.group_by("source").agg(pl.mean("grade")).rows())
-    assert means["behaviour"] == pytest.approx(means["label"], rel=0.25)
+    factor = world.grades[:, :5].sum() / world.liked[:, :5].sum()
+    unlabelled = result.table.filter(source="behaviour")["grade"]
+    assert unlabelled.mean() == pytest.approx(factor * world.liked[:, 5:].mean(), rel=0.05)
 
 
 @pytest.mark.parametrize("name", CURVES)
@@ -170,11 +171,13 @@ def test_debiased_grades_track_the_truth_better_than_click_rate(name):
 
 @pytest.mark.parametrize("searches", [20_000, 100_000])
 @pytest.mark.parametrize(("power", "noise"), [(1, 1), (1.5, 1), (0.5, 1), (1, 100)])
-def test_debiased_grades_beat_click_rate_on_a_long_tail(searches, power, noise):
+def test_smoothed_grades_beat_click_rate_on_a_long_tail(searches, power, noise):
     world = World(seed=1)
     log = world.log(searches, RANKS ** -float(power), [world.ranker(noise), world.ranker(noise)])
     raw = log.group_by("query", "item").agg(rate=pl.mean("click"))
-    found = rg.judge(log).table.join(raw, ["query", "item"]).sort("query", "item")
+    found = (
+        rg.judge(log, smoothing="learnt").table.join(raw, ["query", "item"]).sort("query", "item")
+    )
     liked = world.liked[found["query"], found["item"]]
 
     def agreement(name):
@@ -261,7 +264,8 @@ def test_movielens_liked_films_are_its_test_positives(shared):
 def test_public_logs(shared, path, corrected):
     result = rg.judge(shared / "data" / path)
     assert ("not_debiased" not in codes(result)) == corrected
-    assert result["grade"].min() == 0 < result["grade"].max() <= 2
+    assert result["grade"].min() == 0 < result["grade"].mean() <= 2
+    assert {*result["grade_scale"]} == {"rate" if corrected else "uncorrected"}
 
 
 def test_users_who_share_a_request_id_are_judged_apart():

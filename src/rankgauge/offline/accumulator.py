@@ -11,6 +11,7 @@ from rankgauge.engines.tensors import measure_scores
 from rankgauge.offline.evaluate import summarise_rows
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.evaluator import method_of
+from rankgauge.offline.shared_ideal import refuse_shared_ideal
 from rankgauge.scoring.arrays import refuse_unfit
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Measured, Plan
@@ -32,6 +33,7 @@ class Accumulator:
         refuse_unknown(options, Options, Execution)
         self._plan = Plan.of(metrics, Options.pick(options))
         refuse_unfit(self._plan)
+        refuse_shared_ideal(self._plan.options)
         self._n_jobs = Execution.pick(options).n_jobs
         self._batches: list[Measured] = []
         if any(p.needs_scale and p.options.max_grade is None for p in self._plan.split()):

@@ -29,6 +29,7 @@ from rankgauge.scoring.ranked import Judged
 BAND_NAMES = ("excellent", "needs work", "poor", "serious")
 WELL_JUDGED = 0.7  # the judged share of the top k below which the audit asks for labels
 _NOTICEABLE = 0.001
+_NO_BANDS = "Quality bands do not apply to grades from clicks or to a shared ideal."
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ class Audit:
         checks = [
             ["ok" if c.ok else "LOOK", c.name.replace("_", " "), c.message] for c in self.checks
         ]
+        if not self.bands:
+            level = (
+                f"{self.metric} is {figure(self.ndcg)}, and {figure(self.chance)} in random order."
+            )
+            return [Grid(["", "check", "result"], checks, "Audit"), f"{level} {_NO_BANDS}"]
         ranges = [f"{band.low:g} and up" for band in self.bands[:-1]]
         ranges.append(f"below {self.bands[-2].low:g}")
         bands = [
@@ -123,7 +129,9 @@ def audit(result: Evaluation, auditing: Auditing) -> Audit:
         profile.ranks(means),
         profile.metric_choice(),
     ]
-    bands = quality_bands(values["own"], values["chance"], auditing.bands)
+    bands = (
+        quality_bands(values["own"], values["chance"], auditing.bands) if result.has_bands else []
+    )
     return Audit(metric.name, means["own"], means["chance"], checks, bands)
 
 

@@ -15,6 +15,7 @@ from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator, method_of
 from rankgauge.offline.options import Auditing, Grouping
+from rankgauge.offline.shared_ideal import refuse_shared_ideal
 from rankgauge.offline.tally import Tally
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Measured, Plan
@@ -82,6 +83,7 @@ def evaluate_scores(
     """
     refuse_unknown(options, Options, Execution)
     plan = Plan.of(metrics, Options.pick(options))
+    refuse_shared_ideal(plan.options)
     n_jobs = Execution.pick(options).n_jobs
     return summarise_rows(measure_scores(y_true, y_score, group, exclude, plan, n_jobs), plan)
 

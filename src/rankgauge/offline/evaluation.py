@@ -13,6 +13,7 @@ from rankgauge.base.results import Finding, Result
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.findings import raised_alarms
 from rankgauge.offline.tally import Tally
+from rankgauge.relevance.scales import SCALE
 from rankgauge.scoring.metrics import DEFINITIONS, parse_metrics
 from rankgauge.scoring.options import Options
 from rankgauge.statistics.means import Estimate
@@ -31,12 +32,14 @@ class Means:
 
     queries: int
     estimates: Mapping[str, Estimate]
+    shared_ideal: bool = field(default=False, kw_only=True)  # nDCG can then pass 1.
 
     def interval(self, metric: str) -> tuple[float, float]:
         """The 95% t interval, cut to the values that the metric can take."""
         low, high = self.estimates[metric].interval
         definition = DEFINITIONS.get(metric.partition("[")[0].partition("@")[0])
-        top = 1.0 if definition and definition.bounded else high
+        unbounded = self.shared_ideal and metric.startswith("ndcg")
+        top = 1.0 if definition and definition.bounded and not unbounded else high
         if not 0 <= self.estimates[metric].mean <= top + 1e-9:  # as some tools' RBP and ERR can
             return low, high
         return max(low, 0.0), min(high, top)
@@ -83,6 +86,11 @@ class Summary(Result):
     def queries(self) -> int:
         """How many queries count."""
         return self.overall.queries
+
+    @property
+    def has_bands(self) -> bool:
+        """Whether quality bands apply. They need plain grades, each query on its own ideal."""
+        return SCALE not in self.method and self.method["ideal"] != "shared"
 
     def __getitem__(self, metric: str) -> float:
         return self.overall.estimates[self._name(metric)].mean
@@ -139,8 +147,9 @@ class Evaluation(Summary):
     def of(
         cls, tally: Tally, breakdown: Breakdown, findings: Sequence[Finding], **rest: Any
     ) -> "Evaluation":
-        values = tally.values.items()
-        overall = Means(tally.size(tally.counted), {n: breakdown.overall(v) for n, v in values})
+        values, shared = tally.values.items(), rest["method"]["ideal"] == "shared"
+        means = {name: breakdown.overall(v) for name, v in values}
+        overall = Means(tally.size(tally.counted), means, shared_ideal=shared)
         if not overall.queries:
             reasons = " ".join(finding.message for finding in findings)
             raise InputError(
@@ -148,7 +157,11 @@ class Evaluation(Summary):
             )
         segments = [
             SegmentMeans(
-                tally.size(s.rows), {n: breakdown.within(s, v) for n, v in values}, s.by, s.value
+                tally.size(s.rows),
+                {n: breakdown.within(s, v) for n, v in values},
+                s.by,
+                s.value,
+                shared_ideal=shared,
             )
             for s in breakdown.segments
         ]

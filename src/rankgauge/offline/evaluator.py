@@ -15,15 +15,17 @@ from rankgauge.inputs.grouping import overlap
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import ITEMS
 from rankgauge.inputs.sources import Input, open_keyed, open_ranking, open_truth
-from rankgauge.offline import findings
+from rankgauge.offline import findings, scale
 from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.facts import Facts
 from rankgauge.offline.options import Grouping
-from rankgauge.offline.part import Part
+from rankgauge.offline.part import Further, Part
+from rankgauge.offline.shared_ideal import MeanIdeals, ideal_plans
 from rankgauge.offline.tally import Tally
 from rankgauge.relevance.business.goals import Goals, imputed_share
 from rankgauge.relevance.business.options import Business
+from rankgauge.relevance.scales import SCALE, Scale
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING
@@ -43,12 +45,20 @@ class Evaluator:
         self.reading, self.n_jobs = Reading.pick(options), Execution.pick(options).n_jobs
         business, grouping = Business.pick(options), Grouping.pick(options)
         self.truth = open_truth(truth, self.reading)
+        self.business, self._mean_ideals = business, dict[str, Mapping[str, float]]()
+        self.scale = Scale.of(self.stated_scales() if scale.states_scale(self.truth) else ())
+        if self.scale is Scale.RATE:
+            self.plan = scale.plan_for_rates(self.plan, business, options)
+            self.truth = self.truth.with_roles(*scale.ERROR_ROLES)
         self.facts = Facts.read(grouping, self.plan.own_cutoffs, self.reading)
         self.goals = None
         if business.reshapes_gain or business.sponsored or self.plan.has("alpha_ndcg"):
             self.goals = Goals(business, self.plan, "subtopic" in self.truth.columns, self.reading)
         elif business.items is not None:  # No option uses it, but a wrong path must not pass.
             open_keyed(business.items, ITEMS, self.reading)
+
+    def stated_scales(self) -> set[str]:
+        return scale.stated_scales(self.truth)
 
     def open(self, run: Any, name: str = "run") -> Input:
         """``name`` stands in messages for a run that has no path."""
@@ -60,11 +70,13 @@ class Evaluator:
         (tallies,) = self.tallies(opened, [self.plan])
         return dict(zip(runs, map(self.summarise, opened, tallies), strict=True))
 
-    def tallies(self, runs: Sequence[Input], plans: Sequence[Plan]) -> list[list[Tally]]:
-        """For each plan, each run's tally, from one pass over the data."""
+    def tallies(
+        self, runs: Sequence[Input], plans: Sequence[Plan], further: Further | None = None
+    ) -> list[list[Tally]]:
+        """For each plan and then ``further``, each run's tally, from one pass over the data."""
         found, rows = [], []
         for part, scaled in self.parts(runs, plans):
-            found.append([part.tallies(plan) for plan in scaled])
+            found.append(part.all_tallies(scaled, further))
             rows.append(streaming.first_rows(part.truth.source))
         return [
             [Tally.in_truth_order(parts, rows) for parts in zip(*by_part, strict=True)]
@@ -75,6 +87,7 @@ class Evaluator:
         self, runs: Sequence[Input], plans: Sequence[Plan]
     ) -> Iterator[tuple[Part, list[Plan]]]:
         """Shares of the queries, read as deep as ``plans`` need, with the plans on scale."""
+        ideals = self.mean_ideals(runs, plans)
         truth, *runs = self.facts.find_columns([self.truth, *runs])
         options = plans[0].options
         if all(plan.options.order == "rank" for plan in plans):
@@ -83,7 +96,7 @@ class Evaluator:
         highest = streaming.highest_grade(truth) if in_parts and self.needs_scale(plans) else None
         for lists in streaming.parts(truth, runs, self.depth(plans), options, self.n_jobs):
             judgments = Judgments.prepare(lists[0], options.combine, self.n_jobs)
-            part = Part(judgments, lists[1:], self.facts, self.goals, self.n_jobs)
+            part = Part(judgments, lists[1:], self.facts, self.goals, self.n_jobs, ideals)
             yield (
                 part,
                 [
@@ -91,6 +104,19 @@ class Evaluator:
                     for plan in plans
                 ],
             )
+
+    def mean_ideals(self, runs: Sequence[Input], plans: Sequence[Plan]) -> MeanIdeals:
+        """The ideals that ``plans`` share between queries. They take a pass of their own."""
+        wanted = {key: p for key, p in ideal_plans(plans).items() if key not in self._mean_ideals}
+        tallies = self.first_tallies(runs, [*wanted.values()]) if wanted else []
+        for key, tally in zip(wanted, tallies, strict=True):
+            breakdown = Breakdown(tally, self.facts.grouping)
+            self._mean_ideals[key] = {n: breakdown.overall(v).mean for n, v in tally.values.items()}
+        return self._mean_ideals
+
+    def first_tallies(self, runs: Sequence[Input], plans: Sequence[Plan]) -> Sequence[Tally]:
+        """The first run's tally under each plan."""
+        return [tallies[0] for tallies in self.tallies(runs, plans)]
 
     def summarise(self, run: Input, tally: Tally) -> Evaluation:
         census = findings.take_census(tally)
@@ -123,14 +149,17 @@ class Evaluator:
 
     def reading_findings(self, run: Input) -> list[Finding]:
         goals = self.goals.findings if self.goals else []
-        return [*self.truth.findings, *run.findings, *goals, *run.order_findings()]
+        grades = scale.describe(self.scale, self.plan, self.business)
+        return [*grades, *self.truth.findings, *run.findings, *goals, *run.order_findings()]
 
     def method(self) -> dict[str, Any]:
         """Every setting that the numbers depend on."""
         grouping = {name: value for name, value in self.facts.grouping.to_dict().items() if value}
         if "cutoffs" in grouping:
             grouping.setdefault("segment_weights", dict.fromkeys(grouping["cutoffs"], 1.0))
-        return method_of(self.plan) | grouping | (self.goals.method() if self.goals else {})
+        grades = {} if self.scale is Scale.MAPPED else {SCALE: self.scale.value}
+        goals = self.goals.method() if self.goals else {}
+        return method_of(self.plan) | grades | grouping | goals
 
     def needs_scale(self, plans: Sequence[Plan]) -> bool:
         """Whether the whole truth's highest grade matters."""

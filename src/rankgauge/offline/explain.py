@@ -19,6 +19,7 @@ from rankgauge.inputs.sources import Input
 from rankgauge.offline import findings
 from rankgauge.offline.evaluation import brief_method
 from rankgauge.offline.evaluator import Evaluator
+from rankgauge.offline.part import Part
 from rankgauge.offline.tally import Tally
 from rankgauge.scoring.gains import discounts, gains, relevant
 from rankgauge.scoring.metrics import parse_metrics
@@ -36,7 +37,8 @@ class Explanation(Result):
     """``ranking`` and ``ideal`` have position, item, grade, gain, discount and running ``dcg``.
 
     A ranking's row also has ``last``, where its tie ends, and a ``note``. ``missed`` has the item
-    and grade of each relevant item outside the top k.
+    and grade of each relevant item outside the top k. With a shared ideal, ``shared_idcg`` is the
+    mean over all queries, and divides the DCG in place of ``idcg``.
     """
 
     query: str | None
@@ -49,6 +51,7 @@ class Explanation(Result):
     missed: Sequence[Row]
     findings: Sequence[Finding]
     method: Mapping[str, Any]
+    shared_idcg: float | None = None
 
     def content(self) -> dict[str, Any]:
         return {k: value for k, value in vars(self).items() if k not in ("findings", "method")}
@@ -81,6 +84,8 @@ class Explanation(Result):
         if max(len(self.ranking), len(self.ideal)) > _ROWS_SHOWN:
             blocks.append(f"Only the first {_ROWS_SHOWN} rows are shown; the JSON has them all.")
         sums = f"DCG {figure(self.dcg, '.2f')}, IDCG {figure(self.idcg, '.2f')}"
+        if self.shared_idcg:
+            sums += f", mean IDCG of all queries {figure(self.shared_idcg, '.2f')}"
         blocks.append(
             f"{sums}, nDCG {figure(self.ndcg, '.2f')} ({self.metric} = {figure(self.ndcg)})"
         )
@@ -132,7 +137,7 @@ def explain_queries(
         runs, [replace(evaluator.plan, metrics=parse_metrics(names))]
     ):
         job, _ = part.job(plan)
-        pairings = job.pairings
+        pairings, shared = job.pairings, _shared_ideal(part, plan)
         if part.goals and part.goals.business.reshapes_gain:
             shaped = part.goals.shaper.shape(job, plan)
             pairings, plan = [pairing.but(shaped.truth) for pairing in pairings], shaped.plan
@@ -142,7 +147,10 @@ def explain_queries(
                 example = example or str(pairing.queries[0])
                 if place >= 0:
                     own = None if cutoffs is None else cutoffs[place : place + 1]
-                    found[query].append(_explain(pairing, place, plan, own, evaluator, run))
+                    one = _explain(pairing, place, plan, own, evaluator, run)
+                    if shared:
+                        one = replace(one, ndcg=one.dcg / shared, shared_idcg=shared)
+                    found[query].append(one)
     for query in wanted:
         if not found[query]:
             raise InputError(
@@ -150,6 +158,10 @@ def explain_queries(
                 f"Their ids are such as {example!r}."
             )
     return [found[query] for query in wanted]
+
+
+def _shared_ideal(part: Part, plan: Plan) -> float | None:
+    return part.divisor(plan.metrics[0], plan) if plan.options.ideal == "shared" else None
 
 
 def _explain(

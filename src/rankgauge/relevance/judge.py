@@ -13,8 +13,6 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
-from rankgauge.clicks import pbm
-from rankgauge.clicks.bias import ADVICE
 from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.traffic import owner
 from rankgauge.inputs.logs import Log, open_log
@@ -23,10 +21,12 @@ from rankgauge.inputs.options import Reading
 from rankgauge.inputs.values import parse_time
 from rankgauge.relevance.judge_labels import blend, read_labels
 from rankgauge.relevance.judge_options import DEFAULT_GRADES, Judging
-from rankgauge.relevance.judge_prior import shrink
+from rankgauge.relevance.judge_pooling import Pooled, pool
+from rankgauge.relevance.scales import CURVE_ERROR, SCALE, SHARED_ERRORS, Scale
 
 EVERYONE = "all"  # the one query of a log that names no query, user or request
-FEW_REPEATS = 0.05  # the share of rows that must show a pair again before rates are learnt
+STALE = 2.0**-5  # the weight of one impression after five half-lives
+_COLUMNS = ["query", "item", "grade", "impressions", "source"]
 _PREVIEW = 10
 
 
@@ -34,7 +34,8 @@ _PREVIEW = 10
 class Grades(Result):
     """A truth table, which ``evaluate`` and ``compare`` take as it is.
 
-    ``table`` has ``query``, ``item``, ``grade``, ``impressions`` and ``source``.
+    ``table`` has ``query``, ``item``, ``grade``, ``impressions`` and ``source``. Its further
+    columns tell ``compare`` what scale the grades have and how sure they are, so keep them.
     """
 
     table: pl.DataFrame
@@ -61,10 +62,10 @@ class Grades(Result):
     def blocks(self) -> list[Block]:
         rows = [
             [str(query), str(item), figure(grade), f"{shown:,}", source]
-            for query, item, grade, shown, source in self.table.head(_PREVIEW).iter_rows()
+            for query, item, grade, shown, source in self.table[:_PREVIEW, _COLUMNS].rows()
         ]
         more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
-        return [Grid(self.table.columns, rows, self.summary() + more)]
+        return [Grid(_COLUMNS, rows, self.summary() + more)]
 
 
 @fork_safe
@@ -74,9 +75,8 @@ def judge(
     """Grade each query's items by what users did with them.
 
     Within a request the strongest action counts. A grade is the sum of those over the sum of
-    the chances that the item was examined, shrunk towards the mean of items at about its position
-    and capped at the top grade. ``labels`` is a truth table whose grades win, or act as a prior
-    with ``label_weight``.
+    the chances that the item was examined, which is right on average wherever it was shown.
+    ``labels`` is a truth table whose grades win, or act as a prior with ``label_weight``.
     """
     refuse_unknown(options, Judging, Reading)
     settings, reading = Judging.pick(options | {"grades": grades}), Reading.pick(options)
@@ -91,27 +91,68 @@ def judge(
 
     per = _unit(opened, settings, notes)
     cells, window = _count(opened, per, lifts, settings, notes)
-    pairs, how = _pool(opened, cells, per, max(lifts.values()), settings, notes)
-    enough = pairs.filter(pl.col("impressions") >= settings.min_impressions)
-    if rare := len(pairs) - len(enough):
-        message = f"Left out for fewer than {settings.min_impressions:,} impressions: "
-        if enough.is_empty():
-            raise InputError(f"{opened.name}: {message}every item. Lower min_impressions.")
-        notes.append(Finding("few_impressions", f"{message}{counted(rare, 'judgment')}."))
-    table = enough.with_columns(pl.col("grade") + floor, source=pl.lit("behaviour"))
+    pooled = pool(opened, cells, per, max(lifts.values()), settings, notes)
+    table, scale = _well_shown(pooled, opened.name, settings, notes), pooled.scale
+    if floor and CURVE_ERROR in table.columns:  # The floor does not depend on the curve.
+        table = table.with_columns(pl.col(CURVE_ERROR) * (1 - floor / (pl.col("grade") + floor)))
+    table = table.with_columns(pl.col("grade") + floor, source=pl.lit("behaviour"))
     if known is not None:
-        table = blend(table, known, settings, notes)
+        table, scale = blend(table, scale, known, settings, notes)
+    notes += _about(scale)
 
     used = {name: worth[name] for name in opened.actions if name in worth}
-    method = {"grades": used | ({"impression": floor} if floor else {}), "per": per, **how}
+    method: dict[str, Any] = {"grades": used | ({"impression": floor} if floor else {}), "per": per}
+    method |= {SCALE: scale.value, **pooled.method}
     method |= {"min_impressions": settings.min_impressions, "half_life": settings.half_life}
     if known is not None:
         method |= {"labels": "prior" if settings.label_weight else "win"}
         method |= {"label_weight": settings.label_weight, "rescale": settings.rescale}
     grade = pl.col("grade").round_sig_figs(12)  # The last digits vary with the order of summing.
-    table = table.select("query", "item", grade, "impressions", "source")
+    errors = [name for name in SHARED_ERRORS if name in table.columns and scale is Scale.RATE]
+    table = table.with_columns(grade).select(
+        *_COLUMNS,
+        pl.lit(scale.value).alias(SCALE),
+        *(pl.col(name).round(6) + 0.0 for name in errors),
+    )
     table = table.sort("query", pl.col("grade").neg(), "item")
     return Grades(table, method | window, [*opened.findings, *notes])
+
+
+def _well_shown(
+    pooled: Pooled, log_name: str, settings: Judging, notes: list[Finding]
+) -> pl.DataFrame:
+    """The pairs that were shown often enough and, for a rate, lately enough."""
+    least, pairs = settings.min_impressions, pooled.pairs
+    rules = [
+        (
+            "few_impressions",
+            pl.col("impressions") >= least,
+            f"for fewer than {least:,} impressions",
+            "Lower min_impressions",
+        )
+    ]
+    if pooled.scale is Scale.RATE and settings.half_life:
+        reason = "as their impressions have faded, after five half-lives or more"
+        rules.append(("stale", pl.col("weight") >= STALE, reason, "Raise half_life"))
+    for code, rule, reason, way_out in rules:
+        kept = pairs.filter(rule)
+        if kept.is_empty():
+            raise InputError(f"{log_name}: Left out {reason}: every item. {way_out}.")
+        if left_out := len(pairs) - len(kept):
+            notes.append(Finding(code, f"Left out {reason}: {counted(left_out, 'judgment')}."))
+        pairs = kept
+    return pairs
+
+
+def _about(scale: Scale) -> list[Finding]:
+    """Says what the grades are good for, where they are not a plain truth."""
+    if scale.flaw:
+        return [Finding("biased_grades", f"compare will give no verdict. {scale.flaw}")]
+    message = (
+        "Grades are gain per examination: right on average, but noisy, and at times above the top "
+        "grade. Keep every column, as evaluate and compare need them to measure fairly."
+    )
+    return [Finding("rate_grades", message)] if scale is Scale.RATE else []
 
 
 def _unit(log: Log, settings: Judging, notes: list[Finding]) -> str:
@@ -143,7 +184,7 @@ def _count(
     inside = [*([time >= since] if since else []), *([time <= until] if until else [])]
     lift = pl.max_horizontal(pl.col(name).cast(pl.Float64) * grade for name, grade in lifts.items())
 
-    placed = "position" in log.columns and settings.debias and per != "request"
+    placed = "position" in log.columns and settings.debias
     sums, outside = Sums(["query", "item", *["position"] * placed]), 0
     acted, gain = pl.any_horizontal(*lifts), lift * weight
     wanted = {
@@ -186,89 +227,3 @@ def _moment(value: Any, name: str) -> datetime | None:
     day = type(value) is date or (isinstance(value, str) and ":" not in value)
     whole = name == "until" and day and moment.time() == datetime.min.time()
     return moment + timedelta(days=1, microseconds=-1) if whole else moment
-
-
-def _pool(
-    log: Log, cells: pl.DataFrame, per: str, top: float, settings: Judging, notes: list[Finding]
-) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """Each pair's grade, impressions and examinations, and how they were pooled."""
-    cells = cells.with_columns(pl.sum("requests").over("query")).drop_nulls("item")
-    pair = pbm.pair_numbers(cells, ["query", "item"])
-    # A log of actions alone does not say how often an item was shown.
-    actions_only = cells["clicks"].sum() == cells["shown"].sum()
-    events = log.layout.events.values()
-    unshown = actions_only or (bool(events) and "impression" not in events)
-    strongest = per == "request" or (unshown and per == "user")
-    repeats = 1 - (pair[-1] + 1) / float(cells["shown"].sum())
-    once = repeats < FEW_REPEATS and settings.smoothing is None and not settings.propensity
-    if not cells["clicks"].sum():
-        notes.append(Finding("no_actions", "No row has a graded action, so all grades are equal."))
-    if once and per != "request":
-        message = "Items are seldom or never shown twice, so grades are as mapped, not rates."
-        notes.append(Finding("no_repeats", message))
-    elif unshown and per == "user":
-        message = "Impressions are unknown, so an item's grade is its strongest action."
-        notes.append(Finding("actions_only", message))
-    elif actions_only and per != "request":
-        message = "Impressions are unknown, so an item's grade is its mean over a query's requests."
-        notes.append(Finding("actions_only", message))
-
-    rated = not (strongest or once)
-    curve = _curve(cells, per, rated, settings, notes) if settings.debias else None
-    # Without a curve, a prior by position would only repeat the bias.
-    depth = np.ones(len(cells), int) if curve is None else cells["position"].to_numpy()
-    chance = 1.0 if curve is None else curve.at(depth)
-    shown, looks = pl.col("shown"), pl.col("weight") * chance
-    pairs = (
-        cells.with_columns(looks=looks, depth=shown * depth, pair=pair)
-        .group_by("pair", maintain_order=True)
-        .agg(
-            pl.first("query", "item"),
-            pl.sum("gain", "squares", "acted"),
-            pl.max("largest"),
-            looks=pl.first("requests") if actions_only and rated else pl.sum("looks"),
-            depth=pl.sum("depth") / shown.sum(),
-            impressions=shown.sum().cast(pl.Int64),
-        )
-    )
-    if rated:
-        grade = pl.Series(shrink(pairs, settings.smoothing)).clip(0, top)
-    else:
-        grade = pairs["largest"] if strongest else pairs["gain"] / pairs["impressions"]
-    smoothing = "learnt" if settings.smoothing is None else settings.smoothing
-    how = {
-        "pooling": "strongest" if strongest else "mean",
-        "smoothing": smoothing if rated else None,
-        "position_bias": "none" if curve is None else "given" if settings.propensity else "pbm",
-        "propensity": None if curve is None else curve.propensity.round(4).tolist(),
-    }
-    return pairs.with_columns(grade=grade), how
-
-
-def _curve(
-    cells: pl.DataFrame, per: str, rated: bool, settings: Judging, notes: list[Finding]
-) -> pbm.Curve | None:
-    """The examination curve to correct with; without one, a finding says why."""
-    advice = ""
-    if per == "request":
-        reason = "each request is judged alone"
-    elif "position" not in cells.columns:
-        reason = "the log has no position column"
-    elif cells["clicks"].sum() == cells["shown"].sum():
-        reason = "the log has no impressions without an action"
-    elif not rated:
-        reason = "they are not rates"
-    elif settings.propensity:
-        return pbm.Curve.given(settings.propensity)
-    else:
-        advice = f" {ADVICE}"
-        try:
-            curve = pbm.fit(cells, ["query", "item"])
-            if curve.is_precise(cells):
-                return curve
-            reason = "too few clicked items move to estimate the bias"
-        except pbm.Unidentified as error:
-            reason = str(error).partition(" (--")[0]
-    message = f"Grades are not corrected for position: {reason}."
-    notes.append(Finding("not_debiased", message + advice))
-    return None

@@ -7,6 +7,14 @@ from rankgauge.base.options import Settings, mapping, number, option, source, sw
 from rankgauge.clicks.options import curve
 
 DEFAULT_GRADES = {"click": 1.0, "cart": 2.0, "purchase": 3.0}
+LEARNT = "learnt"
+
+
+def _smoothing(value: object) -> float | str:
+    try:
+        return LEARNT if value == LEARNT else float(number(0)(value))
+    except ValueError:
+        raise ValueError(f"give a number, 0 or more, or {LEARNT}") from None
 
 
 @dataclass(frozen=True)
@@ -31,10 +39,11 @@ class Judging(Settings):
         choices=("query", "user", "request"),
     )
     min_impressions: int = option(1, "leave out items shown less often than this", whole(1))
-    smoothing: float | None = option(
+    smoothing: float | str | None = option(
         None,
-        "examinations at the mean grade added to each item (default: learnt from the log)",
-        number(0),
+        "examinations at the mean grade added to each item, or learnt; smoothed grades suit "
+        "training, and cannot compare rankers (default: 0, or learnt if position bias remains)",
+        _smoothing,
     )
     debias: bool = option(True, "correct for position where the log allows it", switch)
     propensity: tuple[float, ...] | None = option(

@@ -60,6 +60,8 @@ def _verdict(result: Evaluation, metric: str, figures: Figures | None) -> tuple[
         return "muted", "evaluation", score
     if figures and mean < 1 and mean <= figures.chance + ROUNDING:
         return "bad", "at chance", f"The ranking is no better than a random order: {score}"
+    if not result.has_bands:
+        return "muted", "evaluation", score
     band = next((band for band, low in bands(result).items() if mean >= low), "serious")
     tone, words = _VERDICTS[band]
     return tone, band, f"{words}: {score}"

@@ -59,7 +59,9 @@ def look_again(results: Mapping[str, Evaluation]) -> Figures | None:
         for run in results
     ]
     curves.append(charts.Series("chance", [*map(chance, names)], tone="unsure", dashed=True))
-    level, edges = chance(lead.name), np.linspace(0, 1, 21)
+    # With a shared ideal, a few queries can score far above 1. The last bin takes them in.
+    top = max(1.0, *(np.nanquantile(v, 0.99) for v in pairs.values[lead.name].values()))
+    level, edges = chance(lead.name), np.linspace(0, np.ceil(top), 21)
     spread = charts.histogram(
         edges.tolist(),
         [charts.Series(run, shares(v, edges)) for run, v in pairs.values[lead.name].items()],
@@ -75,7 +77,9 @@ def look_again(results: Mapping[str, Evaluation]) -> Figures | None:
 
 
 def bands(result: Evaluation) -> dict[str, float]:
-    """Each quality band's lowest nDCG, the best band first."""
+    """Each quality band's lowest nDCG, the best band first; none where they do not apply."""
+    if not result.has_bands:
+        return {}
     lows = [band.low for band in result.audit.bands] if result.audit else [*Auditing().bands, 0]
     return dict(zip(BAND_NAMES, lows, strict=True))
 

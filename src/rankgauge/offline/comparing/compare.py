@@ -3,16 +3,18 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-from rankgauge.base.display import brief, counted
+from rankgauge.base.display import brief, counted, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.engines.options import Engine
-from rankgauge.offline.comparing import gate
+from rankgauge.offline import scale
+from rankgauge.offline.comparing import allowances, gate
 from rankgauge.offline.comparing.comparison import Comparison, Contrast, first_few
 from rankgauge.offline.comparing.options import Comparing
 from rankgauge.offline.comparing.pairs import Pairs
@@ -20,6 +22,8 @@ from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.offline.options import Grouping
+from rankgauge.offline.part import Further
+from rankgauge.relevance.scales import Scale
 from rankgauge.scoring.metrics import Metric, parse_metrics
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.multiple import holm
@@ -68,15 +72,20 @@ def compare(
 
     opened = [evaluator.open(run, name) for name, run in named.items()]
     judged = coverage_plan(plan)
-    tallies, coverage = evaluator.tallies(opened, [plan, judged])
+    tallies, coverage, *allowed = evaluator.tallies(opened, [plan, judged], allowing(evaluator))
     evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
     names = tested(tallies[0].values, plan)
-    pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping)
+    pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping, *allowed)
     shares = {
         run: pairs.mean(run, tally.values[judged.metrics[0].name])
         for run, tally in zip(named, coverage, strict=True)
     }
     return conclude(evaluator, pairs, names, how, shares, pairs.frame(), evaluations)
+
+
+def allowing(evaluator: Evaluator) -> Further | None:
+    """What measures the allowances, where the grades call for any."""
+    return allowances.measure if evaluator.scale is Scale.RATE else None
 
 
 def coverage_plan(plan: Plan) -> Plan:
@@ -105,7 +114,7 @@ def conclude(
     overall: list[Contrast] = []
     segments: list[Contrast] = []
     for name in names:
-        found = [pairs.contrasts(name, run, how, evaluator.n_jobs) for run in pairs.runs]
+        found = [_contrasts(evaluator, pairs, name, run, how) for run in pairs.runs]
         overall += _corrected([each[0] for each in found])
         segments += _corrected([contrast for each in found for contrast in each[1:]])
     own = [*_by_run({run: each.findings for run, each in evaluations.items()})]
@@ -114,7 +123,11 @@ def conclude(
         *(finding for finding in own if finding.code in ALARMS),
         *_all_zero(decisive, pairs.baseline),
         *_skipped(decisive, pairs, evaluations[pairs.baseline]),
-        *_judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name),
+        *(
+            _unshown(decisive, pairs)
+            if evaluator.scale is Scale.RATE
+            else _judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name)
+        ),
         *pairs.findings(),
         *(finding for finding in own if finding.code not in ALARMS),
     ]
@@ -144,6 +157,20 @@ def conclude(
         per_query,
         evaluations,
     )
+
+
+def _contrasts(
+    evaluator: Evaluator, pairs: Pairs, name: str, run: str, how: Comparing
+) -> list[Contrast]:
+    """The overall contrast and each segment's, claiming no more than the grades can show."""
+    found = pairs.contrasts(name, run, how, evaluator.n_jobs)
+    (metric,) = parse_metrics(name.partition("[")[0])
+    if scale.bias(evaluator.scale, metric, evaluator.plan, evaluator.business):
+        return [replace(c, outcome=allowances.withhold(c.outcome), withheld=True) for c in found]
+    return [
+        replace(c, outcome=allowances.widen(c.outcome, name, partial(pairs.lead, run, segment)))
+        for c, segment in zip(found, [None, *pairs.breakdown.segments], strict=True)
+    ]
 
 
 def _corrected(family: Sequence[Contrast]) -> list[Contrast]:
@@ -234,8 +261,29 @@ def _judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
             )
 
 
+def _unshown(contrasts: Sequence[Contrast], pairs: Pairs) -> Iterator[Finding]:
+    reaches = []
+    for each in contrasts:
+        gain, loss = (
+            pairs.lead(each.run, None, allowances.column(kind, each.metric)) or 0.0
+            for kind in (allowances.UNSEEN_GAIN, allowances.UNSEEN_LOSS)
+        )
+        if (gain or loss) and not each.withheld:
+            reaches.append(f"{span((-loss or 0.0, gain), '+.4f')} for {each.run} in {each.metric}")
+    if reaches:
+        yield Finding(
+            "unshown_items",
+            "The runs differ on items that have no grade from the log, which the means count as 0. "
+            "Up to their query's best grade, they could move the difference by "
+            f"{first_few(reaches)}. Intervals, verdicts and the gate allow for that. To narrow "
+            "them, log more of each ranker's results, label those items, or lower the cutoff.",
+        )
+
+
 def _doubts(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
     def doubt(each: Contrast) -> str | None:
+        if each.withheld:
+            return None
         if not each.outcome.estimate.degrees:
             return "too_few_to_test"
         if each.outcome.constant and each.difference:

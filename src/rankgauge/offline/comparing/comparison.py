@@ -14,6 +14,8 @@ from rankgauge.offline.evaluation import Evaluation, brief_method
 from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.statistics.paired import ALPHA, Outcome
 
+_BIASED = "these grades would favour one ranker"
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -29,6 +31,7 @@ class Contrast:
     value: Any = None
     p_adjusted: float = math.nan
     gate: str | None = None
+    withheld: bool = False  # The grades favour one ranker, so nothing was tested.
 
     @property
     def difference(self) -> float:
@@ -75,7 +78,7 @@ class Contrast:
 
     def content(self) -> dict[str, Any]:
         names = "run metric difference interval p_value p_adjusted verdict baseline_mean mean lift"
-        names += " queries wins ties losses gate" + " by value" * (self.by is not None)
+        names += " queries wins ties losses gate withheld" + " by value" * (self.by is not None)
         spread = {"detectable": self.outcome.detectable, "bounds": self.outcome.bounds}
         return {name: getattr(self, name) for name in names.split()} | spread
 
@@ -164,6 +167,8 @@ class Comparison(Result):
     def headline(self, each: Contrast) -> str:
         weighted = "weight" in self.method or "segment_weights" in self.method
         metric = "weighted " * weighted + each.metric
+        if each.withheld:
+            return f"No verdict on {each.run} against {self.baseline} in {metric}: {_BIASED}"
         if each.verdict != "inconclusive":
             return f"{each.run} is {each.verdict} than {self.baseline} on {metric}"
         if each.ties == each.queries:
@@ -171,8 +176,10 @@ class Comparison(Result):
         return f"No clear difference in {metric} between {each.run} and {self.baseline}"
 
     def cautions(self) -> list[str]:
-        """Where a run is clearly worse, beyond what its headline says."""
-        sentences = []
+        """What limits the verdict, and where a run is clearly worse beyond its headline."""
+        sentences = [each.message for each in self.findings if each.code == "biased_grades"]
+        if any(each.code == "unshown_items" for each in self.findings):
+            sentences.append("Items that the log never showed count as 0, and widen the intervals.")
         for lead in self.leading:
             worse = [
                 f"{each.place} ({each.difference:+.4f})"
@@ -197,6 +204,8 @@ class Comparison(Result):
             return f"Gate passed: {loss} is ruled out" if margin else "Gate passed: a gain is shown"
         if alarms := raised_alarms(self.findings):
             return f"Gate inconclusive: {ALARMS[alarms[0].code]}"
+        if each.withheld:
+            return f"Gate inconclusive: {_BIASED}"
         queries = counted(each.queries, "query")
         if not margin:
             return f"Gate inconclusive: {queries} showed no gain for {place}"

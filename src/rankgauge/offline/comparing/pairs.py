@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,10 +25,17 @@ from rankgauge.statistics.paired import ROUNDING, paired_test
 class Pairs:
     """``values[metric][run]`` has a value for each query of the first run, the baseline.
 
-    A query that does not count in one run is NaN in all of them.
+    A query that does not count in one run is NaN in all of them. ``leads[name, run]`` is a
+    column of the run's ``allowances``, less the baseline's.
     """
 
-    def __init__(self, tallies: Mapping[str, Tally], metrics: Sequence[str], grouping: Grouping):
+    def __init__(
+        self,
+        tallies: Mapping[str, Tally],
+        metrics: Sequence[str],
+        grouping: Grouping,
+        allowances: Sequence[Tally] = (),
+    ) -> None:
         self.baseline, *self.runs = tallies
         self._tallies, first = tallies, tallies[self.baseline]
         self._places = {run: locate(first.queries, each.queries) for run, each in tallies.items()}
@@ -39,6 +47,12 @@ class Pairs:
         paired = {metric: runs[self.baseline] for metric, runs in self.values.items()}
         self.tally = replace(first, measured=Measured(paired, first.measured.marks))
         self._grouping = grouping
+        self.leads: dict[Any, Array] = {
+            (name, run): self.paired(run, values)
+            - self.paired(self.baseline, allowances[0].values[name])
+            for run, tally in zip(self.runs, allowances[1:], strict=False)
+            for name, values in tally.values.items()
+        }
 
     @cached_property
     def breakdown(self) -> Breakdown:
@@ -72,6 +86,14 @@ class Pairs:
 
     def paired(self, run: str, values: Array) -> Array:
         return np.where(self.tally.counted, self._aligned(run, values), np.nan)
+
+    def lead(self, run: str, segment: Segment | None, name: str) -> float | None:
+        """The mean of one of ``leads``, if there is such a column."""
+        if (values := self.leads.get((name, run))) is None:
+            return None
+        return (
+            self.breakdown.within(segment, values) if segment else self.breakdown.overall(values)
+        ).mean
 
     def differences(self, metric: str, run: str) -> Array:
         old, new = self.values[metric][self.baseline], self.values[metric][run]

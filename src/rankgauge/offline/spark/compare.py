@@ -12,7 +12,13 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.engines.options import Engine
 from rankgauge.offline.breakdown import Segment
-from rankgauge.offline.comparing.compare import conclude, coverage_plan, refuse_unfit, tested
+from rankgauge.offline.comparing.compare import (
+    allowing,
+    conclude,
+    coverage_plan,
+    refuse_unfit,
+    tested,
+)
 from rankgauge.offline.comparing.comparison import Change, Comparison, Contrast
 from rankgauge.offline.comparing.options import Comparing
 from rankgauge.offline.comparing.pairs import Pairs
@@ -47,7 +53,7 @@ def compare_on_spark(
     evaluator = SparkEvaluator(truth, runs, metrics, engine, **options)
     plan, grouping = evaluator.plan, evaluator.facts.grouping
     refuse_unfit(how, grouping)
-    dealt = evaluator.deal([plan, coverage_plan(plan)])
+    dealt = evaluator.deal([plan, coverage_plan(plan)], allowing(evaluator))
     pair = partial(_pair, list(runs), plan, grouping)
     shares = dealt.notes(partial(_Share.of, pair, grouping, how.top))
     evaluations = {
@@ -64,8 +70,15 @@ def compare_on_spark(
     return SparkComparison(**vars(result))
 
 
-def _pair(runs: Sequence[str], plan: Plan, grouping: Grouping, tallies: list[Tally]) -> Pairs:
-    return Pairs(dict(zip(runs, tallies, strict=True)), tested(tallies[0].values, plan), grouping)
+def _pair(
+    runs: Sequence[str],
+    plan: Plan,
+    grouping: Grouping,
+    tallies: list[Tally],
+    allowances: Sequence[Tally] = (),
+) -> Pairs:
+    named = dict(zip(runs, tallies, strict=True))
+    return Pairs(named, tested(tallies[0].values, plan), grouping, allowances)
 
 
 @dataclass(frozen=True)
@@ -81,8 +94,9 @@ class _Share:
     def of(
         cls, pair: partial[Pairs], grouping: Grouping, top: int, tallies: list[list[Tally]]
     ) -> "_Share":
-        own, coverage = tallies
-        pairs, values = pair(own), dict[Any, Array]()
+        own, coverage, *allowed = tallies
+        pairs = pair(own, *allowed)
+        values: dict[Any, Array] = {**pairs.leads}
         runs = [pairs.baseline, *pairs.runs]
         for run, tally in zip(runs, coverage, strict=True):
             values["judged", run] = pairs.paired(run, *tally.values.values())
@@ -108,6 +122,7 @@ class _SummedPairs(Pairs):
         self._shares, self._grouping = shares, grouping
         self.tally = Condensed.merge([share.paired for share in shares])
         self.sums: dict[Any, Array] = self.tally.values
+        self.leads = self.sums
 
     def unpaired(self, run: str) -> Tally:
         return Condensed.merge([share.unpaired[run] for share in self._shares])

@@ -19,13 +19,16 @@ from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import QUERIES, Role
 from rankgauge.inputs.sources import Input, open_keyed
 from rankgauge.inputs.table import Table
+from rankgauge.offline import scale
 from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import Evaluator
 from rankgauge.offline.facts import Facts, one_row_each
-from rankgauge.offline.part import Part
+from rankgauge.offline.part import Further, Part
+from rankgauge.offline.shared_ideal import MeanIdeals
 from rankgauge.offline.spark.condensed import Condensed
 from rankgauge.offline.tally import Tally
 from rankgauge.relevance.business.goals import Goals
+from rankgauge.relevance.scales import SCALE
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Plan
@@ -64,6 +67,8 @@ class Tallying:
     goals: Goals | None
     n_jobs: int
     facts_name: str | None  # of a queries table that is dealt out with the rest
+    mean_ideals: MeanIdeals
+    further: Further | None
 
     def __call__(self, frames: list[pl.DataFrame]) -> Tallies:
         facts = self.facts
@@ -76,8 +81,8 @@ class Tallying:
             for frame, name in zip(frames, self.names, strict=False)
         )
         judgments = Judgments.prepare(truth, self.plans[0].options.combine, self.n_jobs)
-        part = Part(judgments, runs, facts, self.goals, self.n_jobs)
-        return [part.tallies(plan) for plan in self.plans]
+        part = Part(judgments, runs, facts, self.goals, self.n_jobs, self.mean_ideals)
+        return part.all_tallies(self.plans, self.further)
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,8 @@ class SparkEvaluator(Evaluator):
             self.sources.append(self._facts_source(queries))
             self.facts = replace(self.facts, table=None)
 
-    def deal(self, plans: Sequence[Plan]) -> Dealt:
+    def deal(self, plans: Sequence[Plan], further: Further | None = None) -> Dealt:
+        ideals = dict(self.mean_ideals(self.runs, plans))
         count, depth = len(self.runs), self.depth(plans)
         flows = []
         for at, source in enumerate(self.sources):
@@ -145,7 +151,14 @@ class SparkEvaluator(Evaluator):
         names = [source.name for source in self.sources]
         facts_name = names.pop() if len(names) > 1 + count else None
         tallying = Tallying(
-            names, [*plans], self.facts, self.goals, max(self.n_jobs, 1), facts_name
+            names,
+            [*plans],
+            self.facts,
+            self.goals,
+            max(self.n_jobs, 1),
+            facts_name,
+            ideals,
+            further,
         )
         return Dealt(Flow.union(flows), tallying)
 
@@ -155,6 +168,17 @@ class SparkEvaluator(Evaluator):
         columns = Tally(tally.queries, tally.measured, tally.facts).frame().schema
         table = partial(dealt.table, lambda tallies: tallies[0][at].frame(), columns)
         return SparkEvaluation(done.overall, done.segments, done.findings, done.method, table)
+
+    def stated_scales(self) -> set[str]:
+        table = _table(self.truth).with_roles(scale.SCALE_ROLE)
+        return {*Flow.scan(self.session, table, (SCALE,), _stated_scales).notes()}
+
+    def first_tallies(self, runs: Sequence[Input], plans: Sequence[Plan]) -> Sequence[Tally]:
+        grouping = self.facts.grouping
+        shares = self.deal(plans).notes(
+            lambda by_plan: [Condensed.of(t[0], grouping) for t in by_plan]
+        )
+        return [Condensed.merge(parts) for parts in zip(*shares, strict=True)]
 
     def share_unseen_items(self, run: Input) -> bool:
         scans = (
@@ -228,6 +252,10 @@ def _rows(
 
 def _highest_grade(table: Table) -> Sequence[float]:
     return [streaming.highest_grade(Input(table, ("grade",)))]
+
+
+def _stated_scales(table: Table) -> Sequence[str]:
+    return [*scale.stated_scales(Input(table))]
 
 
 def _distinct_items(table: Table) -> Sequence[pl.Series]:
