@@ -15,7 +15,7 @@ from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.engines.options import Engine
 from rankgauge.inputs.logs import Log, open_log
-from rankgauge.inputs.logs.schema import usual_name
+from rankgauge.inputs.logs.schema import log_schema, usual_name
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import Role
 from rankgauge.inputs.spilling import by_key, temporary_file
@@ -196,6 +196,8 @@ def _open(
         for name in analysis.business
         if name not in actions
     ]
+    # Requests with a blank user, as of logged-out visitors, are set aside and counted.
+    extra += [replace(role, nullable=True) for role in log_schema().roles if role.name == "user"]
     log = read(actions=actions, extra=extra)
     if "variant" not in log.columns:
         raise InputError(

@@ -12,7 +12,7 @@ from rankgauge.online.planning import SampleSize
 from rankgauge.online.replay import Replay
 
 _CAUTIONS = {"guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch"}
-_CAUTIONS |= {"extreme_ids", "independent_requests"}
+_CAUTIONS |= {"extreme_ids", "incomplete_requests", "independent_requests"}
 _EFFECT_HEADER = ["control", "value", "difference", "lift", "interval", "p"]
 
 
