@@ -153,6 +153,25 @@ def test_abtest(spread, log, options):
     assert_close(result.to_dict(), rg.abtest(log, **options).to_dict())
 
 
+def test_messy_logs(spread):
+    log, position = shuffled(shop_log()), pl.col("position")
+    paged = log.with_columns(page=(position - 1) // 2, position=(position - 1) % 2)
+    twice = pl.concat([paged, paged.with_columns(revenue=-pl.col("revenue") / 2)])
+    result = rg.abtest(spread(twice).repartition(3), business="revenue")
+    want = rg.abtest(log.with_columns(pl.col("revenue") / 2), business="revenue")
+    assert_close(result.to_dict()["effects"], want.to_dict()["effects"])
+    one_variant = pl.col("variant") == pl.col("variant").max()
+    for bad, message in [
+        (log.rename({"position": "n"}), "'n' may be one"),
+        (log.with_columns(position - one_variant.cast(int)), "counts positions from 0"),
+        (pl.concat([log, log]), "exact duplicates"),
+    ]:
+        with pytest.raises(rg.InputError, match=message):
+            rg.abtest(spread(bad).repartition(3), business="revenue")
+    with pytest.raises(rg.InputError, match="no rows"):
+        rg.abtest(spread(log).limit(0))
+
+
 def test_other_functions_collect_the_rows(spread):
     assert_close(rg.judge(spread(shop_log())).to_dict(), rg.judge(shop_log()).to_dict())
 

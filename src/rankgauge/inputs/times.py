@@ -13,6 +13,7 @@ _CLOCKS = [
 ] + ["", " %I:%M:%S %p", " %I:%M %p"]
 _DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%b-%Y", "%B %d, %Y", "%a, %d %b %Y"]
 _ORDERS = {"day-first": ["%d/%m/%Y", "%d-%m-%Y"], "month-first": ["%m/%d/%Y", "%m-%d-%Y"]}
+_COMPACT = {"%Y%m%d": 1, "%Y%m%d%H%M": 10**4, "%Y%m%d%H%M%S": 10**6}
 _SERIAL_1970, _SERIAL_2100 = 25_569, 73_051  # Days, as spreadsheets count them.
 _FIRST, _LAST = -30_610_224_000e6, 253_402_300_799e6  # The years 1000 to 9999, in microseconds.
 _ISO = "Write it like 2024-01-31T14:30:00Z, or as seconds since 1970"
@@ -46,10 +47,13 @@ def _from_numbers(series: pl.Series, dates: str | None) -> tuple[pl.Series, str]
     if dates is None and series.is_between(_SERIAL_1970, _SERIAL_2100).all() and series.count():
         advice = "Use --dates serial if it is a spreadsheet's date, or --dates epoch for seconds"
         return _unread(series), advice
-    if dates != "epoch" and series.is_between(19_000_101, 21_001_231).all():
-        days = series.cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
-        if days.null_count() == series.null_count():
-            return days.cast(TIME), _ISO
+    for format, factor in _COMPACT.items() if dates != "epoch" else ():
+        # Where most numbers are such dates, the others are faults rather than times in 1970.
+        fits = series.is_between(19_000_101 * factor, 21_001_232 * factor)
+        if fits.sum() > series.count() / 2:
+            digits = series.set(~fits.fill_null(False), None).cast(pl.Int64).cast(pl.String)
+            if (days := _in_format(digits, format)).count() > 0.9 * int(fits.sum()):
+                return days, _ISO
     if dates is None and (series.is_between(1800, 2200) & (series % 1 == 0)).all():
         return series.to_frame().select(pl.date(number, 1, 1).cast(TIME)).to_series(), _ISO
     if dates == "serial":

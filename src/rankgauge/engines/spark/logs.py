@@ -11,9 +11,9 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.engines.spark.parcels import Flow, partition_number
 from rankgauge.engines.spark.session import session_for
-from rankgauge.engines.spark.sources import detached, distribute, refuse_unordered
+from rankgauge.engines.spark.sources import Distributed, detached, distribute, refuse_unordered
 from rankgauge.inputs.logs import Log, Pages, open_log
-from rankgauge.inputs.logs.opening import count_events
+from rankgauge.inputs.logs.scanning import scan_here
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.table import Table
 
@@ -26,11 +26,14 @@ class SparkLogs:
 
     def open(self, source: Any, reading: Reading, **how: Any) -> Log:
         source = distribute(source, "log", self._session, reading)
-        return open_log(source, reading, count=self._count_events, **how)
+        return open_log(source, reading, scan=self._scan, **how)
 
-    def _count_events(self, table: Table) -> Counter[str]:
-        counts = Flow.scan(self._session, table, ["event"], lambda own: [count_events(own)])
-        return sum(counts.notes(), Counter())
+    def _scan(
+        self, table: Table, columns: Sequence[str], work: Callable[[Table], Any]
+    ) -> list[Any]:
+        if not isinstance(table.reader, Distributed):
+            return scan_here(table, columns, work)
+        return Flow.scan(self._session, table, columns, lambda own: [work(own)]).notes()
 
     def reduce(
         self,
@@ -61,7 +64,7 @@ class SparkLogs:
 
 def _on(log: Log, table: Table) -> Log:
     other = copy.copy(log)
-    other.table = table
+    other.table, other.scan = table, scan_here  # A session cannot travel to executors.
     return other
 
 

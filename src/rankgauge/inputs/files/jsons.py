@@ -33,11 +33,18 @@ def records(file: File) -> Iterator[tuple[list[int], list[Record]]]:
 
 
 class JsonLines(Text):
-    """The columns are the keys in the first block. A nested key is named ``outer.inner``."""
+    """The columns are the keys of all lines. A nested key is named ``outer.inner``."""
 
     def __init__(self, file: File) -> None:
-        rows = next((rows for _, rows in records(file) if rows), [])
-        super().__init__(file, _keys(map(_flat, rows)))
+        keys: dict[str, None] = {}
+        first = 1
+        for block in file.blocks():
+            lines = block.count(b"\n")
+            if not keys or _may_add_keys(block, lines, keys):
+                _check_depth(file, block)
+                keys |= dict.fromkeys(_keys(map(_flat, _parse_lines(file, block, first)[1])))
+            first += lines
+        super().__init__(file, list(keys))
 
     def _quickly(self, block: bytes, wanted: Wanted) -> pl.DataFrame | None:
         _check_depth(self.file, block)
@@ -57,6 +64,14 @@ class JsonLines(Text):
         lines, rows = _parse_lines(self.file, block, line)
         numbers = pl.Series(lines, dtype=pl.Int64)
         return Chunk(_frame(rows, wanted.columns), "line", numbers=numbers), b""
+
+
+def _may_add_keys(block: bytes, lines: int, keys: Iterable[str]) -> bool:
+    """A search that spares parsing the usual block, which is flat and has only known keys."""
+    if block.count(b"{") != lines or b" :" in block or b"\t:" in block:
+        return True
+    known = (re.escape(json.dumps(key, ensure_ascii=False).encode()) for key in keys)
+    return bool(re.search(b'":' + b"".join(b"(?<!%s:)" % key for key in known), block))
 
 
 def whole(file: File, object_pairs_hook: Callable[[Any], Any] | None = None) -> Any:
@@ -100,7 +115,7 @@ def _unwrapped(
         if all(column.keys() == columns[0].keys() for column in columns):
             return [tuple(zip(members, (c[i] for c in columns), strict=True)) for i in columns[0]]
     tables = [value for _, value in pairs if _holds_objects(value)]
-    if len(tables) == 1 and names_columns([key for key, _ in tables[0][0]]):
+    if len(tables) == 1 and names_columns([*{key for row in tables[0] for key, _ in row}]):
         return list(tables[0])
     if tables and all(value == [] or _holds_objects(value) for _, value in pairs):
         return [(("query", query), *row) for query, rows in pairs for row in rows]

@@ -56,8 +56,10 @@ def other_flags(table: Table, schema: Schema) -> list[str]:
     known = {*STANDARD_ACTIONS, *(role.name for role in schema.roles)}
     rest = [name for name in table.columns if usual_name(name) not in known]
     rest = [name for name in rest if name not in known]
-    sample = table.reader.sample(rest).select(rest) if rest else pl.DataFrame()
-    plain = sample.select(cs.numeric() | cs.boolean() | cs.string())
+    sample = table.reader.sample(rest) if rest else pl.DataFrame()
+    plain = sample[[name for name in rest if name in sample]].select(
+        cs.numeric() | cs.boolean() | cs.string()
+    )
     seen = {c.name: {str(value).lower() for value in c.drop_nulls()} for c in plain}
     # Nothing but 0.0 is more likely an amount, such as revenue.
     return [name for name, values in seen.items() if values <= _FLAGS and values - {"0.0"}]

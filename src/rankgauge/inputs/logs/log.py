@@ -1,7 +1,7 @@
 """Checks a log's rows, and hands them out in whole requests."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -11,9 +11,12 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
+from rankgauge.inputs.logs import amounts, positions
 from rankgauge.inputs.logs.actions import find_actions, other_flags
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
+from rankgauge.inputs.logs.paging import Paging
 from rankgauge.inputs.logs.requests import by_impression, by_query, by_user, may_mix_users
+from rankgauge.inputs.logs.scanning import Scan, sample_requests, scan_here
 from rankgauge.inputs.logs.schema import Action, usual_name
 from rankgauge.inputs.roles import bare
 from rankgauge.inputs.schemas import Schema
@@ -21,10 +24,17 @@ from rankgauge.inputs.spilling import by_key
 from rankgauge.inputs.table import Table
 
 MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be naming one list
+MOST_ACTED_CLASHES = 0.01  # the share of acted-on items that may be lost to clashes
+MOST_SECOND_LISTS = 0.01  # the share of requests whose positions may restart unexplained
 LAST_POSITION = 10**9
 
+_TWO_LISTS = (
+    "That could be a later page or another list. Add a page or offset column (--column page=NAME "
+    "names one; in UBI it is a key of query_attributes), or give each list its own request id."
+)
 _ASIDE = {
     "repeats": "United with an earlier row of the same request and item: {rows}.",
+    "later_pages": "Moved to their depth in the list, as positions restart on each page: {rows}.",
     "never_shown": "Set aside, as their request never showed that item at any position: {rows}.",
     "position_clash": "Set aside, as an earlier item of their request has that position: {rows}.",
     "no_request": "Set aside for having no request id: {rows}.",
@@ -50,15 +60,17 @@ class Log:
         wanted: Sequence[Action],
         events: dict[str, int],
         notes: Sequence[Finding],
-        amounts: Sequence[str] = (),
+        summed: Sequence[str],
+        chosen: Mapping[str, str],
+        scan: Scan = scan_here,
     ) -> None:
-        self.name, self.table = table.name, table
+        self.name, self.table, self.scan = table.name, table, scan
         spellings = {event: usual_name(event) for event in events}
         found, assumed = find_actions(table, wanted, sorted(set(spellings.values())))
         self._notes = [*notes, *assumed]
         shared = [role.name for role in schema.roles if role.kind in ("id", "text", "time")]
         shared = [name for name in shared if name not in ("request", "item", "event")]
-        self.layout = Layout(tuple(found), 1, spellings, tuple(shared), amounts=tuple(amounts))
+        self.layout = Layout(tuple(found), 1, spellings, tuple(shared), amounts=tuple(summed))
         self.actions = [action.name for action in found]
         own = [name for name in table.columns if name != "event"]
         self.columns = list(dict.fromkeys([*own, *self.actions]))
@@ -66,7 +78,15 @@ class Log:
         self._source = table.stored(["request"])[0] if "request" in own else ""
         self._sessions = "query" in own and bare(self._source).startswith("session")
         self._by_user = "user" in own and "request" in own  # Users may share request ids.
-        self._user = next(role for role in schema.roles if role.name == "user")
+        # An order's row, or one event of several, may leave blank what its request states.
+        roles = [role for role in schema.roles if events or role.name in shared]
+        self._required = [role.name for role in roles if not role.nullable and not events]
+        self.table = table.with_roles(*(replace(role, nullable=True) for role in roles))
+        lists = "impression" in spellings.values() if events else "request" in own
+        self._paging = Paging.of(scan, self.table, chosen, self.layout.shown(own), lists)
+        typed = {role.name for role in schema.roles}
+        if "position" not in own and (unused := [name for name in own if name not in typed]):
+            positions.refuse_overlooked_position(self.name, self._sample(unused), unused)
         self._describe(events, schema)
         self.findings = list(self._notes)
 
@@ -81,7 +101,7 @@ class Log:
             frames = (frame for (frame,) in by_key([batches], "request"))
         for frame in frames:
             pages = self.pages(frame, columns, self.first_position(tally), tally)
-            self._refuse_clashes(tally)
+            self._refuse_common_clashes(tally)
             if len(pages.rows):
                 yield pages
         self.finish(columns, tally)
@@ -95,6 +115,7 @@ class Log:
         names = ["request", "item", "position", *columns, *sources]
         names += ["event" if self.layout.events else "impression", *self._keys]
         names += ["query"] * self._sessions + ["time"] * bool(self._keys) + ["user"] * self._by_user
+        names += self._paging.columns.values() if self._paging else ()
         return [name for name in dict.fromkeys(names) if name in self.table.columns]
 
     def pages(
@@ -109,18 +130,31 @@ class Log:
         needs_user = "user" in columns or bool(self._keys)
         layout = replace(self.layout, actions=actions, first_position=first, needs_user=needs_user)
         layout = replace(layout, amounts=tuple(name for name in layout.amounts if name in columns))
+        shown = layout.shown(frame.columns)
+        for name in layout.amounts:
+            frame = amounts.settle(frame, name, shown, tally)
+        if self._paging:
+            frame = self._paging.deepen(self.name, frame, shown, first, tally)
         pages = pages_of(frame, layout)
         if self._by_user and may_mix_users(frame, pages):
             apart, reused = by_user(frame, layout.events)
             pages = pages_of(apart, layout) if reused else pages
             tally["reused"] += reused
         tally.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
-        tally["acted"] += not actions or any(pages.rows[action.name].any() for action in actions)
+        acted = sum(int(pages.rows[action.name].sum()) for action in actions)
+        tally.update(acted=acted if actions else 1, requests=len(pages.starts) - 1)
+        if first == 0:
+            tally["lacks_top"] += int((pages.rows["position"].gather(pages.starts[:-1]) == 2).sum())
         return pages
 
     def finish(self, columns: Sequence[str], tally: Counter[Any]) -> None:
         """Word the findings from the tally of every row and page."""
-        self._refuse_clashes(tally)
+        self._refuse_common_clashes(tally)
+        self._refuse_lost_lists(tally)
+        if tally["lacks_top"] and "position" in self.columns:
+            positions.refuse_mixed_counting(self.name, self._sample(self.table.columns))
+        if self._paging:
+            self._paging.refuse_unknown_sizes(self.name, tally)
         self.findings = [*self.table.findings, *self._notes]
         self.findings += [*self._positions_note(tally, columns), *_set_aside(tally)]
         if tally["reused"]:
@@ -130,6 +164,8 @@ class Log:
         if not tally["kept"]:
             reasons = " ".join(map(str, self.findings))
             raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())
+        for name in (name for name in self.layout.amounts if name in columns):
+            self.findings += amounts.check(self.scan, self.table, name, tally)
         if not tally["acted"] and tally["never_shown"] > 1 and self.layout.events:
             raise InputError(
                 f"{self.name}: no action is on an item that its request showed. Check that "
@@ -155,13 +191,26 @@ class Log:
             [*self._owners, "item"] if self.layout.events and "request" not in self.columns else []
         )
 
-    def _refuse_clashes(self, tally: Counter[Any]) -> None:
+    def _sample(self, columns: Sequence[str]) -> pl.DataFrame:
+        return sample_requests(self.scan, self.table, columns, self.layout.shown(self.columns))
+
+    def _refuse_lost_lists(self, tally: Counter[Any]) -> None:
+        """A few clashes are set aside, but not second lists or many actions."""
+        if tally["second_list"] > MOST_SECOND_LISTS * tally["requests"]:
+            problem = f"positions restart within {counted(tally['second_list'], 'request')}"
+        elif tally["acted_clash"] > max(1, MOST_ACTED_CLASHES * tally["acted"]):
+            problem = f"{tally['acted_clash']:,} items with an action share another's position"
+        else:
+            return
+        raise InputError(f"{self.name}: {problem}. {_TWO_LISTS}")
+
+    def _refuse_common_clashes(self, tally: Counter[Any]) -> None:
         if tally["position_clash"] > MOST_CLASHES * tally["rows"]:
             raise InputError(
                 f"{self.name}: {counted(tally['position_clash'], 'row')} put a second item at "
-                f"a position of their request, which is read from {self._source!r}. Give each "
-                "shown list its own request id, or name the right column with --column "
-                "request=NAME, or remove that column."
+                f"a position of their request, which is read from {self._source!r}. "
+                f"{_TWO_LISTS} If that column is not the request, use --column request=NAME, or "
+                "remove it."
             )
 
     def _describe(self, events: dict[str, int], schema: Schema) -> None:
@@ -196,11 +245,10 @@ class Log:
         """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
         table, events = self.table, bool(self.layout.events)
         keyed, names = self._keys, self.needed(columns)
-        if self._by_user and "user" not in columns:
-            table = table.with_roles(replace(self._user, nullable=True))
+        required = [n for n in self._required if n in names and (n != "user" or n in columns)]
         for batch in [table.collect(names)] if table.in_memory else table.batches(names):
             first = tally["rows"]
-            self._check(batch, tally)
+            self._check(batch, required, tally)
             if keyed:
                 key = pl.struct(keyed).struct.json_encode()
                 batch = batch.with_columns(request=key)
@@ -210,7 +258,7 @@ class Log:
                 batch = batch.with_columns(click=True)
             yield batch
 
-    def _check(self, batch: pl.DataFrame, tally: Counter[Any]) -> None:
+    def _check(self, batch: pl.DataFrame, required: Sequence[str], tally: Counter[Any]) -> None:
         first, items = tally["rows"], batch["item"]
         tally["rows"] += len(batch)
 
@@ -226,42 +274,35 @@ class Log:
                 "the row stands for {impression:g} impressions. Give one row for each time that "
                 "an item was shown, not totals.",
             )
-        positions = batch.get_column("position", default=None)
+        for name in (name for name in required if batch[name].has_nulls()):
+            bad = batch[name].is_null() & items.is_not_null()
+            refuse(bad, f"the {name} is missing. Fill it in or remove the row.")
+        places = batch.get_column("position", default=None)
         if items.has_nulls() and not self.layout.events:
-            bad = (
-                items.is_null() if positions is None else items.is_null() & positions.is_not_null()
-            )
+            bad = items.is_null() if places is None else items.is_null() & places.is_not_null()
             refuse(bad, "the item is missing. Fill it in, or remove the row.")
-        if positions is None or positions.null_count() == len(positions):
+        if places is None or places.null_count() == len(places):
             return
         low, high = batch.select(low=pl.min("position"), high=pl.max("position")).row(0)
-        if low < 0 or high > LAST_POSITION or positions.dtype.is_float():
+        if low < 0 or high > LAST_POSITION or places.dtype.is_float():
             refuse(
-                ~positions.is_between(0, LAST_POSITION) | (positions % 1 != 0),
+                ~places.is_between(0, LAST_POSITION) | (places % 1 != 0),
                 "the position is {position:g}. Give whole numbers from 0 or 1, and leave it "
                 "blank for an item that was not shown.",
             )
         if low == 0 or not self.table.in_memory:
-            tally.update({place: int((positions == place).sum()) for place in (0, 1)})
+            if self.layout.events or "impression" in batch.columns:
+                places = batch.filter(self.layout.shown(batch.columns))["position"]
+            tally.update({place: int((places == place).sum()) for place in (0, 1)})
 
     def first_position(self, tally: Counter[Any]) -> int:
-        if 0 < tally[0] < tally[1] / 20:
-            raise InputError(
-                f"{self.name} has {counted(tally[0], 'row')} at position 0 and {tally[1]:,} at "
-                "position 1, so it is unclear where positions start. Count them from 1 "
-                "throughout, and leave an unknown position blank."
-            )
-        return 0 if tally[0] else 1
+        return positions.first_position(self.name, tally[0], tally[1])
 
     def _positions_note(self, tally: Counter[Any], columns: Sequence[str]) -> Iterator[Finding]:
         if tally[0]:
-            doubt = (
-                f" Only {tally[0]:,} rows are at 0 against {tally[1]:,} at 1: check that all "
-                "sources count alike."
-            )
-            message = "Positions start at 0, so 1 was added to each."
-            yield Finding("positions_from_zero", message + doubt * (tally[0] < 0.8 * tally[1]))
-        if "position" in columns and "position" not in self.columns:
+            yield Finding("positions_from_zero", "Positions start at 0, so 1 was added to each.")
+        ranked = "position" in columns or ("variant" in columns and "request" in self.columns)
+        if ranked and "position" not in self.columns:
             message = "The log has no position column, so row order is taken as the shown order."
             yield Finding("row_order", message)
 

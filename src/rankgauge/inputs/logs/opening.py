@@ -2,24 +2,25 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
-from rankgauge.inputs.files import read_file
+from rankgauge.inputs.files import format_of, read_file
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.logs import ubi
 from rankgauge.inputs.logs.log import Log
+from rankgauge.inputs.logs.scanning import Scan, scan_here
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.roles import chosen_columns
 from rankgauge.inputs.schemas import Role, Schema
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.table import Table, open_table
 
 
-def count_events(table: Table) -> Counter[str]:
+def _count_events(table: Table) -> Counter[str]:
     counts: Counter[str] = Counter()
     for batch in table.batches(["event"]):
         counts.update(dict(batch["event"].drop_nulls().value_counts().iter_rows()))
@@ -32,7 +33,7 @@ def open_log(
     *,
     actions: Iterable[str] | None = None,
     extra: Sequence[Role] = (),
-    count: Callable[[Table], Counter[str]] = count_events,
+    scan: Scan = scan_here,
 ) -> Log:
     """Open a log with one row per shown item or per event, or OpenSearch UBI files.
 
@@ -43,11 +44,9 @@ def open_log(
     wanted = [Action.parse(name) for name in actions or STANDARD_ACTIONS]
     schema = log_schema(wanted, extra)
     table, notes = _open(source, schema, reading)
-    events = _events(table, wanted, count)
-    if events:  # One event may leave blank what another of its request states.
-        table = table.with_roles(*(replace(role, nullable=True) for role in schema.roles))
+    events = _events(table, wanted, scan)
     amounts = [role.name for role in extra if role.kind == "number" and role.required]
-    return Log(table, schema, wanted, events, notes, amounts)
+    return Log(table, schema, wanted, events, notes, amounts, chosen_columns(schema, reading), scan)
 
 
 def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Finding]]:
@@ -58,24 +57,25 @@ def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Fi
         return open_keyed(paths[0] if named and len(paths) == 1 else source, schema, reading), []
     files = [File(os.fspath(path), reading.encoding_of(schema.name)) for path in paths]
     name = ", ".join(file.name for file in files)
-    if any(ubi.holds_ubi(file, reading) for file in files):
-        rows, notes = ubi.read(files, reading)
-        return open_table(rows, schema, reading, name=name), notes
-    if len(files) > 1:
-        raise InputError(
-            "A log is one file or table, or the JSON files of UBI queries and events. "
-            f"No UBI record was found in: {name}."
-        )
-    return open_table(read_file(files[0], schema, reading), schema, reading), []
+    if not any(ubi.holds_ubi(file, reading) for file in files):
+        readers = [read_file(file, schema, reading) for file in files]
+        in_json = all(format_of(file, reading) in ("json", "jsonl") for file in files)
+        if not (in_json and any(ubi.names_ubi(reader.columns) for reader in readers)):
+            if len(files) > 1:
+                raise InputError(
+                    "A log is one file or table, or the JSON files of UBI queries and events. "
+                    f"No UBI record was found in: {name}."
+                )
+            return open_table(readers[0], schema, reading), []
+    rows, notes = ubi.read(files, reading)
+    return open_table(rows, schema, reading, name=name), notes
 
 
-def _events(
-    table: Table, wanted: Sequence[Action], count: Callable[[Table], Counter[str]]
-) -> dict[str, int]:
+def _events(table: Table, wanted: Sequence[Action], scan: Scan) -> dict[str, int]:
     """How often each event occurs; nothing if the log has a column for each action instead."""
     if "event" not in table.columns:
         return {}
-    counts = count(table)
+    counts = sum(scan(table, ["event"], _count_events), Counter[str]())
     flags = {*STANDARD_ACTIONS, *(action.source for action in wanted if action.least is None)}
     wide = flags.intersection(table.columns) and flags.isdisjoint(map(usual_name, counts))
     return {} if wide else counts

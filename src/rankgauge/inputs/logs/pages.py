@@ -1,9 +1,9 @@
 """Puts a frame of whole requests in order, and repairs the requests that need it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,13 @@ class Layout:
     needs_user: bool = True  # or is the user there only to tell requests apart?
     amounts: tuple[str, ...] = ()  # number columns, such as revenue, whose totals are kept
 
+    def shown(self, columns: Collection[str]) -> pl.Expr:
+        """Which rows of a table with these columns show an item, rather than act on one."""
+        shown = pl.col("item").is_not_null()
+        if impressions := [event for event, usual in self.events.items() if usual == "impression"]:
+            return shown & pl.col("event").is_in([*impressions, "impression"]).fill_null(False)
+        return shown & pl.col("impression").ne_missing(0) if "impression" in columns else shown
+
 
 @dataclass(frozen=True)
 class Pages:
@@ -42,17 +49,16 @@ class Pages:
 
     rows: pl.DataFrame
     starts: Array
-    aside: Counter[str] = field(default_factory=Counter)
+    aside: Counter[Any] = field(default_factory=Counter)
 
 
 def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
     """Clean a typed frame of whole requests. Without positions, row order is the ranking."""
-    aside: Counter[str] = Counter()
+    aside: Counter[Any] = Counter()
     ranked = "position" in frame.columns
     if not ranked:
         frame = frame.with_columns(position=pl.int_range(pl.len()))
-    amounts = pl.col(layout.amounts).cast(pl.Float64).fill_nan(0).fill_null(0)
-    frame = _with_actions(_complete(frame.with_columns(amounts), layout, aside), layout)
+    frame = _with_actions(_complete(frame, layout, aside), layout)
     if frame.is_empty():
         return Pages(frame, np.zeros(1, np.int64), aside)
 
@@ -74,12 +80,8 @@ def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
 def _with_actions(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """A Boolean column for each action, and a position only on the rows that show an item."""
     position = pl.col("position").cast(pl.Int64)
-    if "impression" in layout.events.values():
-        position = pl.when(pl.col("event") == "impression").then(position)
-    elif "impression" in frame.columns:
-        position = pl.when(pl.col("impression").ne_missing(0)).then(position)
-    if frame["item"].has_nulls():
-        position = pl.when(pl.col("item").is_not_null()).then(position)
+    if layout.events or "impression" in frame.columns or frame["item"].has_nulls():
+        position = pl.when(layout.shown(frame.columns)).then(position)
 
     def done(action: Action) -> pl.Expr:
         if action.least is not None:
@@ -92,7 +94,7 @@ def _with_actions(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     return frame.with_columns(position=position, **flags)
 
 
-def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -> pl.DataFrame:
+def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[Any]) -> pl.DataFrame:
     """Give each event its usual name, and each row what only others of its request state."""
     if renamed := {old: new for old, new in layout.events.items() if old != new}:
         frame = frame.with_columns(pl.col("event").replace(renamed))
@@ -110,6 +112,9 @@ def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[str]) -> pl.Da
     for code, names in needs.items():
         kept = frame.drop_nulls(list(names)) if names else frame
         aside[code] += len(frame) - len(kept)
+        for name in layout.amounts if code != "no_variant" and len(kept) < len(frame) else ():
+            blank = pl.any_horizontal(pl.col(names).is_null())
+            aside["lost", name] += frame.select(pl.col(name).abs().filter(blank).sum()).item()
         frame = kept
     return frame
 
@@ -193,7 +198,7 @@ def _sort_pages(starts: Array, positions: Array, rows: Array) -> None:
 
 
 def _repair(
-    frame: pl.DataFrame, starts: Array, faulty: Array, layout: Layout, aside: Counter[str]
+    frame: pl.DataFrame, starts: Array, faulty: Array, layout: Layout, aside: Counter[Any]
 ) -> tuple[pl.DataFrame, Array]:
     """Unite each page's faulty rows by item, and keep one item for each position."""
     chosen = np.flatnonzero(faulty)
@@ -224,9 +229,14 @@ def _repair(
     )
     clashes = (page.eq_missing(page.shift()) & (position == position.shift())).fill_null(False)
     unshown = position.is_null() & pl.any_horizontal(item.is_not_null(), *flags)
+    clashing = united.filter(clashes)["#page"]
+    twice = clashing.filter(clashing.is_duplicated())
     counts = united.select(
         repeats=pl.col("#more").filter(item.is_not_null()).sum(),
         position_clash=clashes.sum(),
+        acted_clash=(clashes & pl.any_horizontal(False, *flags)).sum(),
+        # A second list takes the request's top position again, and the next one too.
+        second_list=(pl.col("#opens").shift() & clashes & page.is_in(twice.implode())).sum(),
         never_shown=unshown.sum(),
     )
     aside.update(counts.row(0, named=True))

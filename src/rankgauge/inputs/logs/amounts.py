@@ -1,0 +1,106 @@
+"""Checks that adding up a column, such as revenue, is what the log means by it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.inputs.logs.scanning import Scan
+from rankgauge.inputs.roles import bare
+from rankgauge.inputs.table import Table
+
+NEGLIGIBLE = 0.001  # the share of a column's total that may be in doubt
+_EQUAL_ORDERS = 0.1  # the same for rows with no item, which two orders of one size can explain
+_MANY_VALUES = 10
+_WAIT = r".*(latency|responsetime|loadtime|ttfb).*|took(ms)?"  # What a request has just one of.
+
+
+def settle(frame: pl.DataFrame, name: str, shown: pl.Expr, tally: Counter[Any]) -> pl.DataFrame:
+    """Whole requests with no blank in the amount ``name``. ``tally`` counts what is in doubt."""
+    amount, request = pl.col(name), pl.col("request")
+    frame = frame.with_columns(amount.cast(pl.Float64).fill_nan(0).fill_null(0))
+    if re.fullmatch(_WAIT, bare(name)):
+        stated = amount.filter(amount != 0)
+        repeated = (stated.min() == stated.max()).over(request)
+        again = repeated & ~pl.struct(request, amount).is_first_distinct()
+        frame = frame.with_columns(pl.when(again).then(0.0).otherwise(amount).alias(name))
+    rows = frame.filter(amount != 0)
+    tally["size", name] += rows.select(amount.abs().sum()).item()
+    tally["blank", name] += len(frame) - len(rows)
+    rows = rows.drop_nulls("request")
+    suspects = rows.filter(~pl.struct(request, amount).hash().is_unique())
+    tally["twice", name] += suspects.select(
+        amount.abs().filter(~pl.struct(pl.all()).is_first_distinct()).sum()
+    ).item()
+    several = (
+        rows.group_by(request)
+        .agg(rows=pl.len(), low=amount.min(), high=amount.max())
+        .filter(pl.col("rows") > 1)
+    )
+    alike = several.filter(pl.col("low") == pl.col("high"))
+    tally["several", name] += len(several)
+    tally["alike", name] += len(alike)
+    if len(alike):
+        bare_requests = frame.filter(shown, amount == 0)["request"].implode()
+        tally["on_every_row", name] += len(alike.filter(~request.is_in(bare_requests)))
+        tally.update(("value", name, v) for v in alike["low"].unique().head(_MANY_VALUES))
+    return frame
+
+
+def check(scan: Scan, table: Table, name: str, tally: Counter[Any]) -> Iterator[Finding]:
+    """Refuse an amount whose total could be read in two ways, or cannot be reached."""
+    size, lost = tally["size", name], tally["lost", name]
+    if lost > NEGLIGIBLE * size:
+        raise InputError(
+            f"{table.name}: {lost / size:.1%} of {name!r} is on events with no request id, or "
+            "whose request names no user or time, so it cannot be counted. Fill those in, or "
+            "remove the events."
+        )
+    if lost:
+        yield Finding("amounts_set_aside", f"The rows set aside hold {lost:,.6g} of {name!r}.")
+    if tally["twice", name]:  # A column that was not read, such as an order id, may differ.
+        with_item, without = _on_duplicates(scan, table, name)
+        if with_item > NEGLIGIBLE * size or without > _EQUAL_ORDERS * size:
+            raise InputError(
+                f"{table.name}: {(with_item + without) / size:.1%} of {name!r} is on exact "
+                "duplicates of other rows, which could be one event logged twice or two equal "
+                "amounts. Remove the duplicates, or add a column that tells them apart, such as "
+                "an order id."
+            )
+        if twice := with_item + without:
+            message = f"Counted in full: {twice:,.6g} of {name!r} on duplicates of other rows."
+            yield Finding("duplicate_amounts", message)
+    # A fixed price is the same on all rows too, but then it is the same in other requests.
+    values = sum(isinstance(key, tuple) and key[:2] == ("value", name) for key in tally)
+    most, constant = 0.9 * tally["several", name], values == 1 and not tally["blank", name]
+    on_every_row = tally["on_every_row", name] > max(most, 2) and not constant
+    if on_every_row or (tally["alike", name] > most and values >= _MANY_VALUES):
+        raise InputError(
+            f"{table.name}: {name!r} repeats one value within a request, so it could be the "
+            "request's total or each row's own amount. Put the request's total on one of its "
+            "rows, and leave the others blank."
+        )
+
+
+def _on_duplicates(scan: Scan, table: Table, name: str) -> tuple[float, float]:
+    """The amount on rows that repeat another in every column: with an item, and without."""
+    parts = scan(table, table.columns, partial(_fingerprints, table.columns, name))
+    rows = pl.concat(frame for part in parts for frame in part)
+    again, size = rows.filter(~pl.col("hash").is_first_distinct()), pl.col("size")
+    sums = again.select(a=size.filter(pl.col("item")).sum(), b=size.filter(~pl.col("item")).sum())
+    return sums["a"][0], sums["b"][0]
+
+
+def _fingerprints(columns: Sequence[str], name: str, table: Table) -> list[pl.DataFrame]:
+    frames = []
+    size = pl.col(name).cast(pl.Float64).fill_nan(0).abs()
+    for batch in table.batches(columns):
+        rows = batch.filter(size > 0).drop(c.name for c in batch if c.dtype.is_object())
+        hashes = rows.cast({pl.Int64: pl.String}).hash_rows()  # An id's type can vary by batch.
+        frames.append(rows.select(size=size, item=pl.col("item").is_not_null(), hash=hashes))
+    return frames
