@@ -154,7 +154,7 @@ def test_abtest(spread, log, options):
 
 
 def test_messy_logs(spread):
-    log, position = shuffled(shop_log()), pl.col("position")
+    log, position = shuffled(shop_log()[:-40]), pl.col("position")
     paged = log.with_columns(page=(position - 1) // 2, position=(position - 1) % 2)
     twice = pl.concat([paged, paged.with_columns(revenue=-pl.col("revenue") / 2)])
     result = rg.abtest(spread(twice).repartition(3), business="revenue")

@@ -70,7 +70,7 @@ def ranking(rows):
     return rows.select("request", "item", "position").sort("request", "position").rows()
 
 
-@pytest.mark.parametrize("name", ["result_position", "n", "ListIdx"])
+@pytest.mark.parametrize("name", ["serp_pos", "n", "ListIdx"])
 @pytest.mark.parametrize("shape", [shuffled, as_events])
 def test_a_column_that_could_be_the_position_is_not_overlooked(read, name, shape):
     with pytest.raises(InputError, match=f"--column position={name}"):
@@ -170,9 +170,27 @@ def test_page_sizes_that_differ(read, own_ids):
 
 
 def test_a_second_list_with_no_page_column_is_refused(read):
-    again = clean().filter(request < 12).with_columns(pl.col("item") + 50)
-    with pytest.raises(InputError, match="restart within 12 requests.*page or offset"):
+    again = clean().filter(request < 15).with_columns(pl.col("item") + 50)
+    with pytest.raises(InputError, match=r"restart within 15 requests.*page or offset"):
         read(pl.concat([clean(), again]))
+
+
+def test_pages_of_a_log_of_clicks_alone(read):
+    log, restarting = (rows.filter(click=1) for rows in paged(False))
+    assert ranking(read(restarting)[0]) == ranking(log)
+
+
+def test_an_unclear_first_page_is_refused(read):
+    log = paged(True)[1]
+    for page in (pl.when(PAGE > 0).then(PAGE), PAGE + (pl.col("variant") == "b")):
+        with pytest.raises(InputError, match="could be the first page"):
+            read(log.with_columns(page=page))
+
+
+def test_a_variant_whose_actions_all_miss_is_refused(read):
+    misspelt = (pl.col("event") == "click") & (pl.col("variant") == "b")
+    with pytest.raises(InputError, match="no action of the variant 'b'"):
+        read(as_events(clean()).with_columns(pl.col("item") + 50 * misspelt))
 
 
 def test_columns_that_only_sound_like_paging_are_left_alone(read):
@@ -247,7 +265,7 @@ def test_a_json_key_may_first_appear_anywhere(tmp_path, monkeypatch, late):
 def test_compact_times_are_not_milliseconds(times, want):
     log = pl.DataFrame({"item": 1, "time": times})
     assert str(open_log(log).latest()).startswith(want)
-    with pytest.raises(InputError, match="20240230|cannot be 0"):
+    with pytest.raises(InputError, match="cannot be 0"):
         open_log(pl.DataFrame({"item": 1, "time": [20240131] * 20 + [0]})).latest()
 
 

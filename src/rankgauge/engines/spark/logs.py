@@ -88,7 +88,11 @@ def _pages(
     frames: list[pl.DataFrame],
 ) -> Iterator[Any]:
     (frame,), tally = frames, Counter[Any]()
-    if "position" in frame.columns and (frame["position"] < first).any():
+    shown = log.layout.shown(frame.columns)
+    if (
+        "position" in frame.columns
+        and frame.select((shown & (pl.col("position") < first)).any()).item()
+    ):
         return
     if len((pages := log.pages(frame, columns, first, tally)).rows):
         yield work(pages)

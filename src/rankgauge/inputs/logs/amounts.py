@@ -14,8 +14,10 @@ from rankgauge.inputs.logs.scanning import Scan
 from rankgauge.inputs.roles import bare
 from rankgauge.inputs.table import Table
 
-NEGLIGIBLE = 0.001  # the share of a column's total that may be in doubt
-_EQUAL_ORDERS = 0.1  # the same for rows with no item, which two orders of one size can explain
+# Shares of a column's total:
+_MOST_LOST = 0.001  # on rows that belong to no request
+_MOST_DUPLICATED = 0.01  # on exact duplicates
+_EQUAL_ORDERS = 0.1  # on duplicate rows with no item, which two orders of one size can explain
 _MANY_VALUES = 10
 _WAIT = r".*(latency|responsetime|loadtime|ttfb).*|took(ms)?"  # What a request has just one of.
 
@@ -55,7 +57,7 @@ def settle(frame: pl.DataFrame, name: str, shown: pl.Expr, tally: Counter[Any]) 
 def check(scan: Scan, table: Table, name: str, tally: Counter[Any]) -> Iterator[Finding]:
     """Refuse an amount whose total could be read in two ways, or cannot be reached."""
     size, lost = tally["size", name], tally["lost", name]
-    if lost > NEGLIGIBLE * size:
+    if lost > _MOST_LOST * size:
         raise InputError(
             f"{table.name}: {lost / size:.1%} of {name!r} is on events with no request id, or "
             "whose request names no user or time, so it cannot be counted. Fill those in, or "
@@ -65,7 +67,7 @@ def check(scan: Scan, table: Table, name: str, tally: Counter[Any]) -> Iterator[
         yield Finding("amounts_set_aside", f"The rows set aside hold {lost:,.6g} of {name!r}.")
     if tally["twice", name]:  # A column that was not read, such as an order id, may differ.
         with_item, without = _on_duplicates(scan, table, name)
-        if with_item > NEGLIGIBLE * size or without > _EQUAL_ORDERS * size:
+        if with_item > _MOST_DUPLICATED * size or without > _EQUAL_ORDERS * size:
             raise InputError(
                 f"{table.name}: {(with_item + without) / size:.1%} of {name!r} is on exact "
                 "duplicates of other rows, which could be one event logged twice or two equal "

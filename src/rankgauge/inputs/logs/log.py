@@ -1,4 +1,4 @@
-"""Checks a log's rows, and hands them out in whole requests."""
+"""Hands out a log's checked rows in whole requests."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
-from rankgauge.inputs.logs import amounts, positions
+from rankgauge.inputs.logs import amounts, checks, positions
 from rankgauge.inputs.logs.actions import find_actions, other_flags
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
 from rankgauge.inputs.logs.paging import Paging
@@ -23,15 +23,6 @@ from rankgauge.inputs.schemas import Schema
 from rankgauge.inputs.spilling import by_key
 from rankgauge.inputs.table import Table
 
-MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be naming one list
-MOST_ACTED_CLASHES = 0.01  # the share of acted-on items that may be lost to clashes
-MOST_SECOND_LISTS = 0.01  # the share of requests whose positions may restart unexplained
-LAST_POSITION = 10**9
-
-_TWO_LISTS = (
-    "That could be a later page or another list. Add a page or offset column (--column page=NAME "
-    "names one; in UBI it is a key of query_attributes), or give each list its own request id."
-)
 _ASIDE = {
     "repeats": "United with an earlier row of the same request and item: {rows}.",
     "later_pages": "Moved to their depth in the list, as positions restart on each page: {rows}.",
@@ -101,7 +92,7 @@ class Log:
             frames = (frame for (frame,) in by_key([batches], "request"))
         for frame in frames:
             pages = self.pages(frame, columns, self.first_position(tally), tally)
-            self._refuse_common_clashes(tally)
+            checks.refuse_common_clashes(self.name, self._source, tally)
             if len(pages.rows):
                 yield pages
         self.finish(columns, tally)
@@ -134,7 +125,12 @@ class Log:
         for name in layout.amounts:
             frame = amounts.settle(frame, name, shown, tally)
         if self._paging:
-            frame = self._paging.deepen(self.name, frame, shown, first, tally)
+            flags = [pl.col(a.source) for a in actions if a.least is None and not layout.events]
+            only_acted = (
+                bool(flags) and frame.select(pl.any_horizontal(flags).fill_null(False).all()).item()
+            )
+            paging = replace(self._paging, whole_lists=False) if only_acted else self._paging
+            frame = paging.deepen(self.name, frame, shown, first, tally)
         pages = pages_of(frame, layout)
         if self._by_user and may_mix_users(frame, pages):
             apart, reused = by_user(frame, layout.events)
@@ -143,14 +139,18 @@ class Log:
         tally.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
         acted = sum(int(pages.rows[action.name].sum()) for action in actions)
         tally.update(acted=acted if actions else 1, requests=len(pages.starts) - 1)
+        if layout.events and actions and "variant" in columns:
+            done = pl.any_horizontal(action.name for action in actions).sum().alias("#done")
+            for variant, rows, count in pages.rows.group_by("variant").agg(pl.len(), done).rows():
+                tally.update({("shown in", str(variant)): rows, ("acted in", str(variant)): count})
         if first == 0:
             tally["lacks_top"] += int((pages.rows["position"].gather(pages.starts[:-1]) == 2).sum())
         return pages
 
     def finish(self, columns: Sequence[str], tally: Counter[Any]) -> None:
         """Word the findings from the tally of every row and page."""
-        self._refuse_common_clashes(tally)
-        self._refuse_lost_lists(tally)
+        checks.refuse_common_clashes(self.name, self._source, tally)
+        checks.refuse_lost_lists(self.name, tally)
         if tally["lacks_top"] and "position" in self.columns:
             positions.refuse_mixed_counting(self.name, self._sample(self.table.columns))
         if self._paging:
@@ -166,12 +166,8 @@ class Log:
             raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())
         for name in (name for name in self.layout.amounts if name in columns):
             self.findings += amounts.check(self.scan, self.table, name, tally)
-        if not tally["acted"] and tally["never_shown"] > 1 and self.layout.events:
-            raise InputError(
-                f"{self.name}: no action is on an item that its request showed. Check that "
-                "impressions and actions spell ids alike. If an action's row also stands for its "
-                "impression, rename the event 'impression' to 'none'."
-            )
+        if self.layout.events:
+            checks.refuse_unmatched_actions(self.name, tally)
 
     def latest(self) -> datetime:
         """The time of the last row."""
@@ -193,25 +189,6 @@ class Log:
 
     def _sample(self, columns: Sequence[str]) -> pl.DataFrame:
         return sample_requests(self.scan, self.table, columns, self.layout.shown(self.columns))
-
-    def _refuse_lost_lists(self, tally: Counter[Any]) -> None:
-        """A few clashes are set aside, but not second lists or many actions."""
-        if tally["second_list"] > MOST_SECOND_LISTS * tally["requests"]:
-            problem = f"positions restart within {counted(tally['second_list'], 'request')}"
-        elif tally["acted_clash"] > max(1, MOST_ACTED_CLASHES * tally["acted"]):
-            problem = f"{tally['acted_clash']:,} items with an action share another's position"
-        else:
-            return
-        raise InputError(f"{self.name}: {problem}. {_TWO_LISTS}")
-
-    def _refuse_common_clashes(self, tally: Counter[Any]) -> None:
-        if tally["position_clash"] > MOST_CLASHES * tally["rows"]:
-            raise InputError(
-                f"{self.name}: {counted(tally['position_clash'], 'row')} put a second item at "
-                f"a position of their request, which is read from {self._source!r}. "
-                f"{_TWO_LISTS} If that column is not the request, use --column request=NAME, or "
-                "remove it."
-            )
 
     def _describe(self, events: dict[str, int], schema: Schema) -> None:
         """Note what has to be assumed about this log."""
@@ -248,7 +225,7 @@ class Log:
         required = [n for n in self._required if n in names and (n != "user" or n in columns)]
         for batch in [table.collect(names)] if table.in_memory else table.batches(names):
             first = tally["rows"]
-            self._check(batch, required, tally)
+            checks.check_rows(self.table, self.layout, batch, required, tally)
             if keyed:
                 key = pl.struct(keyed).struct.json_encode()
                 batch = batch.with_columns(request=key)
@@ -257,43 +234,6 @@ class Log:
             if not events and "click" in columns and "click" not in table.columns:
                 batch = batch.with_columns(click=True)
             yield batch
-
-    def _check(self, batch: pl.DataFrame, required: Sequence[str], tally: Counter[Any]) -> None:
-        first, items = tally["rows"], batch["item"]
-        tally["rows"] += len(batch)
-
-        def refuse(bad: pl.Series, problem: str) -> None:
-            if bad.any():
-                row = bad.arg_true()[0]
-                values = batch.row(row, named=True)
-                raise InputError(f"{self.table.place(first + row)}: {problem.format(**values)}")
-
-        if "impression" in batch.columns:
-            refuse(
-                batch["impression"] > 1,
-                "the row stands for {impression:g} impressions. Give one row for each time that "
-                "an item was shown, not totals.",
-            )
-        for name in (name for name in required if batch[name].has_nulls()):
-            bad = batch[name].is_null() & items.is_not_null()
-            refuse(bad, f"the {name} is missing. Fill it in or remove the row.")
-        places = batch.get_column("position", default=None)
-        if items.has_nulls() and not self.layout.events:
-            bad = items.is_null() if places is None else items.is_null() & places.is_not_null()
-            refuse(bad, "the item is missing. Fill it in, or remove the row.")
-        if places is None or places.null_count() == len(places):
-            return
-        low, high = batch.select(low=pl.min("position"), high=pl.max("position")).row(0)
-        if low < 0 or high > LAST_POSITION or places.dtype.is_float():
-            refuse(
-                ~places.is_between(0, LAST_POSITION) | (places % 1 != 0),
-                "the position is {position:g}. Give whole numbers from 0 or 1, and leave it "
-                "blank for an item that was not shown.",
-            )
-        if low == 0 or not self.table.in_memory:
-            if self.layout.events or "impression" in batch.columns:
-                places = batch.filter(self.layout.shown(batch.columns))["position"]
-            tally.update({place: int((places == place).sum()) for place in (0, 1)})
 
     def first_position(self, tally: Counter[Any]) -> int:
         return positions.first_position(self.name, tally[0], tally[1])

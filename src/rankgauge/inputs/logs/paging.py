@@ -20,7 +20,7 @@ _NAMES = {
     "page_size": r"pagesize|(results|hits|items)?perpage",
 }
 _DEEPEST = 10_000  # The survey counts anything deeper as this.
-ADVICE = "Add an offset or page_size column, or count positions on across pages."
+_ADVICE = "Add an offset or page_size column, or count positions on across pages."
 
 
 def paging_role(column: str) -> str | None:
@@ -102,19 +102,22 @@ class Paging:
 
     def refuse_unknown_sizes(self, name: str, tally: Counter[Any]) -> None:
         """Refuse pages whose depth rests on the log's page size, if the log has several."""
-        lengths = {later: Counter[float]() for later in (False, True)}
+        lengths = {is_later: Counter[float]() for is_later in (False, True)}
         for key, count in tally.items():
             if isinstance(key, tuple) and key[0] == "page_length":
                 lengths[key[1]][key[2]] = count
         if not lengths[True]:
             return
         firsts = lengths[False] or lengths[True]
-        longest, usual = max([*firsts, *lengths[True]]), firsts.most_common(1)[0][0]
-        common = [n for n in firsts if all(c[n] > c.total() / 10 for c in (firsts, lengths[True]))]
-        if (shorter := min([usual, *common])) < longest:
+        later = lengths[True]
+        longest = max([*firsts, *later])
+        others = [n for n in firsts if all(c[n] > c.total() / 10 for c in (firsts, later))]
+        if firsts[longest] < firsts.total() / 20 and later[longest] < later.total() / 2:
+            others.append(firsts.most_common(1)[0][0])  # The longest page is an exception.
+        if (shorter := min(others, default=longest)) < longest:
             raise InputError(
                 f"{name} has pages of {shorter:g} and of {longest:g} items, so it is unclear how "
-                f"deep a later page starts. {ADVICE}"
+                f"deep a later page starts. {_ADVICE}"
             )
 
     def _stated(self, frame: pl.DataFrame, role: str) -> pl.Expr:
@@ -148,6 +151,14 @@ def _first_page(name: str, role: str, column: str, cells: Counter[Any]) -> float
         rows[value] += count
     first = 0 if rows[0] or (role == "offset" and not rows[1]) else 1
     later = [value for value in rows if value is not None and value > first]
+    placed = Counter[Any]()
+    for (value, position), count in cells.items():
+        placed[value] += count * (position is not None)
+    if role == "page" and first == 1 and placed[None] > placed[1] > 0:
+        raise InputError(
+            f"{name}: {column!r} is blank more often than 1, so 1 could be the first page or the "
+            "second. Fill it in, counting pages from 1."
+        )
     if not later or rows[_DEEPEST] > rows.total() / 10:
         return None
     if role == "offset":  # A message queue's offsets count rows, and a time zone's are negative.

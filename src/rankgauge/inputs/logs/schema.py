@@ -33,7 +33,11 @@ _ROLES = (
         fallbacks=words("page_id list_id impression_id session_id session"),
     ),
     replace(ITEM, nullable=True),
-    _NUMBER("position", spellings=words("pos ordinal"), fallbacks=words("rank slot")),
+    _NUMBER(
+        "position",
+        spellings=words("pos ordinal"),
+        fallbacks=words("rank slot result_position item_position display_position"),
+    ),
     Role(
         "query",
         "id",
