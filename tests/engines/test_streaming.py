@@ -5,7 +5,7 @@ import tempfile
 
 import polars as pl
 import pytest
-from engine_worlds import METRICS, assert_close, shop_log, shuffled, tables
+from engine_worlds import METRICS, as_rates, assert_close, shop_log, shuffled, tables
 from polars.testing import assert_frame_equal
 
 import rankgauge as rg
@@ -70,6 +70,13 @@ def test_compare(test):
     options = {"test": test, "draws": 200, "queries": QUERIES, "by": "device"}
     result = rg.compare(TRUTH.lazy(), {name: run.lazy() for name, run in runs.items()}, **options)
     assert_close(result.to_dict(), rg.compare(TRUTH, runs, **options).to_dict())
+
+
+def test_rates_share_one_ideal_over_all_parts():
+    truth, runs = as_rates(TRUTH), {"old": RUN, "new": tables(1)[1]}
+    options = {"metrics": ["ndcg@k", "cg@5"], "queries": QUERIES, "by": "device"}
+    lazy = rg.compare(truth.lazy(), {name: run.lazy() for name, run in runs.items()}, **options)
+    assert_close(lazy.to_dict(), rg.compare(truth, runs, **options).to_dict())
 
 
 def test_abtest_and_judge():

@@ -1,24 +1,22 @@
 """``rg.compare``: is a run better than the baseline, where is it worse, and may it ship?"""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-from rankgauge.base.display import brief, counted, span
+from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
-from rankgauge.base.results import Finding
 from rankgauge.engines.options import Engine
 from rankgauge.offline import scale
-from rankgauge.offline.comparing import allowances, gate
-from rankgauge.offline.comparing.comparison import Comparison, Contrast, first_few
+from rankgauge.offline.comparing import allowances, caveats, gate
+from rankgauge.offline.comparing.comparison import Comparison, Contrast
 from rankgauge.offline.comparing.options import Comparing
 from rankgauge.offline.comparing.pairs import Pairs
-from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.offline.options import Grouping
@@ -27,16 +25,6 @@ from rankgauge.relevance.scales import Scale
 from rankgauge.scoring.metrics import Metric, parse_metrics
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.multiple import holm
-from rankgauge.statistics.paired import ALPHA
-
-JUDGED_GAP = 0.05  # Judged shares that lie further apart get a finding.
-_DOUBTS = {
-    "too_few_to_test": "an interval and a test need two queries or more, also in each segment "
-    "that is pooled",
-    "no_variance": "every query moves equally, so the interval is a point and the p-value is the "
-    "sign test's, which must be significant for a gate to decide",
-    "ranks_against_mean": "Wilcoxon's ranks point against the mean, so there is no verdict",
-}
 
 
 @fork_safe
@@ -117,16 +105,16 @@ def conclude(
         found = [_contrasts(evaluator, pairs, name, run, how) for run in pairs.runs]
         overall += _corrected([each[0] for each in found])
         segments += _corrected([contrast for each in found for contrast in each[1:]])
-    own = [*_by_run({run: each.findings for run, each in evaluations.items()})]
+    own = [*caveats.by_run({run: each.findings for run, each in evaluations.items()})]
     decisive = [each for each in overall if each.metric in asked]
     findings = [
         *(finding for finding in own if finding.code in ALARMS),
-        *_all_zero(decisive, pairs.baseline),
-        *_skipped(decisive, pairs, evaluations[pairs.baseline]),
+        *caveats.all_zero(decisive, pairs.baseline),
+        *caveats.skipped(decisive, pairs, evaluations[pairs.baseline]),
         *(
-            _unshown(decisive, pairs)
+            caveats.unshown(decisive, pairs)
             if evaluator.scale is Scale.RATE
-            else _judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name)
+            else caveats.judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name)
         ),
         *pairs.findings(),
         *(finding for finding in own if finding.code not in ALARMS),
@@ -142,7 +130,8 @@ def conclude(
         return replace(each, gate=gate.decide(each.outcome.bounds, how.margin, barred))
 
     overall, segments = [*map(gated, overall)], [*map(gated, segments)]
-    findings += _doubts([*overall, *(each for each in segments if each.gate)])
+    findings += caveats.weak_tests([*overall, *(each for each in segments if each.gate)])
+    findings += caveats.none_moved([*overall, *segments])
     lost, gained = ([*pairs.changes(names[0], sign, how.top)] for sign in (-1, 1))
     method = evaluator.method() | how.method()
     return Comparison(
@@ -167,10 +156,13 @@ def _contrasts(
     (metric,) = parse_metrics(name.partition("[")[0])
     if scale.bias(evaluator.scale, metric, evaluator.plan, evaluator.business):
         return [replace(c, outcome=allowances.withhold(c.outcome), withheld=True) for c in found]
-    return [
-        replace(c, outcome=allowances.widen(c.outcome, name, partial(pairs.lead, run, segment)))
-        for c, segment in zip(found, [None, *pairs.breakdown.segments], strict=True)
-    ]
+    contrasts = []
+    for each, segment in zip(found, [None, *pairs.breakdown.segments], strict=True):
+        unit = 1.0 if metric.definition.bounded else each.baseline_mean
+        outcome = gate.allow_for_rare_losses(each.outcome, each.wins + each.losses, unit)
+        outcome = allowances.widen(outcome, name, partial(pairs.lead, run, segment))
+        contrasts.append(replace(each, outcome=outcome))
+    return contrasts
 
 
 def _corrected(family: Sequence[Contrast]) -> list[Contrast]:
@@ -225,79 +217,3 @@ def _refuse_idle_margin(margin: float | None, metrics: Sequence[Metric]) -> None
                 f"A margin of {brief(margin)} could never fail, as {metric.name} lies between 0 "
                 "and 1. Give it in the metric's units, such as 0.01 for one point."
             )
-
-
-def _all_zero(contrasts: Sequence[Contrast], baseline: str) -> Iterator[Finding]:
-    for each in contrasts:
-        if each.baseline_mean == 0 and each.ties == each.queries:
-            yield Finding(
-                "all_zero",
-                f"{baseline} and {each.run} both score 0 in {each.metric} on every query, so "
-                "nothing was compared. Check the ids, the grades and the cutoff.",
-            )
-
-
-def _skipped(contrasts: Sequence[Contrast], pairs: Pairs, baseline: Summary) -> Iterator[Finding]:
-    """A rule may skip a query in every metric, or in one alone."""
-    counts = [baseline.overall.estimates[each.metric].count - each.queries for each in contrasts]
-    if skipped := max(pairs.unpaired(pairs.baseline).size(), *counts):
-        yield Finding(
-            "skipped_queries",
-            f"{' or '.join(pairs.runs)} skips {skipped:,} of the "
-            f"{counted(baseline.queries, 'query')} that {pairs.baseline} answers. Skipped queries "
-            "are left out of every run, so a loss on them cannot show.",
-        )
-
-
-def _judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
-    baseline, *runs = shares
-    for run in runs:
-        if abs(shares[run] - shares[baseline]) > JUDGED_GAP:
-            yield Finding(
-                "judged_share",
-                f"{metric} is {shares[baseline]:.0%} for {baseline} and {shares[run]:.0%} for "
-                f"{run}. Unjudged items earn nothing; if some are relevant, the comparison is "
-                f"biased against {min(baseline, run, key=shares.__getitem__)}.",
-            )
-
-
-def _unshown(contrasts: Sequence[Contrast], pairs: Pairs) -> Iterator[Finding]:
-    reaches = []
-    for each in contrasts:
-        gain, loss = (
-            pairs.lead(each.run, None, allowances.column(kind, each.metric)) or 0.0
-            for kind in (allowances.UNSEEN_GAIN, allowances.UNSEEN_LOSS)
-        )
-        if (gain or loss) and not each.withheld:
-            reaches.append(f"{span((-loss or 0.0, gain), '+.4f')} for {each.run} in {each.metric}")
-    if reaches:
-        yield Finding(
-            "unshown_items",
-            "The runs differ on items that have no grade from the log, which the means count as 0. "
-            "Up to their query's best grade, they could move the difference by "
-            f"{first_few(reaches)}. Intervals, verdicts and the gate allow for that. To narrow "
-            "them, log more of each ranker's results, label those items, or lower the cutoff.",
-        )
-
-
-def _doubts(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
-    def doubt(each: Contrast) -> str | None:
-        if each.withheld:
-            return None
-        if not each.outcome.estimate.degrees:
-            return "too_few_to_test"
-        if each.outcome.constant and each.difference:
-            return "no_variance"
-        return "ranks_against_mean" if each.outcome.contrary and each.p_adjusted < ALPHA else None
-
-    for code, reason in _DOUBTS.items():
-        if places := [f"{each.run} in {each.place}" for each in contrasts if doubt(each) == code]:
-            yield Finding(code, f"{first_few(places)}: {reason}.")
-
-
-def _by_run(findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:
-    """Each finding once, under its runs' names unless it holds for all of them."""
-    for finding in dict.fromkeys(each for own in findings.values() for each in own):
-        runs = [run for run, own in findings.items() if finding in own]
-        prefix = f"{', '.join(runs)}: " * (len(runs) < len(findings))
-        yield Finding(finding.code, prefix + finding.message)

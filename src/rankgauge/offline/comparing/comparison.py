@@ -200,6 +200,8 @@ class Comparison(Result):
         place = f"{each.run} in {each.place}"
         if self.gate == "fail":
             return f"Gate failed: there is {loss} for {place}"
+        if self.gate == "pass" and all(c.ties == c.queries for c in self.gated):
+            return "Gate passed: no query moved"
         if self.gate == "pass":
             return f"Gate passed: {loss} is ruled out" if margin else "Gate passed: a gain is shown"
         if alarms := raised_alarms(self.findings):
@@ -212,7 +214,10 @@ class Comparison(Result):
         return f"Gate inconclusive: {loss} for {place} is neither shown nor ruled out by {queries}"
 
     def gate_remarks(self) -> list[str]:
-        """Why the gate finds a loss or a gain where the test finds no clear difference."""
+        """Why the gate finds a loss or a gain where the test finds no clear difference.
+
+        Where no query moved, also how rare a loss it could have missed.
+        """
         sure = self.gate == "fail" or (self.gate == "pass" and not self.method["margin"])
         return [
             f"The gate decides on a one-sided 95% bound, here "
@@ -220,7 +225,7 @@ class Comparison(Result):
             "takes more evidence: a two-sided test, corrected for the number of comparisons."
             for each in self.gated
             if sure and each.gate == self.gate and each.verdict == "inconclusive"
-        ][:1]
+        ][:1] + [each.message for each in self.findings if each.code == "none_moved"]
 
     def content(self) -> dict[str, Any]:
         return {
