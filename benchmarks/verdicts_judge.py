@@ -30,7 +30,9 @@ class Scenario:
     jitter: float = 0.08  # the noise that moves items between requests
     swaps: float = 0.0  # the share of requests that swap the first item with another
     users_differ: bool = False
+    cascade: bool = False  # Half of the clicks end the visit, which the click model does not know.
     labelled: str = ""  # "random" items, or the old ranker's "top" three
+    lowest_label: int = 0
     through_file: bool = False
     options: dict = field(default_factory=dict)
 
@@ -41,6 +43,7 @@ SCENARIOS = {
     "long tail": Scenario(queries=2000, requests=10_000, zipf=1.0),
     "few swaps": Scenario(queries=1500, requests=15_000, jitter=0, swaps=0.3),
     "users differ": Scenario(users_differ=True),
+    "users stop at a click": Scenario(cascade=True),
     "through a file": Scenario(queries=2000, requests=6000, through_file=True),
     "top 5 of 20": Scenario(candidates=20, shown=5),
     "top 10 of 12": Scenario(candidates=12),
@@ -48,6 +51,9 @@ SCENARIOS = {
     "half_life": Scenario(options={"half_life": 7}),
     "labels at random": Scenario(queries=1500, requests=6000, labelled="random"),
     "labels on the top": Scenario(queries=1500, requests=6000, labelled="top"),
+    "labels 1-4 on the top": Scenario(
+        queries=1000, requests=20_000, labelled="top", lowest_label=1
+    ),
     "labels as a prior": Scenario(
         queries=1500, requests=6000, labelled="random", options={"label_weight": 5}
     ),
@@ -57,7 +63,7 @@ SCENARIOS = {
 
 
 def world(case, seed):
-    """A log, the rankers' runs, and labels from 0 to 3 or ``None``."""
+    """A log, the rankers' runs, and labels with four grades or ``None``."""
     random = np.random.default_rng(seed)
     appeal = random.beta(1.5, 6, (case.queries, case.candidates))
     scores = {name: appeal + random.normal(0, sd, appeal.shape) for name, sd in NOISE.items()}
@@ -75,6 +81,9 @@ def world(case, seed):
     examined = np.arange(1, case.shown + 1) ** -0.8
     examined = keenness * examined**patience if case.users_differ else examined
     click = random.random(items.shape) < np.take_along_axis(appeal[query], items, 1) * examined
+    if case.cascade:
+        stops = click & (random.random(click.shape) < 0.5)
+        click &= stops.cumsum(1) - stops == 0
     seconds = random.integers(1_700_000_000, 1_700_000_000 + 28 * 86_400, len(query))
     each = {"request": np.arange(len(query)), "query": query, "user": user, "time": seconds}
     log = pl.DataFrame({name: values.repeat(case.shown) for name, values in each.items()})
@@ -93,6 +102,7 @@ def world(case, seed):
     if case.labelled:
         order = scores["old"] if case.labelled == "top" else random.random(appeal.shape)
         grades = np.rint(5 * appeal + random.normal(0, 0.4, appeal.shape)).clip(0, 3)
+        grades += case.lowest_label
         labels = table("grade", grades).filter(((-order).argsort().argsort() < 3).ravel())
     asked = query if case.options.get("per") == "request" else slice(None)
     return log, {name: table("score", values[asked]) for name, values in scores.items()}, labels

@@ -75,6 +75,21 @@ def test_sparse_clicks_favour_no_ranker(labelled):
     assert abs(np.mean(equal)) < 3 / math.sqrt(8) and set(better) == {"better"}
 
 
+@pytest.mark.parametrize("offset", [-2, 5])
+def test_labels_on_the_logged_top_favour_no_ranker(offset):
+    """Labels with another zero than the clicks' have another slope too, after rescaling."""
+    world = World(1500, zipf=0)
+    old, equal = world.ranker(1.5), world.ranker(1.5)
+    log = world.log(40_000, CURVES["1/sqrt(rank)"], [old], swaps=0.5)
+    labels = world.run(old[:, :3])
+    grades = (world.grades[labels["query"], labels["item"]] + offset).clip(0)
+    truth = rg.judge(log, labels=labels.drop("rank").with_columns(grade=grades))
+    assert "labels_follow_positions" in codes(truth)
+    runs = [world.run(old), world.run(equal)]
+    assert rg.compare(truth, runs).comparisons[0].verdict == "inconclusive"
+    assert rg.compare(truth.table.drop("label_gap"), runs).comparisons[0].p_value < 0.05
+
+
 def test_the_curve_s_error_is_that_of_refits():
     """Logs of one world differ in their curves as much as each one's ``curve_error`` says."""
     world, _, runs = sparse_log(0)
@@ -90,12 +105,12 @@ def test_the_curve_s_error_is_that_of_refits():
         weight -= np.average(weight, weights=table["grade_right"])
         total = table["grade"].sum()
         slopes.append(weight @ table["grade"].to_numpy() / total)
-        stated.append(abs(weight @ (table["grade"] * table["curve_error"]).to_numpy()) / total)
+        stated.append(abs(weight @ table["curve_error"].to_numpy()) / total)
     assert np.std(slopes) == pytest.approx(np.mean(stated), rel=0.35)
 
 
 def test_a_shared_error_widens_the_interval():
-    error = pl.when(item="b").then(math.log(2)).otherwise(0.0)
+    error = pl.when(item="b").then(pl.col("grade")).otherwise(0.0)
     (found,) = rg.compare(rates(curve_error=error), [AB, BA], "dcg").comparisons
     gaps = np.array([-4, 0.5, 0]) * (1 - SECOND)
     reach = stats.t.ppf(0.975, 2) * math.hypot(stats.sem(gaps), (1 - SECOND) / 3)

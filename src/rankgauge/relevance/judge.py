@@ -22,7 +22,7 @@ from rankgauge.inputs.values import parse_time
 from rankgauge.relevance.judge_labels import blend, read_labels
 from rankgauge.relevance.judge_options import DEFAULT_GRADES, Judging
 from rankgauge.relevance.judge_pooling import Pooled, pool
-from rankgauge.relevance.scales import CURVE_ERROR, SCALE, SHARED_ERRORS, Scale
+from rankgauge.relevance.scales import SCALE, SHARED_ERRORS, Scale
 
 EVERYONE = "all"  # the one query of a log that names no query, user or request
 STALE = 2.0**-5  # the weight of one impression after five half-lives
@@ -93,8 +93,6 @@ def judge(
     cells, window = _count(opened, per, lifts, settings, notes)
     pooled = pool(opened, cells, per, max(lifts.values()), settings, notes)
     table, scale = _well_shown(pooled, opened.name, settings, notes), pooled.scale
-    if floor and CURVE_ERROR in table.columns:  # The floor does not depend on the curve.
-        table = table.with_columns(pl.col(CURVE_ERROR) * (1 - floor / (pl.col("grade") + floor)))
     table = table.with_columns(pl.col("grade") + floor, source=pl.lit("behaviour"))
     if known is not None:
         table, scale = blend(table, scale, known, settings, notes)
@@ -112,7 +110,7 @@ def judge(
     table = table.with_columns(grade).select(
         *_COLUMNS,
         pl.lit(scale.value).alias(SCALE),
-        *(pl.col(name).round(6) + 0.0 for name in errors),
+        *(pl.col(name).round(9) + 0.0 for name in errors),
     )
     table = table.sort("query", pl.col("grade").neg(), "item")
     return Grades(table, method | window, [*opened.findings, *notes])

@@ -1,5 +1,6 @@
 """Blends grades from behaviour with labels."""
 
+import math
 from typing import Any
 
 import polars as pl
@@ -10,11 +11,12 @@ from rankgauge.inputs.grouping import alike
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_truth
 from rankgauge.relevance.judge_options import Judging
-from rankgauge.relevance.scales import CURVE_ERROR, RESCALE_ERROR, SHARED_ERRORS, Scale
+from rankgauge.relevance.scales import CURVE_ERROR, LABEL_GAP, RESCALE_ERROR, SHARED_ERRORS, Scale
 from rankgauge.scoring.judgments import Judgments
 
 _PAIR = ["query", "item"]
 ENOUGH_OVERLAP = 20  # judgments that both sources need before one is scaled to the other
+_CLEARLY = 3  # standard errors
 
 
 def read_labels(
@@ -47,11 +49,9 @@ def blend(
     shared = both.drop_nulls(["grade", "label"]).with_columns(label.clip(0))
     earned, given = shared.select(grade.sum(), label.sum()).row(0)
     if settings.rescale and len(shared) >= ENOUGH_OVERLAP and earned and given:
-        grade = grade * given / earned
-        if scale is Scale.RATE:
-            both = _with_errors_of_factor(both, shared)
-        else:
-            grade = grade.clip(upper_bound=label.max())
+        both = _rescaled(both, shared, given / earned)
+        if scale is not Scale.RATE:
+            both = both.with_columns(grade.clip(upper_bound=label.max()))
         message = (
             f"Grades from behaviour were multiplied by {given / earned:.3g}, which matches the "
             f"labels' mean on the {len(shared):,} judgments that both have."
@@ -70,13 +70,21 @@ def blend(
     if scale is Scale.RATE:  # If labels had more say at low positions, rankers would not be equal.
         looks = pl.col("weight") * (looks.sum() / pl.sum("weight")).over("query")
     weight = settings.label_weight
-    say = looks / (looks + weight) if weight else pl.lit(0.0)
+    say = looks / (looks + weight) if weight else pl.lit(0.0)  # of behaviour, beside a label
     blended = pl.coalesce(grade * say + label * (1 - say), label, grade)
-    # The errors concern only that part of a grade which comes from behaviour.
-    part = pl.when(label.is_null()).then(1.0).when(blended > 0).then(grade * say / blended)
+    part = pl.when(label.is_null()).then(1.0).otherwise(say)
+    errors = {name: pl.col(name) * part for name in SHARED_ERRORS if name in both.columns}
+    if scale is Scale.RATE and _follow_positions(both):
+        errors[LABEL_GAP] = (grade - blended) * label.has_nulls().over("query")
+        message = (
+            "Which items have a label depends on where the log showed them. Where labels and "
+            "behaviour disagree, that could favour one ranker, so a verdict must also hold on "
+            "behaviour alone."
+        )
+        notes.append(Finding("labels_follow_positions", message))
     table = both.with_columns(
         pl.col("impressions").fill_null(0),
-        *((pl.col(name) * part).fill_null(0) for name in SHARED_ERRORS if name in both.columns),
+        **{name: error.fill_null(0) for name, error in errors.items()},
         grade=blended,
         source=pl.when(label.is_null())
         .then("source")
@@ -87,11 +95,20 @@ def blend(
     return table, scale
 
 
-def _with_errors_of_factor(both: pl.DataFrame, shared: pl.DataFrame) -> pl.DataFrame:
-    """Adds the relative error of the factor that ``shared`` gives, which the curve moves too."""
-    grade, label = (pl.col(name) / pl.sum(name) for name in ("grade", "label"))
-    if CURVE_ERROR in both.columns:
-        absorbed = shared.select((grade * pl.col(CURVE_ERROR)).sum()).item()
-        both = both.with_columns(pl.col(CURVE_ERROR) - absorbed)
-    error = shared.select((grade - label).pow(2).sum().sqrt()).item()
-    return both.with_columns(pl.lit(error, pl.Float64).alias(RESCALE_ERROR))
+def _rescaled(both: pl.DataFrame, shared: pl.DataFrame, factor: float) -> pl.DataFrame:
+    """Behaviour's grades and errors times ``factor``, which was estimated from ``shared``."""
+    grade, label = pl.col("grade"), pl.col("label")
+    relative = shared.select((grade / grade.sum() - label / label.sum()).pow(2).sum().sqrt()).item()
+    columns = {"grade": grade, RESCALE_ERROR: grade * relative}
+    if CURVE_ERROR in both.columns:  # The factor undoes what the curve does to the shared mean.
+        undone = shared.select(pl.sum(CURVE_ERROR) / grade.sum()).item()
+        columns[CURVE_ERROR] = pl.col(CURVE_ERROR) - grade * undone
+    return both.with_columns(**{name: column * factor for name, column in columns.items()})
+
+
+def _follow_positions(both: pl.DataFrame) -> bool:
+    """Whether, within queries, labelled items were clearly shown higher or lower than the rest."""
+    labelled, depth = pl.col("label").is_not_null().cast(pl.Float64), pl.col("depth")
+    terms = (labelled - labelled.mean().over("query")) * (depth - depth.mean().over("query"))
+    shown = both.drop_nulls("depth").select(terms).to_series().to_numpy()
+    return bool(abs(shown.sum()) > _CLEARLY * math.sqrt((shown**2).sum()) + 1e-9)

@@ -105,7 +105,7 @@ def _by_pair(
     }
     if curve is not None and curve.covariance.any():
         cells = cells.with_columns(tilt=pl.col("looks") * pl.Series(_tilt(curve, cells)))
-        sums[CURVE_ERROR] = (-pl.sum("tilt") / pl.sum("looks")).fill_nan(0)
+        sums[CURVE_ERROR] = (-pl.sum("gain") * pl.sum("tilt") / pl.sum("looks") ** 2).fill_nan(0)
     return cells.group_by("pair", maintain_order=True).agg(
         pl.first("query", "item"),
         pl.sum("gain", "squares", "acted", "weight"),

@@ -4,9 +4,11 @@ from collections.abc import Collection
 from enum import StrEnum
 
 SCALE = "grade_scale"
-# Each column holds the change in log grade when one estimate that all queries share is off by a
-# standard error: the examination curve, or the factor that puts behaviour on the labels' scale.
-CURVE_ERROR, RESCALE_ERROR = SHARED_ERRORS = ("curve_error", "rescale_error")
+# Each of these columns says how far a grade moves under an error that all queries share.
+CURVE_ERROR = "curve_error"  # The examination curve is off by a standard error.
+RESCALE_ERROR = "rescale_error"  # So is the factor that puts behaviour on the labels' scale.
+LABEL_GAP = "label_gap"  # Labels that follow the logged order give way to behaviour.
+SHARED_ERRORS = (CURVE_ERROR, RESCALE_ERROR, LABEL_GAP)
 
 
 class Scale(StrEnum):

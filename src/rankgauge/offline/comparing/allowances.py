@@ -1,7 +1,7 @@
 """What grades from a log leave open in a comparison, beyond the spread between queries.
 
-Items that the log never showed have no grade, though they may be good. And the examination curve
-is an estimate, whose error moves every query the same way.
+Items that the log never showed have no grade, though they may be good. And an error in the
+examination curve, or in how labels were blended, moves every query the same way.
 """
 
 import math
@@ -15,7 +15,7 @@ from rankgauge.base.kernels import Array
 from rankgauge.inputs.grouping import alike
 from rankgauge.offline.part import Part
 from rankgauge.offline.tally import Tally
-from rankgauge.relevance.scales import SHARED_ERRORS
+from rankgauge.relevance.scales import CURVE_ERROR, LABEL_GAP, RESCALE_ERROR, SHARED_ERRORS
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.metrics import Metric, parse_metrics
@@ -65,11 +65,17 @@ def measure(part: Part, plan: Plan) -> list[Tally]:
 def widen(outcome: Outcome, metric: str, lead: Callable[[str], float | None]) -> Outcome:
     """The outcome, allowing for what is open. ``lead`` is a column's mean less the first run's."""
     estimate = outcome.estimate
-    moved = [lead(column(kind, metric)) for kind in SHARED_ERRORS]
-    shared = math.hypot(*(mean - estimate.mean for mean in moved if mean is not None))
+
+    def shift(kind: str) -> float:
+        moved = lead(column(kind, metric))
+        return 0.0 if moved is None else moved - estimate.mean
+
+    # Random errors add to the standard error. The verdict must hold at both ends of the others.
+    shared = math.hypot(shift(CURVE_ERROR), shift(RESCALE_ERROR))
     whole = metric.partition("[")[0]
     gain, loss = (lead(column(kind, whole)) or 0.0 for kind in (UNSEEN_GAIN, UNSEEN_LOSS))
-    if not estimate.degrees or not (shared > ROUNDING or gain or loss):
+    gain, loss = gain + max(shift(LABEL_GAP), 0), loss + max(-shift(LABEL_GAP), 0)
+    if not estimate.degrees or max(shared, gain, loss) <= ROUNDING:
         return outcome
     wider = replace(estimate, error=math.hypot(estimate.error, shared))
     low, high = estimate.mean - loss, estimate.mean + gain
@@ -96,11 +102,11 @@ def withhold(outcome: Outcome) -> Outcome:
 
 
 def _moved(truth: Judgments, kind: str, plan: Plan) -> Judgments | None:
-    """The truth with its grades off by one standard error of this kind, if it states one."""
+    """The truth with its grades moved by the shared error of this kind, if it states one."""
     source = truth.source
     if source.frame is None or source.values is None or kind not in source.frame.columns:
         return None
-    grades = source.values * np.exp(source.column(kind).fill_null(0).to_numpy().clip(-10, 10))
+    grades = source.values + source.column(kind).fill_null(0).to_numpy()
     return Judgments.prepare(replace(source, values=grades), plan.options.combine or "mean")
 
 
