@@ -110,6 +110,13 @@ def test_guardrails_share_one_chance_of_a_false_conflict():
     assert conflicts <= 2 and nominal >= 6
 
 
+def test_a_guardrail_that_one_order_drowns_is_not_passed_in_silence():
+    assert rg.abtest(shop(), business="revenue").remarks() == []
+    log = shop().with_columns(pl.col("revenue") + 1e6 * (pl.col("request") == 0))
+    (remark,) = rg.abtest(log, business="revenue").remarks()
+    assert "too noisy to rule out" in remark and "b's revenue_per_user" in remark
+
+
 def test_a_harmed_segment_is_in_the_headline():
     on_tv = IN_B & (pl.col("device") == "tv")
     assert "harms" not in rg.abtest(shop(), by="device", business="revenue").headline

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rankgauge.base.errors import unknown
+from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.kernels import Array
 from rankgauge.online.metrics import (
     BUILT_IN,
@@ -43,7 +43,8 @@ def choose_metrics(
     known = [*business, *(m.name for m in metrics if m.guardrail and m.name != "reward")]
     for name in lower:
         if name not in known:
-            raise unknown("business column or guardrail in lower_is_better:", name, known)
+            error = unknown("guardrail in lower_is_better:", name, known)
+            raise InputError(f"{error} If it is a column, give it in business too.")
     for column in business:
         taken = {metric.name for metric in metrics}
         name = f"{column} (column)" if taken & {column, f"{column}_per_user"} else column

@@ -46,6 +46,12 @@ class Effect:
         """1 or -1 where the interval lies on the good or the bad side of 0, and otherwise 0."""
         return -self.direction if self.lower_is_better else self.direction
 
+    @property
+    def possible_harm(self) -> float:
+        """The bad end of the interval, as a part of the control's value."""
+        harm = self.interval[1] if self.lower_is_better else -self.interval[0]
+        return harm / abs(self.control_value) if self.control_value else math.nan
+
     def change(self) -> str:
         """The effect in words, as ``revenue fell by 64.0%``."""
         size = abs(self.lift) if math.isfinite(self.lift) else None

@@ -13,6 +13,7 @@ from rankgauge.online.replay import Replay
 
 _CAUTIONS = {"guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch"}
 _CAUTIONS |= {"extreme_ids", "incomplete_requests", "independent_requests"}
+_LARGE_HARM = 0.1  # of the control's value
 _EFFECT_HEADER = ["control", "value", "difference", "lift", "interval", "p"]
 
 
@@ -91,7 +92,12 @@ class ABTest(Keyed):
 
     def effect_table(self) -> Grid:
         rows = [
-            [e.variant, e.metric, *e.cells(), ("HARMED" if e.harmed else "held") * e.guardrail]
+            [
+                e.variant,
+                e.metric,
+                *e.cells(),
+                ("HARMED" if e.harmed else "no harm shown") * e.guardrail,
+            ]
             for e in self.effects
         ]
         level = f"{100 * (1 - self.method['alpha']):g}%"
@@ -147,6 +153,10 @@ class ABTest(Keyed):
         if doubtful and self.verdict != "invalid":
             changes = "; ".join(f"in {effect.variant}, {effect.change()}" for effect in doubtful)
             remarks.append(f"Worth watching, but within chance for so many guardrails: {changes}.")
+        winners = (e for e in self.effects if self.verdicts[e.variant] == "better" and e.guardrail)
+        if noisy := [effect for effect in winners if effect.possible_harm > _LARGE_HARM]:
+            harms = ", ".join(f"{e.possible_harm:.0%} in {e.variant}'s {e.metric}" for e in noisy)
+            remarks.append(f"These guardrails are too noisy to rule out a harm of {harms}.")
         if replay := self.replay:
             looks = "one look" if replay.looks == 1 else f"{replay.looks} looks"
             remarks.append(
