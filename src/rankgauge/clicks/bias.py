@@ -13,6 +13,7 @@ from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
 from rankgauge.clicks import models
+from rankgauge.clicks.influence import allow_for_users
 from rankgauge.clicks.options import Bias
 from rankgauge.clicks.pbm import MOST_STEPS, Curve, Unidentified
 from rankgauge.clicks.traffic import Traffic, open_clicks, owner
@@ -23,6 +24,7 @@ ADVICE = (
     "The same items must be seen at several positions: log two rankers side by side, or serve "
     "a few random swaps with rankgauge.swap."
 )
+_CONTRADICTION = 3  # standard errors
 LABELS = {"pbm": "position-based (EM)", "swaps": "random swaps", "sdbn": "cascade (SDBN)"}
 
 
@@ -35,7 +37,8 @@ def position_bias(log: Any, **options: Any) -> "PositionBias":
     """
     refuse_unknown(options, Bias, Reading)
     settings, opened = Bias.pick(options), open_clicks(log, Reading.pick(options))
-    return measure(opened, Traffic.of(opened, owner(opened, settings.per)), settings)
+    traffic = Traffic.of(opened, owner(opened, settings.per), settings.max_requests)
+    return measure(opened, traffic, settings)
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,23 +104,31 @@ class PositionBias(Result):
 def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
     """Fit every model that ``traffic`` supports; the chosen one must be among them."""
     names = ["pbm", "swaps", *["sdbn"] * ("request" in log.columns)]
-    if settings.model not in names:
+    if settings.model and settings.model not in names:
         raise InputError(f"The sdbn model needs whole lists, and {log.name} has no request column.")
-    curves, fits, rest = {}, {}, traffic.without_sample()
+    curves, fits, refusals, rest = {}, {}, {}, traffic.without_sample()
     for name in names:
         try:
             curves[name] = models.examination(name, traffic, settings.depth)
         except Unidentified as reason:
-            if name == settings.model:
-                pooled = " Or pool users with --per item." if "user" in traffic.pair else ""
-                raise InputError(
-                    f"{log.name} cannot identify position bias: {reason}. {ADVICE}{pooled}"
-                ) from None
+            refusals[name] = str(reason)
         if name in curves and len(traffic.sample):
             with suppress(Unidentified):
                 fits[name] = models.log_likelihood(name, rest, settings.depth)
+    model = settings.model or ("swaps" if "pbm" in refusals and "swaps" in curves else "pbm")
+    users = traffic.users
+    aside = [*users.findings()] if users else []
+    if model in refusals:
+        pooled = " Or pool users with --per item." if "user" in traffic.pair else ""
+        message = f"{log.name} cannot identify position bias: {refusals[model]}. {ADVICE}{pooled}"
+        raise InputError(" ".join(map(str, [message, *aside])))
+    if users:
+        curves = allow_for_users(curves, log, traffic, users)
+    contradicted = {"pbm", "swaps"} <= {*curves} and _differ(curves["pbm"], curves["swaps"])
+    if contradicted and not settings.model:
+        model = "swaps"
 
-    curve = curves[settings.model]
+    curve = curves[model]
     depth, counts = len(curve.propensity), traffic.counts
     places = np.minimum(counts["position"].to_numpy() - 1, depth)
     shown, clicks = (
@@ -125,16 +136,36 @@ def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
         for name in ("shown", "clicks")
     )
     method = {
-        "model": settings.model,
+        "model": model,
+        "unit": "user" if users else "request",
+        "max_requests": users.limit if users and aside else settings.max_requests,
         "per": traffic.pair[0],
         "depth": depth,
         "em_steps": curve.steps or None,
         "held_out_requests": traffic.sample["lot"].n_unique(),
     }
-    findings = [*log.findings, *_cautions(settings.model, traffic, curves, fits, shown)]
+    findings = [*log.findings, *aside, *_cautions(model, traffic, curves, fits, shown)]
+    if contradicted and model != "sdbn":
+        message = (
+            "The random swaps contradict the pbm curve, as they do when ranking follows the user "
+            "or the season. Only the swaps model holds then."
+        )
+        findings.append(Finding("swaps_disagree", message))
     return PositionBias(
-        settings.model, curves, fits, shown[:-1], clicks[:-1], traffic.requests, method, findings
+        model, curves, fits, shown[:-1], clicks[:-1], traffic.requests, method, findings
     )
+
+
+def _differ(first: Curve, second: Curve) -> bool:
+    """Whether the mean heights of two log curves are further apart than chance allows."""
+    depth = min(len(first.propensity), len(second.propensity))
+    gaps = np.log(first.propensity[:depth] / second.propensity[:depth])
+    known = np.isfinite(gaps)
+    # One log gives both curves, so the gap's variance is at most about the larger of theirs.
+    variance = max(
+        curve.covariance[:depth, :depth][known][:, known].sum() for curve in (first, second)
+    )
+    return bool(gaps[known].sum() ** 2 > _CONTRADICTION**2 * variance)
 
 
 def _cautions(

@@ -1,7 +1,8 @@
 """A new ranker's DCG, estimated from the old ranker's log by inverse propensity."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,10 @@ from rankgauge.base.results import Finding, Result
 from rankgauge.clicks.bias import PositionBias, measure
 from rankgauge.clicks.options import Bias, Replay
 from rankgauge.clicks.pbm import Curve
-from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.traffic import Traffic, open_clicks, owner
+from rankgauge.clicks.users import GROUPS, Users, degrees_of_freedom, jackknifed
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.logs import Log
+from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import Input, open_ranking
 from rankgauge.scoring.gains import discounts
@@ -34,6 +35,7 @@ from rankgauge.statistics.ratios import Term, ratio
 Discount = Callable[[Array], Array]
 
 _PAIR = ["query", "item"]
+_CONTRASTS = np.array([[1, 0], [0, 1], [1, -1]])  # the new ranker, the logged ones, the difference
 _ROWS = {"dcg": "new ranker", "logged": "logged rankings", "difference": "difference"}
 
 
@@ -108,14 +110,17 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     key = owner(opened, "user" if model.per == "user" else None)
     if key == "item":
         raise InputError(f"{opened.name} has no query or user column to match the run's queries.")
-    traffic, per = Traffic.of(opened, key), model.per or key
+    traffic, per = Traffic.of(opened, key, model.max_requests), model.per or key
     bias = None
     if settings.propensity:
         curve = Curve.given(settings.propensity)
     else:
-        bias = measure(opened, traffic if per == key else Traffic.of(opened, per), model)
+        pooled = traffic if per == key else Traffic.of(opened, per, model.max_requests)
+        bias = measure(opened, pooled, model)
         curve = bias.curves[bias.model]
-    notes = [*(bias.findings if bias else opened.findings), *ranker.findings]
+    users = traffic.users
+    notes = [*(bias.findings if bias else [*opened.findings, *(users.findings() if users else ())])]
+    notes += ranker.findings
     notes += ranker.order_findings()
 
     own = settings.discount == "examination"
@@ -139,11 +144,16 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
             f"{counts['query'][0]!r}, for example. Use the same ids in both."
         )
     cells = _weigh(counts.join(top, "query", "semi"), top, curve, discount, settings.clip)
-    unit = "user" if "user" in opened.columns else "request"
+    unit = "user" if users else "request"
     queries = top.unique("query")
     requests, slopes = int(queries["requests"].sum()), _gradients(cells, curve, own)
-    units = _unit_sums(opened, key, unit, cells, queries["query"])
-    new, logged, difference = _estimates(units, slopes @ curve.covariance @ slopes.T)
+    earned = partial(_request_sums, key=key, cells=cells, queries=queries["query"])
+    if users:
+        sums = ((earned(pages), groups) for pages, groups in users.parts(opened, [key, "click"]))
+        new, logged, difference = _by_user(sums, users, curve, slopes)
+    else:
+        units = map(earned, opened.parts([key, "click"]))
+        new, logged, difference = _by_request(units, slopes @ curve.covariance @ slopes.T)
 
     clicks = pl.col("clicks")
     naive, effective, clipped = cells.select(
@@ -232,46 +242,59 @@ def _gradients(cells: pl.DataFrame, curve: Curve, own_discount: bool) -> Array:
     return -np.array([by("position", divided), by("position", pl.col("clicks") * pl.col("logged"))])
 
 
-def _unit_sums(
-    log: Log, key: str, unit: str, cells: pl.DataFrame, queries: pl.Series
-) -> Iterator[Array]:
-    """Rows of (requests, new, logged), one for each independent user or request."""
+def _request_sums(pages: Pages, key: str, cells: pl.DataFrame, queries: pl.Series) -> Array:
+    """A row of (1, new, logged) for each request, or of zeros if the run lacks its query."""
     worth = cells.select(*_PAIR, "position", "new", "logged")
-    totals = {name: pl.sum(name) for name in ("requests", "new", "logged")}
-    users = Sums(["user"])
     ids = {"query": pl.col(key), "item": pl.col("item")}
     ids = {name: column.cast(worth.schema[name]) for name, column in ids.items()}
-    for pages in log.parts([key, unit, "click"]):
-        at = pages.rows["click"].arg_true().to_numpy()
-        clicks = pages.rows[at].select("position", **ids)
-        clicks = clicks.join(worth, [*_PAIR, "position"], "left", maintain_order="left")
-        page, heads = owners_of(pages.starts, at), pages.rows[pages.starts[:-1]]
-        sums = {
-            name: np.bincount(page, clicks[name].fill_null(0).to_numpy(), len(heads))
-            for name in ("new", "logged")
-        }
-        rows = heads.with_columns(requests=1.0, **sums).filter(
-            ids["query"].is_in(queries.implode())
-        )
-        if unit == "user":
-            users.add(rows, **totals)
-        else:
-            yield rows.select(*totals).to_numpy()
-    if unit == "user":
-        yield users.total().select(*totals).to_numpy()
+    at = pages.rows["click"].arg_true().to_numpy()
+    clicks = pages.rows[at].select("position", **ids)
+    clicks = clicks.join(worth, [*_PAIR, "position"], "left", maintain_order="left")
+    page, heads = owners_of(pages.starts, at), pages.rows[pages.starts[:-1]]
+    asked = heads.select(ids["query"].is_in(queries.implode())).to_series().to_numpy()
+    sums = (
+        np.bincount(page, clicks[n].fill_null(0).to_numpy(), len(heads)) for n in ("new", "logged")
+    )
+    return np.column_stack([asked, *sums])
 
 
-def _estimates(units: Iterable[Array], doubt: Array) -> list[Estimate]:
-    """New, logged and their difference per request, by the delta method over units.
+def _by_user(
+    requests: Iterable[tuple[Array, Array]], users: Users, curve: Curve, slopes: Array
+) -> list[Estimate]:
+    """New, logged and their difference per request, from each request's sums and its group.
+
+    A group moves the totals both by its own clicks and through the curve, and the two can cancel.
+    """
+    sums = np.zeros((3, GROUPS))
+    for rows, groups in requests:
+        sums += [np.bincount(groups, column, GROUPS) for column in rows.T]
+    sizes, totals = sums[0], sums[1:].T
+    means = totals.sum(0) / sizes.sum()
+    moved = jackknifed(totals - np.outer(sizes, means), sizes)
+    doubt = slopes @ curve.covariance @ slopes.T
+    if curve.influence is not None:
+        through_curve = curve.influence @ slopes.T
+        moved, doubt = moved + through_curve, doubt - through_curve.T @ through_curve
+    covariance, degrees = (moved.T @ moved + doubt) / sizes.sum() ** 2, degrees_of_freedom(sizes)
+    count = len(users.table) - len(users.extreme) + users.anonymous
+    errors = [np.sqrt(max(c @ covariance @ c, 0)) if degrees else np.nan for c in _CONTRASTS]
+    return [
+        Estimate(float(contrast @ means), float(error), count, degrees)
+        for contrast, error in zip(_CONTRASTS, errors, strict=True)
+    ]
+
+
+def _by_request(units: Iterable[Array], doubt: Array) -> list[Estimate]:
+    """New, logged and their difference per request, by the delta method over requests.
 
     ``doubt`` is the covariance that the estimated curve adds to the two totals.
     """
     moments = np.zeros((4, 4))
     for sums in units:
-        rows = np.column_stack([np.ones(len(sums)), sums])
+        rows = np.column_stack([sums[:, 0], sums])
         moments += rows.T @ rows
     count, requests, estimates = int(moments[0, 0]), moments[0, 1], []
-    for contrast in np.array([[1, 0], [0, 1], [1, -1]]):
+    for contrast in _CONTRASTS:
         found = ratio(moments, [Term(2, 1, contrast[0]), Term(3, 1, contrast[1])])
         error = np.sqrt(np.maximum(found.variance + contrast @ doubt @ contrast / requests**2, 0))
         estimates.append(Estimate(float(found.mean), float(error), count, count - 1))

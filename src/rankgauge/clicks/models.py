@@ -71,4 +71,5 @@ def _cascade(counts: pl.DataFrame, depth: int) -> Curve:
     share = np.divide(reached, shown, out=np.full(len(shown), np.nan), where=reached > 0)
     variance = np.nan_to_num((1 - share + 1 / np.maximum(shown, 1)) / np.maximum(reached, 1))
     variance[0] = 0
-    return Curve(share, np.diag(variance))
+    # Whoever reached a position also reached those above it, so they share the upper one's error.
+    return Curve(share, np.minimum.outer(variance, variance))

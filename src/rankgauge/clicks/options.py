@@ -17,13 +17,23 @@ def curve(value: object) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Bias(Settings):
-    model: str = option("pbm", "the click model to report", choices=MODELS)
+    model: str | None = option(
+        None,
+        "the click model to report (default: pbm, unless random swaps contradict it)",
+        choices=MODELS,
+    )
     depth: int | None = option(None, "estimate only this many positions", whole(1))
     per: str | None = option(
         None,
         "an item is equally attractive within each query, each user, or everywhere "
         "(default: the first that the log has)",
         choices=("query", "user", "item"),
+    )
+    max_requests: int | None = option(
+        None,
+        "set aside ids with more requests than this, as robots (default: a limit far beyond the "
+        "activity of the other users)",
+        whole(1),
     )
 
 

@@ -14,6 +14,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import starts_of
+from rankgauge.statistics.means import t_quantile
 
 DEEPEST = 1000
 MOST_UNLINKED = 0.05  # the share of rows that may lie below the last estimated position
@@ -38,6 +39,9 @@ class Curve:
     propensity: Array
     covariance: Array  # of its logarithm
     steps: int = 0
+    # Where users are the units: the degrees of freedom, and how each group moves the logarithm.
+    degrees: float | None = None
+    influence: Array | None = None
 
     @property
     def errors(self) -> Array:
@@ -45,7 +49,8 @@ class Curve:
 
     @property
     def intervals(self) -> Array:
-        reach = np.exp(np.minimum(1.959964 * self.errors, 700))
+        width = 1.959964 if self.degrees is None else t_quantile(0.975, max(self.degrees, 1))
+        reach = np.exp(np.minimum(width * self.errors, 700))
         return np.column_stack([self.propensity / reach, self.propensity * reach])
 
     def places(self, positions: Array) -> Array:
@@ -69,7 +74,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class _Cells:
+class Cells:
     """Impressions and clicks by pair and place, both numbered from 0, in that order."""
 
     pair: Array
@@ -93,13 +98,16 @@ class _Cells:
 
         return csr_array((values, self.place, self.starts), (len(self.starts) - 1, self.places))
 
-    def informative(self, depth: int) -> "_Cells":
-        """The first ``depth`` places' cells, of pairs with a click and two or more such places."""
+    def is_informative(self, depth: int) -> Array:
+        """Which cells lie in the first ``depth`` places, in a clicked pair that has several."""
         inside = self.place < depth
         useful = (self.by_pair(inside) > 1) & (self.by_pair(self.clicks * inside) > 0)
-        keep = inside & useful[self.pair]
-        pair = (np.cumsum(useful) - 1)[self.pair[keep]]
-        return _Cells(pair, self.place[keep], self.shown[keep], self.clicks[keep], depth)
+        return np.asarray(inside & useful[self.pair])
+
+    def informative(self, depth: int) -> "Cells":
+        keep = self.is_informative(depth)
+        pair = np.cumsum(np.diff(self.pair[keep], prepend=-1) > 0) - 1
+        return Cells(pair, self.place[keep], self.shown[keep], self.clicks[keep], depth)
 
     def linked(self) -> int:
         """How many leading places the clicks tie to the first, in both directions."""
@@ -151,7 +159,7 @@ def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curv
     shown, clicks = counts["shown"].to_numpy(), counts["clicks"].to_numpy()
     if not 0 < clicks.sum() < shown.sum():
         raise Unidentified("it needs both clicked and unclicked impressions")
-    cells = _linked_cells(_Cells(numbers, place, shown, clicks, len(positions)), positions)
+    cells = _linked_cells(Cells(numbers, place, shown, clicks, len(positions)), positions)
 
     examination, covariance, steps = _maximise(cells, _start(cells))
     at = positions[: cells.places] - 1
@@ -161,7 +169,7 @@ def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curv
     return curve
 
 
-def _linked_cells(every: _Cells, positions: Array) -> _Cells:
+def _linked_cells(every: Cells, positions: Array) -> Cells:
     cells = every.informative(every.places)
     while 1 < (linked := cells.linked()) < cells.places:
         cells = every.informative(linked)
@@ -175,7 +183,7 @@ def _linked_cells(every: _Cells, positions: Array) -> _Cells:
     return cells
 
 
-def _start(cells: _Cells) -> Array:
+def _start(cells: Cells) -> Array:
     """Newton's method on where each pair's clicks fall, given their number: a concave problem."""
     totals, logs = cells.by_pair(cells.clicks), np.zeros(cells.places)
     for _ in range(MOST_STEPS):
@@ -190,7 +198,7 @@ def _start(cells: _Cells) -> Array:
     return start
 
 
-def _maximise(cells: _Cells, seen: Array) -> tuple[Array, Array, int]:
+def _maximise(cells: Cells, seen: Array) -> tuple[Array, Array, int]:
     """EM until examination settles. Gives it, the covariance of its logarithm, and the steps.
 
     EM alone needs thousands of steps when clicks are rare, so a Newton step follows each one. The

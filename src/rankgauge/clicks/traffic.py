@@ -1,5 +1,6 @@
 """Reduces a log to the counts that click models need, and a sample of requests to test them on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.clicks.sums import Sums
+from rankgauge.clicks.users import Users
 from rankgauge.inputs.logs import Log, Pages, open_log
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import Role
@@ -50,25 +52,51 @@ class Traffic:
     swaps: pl.DataFrame | None
     sample: pl.DataFrame
     asked: pl.DataFrame  # how many requests each query has
+    users: Users | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """What the counts were made from."""
+        return _columns(self.pair, self.swaps is not None)
 
     @property
     def requests(self) -> int:
         return int(self.asked["requests"].sum())
 
     @classmethod
-    def of(cls, log: Log, per: str) -> Self:
-        pair = list(dict.fromkeys([per, "item"]))
-        swapped = "original_position" in log.columns
+    def of(cls, log: Log, per: str, max_requests: int | None = None) -> Self:
+        """Robots and shared ids are left out, which takes a second pass if there are any."""
+        pair, swapped = list(dict.fromkeys([per, "item"])), "original_position" in log.columns
+        columns, activity = _columns(pair, swapped), Sums(["user"])
+
+        def noted(pages: Pages) -> Pages:
+            if "user" in log.columns:
+                activity.add(pages.rows.select("user")[pages.starts[:-1]], requests=pl.len())
+            return pages
+
+        traffic = cls._count(map(noted, log.parts(columns)), pair, swapped)
+        users = Users.of(activity.total(), max_requests) if "user" in log.columns else None
+        if users and len(users.extreme):
+            if np.count_nonzero(users.sizes) < 2:
+                raise InputError(
+                    f"{log.name} has under two users with at most {users.limit:,} requests. "
+                    "Raise max_requests."
+                )
+            traffic = cls._count((pages for pages, _ in users.parts(log, columns)), pair, swapped)
+        return replace(traffic, users=users)
+
+    @classmethod
+    def _count(cls, parts: Iterable[Pages], pair: list[str], swapped: bool) -> Self:
+        per = pair[0]
         counts, swaps = Sums([*pair, "position"]), Sums([*SWAP_PAIR, "position"])
         samples: list[pl.DataFrame] = []
         asked, highest = Sums([per]), int(HELD_OUT_SHARE * 2**64)
-        for pages in log.parts([*pair, "click", *["original_position"] * swapped]):
-            rows, lengths = _marked(pages), np.diff(pages.starts)
+        for pages in parts:
+            rows, lengths = marked(pages, swapped), np.diff(pages.starts)
             heads = rows.select("request", per)[pages.starts[:-1]]
             asked.add(heads, requests=pl.len())
             counts.add(rows, **_COUNTS)
-            if swapped:  # A short list can be swapped in fewer ways, so lengths stay apart.
-                rows = rows.with_columns(length=np.repeat(lengths, lengths))
+            if swapped:
                 swaps.add(rows.drop_nulls("item"), **_COUNTS)
             # The requests with the lowest hashes are the same however the log is ordered or cut.
             lots = heads["request"].cast(pl.String).hash().to_numpy()
@@ -103,7 +131,11 @@ def _less(
     return counts.with_columns(less), cells
 
 
-def _marked(pages: Pages) -> pl.DataFrame:
+def _columns(pair: list[str], swapped: bool) -> list[str]:
+    return [*pair, "click", *["original_position"] * swapped]
+
+
+def marked(pages: Pages, swapped: bool) -> pl.DataFrame:
     """The rows, with each request's last click and the rows down to it marked."""
     starts, size = pages.starts, len(pages.rows)
     clicked = np.concatenate([[-1], pages.rows["click"].arg_true().to_numpy()])
@@ -114,4 +146,8 @@ def _marked(pages: Pages) -> pl.DataFrame:
     last[final] = True
     skipping[final + 1] = 1
     skipping[ends] -= 1
-    return pages.rows.with_columns(last=last, reached=skipping[:-1].cumsum(dtype=np.int8) == 0)
+    rows = pages.rows.with_columns(last=last, reached=skipping[:-1].cumsum(dtype=np.int8) == 0)
+    if not swapped:
+        return rows
+    # A short list can be swapped in fewer ways, so lengths stay apart.
+    return rows.with_columns(length=np.diff(starts).repeat(np.diff(starts)))

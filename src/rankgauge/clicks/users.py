@@ -1,0 +1,107 @@
+"""Groups a log's requests by user, since one user's requests are not independent evidence.
+
+Users are dealt into a fixed number of groups. Groups are as independent as users are, and their
+sums take the same memory however long the log is.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.display import counted
+from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import starts_of
+from rankgauge.base.results import Finding
+from rankgauge.inputs.logs import Log, Pages
+from rankgauge.statistics.activity import busy_and_limit
+
+GROUPS = 2048
+_ASIDE = -1  # the group of robots and shared ids
+
+
+@dataclass(frozen=True)
+class Users:
+    """``table`` has each user's ``requests`` and ``group``, busiest first.
+
+    A request with no user is taken to be a user of its own.
+    """
+
+    table: pl.DataFrame
+    anonymous: int  # requests with no user
+    limit: int  # the most requests that a person is taken to make
+
+    @classmethod
+    def of(cls, activity: pl.DataFrame, max_requests: int | None) -> Self | None:
+        """From the ``requests`` of each ``user``. ``None`` if the column tells nobody apart."""
+        named = activity.drop_nulls("user").cast({"requests": pl.Int64})
+        if len(named) < 2:
+            return None
+        requests = pl.col("requests")
+        named = named.sort(-requests, pl.col("user").cast(pl.String))
+        ids = Counter(dict(named.group_by(requests).len().iter_rows()))
+        limit = max_requests or busy_and_limit(ids)[1]
+        group = pl.when(requests > limit).then(_ASIDE).otherwise(pl.int_range(pl.len()) % GROUPS)
+        anonymous = int(activity["requests"].sum() - named["requests"].sum())
+        return cls(named.with_columns(group=group), anonymous, limit)
+
+    @property
+    def extreme(self) -> pl.DataFrame:
+        return self.table.filter(group=_ASIDE)
+
+    @property
+    def sizes(self) -> Array:
+        """Each group's requests, with the anonymous ones spread evenly."""
+        kept = self.table.filter(pl.col("group") != _ASIDE)
+        named = np.bincount(kept["group"].to_numpy(), kept["requests"].to_numpy(), GROUPS)
+        return named + self.anonymous / GROUPS
+
+    def parts(self, log: Log, columns: Iterable[str]) -> Iterator[tuple[Pages, Array]]:
+        """The log's pages, less those of extreme ids, and each page's group."""
+        known, aside = self.table.select("user", "group"), len(self.extreme)
+        for pages in log.parts(columns):
+            heads = pages.rows.select("request", "user")[pages.starts[:-1]]
+            heads = heads.cast({"user": known.schema["user"]})
+            group = pl.col("group")
+            if self.anonymous:
+                lot = pl.col("request").cast(pl.String).hash() % GROUPS
+                group = group.fill_null(lot.cast(pl.Int64))
+            heads = heads.join(known, "user", "left", maintain_order="left")
+            groups = heads.select(group)["group"].to_numpy()
+            if aside:
+                kept, lengths = groups != _ASIDE, np.diff(pages.starts)
+                pages = Pages(pages.rows.filter(kept.repeat(lengths)), starts_of(lengths[kept]))
+                groups = groups[kept]
+            if len(groups):
+                yield pages, groups
+
+    def findings(self) -> Iterator[Finding]:
+        if len(extreme := self.extreme):
+            share = extreme["requests"].sum() / (self.table["requests"].sum() + self.anonymous)
+            names = ", ".join(f"{str(user)!r:.40} ({n:,})" for user, n, _ in extreme.head(3).rows())
+            yield Finding(
+                "extreme_ids",
+                f"Set aside as robots or shared ids: {counted(len(extreme), 'id')} with "
+                f"{share:.1%} of all requests, led by {names}. Each has over {self.limit:,} "
+                "requests. If these are people, raise max_requests; if one id stands for many "
+                "people, leave it blank.",
+            )
+
+
+def jackknifed(influence: Array, sizes: Array) -> Array:
+    """Each group's row of ``influence``, scaled so that their squares add up to a variance.
+
+    A large group pulls the estimate towards itself, and so hides part of its own deviation.
+    """
+    count, rest = np.count_nonzero(sizes), 1 - sizes / max(sizes.sum(), 1)
+    scale = np.divide(np.sqrt(1 - 1 / max(count, 1)), rest, np.zeros(len(sizes)), where=rest > 0)
+    return np.asarray(influence * scale[:, None])
+
+
+def degrees_of_freedom(sizes: Array) -> float:
+    """Satterthwaite's, where each group's deviation grows with its size; 0 for a single group."""
+    squares = sizes**2
+    return float(min(squares.sum() ** 2 / (squares @ squares), np.count_nonzero(sizes) - 1))
