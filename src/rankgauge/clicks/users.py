@@ -45,7 +45,7 @@ class Users:
         ids = Counter(dict(named.group_by(requests).len().iter_rows()))
         limit = max_requests or busy_and_limit(ids)[1]
         group = pl.when(requests > limit).then(_ASIDE).otherwise(pl.int_range(pl.len()) % GROUPS)
-        anonymous = int(activity["requests"].sum() - named["requests"].sum())
+        anonymous = int(activity["requests"].sum()) - int(named["requests"].sum())
         return cls(named.with_columns(group=group), anonymous, limit)
 
     @property
@@ -80,7 +80,8 @@ class Users:
 
     def findings(self) -> Iterator[Finding]:
         if len(extreme := self.extreme):
-            share = extreme["requests"].sum() / (self.table["requests"].sum() + self.anonymous)
+            total = int(self.table["requests"].sum()) + self.anonymous
+            share = int(extreme["requests"].sum()) / total
             names = ", ".join(f"{str(user)!r:.40} ({n:,})" for user, n, _ in extreme.head(3).rows())
             yield Finding(
                 "extreme_ids",
@@ -96,7 +97,7 @@ def jackknifed(influence: Array, sizes: Array) -> Array:
 
     A large group pulls the estimate towards itself, and so hides part of its own deviation.
     """
-    count, rest = np.count_nonzero(sizes), 1 - sizes / max(sizes.sum(), 1)
+    count, rest = int(np.count_nonzero(sizes)), 1 - sizes / max(sizes.sum(), 1)
     scale = np.divide(np.sqrt(1 - 1 / max(count, 1)), rest, np.zeros(len(sizes)), where=rest > 0)
     return np.asarray(influence * scale[:, None])
 

@@ -105,7 +105,7 @@ class Log:
         sources = [action.source for action in self._actions(columns)]
         names = ["request", "item", "position", *columns, *sources]
         names += ["event" if self.layout.events else "impression", *self._keys]
-        names += ["query"] * self._sessions + ["time"] * bool(self._keys) + ["user"] * self._by_user
+        names += ["query"] * self._sessions + ["time"] * bool(self._keys) + ["user"]
         names += self._paging.columns.values() if self._paging else ()
         return [name for name in dict.fromkeys(names) if name in self.table.columns]
 
