@@ -38,7 +38,7 @@ class Users:
     def of(cls, activity: pl.DataFrame, max_requests: int | None) -> Self | None:
         """From the ``requests`` of each ``user``. ``None`` if the column tells nobody apart."""
         named = activity.drop_nulls("user").cast({"requests": pl.Int64})
-        if len(named) < 2:
+        if len(activity) < 2:  # Blank counts as one value here.
             return None
         requests = pl.col("requests")
         named = named.sort(-requests, pl.col("user").cast(pl.String))
