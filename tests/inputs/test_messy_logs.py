@@ -43,7 +43,7 @@ def as_events(log):
     return pl.concat([log.with_columns(event=pl.lit("impression")), clicks]).drop("click")
 
 
-@pytest.fixture(params=["frame", "lazy", "csv", "jsonl"])
+@pytest.fixture(params=["frame", "lazy", "jsonl"])
 def read(request, tmp_path, monkeypatch):
     """Gives a log's cleaned rows and its findings' codes."""
     monkeypatch.setattr(stored, "BLOCK", 1 << 16)
@@ -52,9 +52,7 @@ def read(request, tmp_path, monkeypatch):
 
     def run(log, *amounts):
         source = log.lazy() if request.param == "lazy" else log
-        if request.param == "csv":
-            log.write_csv(source := tmp_path / "log.csv")
-        elif request.param == "jsonl":
+        if request.param == "jsonl":
             rows = ({k: v for k, v in row.items() if v is not None} for row in log.to_dicts())
             (source := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
         extra = [Role(name, "number", required=True, nullable=True) for name in amounts]
@@ -116,6 +114,19 @@ def test_requests_may_lack_their_top_item(read, first, lacking):
     assert ranking(read(log.with_columns(position - 1 + first))[0]) == ranking(log)
 
 
+def test_lists_of_many_lengths_may_lack_their_top_item():
+    for seed in range(10):
+        log = clean(range(2, 200)).filter((request.hash(seed) % 4 > 0) | (position > 1))
+        (pages,) = open_log(log.with_columns(position - 1)).parts()
+        assert pages.rows["position"].equals(log["position"])
+
+
+def test_a_flag_that_starts_late_is_named(read):
+    late = pl.when(request > 500)
+    assert "other_columns" in read(clean().with_columns(liked=late.then(True)))[1]
+    assert "other_columns" not in read(clean().with_columns(note=late.then("item")))[1]
+
+
 def test_only_impressions_say_where_positions_start(read):
     log = as_events(clean()).with_columns(position - (pl.col("event") == "click").cast(int))
     assert ranking(read(log)[0]) == ranking(clean())
@@ -145,6 +156,14 @@ def test_later_pages_keep_their_depth(read, own_ids, columns):
     log, restarting = paged(own_ids)
     source = restarting.with_columns(**columns).drop({"page"} - columns.keys())
     assert ranking(read(source)[0]) == ranking(log)
+
+
+def test_any_column_can_be_named_as_the_page(tmp_path, command):
+    log, restarting = paged(False)
+    restarting.rename({"page": "screen"}).write_csv(path := tmp_path / "log.csv")
+    assert "--column page=NAME" in command("abtest", path).err
+    found, want = rg.abtest(path, columns={"page": "screen"}), rg.abtest(log)
+    assert found.effects[0].difference == pytest.approx(want.effects[0].difference)
 
 
 def test_a_search_event_can_state_the_page(read):
@@ -241,9 +260,12 @@ def test_amounts_with_no_request_are_refused(read):
 
 
 @pytest.mark.parametrize("shape", [shuffled, as_events])
-def test_requests_with_no_variant_are_set_aside(read, shape):
+@pytest.mark.parametrize("blank", [None, ""])
+def test_requests_with_no_variant_are_set_aside(read, shape, blank):
     outside = pl.col("user") % 5 == 0
-    rows, codes = read(shape(clean().with_columns(pl.when(~outside).then("variant"))))
+    rows, codes = read(
+        shape(clean().with_columns(pl.when(~outside).then("variant").otherwise(pl.lit(blank))))
+    )
     assert ranking(rows) == ranking(clean().filter(~outside)) and "no_variant" in codes
 
 

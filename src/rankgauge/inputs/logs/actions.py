@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import polars as pl
-import polars.selectors as cs
 
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
+from rankgauge.inputs.logs.scanning import literal_names
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, usual_name
 from rankgauge.inputs.roles import listing, way_out
 from rankgauge.inputs.schemas import Schema
@@ -51,15 +51,23 @@ def find_actions(
     return found, []
 
 
-def other_flags(table: Table, schema: Schema) -> list[str]:
-    """Unread columns that start out as flags do, but for the usual actions when unwanted."""
+def other_flags(table: Table, schema: Schema) -> tuple[list[str], list[str]]:
+    """Unread columns that start out as flags do, and those that start out blank.
+
+    The usual actions are left out, even when they are unwanted.
+    """
     known = {*STANDARD_ACTIONS, *(role.name for role in schema.roles)}
-    rest = [name for name in table.columns if usual_name(name) not in known]
-    rest = [name for name in rest if name not in known]
+    rest = [
+        name for name in literal_names(table.columns) if known.isdisjoint([name, usual_name(name)])
+    ]
     sample = table.reader.sample(rest) if rest else pl.DataFrame()
-    plain = sample[[name for name in rest if name in sample]].select(
-        cs.numeric() | cs.boolean() | cs.string()
-    )
-    seen = {c.name: {str(value).lower() for value in c.drop_nulls()} for c in plain}
-    # Nothing but 0.0 is more likely an amount, such as revenue.
-    return [name for name, values in seen.items() if values <= _FLAGS and values - {"0.0"}]
+    columns = [c for c in sample if c.name in rest and not c.dtype.is_nested()]
+    blank = [column.name for column in columns if not column.count()]
+    return [column.name for column in columns if column.count() and holds_flags(column)], blank
+
+
+def holds_flags(column: pl.Series) -> bool:
+    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.String)):
+        return False
+    values = {str(value).lower() for value in column.drop_nulls().unique().head(100)}
+    return values <= _FLAGS and values != {"0.0"}  # Only 0.0 is more likely an amount.

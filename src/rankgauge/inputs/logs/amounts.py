@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
-from rankgauge.inputs.logs.scanning import Scan
+from rankgauge.inputs.grouping import group_rows, is_among
+from rankgauge.inputs.logs.scanning import Scan, literal_names
 from rankgauge.inputs.roles import bare
 from rankgauge.inputs.table import Table
 
@@ -22,36 +24,39 @@ _MANY_VALUES = 10
 _WAIT = r".*(latency|responsetime|loadtime|ttfb).*|took(ms)?"  # What a request has just one of.
 
 
-def settle(frame: pl.DataFrame, name: str, shown: pl.Expr, tally: Counter[Any]) -> pl.DataFrame:
-    """Whole requests with no blank in the amount ``name``. ``tally`` counts what is in doubt."""
+def settle(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Whole requests with no blank in the amount ``name``, and a latency only once."""
     amount, request = pl.col(name), pl.col("request")
     frame = frame.with_columns(amount.cast(pl.Float64).fill_nan(0).fill_null(0))
-    if re.fullmatch(_WAIT, bare(name)):
-        stated = amount.filter(amount != 0)
-        repeated = (stated.min() == stated.max()).over(request)
-        again = repeated & ~pl.struct(request, amount).is_first_distinct()
-        frame = frame.with_columns(pl.when(again).then(0.0).otherwise(amount).alias(name))
-    rows = frame.filter(amount != 0)
+    if not re.fullmatch(_WAIT, bare(name)):
+        return frame
+    stated = amount.filter(amount != 0)
+    repeated = (stated.min() == stated.max()).over(request)
+    again = repeated & ~pl.struct(request, amount).is_first_distinct()
+    return frame.with_columns(pl.when(again).then(0.0).otherwise(amount).alias(name))
+
+
+def count_doubts(
+    frame: pl.DataFrame, name: str, shown: pl.Expr, any_united: bool, tally: Counter[Any]
+) -> None:
+    """Count in ``tally`` the duplicates of an amount, and the requests that repeat one value."""
+    amount, request = pl.col(name), pl.col("request")
+    rows = (frame if any_united else frame.select(request, amount)).filter(amount != 0)
     tally["size", name] += rows.select(amount.abs().sum()).item()
     tally["blank", name] += len(frame) - len(rows)
-    rows = rows.drop_nulls("request")
-    suspects = rows.filter(~pl.struct(request, amount).hash().is_unique())
-    tally["twice", name] += suspects.select(
-        amount.abs().filter(~pl.struct(pl.all()).is_first_distinct()).sum()
-    ).item()
-    several = (
-        rows.group_by(request)
-        .agg(rows=pl.len(), low=amount.min(), high=amount.max())
-        .filter(pl.col("rows") > 1)
-    )
-    alike = several.filter(pl.col("low") == pl.col("high"))
-    tally["several", name] += len(several)
-    tally["alike", name] += len(alike)
-    if len(alike):
-        bare_requests = frame.filter(shown, amount == 0)["request"].implode()
-        tally["on_every_row", name] += len(alike.filter(~request.is_in(bare_requests)))
-        tally.update(("value", name, v) for v in alike["low"].unique().head(_MANY_VALUES))
-    return frame
+    if (rows := rows.drop_nulls("request")).is_empty():
+        return
+    if any_united:
+        tally["twice", name] += len(rows) - rows.hash_rows().n_unique()
+    groups = group_rows(rows["request"])
+    values, firsts = groups.arrange(rows[name].to_numpy()), groups.starts[:-1]
+    low, several = np.minimum.reduceat(values, firsts), np.diff(groups.starts) > 1
+    alike = several & (low == np.maximum.reduceat(values, firsts))
+    tally.update({("several", name): int(several.sum()), ("alike", name): int(alike.sum())})
+    if alike.sum() > several.sum() / 2:
+        with_gaps = frame.select(request.filter(shown, amount == 0).unique()).to_series()
+        tally["on_every_row", name] += int((~is_among(groups.ids.filter(alike), with_gaps)).sum())
+        tally.update(("value", name, value) for value in np.unique(low[alike])[:_MANY_VALUES])
 
 
 def check(scan: Scan, table: Table, name: str, tally: Counter[Any]) -> Iterator[Finding]:
@@ -91,7 +96,8 @@ def check(scan: Scan, table: Table, name: str, tally: Counter[Any]) -> Iterator[
 
 def _on_duplicates(scan: Scan, table: Table, name: str) -> tuple[float, float]:
     """The amount on rows that repeat another in every column: with an item, and without."""
-    parts = scan(table, table.columns, partial(_fingerprints, table.columns, name))
+    columns = literal_names(table.columns)
+    parts = scan(table, columns, partial(_fingerprints, columns, name))
     rows = pl.concat(frame for part in parts for frame in part)
     again, size = rows.filter(~pl.col("hash").is_first_distinct()), pl.col("size")
     sums = again.select(a=size.filter(pl.col("item")).sum(), b=size.filter(~pl.col("item")).sum())

@@ -12,7 +12,7 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
 from rankgauge.inputs.logs import amounts, checks, positions
-from rankgauge.inputs.logs.actions import find_actions, other_flags
+from rankgauge.inputs.logs.actions import find_actions, holds_flags, other_flags
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
 from rankgauge.inputs.logs.paging import Paging
 from rankgauge.inputs.logs.requests import by_impression, by_query, by_user, may_mix_users
@@ -78,7 +78,8 @@ class Log:
         typed = {role.name for role in schema.roles}
         if "position" not in own and (unused := [name for name in own if name not in typed]):
             positions.refuse_overlooked_position(self.name, self._sample(unused), unused)
-        self._describe(events, schema)
+        self._flags, self._undecided = ([], []) if events else other_flags(table, schema)
+        self._describe(events)
         self.findings = list(self._notes)
 
     def parts(self, columns: Iterable[str] = ()) -> Iterator[Pages]:
@@ -107,6 +108,7 @@ class Log:
         names += ["event" if self.layout.events else "impression", *self._keys]
         names += ["query"] * self._sessions + ["time"] * bool(self._keys) + ["user"]
         names += self._paging.columns.values() if self._paging else ()
+        names += self._undecided
         return [name for name in dict.fromkeys(names) if name in self.table.columns]
 
     def pages(
@@ -123,7 +125,7 @@ class Log:
         layout = replace(layout, amounts=tuple(name for name in layout.amounts if name in columns))
         shown = layout.shown(frame.columns)
         for name in layout.amounts:
-            frame = amounts.settle(frame, name, shown, tally)
+            frame = amounts.settle(frame, name)
         if self._paging:
             flags = [pl.col(a.source) for a in actions if a.least is None and not layout.events]
             only_acted = (
@@ -132,10 +134,16 @@ class Log:
             paging = replace(self._paging, whole_lists=False) if only_acted else self._paging
             frame = paging.deepen(self.name, frame, shown, first, tally)
         pages = pages_of(frame, layout)
+        variants = pages.rows.get_column("variant", default=pl.Series())
+        if variants.dtype == pl.String and (variants.gather(pages.starts[:-1]) == "").any():
+            frame = frame.with_columns(pl.col("variant").replace("", None))
+            pages = pages_of(frame, layout)
         if self._by_user and may_mix_users(frame, pages):
             apart, reused = by_user(frame, layout.events)
             pages = pages_of(apart, layout) if reused else pages
             tally["reused"] += reused
+        for name in layout.amounts:
+            amounts.count_doubts(frame, name, shown, len(pages.rows) < len(frame), tally)
         tally.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
         acted = sum(int(pages.rows[action.name].sum()) for action in actions)
         tally.update(acted=acted if actions else 1, requests=len(pages.starts) - 1)
@@ -157,6 +165,14 @@ class Log:
             self._paging.refuse_unknown_sizes(self.name, tally)
         self.findings = [*self.table.findings, *self._notes]
         self.findings += [*self._positions_note(tally, columns), *_set_aside(tally)]
+        late = [
+            n for n in self._undecided if tally["flags", n, True] and not tally["flags", n, False]
+        ]
+        if flags := [*self._flags, *late]:
+            count, names = counted(len(flags), "column"), ", ".join(flags[:10])
+            self.findings.append(
+                Finding("other_columns", f"Not counted as an action: {count} ({names}).")
+            )
         if tally["reused"]:
             count = counted(tally["reused"], "request id")
             message = f"Used by several users, and counted as a request of each: {count}."
@@ -190,7 +206,7 @@ class Log:
     def _sample(self, columns: Sequence[str]) -> pl.DataFrame:
         return sample_requests(self.scan, self.table, columns, self.layout.shown(self.columns))
 
-    def _describe(self, events: dict[str, int], schema: Schema) -> None:
+    def _describe(self, events: dict[str, int]) -> None:
         """Note what has to be assumed about this log."""
 
         def note(code: str, message: str) -> None:
@@ -214,18 +230,22 @@ class Log:
             more = ", ..." if len(others) > 5 else ""
             count = counted(others.total(), "event")
             note("other_events", f"Not counted as an action: {count} ({names}{more}).")
-        if not events and (flags := other_flags(self.table, schema)):
-            count, names = counted(len(flags), "column"), ", ".join(flags[:10])
-            note("other_columns", f"Not counted as an action: {count} ({names}).")
 
     def rows(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
         """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
         table, events = self.table, bool(self.layout.events)
         keyed, names = self._keys, self.needed(columns)
+        unwanted = {*self._undecided} - {
+            *columns,
+            *(self._paging.columns.values() if self._paging else ()),
+        }
         required = [n for n in self._required if n in names and (n != "user" or n in columns)]
         for batch in [table.collect(names)] if table.in_memory else table.batches(names):
             first = tally["rows"]
             checks.check_rows(self.table, self.layout, batch, required, tally)
+            for name in (name for name in self._undecided if batch[name].count()):
+                tally["flags", name, holds_flags(batch[name])] += 1
+            batch = batch[[name for name in names if name not in unwanted]]
             if keyed:
                 key = pl.struct(keyed).struct.json_encode()
                 batch = batch.with_columns(request=key)

@@ -46,6 +46,7 @@ def open_log(
     table, notes = _open(source, schema, reading)
     events = _events(table, wanted, scan)
     amounts = [role.name for role in extra if role.kind == "number" and role.required]
+    amounts = [name for name in amounts if name not in ("request", "user", "item", "position")]
     return Log(table, schema, wanted, events, notes, amounts, chosen_columns(schema, reading), scan)
 
 

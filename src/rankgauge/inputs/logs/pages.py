@@ -98,8 +98,6 @@ def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[Any]) -> pl.Da
     """Give each event its usual name, and each row what only others of its request state."""
     if renamed := {old: new for old, new in layout.events.items() if old != new}:
         frame = frame.with_columns(pl.col("event").replace(renamed))
-    if frame.schema.get("variant") == pl.String and (frame["variant"] == "").any():
-        frame = frame.with_columns(pl.col("variant").replace("", None))
     gapped = [name for name in layout.shared if name in frame.columns and frame[name].has_nulls()]
     frame = frame.with_columns(
         pl.col(c).fill_null(pl.col(c).drop_nulls().first().over("request")) for c in gapped

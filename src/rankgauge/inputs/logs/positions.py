@@ -96,7 +96,9 @@ def refuse_mixed_counting(name: str, rows: pl.DataFrame) -> None:
     high = pl.col("#high")
     whole = from_one.filter(high == pl.col("#length"), high > 1, ~high.is_in(ends.implode()))
     as_long = whole.filter((high - 1).is_in(ends.implode()))
-    if len(as_long) > len(requests) / 1000 or len(whole) > max(10, len(requests) / 100):
+    commonest = whole["#high"].unique_counts().to_numpy().max(initial=0)
+    by_chance = (len(from_one) / (len(from_one) + len(ends))) ** commonest
+    if by_chance < _BY_CHANCE or len(as_long) > max(1, len(from_one) / 5):
         raise InputError(
             f"{problem} some requests run from 1 to {whole['#high'][0]:g}, where none that starts "
             f"at 0 ends. {meanings}"

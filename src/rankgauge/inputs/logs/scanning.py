@@ -1,5 +1,6 @@
 """Extra passes over a whole log, for the questions that its first rows cannot settle."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -19,6 +20,11 @@ def scan_here(table: Table, columns: Sequence[str], work: Callable[[Table], Any]
     return [work(table)]
 
 
+def literal_names(columns: Sequence[str]) -> list[str]:
+    """The distinct names, less those that Polars would take for a pattern."""
+    return [name for name in dict.fromkeys(columns) if not re.fullmatch(r"\*|\^.*\$", name)]
+
+
 def sample_requests(
     scan: Scan, table: Table, columns: Sequence[str], shown: pl.Expr
 ) -> pl.DataFrame:
@@ -27,7 +33,7 @@ def sample_requests(
     ``#request`` is a hash of the request id, and ``#row`` is the row's number.
     """
     keys = ["request", "item", "event", "impression"]
-    names = [name for name in dict.fromkeys([*keys, *columns]) if name in table.columns]
+    names = [name for name in literal_names([*keys, *columns]) if name in table.columns]
     samples = scan(table, names, partial(_sample, names, shown))
     frames = [frame for sample in samples for frame in sample]
     return _lowest_hashes(frames) if frames else pl.DataFrame()
