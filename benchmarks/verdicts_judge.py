@@ -33,6 +33,7 @@ class Scenario:
     cascade: bool = False  # Half of the clicks end the visit, which the click model does not know.
     labelled: str = ""  # "random" items, or the old ranker's "top" three
     lowest_label: int = 0
+    weighted: bool = False  # Each query counts by its traffic.
     through_file: bool = False
     options: dict = field(default_factory=dict)
 
@@ -41,6 +42,7 @@ SCENARIOS = {
     "dense": Scenario(queries=300, requests=15_000),
     "sparse": Scenario(queries=2000, requests=6000),
     "long tail": Scenario(queries=2000, requests=10_000, zipf=1.0),
+    "long tail, weighted": Scenario(queries=2000, requests=10_000, zipf=1.0, weighted=True),
     "few swaps": Scenario(queries=1500, requests=15_000, jitter=0, swaps=0.3),
     "users differ": Scenario(users_differ=True),
     "users stop at a click": Scenario(cascade=True),
@@ -115,7 +117,8 @@ def verdicts(case, seed):
     with tempfile.TemporaryDirectory() as folder:
         if case.through_file:
             truth.table.write_csv(truth := Path(folder, "judged.csv"))
-        result = rg.compare(truth, runs)
+        traffic = log.group_by("query").agg(weight=pl.len()) if case.weighted else None
+        result = rg.compare(truth, runs, queries=traffic)
     return [
         ("better" if each.difference > 0 else "worse") if each.p_value < 0.05 else "inconclusive"
         for each in result.comparisons

@@ -182,9 +182,14 @@ def test_what_is_not_linear_in_the_rates_is_refused(options):
     assert rg.compare(rates(), [AB, BA], ideal="judged", **options).comparisons[0].withheld
 
 
+def test_wilcoxon_is_refused():
+    with pytest.raises(rg.InputError, match="wins most queries"):
+        rg.compare(rates(), [AB, BA], test="wilcoxon")
+
+
 def test_a_convention_keeps_its_tool_s_value_and_gives_no_verdict():
     result = rg.compare(rates(), [AB, BA], ["ndcg", "dcg"], convention="trec_eval")
-    assert [each.withheld for each in result.comparisons] == [True, False]
+    assert [bool(each.withheld) for each in result.comparisons] == [True, False]
     assert result.comparisons[0].baseline_mean == rg.evaluate(GRADES, AB, "ndcg")["ndcg"]
 
 

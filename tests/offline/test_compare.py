@@ -152,6 +152,8 @@ def test_no_gate_passes_when_nothing_scores():
     truth, runs = placed(old=[1] * 8)
     broken = rg.compare(truth, runs | {"new": dict.fromkeys(truth, ("HIT",))}, margin=0.01)
     assert (broken.exit_status, codes(broken)[0]) == (1, "no_common_items")
+    turned = rg.compare(truth, [dict.fromkeys(truth, ("HIT",)), runs["old"]])
+    assert turned.comparisons[0].verdict == "inconclusive" and "No verdict" in repr(turned)
 
 
 @pytest.mark.parametrize("rule", [{"convention": "pytrec_eval"}, {"min_results": 1}])

@@ -62,7 +62,8 @@ def describe(scale: Scale, plan: Plan, business: Business) -> Iterator[Finding]:
             "rate_grades",
             "Grades are gain per examination, estimated from a log: right on average if the "
             "chance of examination is the one that judge used for each position. Their noise "
-            "inflates the ideal, so compare rankers with each other and not with a fixed level.",
+            "inflates the ideal and skews single queries, so go by the difference between "
+            "rankers' means, and not by a level or a count of wins.",
         )
     if plan.options.ideal == "shared" and plan.has("ndcg"):
         yield Finding(

@@ -17,9 +17,9 @@ from rankgauge.offline.comparing import allowances, caveats, gate
 from rankgauge.offline.comparing.comparison import Comparison, Contrast
 from rankgauge.offline.comparing.options import Comparing
 from rankgauge.offline.comparing.pairs import Pairs
+from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.offline.findings import ALARMS, raised_alarms
-from rankgauge.offline.options import Grouping
 from rankgauge.offline.part import Further
 from rankgauge.relevance.scales import Scale
 from rankgauge.scoring.metrics import Metric, parse_metrics
@@ -56,7 +56,7 @@ def compare(
         return compare_on_spark(truth, named, metrics, how, engine, **shared)
     evaluator = Evaluator(truth, metrics, **shared)
     plan, grouping = evaluator.plan, evaluator.facts.grouping
-    refuse_unfit(how, grouping)
+    refuse_unfit(how, evaluator)
 
     opened = [evaluator.open(run, name) for name, run in named.items()]
     judged = coverage_plan(plan)
@@ -99,10 +99,11 @@ def conclude(
 ) -> Comparison:
     """Test the metrics ``names``, and word the result. ``shares`` are each run's judged share."""
     asked = [metric.name for metric in evaluator.plan.metrics]
+    baseline = evaluations[pairs.baseline]
     overall: list[Contrast] = []
     segments: list[Contrast] = []
     for name in names:
-        found = [_contrasts(evaluator, pairs, name, run, how) for run in pairs.runs]
+        found = [_contrasts(evaluator, baseline, pairs, name, run, how) for run in pairs.runs]
         overall += _corrected([each[0] for each in found])
         segments += _corrected([contrast for each in found for contrast in each[1:]])
     own = [*caveats.by_run({run: each.findings for run, each in evaluations.items()})]
@@ -110,7 +111,7 @@ def conclude(
     findings = [
         *(finding for finding in own if finding.code in ALARMS),
         *caveats.all_zero(decisive, pairs.baseline),
-        *caveats.skipped(decisive, pairs, evaluations[pairs.baseline]),
+        *caveats.skipped(decisive, pairs, baseline),
         *(
             caveats.unshown(decisive, pairs)
             if evaluator.scale is Scale.RATE
@@ -149,13 +150,18 @@ def conclude(
 
 
 def _contrasts(
-    evaluator: Evaluator, pairs: Pairs, name: str, run: str, how: Comparing
+    evaluator: Evaluator, baseline: Summary, pairs: Pairs, name: str, run: str, how: Comparing
 ) -> list[Contrast]:
     """The overall contrast and each segment's, claiming no more than the grades can show."""
     found = pairs.contrasts(name, run, how, evaluator.n_jobs)
     (metric,) = parse_metrics(name.partition("[")[0])
+    reason = None
     if scale.bias(evaluator.scale, metric, evaluator.plan, evaluator.business):
-        return [replace(c, outcome=allowances.withhold(c.outcome), withheld=True) for c in found]
+        reason = "these grades would favour one ranker"
+    elif any(finding.code == "no_common_items" for finding in baseline.findings):
+        reason = "the baseline has no item in common with the truth, so any run would beat it"
+    if reason:
+        return [replace(c, outcome=allowances.withhold(c.outcome), withheld=reason) for c in found]
     contrasts = []
     for each, segment in zip(found, [None, *pairs.breakdown.segments], strict=True):
         unit = 1.0 if metric.definition.bounded else each.baseline_mean
@@ -195,7 +201,14 @@ def _shortest(path: tuple[str, ...], paths: Collection[tuple[str, ...]]) -> str:
     return PurePath(*path).as_posix() if path else ""
 
 
-def refuse_unfit(how: Comparing, grouping: Grouping) -> None:
+def refuse_unfit(how: Comparing, evaluator: Evaluator) -> None:
+    grouping = evaluator.facts.grouping
+    if evaluator.scale is Scale.RATE and how.test == "wilcoxon":
+        raise InputError(
+            "The wilcoxon test cannot take rates from clicks: the ranker that served the log wins "
+            "most queries by a little, even against an equal one. Use t, randomisation or "
+            "bootstrap."
+        )
     pooled = grouping.segment_weights or grouping.cutoffs
     if pooled and how.test in ("bootstrap", "wilcoxon"):
         raise InputError(

@@ -14,8 +14,6 @@ from rankgauge.offline.evaluation import Evaluation, brief_method
 from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.statistics.paired import ALPHA, Outcome
 
-_BIASED = "these grades would favour one ranker"
-
 
 @dataclass(frozen=True)
 class Contrast:
@@ -31,7 +29,7 @@ class Contrast:
     value: Any = None
     p_adjusted: float = math.nan
     gate: str | None = None
-    withheld: bool = False  # The grades favour one ranker, so nothing was tested.
+    withheld: str | None = None  # why nothing was tested
 
     @property
     def difference(self) -> float:
@@ -168,7 +166,7 @@ class Comparison(Result):
         weighted = "weight" in self.method or "segment_weights" in self.method
         metric = "weighted " * weighted + each.metric
         if each.withheld:
-            return f"No verdict on {each.run} against {self.baseline} in {metric}: {_BIASED}"
+            return f"No verdict on {each.run} against {self.baseline} in {metric}: {each.withheld}"
         if each.verdict != "inconclusive":
             return f"{each.run} is {each.verdict} than {self.baseline} on {metric}"
         if each.ties == each.queries:
@@ -207,7 +205,7 @@ class Comparison(Result):
         if alarms := raised_alarms(self.findings):
             return f"Gate inconclusive: {ALARMS[alarms[0].code]}"
         if each.withheld:
-            return f"Gate inconclusive: {_BIASED}"
+            return f"Gate inconclusive: {each.withheld}"
         queries = counted(each.queries, "query")
         if not margin:
             return f"Gate inconclusive: {queries} showed no gain for {place}"

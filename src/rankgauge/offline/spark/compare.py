@@ -52,7 +52,7 @@ def compare_on_spark(
         )
     evaluator = SparkEvaluator(truth, runs, metrics, engine, **options)
     plan, grouping = evaluator.plan, evaluator.facts.grouping
-    refuse_unfit(how, grouping)
+    refuse_unfit(how, evaluator)
     dealt = evaluator.deal([plan, coverage_plan(plan)], allowing(evaluator))
     pair = partial(_pair, list(runs), plan, grouping)
     shares = dealt.notes(partial(_Share.of, pair, grouping, how.top))
