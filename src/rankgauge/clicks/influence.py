@@ -1,30 +1,38 @@
 """How far each group of users moves a fitted curve, and the intervals that follow from that."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.kernels import Array, in_threads
+from rankgauge.base.ragged import chunks
 from rankgauge.clicks.pbm import Cells, Curve, pair_numbers
 from rankgauge.clicks.traffic import SWAP_PAIR, Traffic, marked
 from rankgauge.clicks.users import GROUPS, Users, degrees_of_freedom, jackknifed
-from rankgauge.inputs.logs import Log
+from rankgauge.inputs.logs import Log, Pages
 
 
 def allow_for_users(
     curves: Mapping[str, Curve], log: Log, traffic: Traffic, users: Users
 ) -> dict[str, Curve]:
     """The curves with users as the independent units. This reads the log once more."""
-    residuals = {name: _Residuals.of(name, curve, traffic) for name, curve in curves.items()}
+    pairs = {"pbm": (traffic.counts, traffic.pair), "swaps": (traffic.swaps, SWAP_PAIR)}
+    measures: dict[str, Callable[[Pages, Array], Array]] = {
+        name: _Residuals.of(curves[name], counts, pair).influence
+        for name, (counts, pair) in pairs.items()
+        if name in curves and counts is not None
+    }
+    if "sdbn" in curves:
+        measures["sdbn"] = partial(_cascade_influence, curves["sdbn"], traffic.counts)
     influence = {name: np.zeros((GROUPS, len(curve.propensity))) for name, curve in curves.items()}
     for pages, groups in users.parts(log, traffic.columns):
-        rows = marked(pages, traffic.swaps is not None)
-        for name, own in residuals.items():
-            influence[name] += own.influence(rows, pages.starts, groups)
+        pages = replace(pages, rows=marked(pages, traffic.swaps is not None))
+        for name, measure in measures.items():
+            influence[name] += measure(pages, groups)
     return {name: _widened(curve, influence[name], users.sizes) for name, curve in curves.items()}
 
 
@@ -39,36 +47,45 @@ def _widened(curve: Curve, influence: Array, sizes: Array) -> Curve:
     )
 
 
+def _cascade_influence(curve: Curve, counts: pl.DataFrame, pages: Pages, groups: Array) -> Array:
+    """The rows that each group reached, less those expected, as a share of all that were."""
+    share, width = np.nan_to_num(curve.propensity), len(curve.propensity) + 2
+
+    def count(span: slice) -> Array:
+        rows, starts = _chunk(pages, span)
+        slots = (groups[span] * width).repeat(np.diff(starts))
+        slots += rows["position"].to_numpy().clip(max=width - 1)
+        return np.bincount(2 * slots + rows["reached"].to_numpy(), minlength=2 * GROUPS * width)
+
+    sums = np.sum(in_threads(count, chunks(pages.starts)), axis=0).reshape(GROUPS, width, 2)[
+        :, 1:-1
+    ]
+    positions = counts["position"].to_numpy().clip(max=width - 1)
+    reached = np.bincount(positions, counts["reached"].to_numpy(), width)[1:-1]
+    return np.asarray((sums[..., 1] - share * sums.sum(2)) / np.maximum(reached, 1))
+
+
+def _chunk(pages: Pages, span: slice) -> tuple[pl.DataFrame, Array]:
+    """The rows of some pages, and where each page starts among them."""
+    starts = pages.starts[span.start : span.stop + 1]
+    return pages.rows[int(starts[0]) : int(starts[-1])], starts - starts[0]
+
+
 @dataclass(frozen=True)
 class _Residuals:
-    """A row in one of ``cells`` has the residual ``(outcome - chance) * scale``.
+    """A row in one of ``cells`` has the residual ``(click - chance) * scale``.
 
-    The product of ``effects`` takes the cells' sums of residuals to changes of the log curve.
+    The product of ``effects`` takes the cells' sums of residuals to changes of the log curve. The
+    arrays end with a spare cell, for the rows that say nothing about the curve.
     """
 
-    cells: pl.DataFrame  # the columns that tell which cell a row is in
-    outcome: str
+    cells: pl.DataFrame  # the pair and position of each
     chance: Array
     scale: Array
-    effects: tuple[Any, ...]
+    effects: tuple[Any, Any, Array]
 
     @classmethod
-    def of(cls, model: str, curve: Curve, traffic: Traffic) -> Self:
-        if model == "sdbn":
-            return cls._of_cascade(curve, traffic.counts)
-        if model == "swaps" and traffic.swaps is not None:
-            return cls._of_pairs(curve, traffic.swaps, SWAP_PAIR)
-        return cls._of_pairs(curve, traffic.counts, traffic.pair)
-
-    @classmethod
-    def _of_cascade(cls, curve: Curve, counts: pl.DataFrame) -> Self:
-        share = np.nan_to_num(curve.propensity)
-        reached = np.bincount(counts["position"].to_numpy() - 1, counts["reached"].to_numpy())
-        cells = pl.DataFrame({"position": np.arange(len(share)) + 1})
-        return cls(cells, "reached", share, 1 / np.maximum(reached[: len(share)], 1), ())
-
-    @classmethod
-    def _of_pairs(cls, curve: Curve, counts: pl.DataFrame, pair: list[str]) -> Self:
+    def of(cls, curve: Curve, counts: pl.DataFrame, pair: list[str]) -> Self:
         """From the Poisson likelihood, with each pair's attractiveness profiled out."""
         from scipy.sparse import csr_array, eye_array, hstack
 
@@ -85,8 +102,8 @@ class _Residuals:
         scale = np.ones(len(chance)) if "user" in pair else (1 - leverage).clip(1e-9) ** -0.5
 
         def indicator(numbers: Array, count: int) -> Any:
-            rows = np.arange(len(numbers) + 1)
-            return csr_array((np.ones(len(numbers)), numbers, rows), (len(numbers), count))
+            rows = np.arange(len(numbers) + 2).clip(max=len(numbers))
+            return csr_array((np.ones(len(numbers)), numbers, rows), (len(numbers) + 1, count))
 
         # A cell's residual counts for its own place, less its pair's mean over places.
         sums = hstack([indicator(cells.place, len(known)), indicator(cells.pair, len(looks))])
@@ -94,22 +111,29 @@ class _Residuals:
         inverse = np.zeros((len(known), len(curve.propensity)))
         inverse[:, known] = cells.inverse_information(cells.shown * chance)
         keys = counts.select(*pair, "position").filter(every.is_informative(len(known)))
-        return cls(keys, "click", chance, scale, (sums.tocsr(), scores.tocsr(), inverse))
+        effects = sums.tocsr(), scores.tocsr(), inverse
+        return cls(keys, np.append(chance, 0), np.append(scale, 0), effects)
 
-    def influence(self, rows: pl.DataFrame, starts: Array, groups: Array) -> Array:
+    def influence(self, pages: Pages, groups: Array) -> Array:
         """A row for each group, from some pages and the group of each."""
-        from scipy.sparse import csr_array, issparse
+        from scipy.sparse import csr_array
 
-        numbered = self.cells.with_row_index("cell")
-        keys = rows.select(self.cells.columns).cast(self.cells.schema)
-        found = keys.join(numbered, keys.columns, "left", maintain_order="left")["cell"]
-        inside, cell = found.is_not_null().to_numpy(), found.drop_nulls().to_numpy()
-        residual = (rows[self.outcome].to_numpy()[inside] - self.chance[cell]) * self.scale[cell]
-        by_page = csr_array(
-            (residual, cell, starts_of(inside)[starts]), (len(groups), len(numbered))
+        # One hash joins several times faster than its columns. A collision would move one residual.
+        key = pl.struct(pl.col(n).cast(kind) for n, kind in self.cells.schema.items()).hash()
+        numbered = self.cells.lazy().select(key=key).with_row_index("cell").unique("key")
+        found = (
+            pages.rows.lazy().select(key=key).join(numbered, "key", "left", maintain_order="left")
         )
-        pages = np.arange(len(groups))
-        total = csr_array((np.ones(len(pages)), (groups, pages)), (GROUPS, len(pages))) @ by_page
-        for effect in self.effects:
-            total = total @ effect
-        return np.asarray(total.toarray() if issparse(total) else total)
+        cells = found.select(pl.col("cell").fill_null(len(self.cells))).collect()["cell"]
+        pages = replace(pages, rows=pages.rows.select("click", cell=cells))
+
+        def of_chunk(span: slice) -> Array:
+            rows, starts = _chunk(pages, span)
+            cell, count = rows["cell"].to_numpy().astype(np.int64), len(starts) - 1
+            residual = (rows["click"].to_numpy() - self.chance.take(cell)) * self.scale.take(cell)
+            by_page = csr_array((residual, cell, starts), (count, len(self.chance)))
+            members = csr_array((np.ones(count), (groups[span], np.arange(count))), (GROUPS, count))
+            sums, scores, inverse = self.effects
+            return np.asarray(members @ by_page @ sums @ scores @ inverse)
+
+        return np.asarray(np.sum(in_threads(of_chunk, chunks(pages.starts)), axis=0))
