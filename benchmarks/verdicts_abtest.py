@@ -1,7 +1,7 @@
 """How often ``abtest`` is wrong on messy synthetic logs whose truth is known.
 
 Run ``python benchmarks/verdicts_abtest.py [--runs N] [WORDS]``; it prints a Markdown table of the
-scenarios whose names hold ``WORDS``. Run ``i`` of every scenario has the seed ``i``.
+scenarios whose names hold ``WORDS``. Every scenario uses the same seeds, from ``--seed`` up.
 """
 
 import argparse
@@ -147,10 +147,10 @@ SCENARIOS = {
 }
 
 
-def simulate(traffic, options, runs):
+def simulate(traffic, options, seeds):
     """How often each outcome occurs. ``alarm`` counts p < 0.05 in the primary metric."""
     counts = Counter()
-    for seed in range(runs):
+    for seed in seeds:
         log = traffic(np.random.default_rng(seed)).with_row_index("request").with_columns(item=1)
         try:
             result = rg.abtest(log, **options)
@@ -165,12 +165,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="?", default="")
     parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     print(f"| Truth and traffic | p < 0.05 | {' | '.join(OUTCOMES)} | Wrong or missed |")
     print("|---" + "|--:" * (len(OUTCOMES) + 2) + "|")
     for name, (traffic, options, wrong) in SCENARIOS.items():
         if args.words in name:
-            counts = simulate(traffic, options, args.runs)
+            counts = simulate(traffic, options, range(args.seed, args.seed + args.runs))
             cells = [counts["alarm"], *(counts[o] for o in OUTCOMES), sum(counts[o] for o in wrong)]
             print(f"| {name} | {' | '.join(f'{n / args.runs:.1%}' for n in cells)} |", flush=True)
 
