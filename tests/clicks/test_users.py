@@ -55,7 +55,7 @@ def test_sharing_groups_keeps_the_errors():
     assert merged == pytest.approx(apart, rel=0.25)
 
 
-@pytest.mark.parametrize("mess", [Mess(users=2000, robots=0.2), Mess(users=2000, shared=0.3)])
+@pytest.mark.parametrize("mess", [Mess(users=2000, robots=0.2), Mess(shared=0.3)])
 def test_robots_and_shared_ids_are_set_aside(mess):
     world, rankers, log = mess.log(0, 5000)
     run, people = world.run(rankers[0]), log.filter(pl.col("user") >= 0)

@@ -17,9 +17,12 @@ from rankgauge.base.kernels import Array
 from rankgauge.base.ragged import starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.logs import Log, Pages
-from rankgauge.statistics.activity import busy_and_limit
+from rankgauge.statistics.activity import LEAST_LIMIT, LEAST_MULTIPLE, busy_and_limit
 
 GROUPS = 2048
+# An id far beyond a busy user, with this share of all requests, would leave the intervals with
+# almost no degrees of freedom. It is set aside even if a person could be that active.
+_DOMINANT = 0.05
 _ASIDE = -1  # the group of robots and shared ids
 
 
@@ -43,9 +46,12 @@ class Users:
         requests = pl.col("requests")
         named = named.sort(-requests, pl.col("user").cast(pl.String))
         ids = Counter(dict(named.group_by(requests).len().iter_rows()))
-        limit = max_requests or busy_and_limit(ids)[1]
+        busy, limit = busy_and_limit(ids)
+        total = int(activity["requests"].sum())
+        dominant = max(LEAST_LIMIT, LEAST_MULTIPLE * busy, int(_DOMINANT * total))
+        limit = max_requests or min(limit, dominant)
         group = pl.when(requests > limit).then(_ASIDE).otherwise(pl.int_range(pl.len()) % GROUPS)
-        anonymous = int(activity["requests"].sum()) - int(named["requests"].sum())
+        anonymous = total - int(named["requests"].sum())
         return cls(named.with_columns(group=group), anonymous, limit)
 
     @property

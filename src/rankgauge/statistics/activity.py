@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 LEAST_LIMIT = 50  # So many requests are never extreme.
-_LEAST_MULTIPLE = 10  # Nor is this multiple of a busy user's requests.
+LEAST_MULTIPLE = 10  # Nor is this multiple of a busy user's requests.
 FEW_IDS = 10  # So many ids, or 1% of all, can be extreme without moving the limit.
 # So many ids above a level are extreme, where a lognormal tail expects only so many people there.
 # Each is a chance of about 1 in 10,000 or, for one id alone, 1 in 1,000.
@@ -35,7 +35,7 @@ def busy_and_limit(ids: Counter[int]) -> tuple[int, int]:
     slope *= 1 + 4 / math.sqrt(size)
     for unlikely, expected in _UNLIKELY.items():
         level = busy * math.exp(slope * (-NormalDist().inv_cdf(expected / size) - score))
-        limit = max(LEAST_LIMIT, _LEAST_MULTIPLE * busy, math.ceil(level))
+        limit = max(LEAST_LIMIT, LEAST_MULTIPLE * busy, math.ceil(level))
         if sum(ids[count] for count in counts if count > limit) >= unlikely:
             break
     return busy, limit
