@@ -49,7 +49,7 @@ def outcomes(mess, seed):
 
 
 if __name__ == "__main__":
-    logs = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    logs = int(sys.argv[1]) if len(sys.argv) > 1 else 60
     print("| Log |", " | ".join(COLUMNS), "|\n|" + "---|" * (len(COLUMNS) + 1))
     for name, mess in MESSES.items():
         rates = np.mean([outcomes(mess, seed) for seed in range(logs)], axis=0)
