@@ -123,15 +123,6 @@ def test_swapped_tables_are_refused(schema, names):
     assert role in open_table(frame, schema, Reading(columns={role: names[0]})).columns
 
 
-@pytest.mark.parametrize("schema", [TRUTH, RUN])
-def test_unused_numbers_are_reported(schema):
-    frame = with_columns("query", "item", "timestamp").with_columns(title=pl.lit("x"))
-    assert not open_table(frame, schema).findings
-    [finding] = open_table(frame.with_columns(bm25=0.5), schema).findings
-    assert finding.code == "unused_columns"
-    assert "=bm25" in finding.message
-
-
 @pytest.mark.parametrize(
     ("columns", "message"),
     [

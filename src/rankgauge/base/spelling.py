@@ -7,6 +7,14 @@ from numbers import Integral, Real
 from typing import Any
 
 
+def _binary(value: bytes) -> str:
+    """The text that bytes spell; or else a UUID if there are 16 of them, or hexadecimal."""
+    text = value.decode(errors="surrogateescape")
+    if not re.search("[\0-\x08\x0e-\x1f\udc80-\udcff]", text):
+        return text
+    return re.sub(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", r"\1-\2-\3-\4-\5", value.hex())
+
+
 def spelled(value: Any) -> str | None:
     """``None`` for a value that is missing."""
     if isinstance(value, str):
@@ -22,7 +30,7 @@ def spelled(value: Any) -> str | None:
     elif isinstance(value, Real):
         return repr(float(value)).removesuffix(".0")
     elif isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+        return _binary(value)
     else:
         text = value.isoformat() if isinstance(value, date) else str(value)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

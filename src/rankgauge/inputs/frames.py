@@ -10,28 +10,33 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.byte_order import native
+from rankgauge.inputs.changes import changed, checksum, glimpse
 from rankgauge.inputs.large_scores import large_rows
 from rankgauge.inputs.layouts import unique_names
 from rankgauge.inputs.reader import BATCH_ROWS, Chunk, Reader
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
 from rankgauge.inputs.values import series_of
 
+_CHECKSUMMED_ROWS = 1 << 18
+
 
 class Held(Reader):
     """A table in memory. ``fetch`` converts one column, by its index, when it is first wanted."""
 
-    in_memory = counts_rows = True
+    in_memory = counts_rows = can_change_unseen = True
 
     def __init__(self, name: str, columns: Sequence[Any], fetch: Callable[[int], pl.Series]):
         super().__init__(name, unique_names(columns))
         self._fetch = fetch
         self._fetched: dict[str, pl.Series] = {}
+        self._glimpses: dict[str, bytes] = {}
 
     def whole(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         for name in columns:
             if name not in self._fetched:
                 with reading_errors(f"column {name!r} of {self.name}"):
                     self._fetched[name] = self._fetch(self.columns.index(name)).alias(name)
+                self._glimpses[name] = glimpse(self._fetched[name])
         yield Chunk(pl.DataFrame([self._fetched[name] for name in columns]))
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
@@ -39,27 +44,38 @@ class Held(Reader):
         for first in range(0, frame.height, BATCH_ROWS):
             yield Chunk(frame.slice(first, BATCH_ROWS), first=first)
 
+    def has_changed(self) -> bool:
+        return any(glimpse(self._fetched[name]) != seen for name, seen in self._glimpses.items())
+
 
 class Lazy(Reader):
     """A Polars query, run once per pass and only for the columns wanted."""
 
-    counts_rows = True
+    counts_rows = can_change_unseen = True
 
     def __init__(self, name: str, frame: pl.LazyFrame) -> None:
         with reading_errors(name):
             super().__init__(name, frame.collect_schema().names())
         self._frame = frame
+        self._checksums: dict[tuple[str, ...], tuple[int, int]] = {}
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
-        first = 0
-        with reading_errors(self.name):
-            for frame in self._batches(columns):
-                yield Chunk(frame, first=first)
-                first += frame.height
+        return self._checked(columns, self._batches(columns))
 
     def whole(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        return self._checked(columns, map(pl.LazyFrame.collect, [self._select(columns)]))
+
+    def _checked(self, columns: Sequence[str], frames: Iterator[pl.DataFrame]) -> Iterator[Chunk]:
+        """A pass, which must give as many rows as the last one; and if they are few, the same."""
+        rows = total = 0
         with reading_errors(self.name):
-            yield Chunk(self._select(columns).collect())
+            for frame in frames:
+                yield Chunk(frame, first=rows)
+                rows += frame.height
+                few = rows <= _CHECKSUMMED_ROWS and self.can_change_unseen
+                total = total + checksum(frame) if few else 0
+        if self._checksums.setdefault(tuple(columns), (rows, total)) != (rows, total):
+            raise changed(self.name)
 
     def sample(self, columns: Sequence[str]) -> pl.DataFrame:
         with reading_errors(self.name):
@@ -86,13 +102,13 @@ def reading_errors(name: str, *others: type[Exception]) -> Iterator[None]:
 
 def open_frame(table: Any, schema: Schema, name: str) -> Reader:
     if isinstance(table, pl.DataFrame):
-        return Held(name, table.columns, table.to_series)
+        return Held(name, table.columns, table.clone().to_series)
     if isinstance(table, pl.LazyFrame):
         return Lazy(name, table)
     if hasattr(table, "iloc"):
         return _pandas(table.to_frame() if table.ndim == 1 else table, name)
     if hasattr(table, "column_names") and hasattr(table, "column"):  # An Arrow table or batch.
-        return Held(name, table.column_names, lambda index: pl.Series(table.column(index)))
+        return Held(name, table.column_names, lambda index: _from_arrow(table.column(index)))
     if hasattr(table, "sql_query") and hasattr(table, "project"):
         return _DuckDB(name, table)
     if hasattr(type(table), "toArrow"):  # Spark, in a call that does not run on its executors.
@@ -148,7 +164,24 @@ class _DuckDB(Held):
         return super().whole(columns)
 
 
+def uuid_texts(column: pl.Expr) -> pl.Expr:
+    """UUIDs, which Polars holds as bytes, in their usual spelling."""
+    digits = column.bin.encode("hex")
+    groups = [digits.str.slice(*span) for span in ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12))]
+    return pl.concat_str(groups, separator="-")
+
+
+def is_uuid(arrow_type: Any) -> bool:
+    return getattr(arrow_type, "extension_name", None) == "arrow.uuid"
+
+
+def _from_arrow(column: Any) -> pl.Series:
+    series = pl.Series(column)
+    return pl.select(uuid_texts(pl.lit(series))).to_series() if is_uuid(column.type) else series
+
+
 def _pandas(table: Any, name: str) -> Reader:
+    table = table.copy(deep=False)  # From pandas 3, the caller's later edits leave this as it is.
     levels = [n for n in table.index.names if n is not None and n not in table.columns]
 
     def fetch(index: int) -> pl.Series:
@@ -164,6 +197,8 @@ def _pandas(table: Any, name: str) -> Reader:
 def _from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
         return pl.Series(native(column.to_numpy()))
+    if is_uuid(getattr(column.dtype, "pyarrow_dtype", None)):
+        return _from_arrow(column.array.__arrow_array__())
     if column.dtype == "category":  # Each category converts once; code -1 takes the null.
         categories = _from_pandas(column.cat.categories.to_series()).extend_constant(None, 1)
         codes = np.minimum(column.cat.codes.to_numpy().astype(np.uint32), len(categories) - 1)

@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+import polars as pl
+
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.options import Reading
@@ -112,7 +115,7 @@ def _unlike_qrels(rows: Sequence[Row]) -> bool:
 
 def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:
     for role, column in chosen_columns(RUN, reading).items():
-        if role in ("rank", "score") and column == "3":
+        if role in ("rank", "score", "distance") and column == "3":
             return role
     lists = _by_query(rows, 2)
     if _rising(rows, 2) and {value for values in lists for value in values} != {0, 1}:
@@ -121,10 +124,32 @@ def _rank_or_score(rows: Sequence[Row], name: str, reading: Reading) -> str:
         values == sorted(values, reverse=True) and values[-1] > 1 for values in lists
     ):
         return "score"
-    raise InputError(
-        f"{name} has no header, and its third field could be a rank or a score. "
+    raise rank_or_score(name)
+
+
+def rank_or_score(place: str) -> InputError:
+    return InputError(
+        f"{place}: there is no header, and the third field could be a rank or a score. "
         "Say which with --column rank=3 or --column score=3."
     )
+
+
+def inferred_order(names: Sequence[str], rows: Sequence[Row], reading: Reading) -> str | None:
+    """A third field's role, if it rests on how whole numbers move in the first ``rows``."""
+    if names[2:] not in (["rank"], ["score"]) or "3" in chosen_columns(RUN, reading).values():
+        return None
+    return None if any(n % 1 for numbers in _by_query(rows, 2) for n in numbers) else names[2]
+
+
+def against_order(queries: pl.Series, values: pl.Series, role: str) -> int | None:
+    """The first row that contradicts the ``role`` which the first rows suggested."""
+    numbers = values.to_numpy()
+    if numbers.dtype.kind == "f" and len(rows := np.flatnonzero(np.floor(numbers) < numbers)):
+        return int(rows[0]) if role == "rank" else None
+    back = numbers[1:] < numbers[:-1] if role == "rank" else numbers[1:] > numbers[:-1]
+    rows = np.flatnonzero(back)
+    rows = rows[(queries.gather(rows) == queries.gather(rows + 1)).to_numpy()]
+    return int(rows[0]) + 1 if len(rows) else None
 
 
 def _rising(rows: Sequence[Row], field: int) -> bool:

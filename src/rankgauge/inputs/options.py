@@ -29,7 +29,7 @@ def _encoding(value: Any) -> str | dict[str, str]:
 class Reading(Settings):
     columns: Mapping[str, str] | None = option(
         None,
-        "which column fills a role, such as item=sku; truth.item=sku aims at one table",
+        "which column fills a role, as in item=sku or grade=none; truth.item=sku aims at one table",
         mapping(),
         flag="--column --columns",
         repeat=True,

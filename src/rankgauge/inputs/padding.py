@@ -12,9 +12,46 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.display import counted
+from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import owners, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.lists import Lists
+from rankgauge.inputs.reader import Chunk, Reader
+
+_GLIMPSED_ROWS = 10_000
+
+
+class Padding:
+    """Drops a table's rows of padding, over one pass.
+
+    A ``quick`` pass searches a large frame only if a sample of its rows shows padding. That
+    suits a scored run, in which a stray -1 is just an unjudged item.
+    """
+
+    def __init__(self, reader: Reader, quick: bool) -> None:
+        self._reader, self._quick = reader, quick and reader.in_memory
+        self._dropped, self._signed = 0, False
+
+    def removed(self, chunk: Chunk, column: str) -> Chunk:
+        items = chunk.frame[column]
+        if self._quick and len(items) > 100 * _GLIMPSED_ROWS:
+            rows = np.random.default_rng(0).integers(0, len(items), _GLIMPSED_ROWS)
+            if minus_ones(items.gather(rows)) is None:
+                return chunk
+        found = minus_ones(items)
+        if found is not None or self._dropped:
+            self._signed = self._signed or has_negative_ids(items)
+        if self._signed and self._dropped:
+            raise InputError(
+                f"{self._reader.name} has the item -1, which could be padding or one of its "
+                "negative ids. Remove those rows, or give the item another id."
+            )
+        if found is None or self._signed:
+            return chunk
+        self._dropped += int(found.sum())
+        note = f"{counted(self._dropped, 'row')} of padding, with the item -1, left out."
+        self._reader.note("padding", note)
+        return chunk.keep(~found)
 
 
 def minus_ones(items: pl.Series) -> pl.Series | None:

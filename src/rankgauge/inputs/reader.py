@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
 from rankgauge.base.results import Finding
+from rankgauge.inputs.changes import stamp
 
 BATCH_ROWS = 1 << 19
 
@@ -46,6 +48,11 @@ class Reader(ABC):
     in_memory = False
     counts_rows = False  # Whether a row is known simply by its index.
     decimal_comma = False  # Whether 1,234 is a little over one, unless the column shows otherwise.
+    parses_numbers = False  # Whether it rounds the columns in ``numbers`` to floats.
+    rereadable = True  # Whether a pass may begin while another is under way.
+    can_change_unseen = False  # Whether ``has_changed`` could miss a change.
+    inferred_order: str | None = None  # "rank" or "score", if the first rows alone decided that
+    _paths: Sequence[str] = ()
 
     def __init__(self, name: str, columns: Sequence[str]) -> None:
         self.name, self.columns = name, list(columns)
@@ -62,6 +69,21 @@ class Reader(ABC):
     def sample(self, columns: Sequence[str]) -> pl.DataFrame:
         """The first few rows."""
         return next((chunk.frame.head(100) for chunk in self.chunks(columns)), pl.DataFrame())
+
+    def values_of(self, column: str) -> Iterator[list[Any]]:
+        """Some distinct values of the first rows, and then of each chunk."""
+        yield self.sample([column]).get_column(column, default=pl.Series()).to_list()
+        for chunk in self.chunks([column]):
+            values = chunk.frame[column]
+            yield (values if values.dtype == pl.Object else values.unique()).head(100).to_list()
+
+    def watch(self, paths: Sequence[str]) -> None:
+        """Remember the state of the files that each pass reads."""
+        self._paths, self._stamp = paths, stamp(paths)
+
+    def has_changed(self) -> bool:
+        """Whether a pass would now give other rows than the first one did."""
+        return bool(self._paths) and stamp(self._paths) != self._stamp
 
     def share_read(self, rows: int) -> float | None:
         """How far a pass that has given ``rows`` rows has come, from 0 to 1, if that is known."""
@@ -81,3 +103,6 @@ class Loaded(Reader):
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         yield self._chunk
+
+    def watch(self, paths: Sequence[str]) -> None:
+        """The files are not read again."""

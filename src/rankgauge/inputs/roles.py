@@ -9,11 +9,22 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.reader import Reader
-from rankgauge.inputs.schemas import GRADE, ITEMS, QUERIES, RANK, RUN, SCORE, TRUTH, Role, Schema
-from rankgauge.inputs.values import holds_numbers
+from rankgauge.inputs.schemas import (
+    DISTANCE,
+    GRADE,
+    ITEMS,
+    QUERIES,
+    RANK,
+    RUN,
+    SCORE,
+    TRUTH,
+    Role,
+    Schema,
+)
 
 ORDER = "The truth comes first, then the run."
 _TIMES = r"ts|.*(time|timestamp|date)|createdat|updatedat"
+_ORDERS = ("score", "rank", "distance")
 
 
 @lru_cache(maxsize=4096)
@@ -34,6 +45,26 @@ def chosen_columns(schema: Schema, reading: Reading) -> dict[str, str]:
     return {key: column for key, column in given.items() if "." not in key} | aimed
 
 
+def declined(reader: Reader, schema: Schema, reading: Reading) -> set[str]:
+    """The roles for which ``columns=`` says "none": there is no such column."""
+    if _named("none", reader.columns):
+        return set()
+    return {role for role, c in chosen_columns(schema, reading).items() if c.casefold() == "none"}
+
+
+def judges(reader: Reader, schema: Schema, reading: Reading) -> list[str]:
+    """The columns that ``grade=Ann+Bob`` names, whose mean is the grade."""
+    wanted = chosen_columns(schema, reading).get("grade", "") if schema == TRUTH else ""
+    if "+" not in wanted or wanted in reader.columns:
+        return []
+    columns = []
+    for name in wanted.split("+"):
+        if not (column := _named(name, reader.columns)):
+            raise InputError(f"{reader.name} has no column {name!r} to grade by. {listing(reader)}")
+        columns.append(column)
+    return list(dict.fromkeys(columns))
+
+
 def count_roles(cells: Sequence[str], schema: Schema, reading: Reading) -> tuple[bool, int]:
     """Whether a header of ``cells`` would fill every required role, and how many roles in all."""
     chosen, present = chosen_columns(schema, reading), set(map(bare, cells))
@@ -48,12 +79,18 @@ def count_roles(cells: Sequence[str], schema: Schema, reading: Reading) -> tuple
 def match(reader: Reader, schema: Schema, reading: Reading) -> dict[str, str]:
     """The column that fills each role, for the roles that one fills."""
     chosen, roles = chosen_columns(schema, reading), {role.name: role for role in schema.roles}
-    found = {}
+    # One map serves several runs, so "none" hides no run's score or rank.
+    absent = declined(reader, schema, reading) - {"score", "rank"}
+    found = {"grade": graders[0]} if (graders := judges(reader, schema, reading)) else {}
+    if schema == RUN:
+        roles["distance"] = DISTANCE
     for name in roles.keys() & chosen.keys():
-        if column := _named(chosen[name], reader.columns):
+        if name not in found and (column := _named(chosen[name], reader.columns)):
             found[name] = column
     free = [column for column in reader.columns if column not in found.values()]
     for name, role in roles.items():
+        if name in absent or (name == "distance" and found.keys() & _ORDERS):
+            continue
         others = spelled(roles.keys() - {name} - found.keys(), free)
         open_to_role = [column for column in free if column not in others]
         candidates = spelled([name, *role.spellings], open_to_role)
@@ -73,6 +110,8 @@ def match(reader: Reader, schema: Schema, reading: Reading) -> dict[str, str]:
             raise InputError(
                 f"{reader.name} has no {name} column. {listing(reader)} "
                 f"Say which it is with {way_out(name, 'NAME')}."
+                + " For a matrix with a column for each item, use rg.evaluate_scores."
+                * (schema in (TRUTH, RUN) and "item" not in found and len(reader.columns) > 2)
             )
     return {name: found[name] for name in roles if name in found}
 
@@ -86,17 +125,18 @@ def find(role: Role, columns: Sequence[str], chosen: str | None) -> str | None:
 
 
 def check_values(reader: Reader, schema: Schema, found: dict[str, str], reading: Reading) -> None:
-    """Refuse a truth and a run that were swapped; report numbers that a table leaves unused."""
+    """Refuse a truth and a run that were swapped, or whose columns could be mistaken."""
     rest = [column for column in reader.columns if column not in found.values()]
+    absent = declined(reader, schema, reading)
     if schema == TRUTH:
         sure = "grade" in found and (
             bare(found["grade"]) != "score" or "grade" in chosen_columns(schema, reading)
         )
-        role, effect, filled = "grade", "every row has grade 1", "grade" in found
+        role, filled = "grade", "grade" in found or "grade" in absent
+        sure = sure or "grade" in absent
         clues = spelled([RANK.name] if filled else SCORE.spellings, [] if sure else rest)
     elif schema == RUN:
-        role, effect = "score", "row order is the ranking"
-        filled = "score" in found or "rank" in found
+        role, filled = "score", bool({*found, *absent} & {*_ORDERS})
         clues = spelled([GRADE.name, *GRADE.spellings], [] if filled else rest)
     else:
         return
@@ -118,16 +158,8 @@ def check_values(reader: Reader, schema: Schema, found: dict[str, str], reading:
         raise InputError(
             f"{reader.name} has no grade column, but {labels[0]!r} may be one. If it holds "
             f"numbers, use {way_out('grade', labels[0])}. Otherwise turn it into numbers, or "
-            "remove it to give every row grade 1."
+            f"give every row grade 1 with {way_out('grade', 'none')}."
         )
-    if rest and not filled:
-        sample = reader.sample(rest)
-        if unused := [c.name for c in sample if c.name in rest and holds_numbers(c)]:
-            reader.note(
-                "unused_columns",
-                f"no column is a {role}, so {effect}. If {' or '.join(map(repr, unused[:5]))} "
-                f"is the {role}, use {way_out(role, unused[0])}.",
-            )
 
 
 def _counts_rows(ids: pl.Series) -> bool:
@@ -161,8 +193,12 @@ def _check_choices(reader: Reader, schema: Schema, reading: Reading, found: dict
     """One map serves every table of a call, so an entry that does not fit may be another's."""
     from difflib import get_close_matches
 
-    roles = [role.name for role in schema.roles]
+    roles = [role.name for role in schema.roles] + ["distance"] * (schema == RUN)
+    settled = declined(reader, schema, reading) | (
+        {"grade"} if judges(reader, schema, reading) else set()
+    )
     known = {role.name for other in (TRUTH, RUN, QUERIES, ITEMS) for role in other.roles}
+    known.add(DISTANCE.name)
     known |= {"request", "position", "user", "variant", "time", "event"}  # A log's roles.
     for key in reading.columns or {}:
         table = key.rpartition(".")[0]
@@ -174,10 +210,12 @@ def _check_choices(reader: Reader, schema: Schema, reading: Reading, found: dict
             nearest += [r.name for r in schema.roles if spelled(r.spellings, [name])]
             if nearest and name not in known and _named(wanted, reader.columns):
                 raise InputError(f"Unknown role {name!r} in columns. Did you mean {nearest[0]!r}?")
-        elif not _named(wanted, reader.columns):
+        elif name not in settled and not _named(wanted, reader.columns):
             used = found.get(name)
-            if schema == RUN and name in ("score", "rank"):
-                used = used or found.get("score") or found.get("rank")
+            if wanted.isdecimal() and used == name:  # A numbered field has its role's name.
+                continue
+            if schema == RUN and name in _ORDERS:
+                used = used or next(filter(None, map(found.get, _ORDERS)), None)
             problem = f"no column {wanted!r} for the {name}"
             if used is None or f"{schema.name}.{name}" in (reading.columns or {}):
                 raise InputError(f"{reader.name} has {problem}. {listing(reader)}")

@@ -65,6 +65,17 @@ SCORE = Role(
     fallbacks=words("scores similarity sim probability prob logit est"),
     finite=False,
 )
+# What ranks a run that has neither a score nor a rank, from the lowest.
+DISTANCE = Role(
+    "distance",
+    "number",
+    words("""distances dist dists dist_col l2 l2_dist l2_distance squared_l2 l1_distance cos_dist
+        cos_distance cosine_dist cosine_distance euclidean euclidean_dist euclidean_distance
+        hamming hamming_distance manhattan_distance angular_distance jaccard_distance
+        vector_dist vector_distance embedding_distance knn_distance ann_distance
+        additional_distance metadata_distance dissimilarity"""),
+    finite=False,
+)
 RANK = Role("rank", "number", words("position pos doc_position"), fallbacks=words("ranking"))
 
 TRUTH = Schema(

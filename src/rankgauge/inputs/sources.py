@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
+from rankgauge.inputs.changes import changed, glimpse
 from rankgauge.inputs.dense import NumberRows, refuse_matrix
 from rankgauge.inputs.frames import frame_of
 from rankgauge.inputs.lists import Lists
@@ -26,6 +28,7 @@ class Input:
     data: Table | Lists
     columns: tuple[str, ...] = ()
     number_rows: NumberRows | None = None  # set where the lists could be a matrix
+    first_glimpse: object = None  # of lists, which may share the caller's memory
 
     @property
     def name(self) -> str:
@@ -48,6 +51,19 @@ class Input:
     def findings(self) -> list[Finding]:
         return list(self.data.findings)
 
+    @property
+    def can_change_unseen(self) -> bool:
+        """Whether ``refuse_changed`` could miss a change."""
+        return self.table is None or self.table.reader.can_change_unseen
+
+    def refuse_changed(self) -> None:
+        if isinstance(self.data, Table):
+            differs = self.data.reader.has_changed()
+        else:
+            differs = self.first_glimpse is not None and _glimpse(self.data) != self.first_glimpse
+        if differs:
+            raise changed(self.name)
+
     def order_findings(self) -> list[Finding]:
         """For a run: says so where a table's row order is its ranking."""
         if self.table is None or {"score", "rank"} & {*self.columns}:
@@ -56,36 +72,59 @@ class Input:
         return [Finding("row_order", message)]
 
     def without(self, column: str) -> "Input":
-        return Input(self.data, tuple(name for name in self.columns if name != column))
+        return replace(self, columns=tuple(name for name in self.columns if name != column))
+
+    def by_rank(self) -> "Input":
+        """A run that its ranks order. The numbers in a dict are then ranks."""
+        lists = self.data
+        if (
+            isinstance(lists, Lists)
+            and lists.values is not None
+            and (below := lists.values < 0).any()
+        ):
+            raise InputError(
+                f"{lists.where(int(below.argmax()))}: the rank is below 0, which could mean first "
+                "or not ranked at all. Remove the items that were not ranked, or count from 0."
+            )
+        return self.without("score")
 
     def with_roles(self, *roles: Role) -> "Input":
         """This input, also reading those of ``roles`` that it has."""
-        if self.table is None or not roles:
+        if self.table is None:
             return self
-        table = self.table.with_roles(*roles)
+        table = self.table.with_roles(*roles) if roles else self.table
+        table.refuse_unused()  # Only now is it known which columns are spare.
         extra = [role.name for role in roles if role.name in table.columns]
         return Input(table, tuple(dict.fromkeys([*self.columns, *extra])))
 
     def lists(self, n_jobs: int = -1) -> Lists:
+        self.refuse_changed()
         if isinstance(self.data, Lists):
             return self.data
+        self.data.refuse_unused()
         return Lists.from_frame(self.data.collect(self.columns), self.name, self.data.place, n_jobs)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        return iter(()) if self.table is None else self.table.batches(self.columns)
+        if self.table is not None:
+            self.refuse_changed()
+            self.table.refuse_unused()
+            yield from self.table.batches(self.columns)
 
     def place(self, row: int) -> str:
         return self.name if self.table is None else self.table.place(row)
 
 
-def open_truth(source: Any, reading: Reading, name: str = "truth") -> Input:
+def open_truth(source: Any, reading: Reading, name: str = "truth", graded: bool = True) -> Input:
+    """Unless its rows must be ``graded``, a table may have spare columns of numbers."""
     if isinstance(source, Input):
         return source
     if _is_nested(source := _settled(source), TRUTH, reading):
         if (rows := NumberRows.sample(source)) and rows.are_grades():
             raise refuse_matrix(name, "grades")
-        return Input(_nested(source, name, ranked=False), number_rows=rows)
-    return _tabular(open_keyed(source, TRUTH, reading, name), TRUTH)
+        return replace(_nested(source, name, ranked=False), number_rows=rows)
+    table = open_keyed(source, TRUTH, reading, name)
+    table.lacks_values &= graded
+    return _tabular(table, TRUTH)
 
 
 def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run") -> Input:
@@ -97,7 +136,7 @@ def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run")
         rows = NumberRows.sample(source)
         if rows and (rows.flags or rows.are_values_beside(_items(truth))):
             raise refuse_matrix(name, "scores")
-        run = Input(_nested(source, name, ranked=True))
+        run = _nested(source, name, ranked=True)
     rows = truth.number_rows
     if rows and rows.repeats.any() and rows.are_values_beside(_items(run)):
         raise refuse_matrix(truth.name, "grades")
@@ -147,11 +186,21 @@ def _items(source: Input) -> Iterator[pl.Series]:
             yield from (batch["item"][:64], batch["item"])
 
 
-def _nested(source: Any, name: str, ranked: bool) -> Lists:
+def _nested(source: Any, name: str, ranked: bool) -> Input:
     lists = read_nested(source, name, ranked=ranked)
     if not lists.starts[-1]:
         raise InputError(f"{name} is empty. Give at least one query with an item.")
-    return lists
+    return Input(lists, first_glimpse=_glimpse(lists))
+
+
+def _glimpse(lists: Lists) -> object:
+    """Some of the items, to tell later whether they have changed."""
+    if isinstance(lists.items, pl.Series):
+        return glimpse(lists.items)
+    try:
+        return lists.items_at(np.linspace(0, lists.starts[-1] - 1, 16, dtype=int)).to_list()
+    except IndexError:
+        return []
 
 
 def _framed(source: Any, name: str) -> Any:

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -13,11 +14,25 @@ from rankgauge.base.results import Finding
 from rankgauge.inputs.files import open_file
 from rankgauge.inputs.files.letor import Labels, with_scores
 from rankgauge.inputs.frames import open_frame
+from rankgauge.inputs.large_scores import LargeScores
+from rankgauge.inputs.layouts import against_order, rank_or_score
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.padding import Padding
 from rankgauge.inputs.progress import shown
 from rankgauge.inputs.reader import Chunk, Reader
-from rankgauge.inputs.roles import bare, check_values, chosen_columns, find, listing, match
-from rankgauge.inputs.schemas import RUN, Role, Schema
+from rankgauge.inputs.roles import (
+    bare,
+    check_values,
+    chosen_columns,
+    declined,
+    find,
+    judges,
+    listing,
+    match,
+    way_out,
+)
+from rankgauge.inputs.schemas import DISTANCE, RUN, TRUTH, Role, Schema
+from rankgauge.inputs.unused import refuse_unused
 from rankgauge.inputs.values import BadValue, convert
 
 _DEFAULTS = Reading()
@@ -52,11 +67,24 @@ class Table:
         found = match(reader, schema, reading)
         check_values(reader, schema, found, reading)
         self._roles = {role.name: role for role in schema.roles if role.name in found}
+        if "distance" in found and schema == RUN:  # It is read as a score, with its sign turned.
+            found["score"], self._roles["score"] = found.pop("distance"), DISTANCE
+            note = f"ranked by {found['score']!r}, lowest first. If it holds similarities, use"
+            reader.note("distance_order", f"{note} {way_out('score', found['score'])}.")
         taken = {*found.values(), *(role.name for role in schema.roles)}
         self._stored = found | {name: name for name in reader.columns if name not in taken}
+        self._judges = judges(reader, schema, reading)
         # Quepid exports the pairs that nobody has rated yet, with a blank rating.
-        quepid = [bare(found.get(role, "")) for role in ("item", "grade")]
-        self._unrated = quepid == ["docid", "rating"] and not reader.counts_rows
+        by_docid = schema == TRUTH and bare(found["item"]) == "docid" and "grade" in found
+        exported = bare(found.get("grade", "")) == "rating" and not reader.counts_rows
+        one_judge = "grade" in chosen_columns(schema, reading)
+        self._unrated = bool(self._judges) or (by_docid and (exported or one_judge))
+        values = {"grade", "score", "rank", "distance"} & {
+            *found,
+            *declined(reader, schema, reading),
+        }
+        self.lacks_values = schema in (TRUTH, RUN) and not values
+        self._dropped_rows = False
 
     @property
     def columns(self) -> list[str]:
@@ -83,6 +111,15 @@ class Table:
                 raise self._absent(role.name)
         return table
 
+    def refuse_unused(self) -> None:
+        """Refuse a truth with no grade, or a run with no order, if a spare column could be it."""
+        if self.lacks_values:
+            used = self.stored(list(self._roles))
+            refuse_unused(
+                self.reader, self._schema, [c for c in self.reader.columns if c not in used]
+            )
+            self.lacks_values = False
+
     def collect(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """The typed and checked rows. A column that already has its type is not copied."""
         frames = list(self._read(columns, whole=True))
@@ -95,13 +132,14 @@ class Table:
 
     def stored(self, columns: Sequence[str]) -> list[str]:
         """The reader's columns that hold these."""
-        return list(dict.fromkeys(self._stored[name] for name in columns))
+        stored = [self._stored[name] for name in columns]
+        return list(dict.fromkeys(stored + self._judges if "grade" in columns else stored))
 
     def place(self, row: int) -> str:
         """Where a row of ``collect`` is stored. A file is read again to find out."""
-        if self.reader.counts_rows:
+        if self.reader.counts_rows and not (self._dropped_rows and self.reader.rereadable):
             return f"{self.name}, row {row}"
-        for chunk in self._chunks(self.columns[:1], whole=False):
+        for chunk in self._chunks(self.columns[:2], whole=False):
             if row < chunk.frame.height:
                 return f"{self.name}, {chunk.place(row)}"
             row -= chunk.frame.height
@@ -110,45 +148,92 @@ class Table:
     def _read(self, columns: Sequence[str] | None, whole: bool) -> Iterator[pl.DataFrame]:
         names = self.columns if columns is None else list(dict.fromkeys(columns))
         empty = True
-        for chunk in self._chunks(names, whole):
+        for chunk in self._exact_chunks(names, whole):
             if chunk.frame.height:
                 empty = False
-                yield pl.DataFrame([self._typed(chunk, name) for name in names])
+                frame = pl.DataFrame([self._typed(chunk, name) for name in names])
+                yield self._in_order(frame, chunk) if self._schema == RUN else frame
         if empty:
             raise InputError(f"{self.name} has no {'rated ' * self._unrated}rows.")
 
-    def _chunks(self, names: Sequence[str], whole: bool) -> Iterator[Chunk]:
+    def _in_order(self, frame: pl.DataFrame, chunk: Chunk) -> pl.DataFrame:
+        """A run's rows, whose ranks are checked and whose higher scores are the better ones."""
+        names, role = frame.columns, self.reader.inferred_order
+        if role and {"query", role} <= {*names}:
+            row = against_order(frame["query"], frame[role], role)
+            if row is not None:
+                raise rank_or_score(f"{self.name}, {chunk.place(row)}")
+        if "rank" in names and "score" not in names and (below := frame["rank"] < 0).any():
+            row = below.arg_true()[0]
+            raise InputError(
+                f"{self.name}, {chunk.place(row)}: the rank is {frame['rank'][row]:g}, which could "
+                "mean first or not ranked at all. Remove the rows that were not ranked, or if "
+                f"lowest is best, use {way_out('distance', self._stored['rank'])}."
+            )
+        if "score" in names and self._roles["score"] == DISTANCE:
+            distances = frame["score"]
+            return frame.with_columns(~distances if distances.dtype.is_integer() else -distances)
+        return frame
+
+    def _exact_chunks(self, names: Sequence[str], whole: bool) -> Iterator[Chunk]:
+        """Chunks in which scores that differ still differ as floats."""
+        if self._schema != RUN or "score" not in names:
+            return self._chunks(names, whole)
+        scores = LargeScores(self.reader, self._stored["score"], lambda c: self._typed(c, "score"))
+        return scores.exact(lambda as_text: self._chunks(names, whole, as_text))
+
+    def _chunks(
+        self, names: Sequence[str], whole: bool, text_scores: bool = False
+    ) -> Iterator[Chunk]:
         for name in names:
             if name not in self._stored:
                 raise self._absent(name)
         names = [*names, "grade"] if self._unrated else names
-        stored = self.stored(names)
         numbers = {self._stored[n] for n, role in self._roles.items() if role.kind == "number"}
+        numbers |= {*self._judges}
         numbers -= {self._stored[n] for n, role in self._roles.items() if role.kind != "number"}
+        if text_scores:
+            numbers.remove(self._stored["score"])
+        padding = Padding(self.reader, quick="score" in self._roles)
         unrated = 0
-        for chunk in (self.reader.whole if whole else self.reader.chunks)(stored, numbers):
-            if self._unrated and (blanks := chunk.frame[self._stored["grade"]].null_count()):
-                chunk = chunk.keep(chunk.frame[self._stored["grade"]].is_not_null())
-                unrated += blanks
+        for chunk in (self.reader.whole if whole else self.reader.chunks)(
+            self.stored(names), numbers
+        ):
+            rows = chunk.frame.height
+            if self._schema in (TRUTH, RUN) and "item" in names:
+                chunk = padding.removed(chunk, self._stored["item"])
+            if self._unrated:
+                unrated += chunk.frame.height
+                chunk = self._rated(chunk)
+                unrated -= chunk.frame.height
+            self._dropped_rows |= chunk.frame.height < rows
             yield chunk
         if unrated:
-            rows = counted(unrated, "row")
-            self.reader.note("unrated_pairs", f"{rows} with a blank rating left out as unjudged.")
+            note = f"{counted(unrated, 'row')} with a blank rating left out as unjudged."
+            self.reader.note("unrated_pairs", note)
+
+    def _rated(self, chunk: Chunk) -> Chunk:
+        """The rows that some judge has rated, with the mean rating as their grade."""
+        grade, role = self._stored["grade"], replace(self._roles["grade"], nullable=True)
+        ratings = [self._converted(chunk, column, role) for column in self._judges or [grade]]
+        mean = pl.DataFrame(ratings).mean_horizontal().alias(grade)
+        return replace(chunk, frame=chunk.frame.with_columns(mean)).keep(mean.is_not_null())
 
     def _typed(self, chunk: Chunk, name: str) -> pl.Series:
-        column = chunk.frame.get_column(self._stored[name])
         if name not in self._roles:
-            return column
+            return chunk.frame.get_column(self._stored[name])
+        return self._converted(chunk, self._stored[name], self._roles[name]).alias(name)
+
+    def _converted(self, chunk: Chunk, column: str, role: Role) -> pl.Series:
         try:
-            typed = convert(column, self._roles[name], self._reading, self.reader.decimal_comma)
+            return convert(chunk.frame[column], role, self._reading, self.reader.decimal_comma)
         except BadValue as bad:
             row = chunk.frame.row(bad.row, named=True)
-            keys = [key for key in ("query", "request", "item") if key != name]
+            keys = [key for key in ("query", "request", "item") if key != role.name]
             ids = {key: row.get(self._stored.get(key, "")) for key in keys}
             known = ", ".join(f"{key} {id!r:.80}" for key, id in ids.items() if id is not None)
             about = f" ({known})" if known else ""
             raise InputError(f"{self.name}, {chunk.place(bad.row)}{about}: {bad}") from None
-        return typed.alias(name)
 
     def _absent(self, name: str) -> InputError:
         return InputError(f"{self.name} has no column {name!r}. {listing(self.reader)}")

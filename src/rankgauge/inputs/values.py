@@ -154,7 +154,8 @@ def _text(series: pl.Series) -> pl.Series:
 
 def _numbers(series: pl.Series, role: Role, reading: Reading, decimal_comma: bool) -> pl.Series:
     dtype, numbers = series.dtype, series
-    if dtype.is_integer() or (dtype == pl.Boolean and role.kind == "flag"):
+    fits = dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)
+    if fits or (dtype == pl.Boolean and role.kind == "flag"):
         return series
     if dtype == pl.String:
         numbers = series.cast(pl.Float64, strict=False)

@@ -20,6 +20,7 @@ from rankgauge.offline.findings import take_census
 from rankgauge.offline.options import Auditing
 from rankgauge.offline.part import Part
 from rankgauge.offline.tally import Tally
+from rankgauge.offline.unchanged import refuse_changed
 from rankgauge.scoring.gains import lowest_relevant
 from rankgauge.scoring.metrics import Metric, parse_metrics
 from rankgauge.scoring.ordering import EVERYTHING, comparable, top_rows
@@ -153,6 +154,7 @@ def sources_of(result: Evaluation) -> tuple[Evaluator, Input]:
         raise InputError(
             "This needs the truth and run. Only a fresh result of rg.evaluate has them."
         )
+    refuse_changed(result)
     return result.evaluator, result.run
 
 

@@ -91,7 +91,7 @@ class Evaluator:
         truth, *runs = self.facts.find_columns([self.truth, *runs])
         options = plans[0].options
         if all(plan.options.order == "rank" for plan in plans):
-            runs = [run.without("score") for run in runs]
+            runs = [run.by_rank() for run in runs]
         in_parts = truth.table and not all(source.in_memory for source in [truth, *runs])
         highest = streaming.highest_grade(truth) if in_parts and self.needs_scale(plans) else None
         for lists in streaming.parts(truth, runs, self.depth(plans), options, self.n_jobs):

@@ -28,6 +28,11 @@ def write_report(result: Result, path: str | os.PathLike[str], command: str | No
         refuse_on_spark(html=True)
     if kind not in _PAGES:
         raise InputError(f"There is no report for a {kind}. Give one of: {', '.join(_PAGES)}.")
+    if kind in ("Evaluation", "Comparison"):  # Their pages read the inputs again.
+        from rankgauge.offline.unchanged import refuse_changed
+
+        for evaluation in getattr(result, "evaluations", {"run": result}).values():
+            refuse_changed(evaluation)
     with replacing(path) as draft:
         html = import_module(f"rankgauge.report.{_PAGES[kind]}").page(result, command)
         draft.write_bytes(html.encode(errors="backslashreplace"))

@@ -48,6 +48,11 @@ class Distributed(Reader):
     def sample(self, columns: Sequence[str]) -> pl.DataFrame:
         return next(self.head().chunks(columns)).frame
 
+    def values_of(self, column: str) -> Iterator[list[Any]]:
+        yield self.sample([column])[column].to_list()
+        distinct = self.select([column]).distinct().toDF(column)
+        yield Distributed(self.name, distinct).sample([column])[column].to_list()
+
     def __getstate__(self) -> dict[str, Any]:
         """Options that name a table travel to executors, and a DataFrame cannot."""
         return vars(self) | {"frame": None}
@@ -56,7 +61,7 @@ class Distributed(Reader):
 class _Partition(Reader):
     """The Arrow batches of one task, in chunks that are worth a pass."""
 
-    counts_rows = True
+    counts_rows, rereadable = True, False
 
     def __init__(self, name: str, columns: Sequence[str], batches: Iterable[Any] = ()) -> None:
         super().__init__(name, columns)

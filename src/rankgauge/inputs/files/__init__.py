@@ -17,6 +17,12 @@ def open_file(path: str, schema: Schema, reading: Reading) -> Reader:
 
 
 def read_file(file: File, schema: Schema, reading: Reading) -> Reader:
+    reader = _reader(file, schema, reading)
+    reader.watch(file.on_disk)
+    return reader
+
+
+def _reader(file: File, schema: Schema, reading: Reading) -> Reader:
     format = format_of(file, reading)
     if format == "parquet":
         from rankgauge.inputs.files.parquet import Parquet

@@ -25,6 +25,9 @@ class Delimited(Text):
         self._comments: dict[int, int] = {}  # How many each block has, by the line of its first.
         self.decimal_comma = separator == ";"
 
+    def _may_hold_commas(self, block: bytes) -> bool:
+        return (b'"' if self._separator == "," else b",") in block
+
     def _quickly(self, block: bytes, wanted: Wanted) -> pl.DataFrame | None:
         quoted = b'"' in block
         if quoted and (block.count(b'"') % 2 or self._separator.encode() + b' "' in block):

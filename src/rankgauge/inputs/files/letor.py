@@ -16,15 +16,22 @@ from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.layouts import is_number
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.reader import Chunk, Loaded, Reader
-from rankgauge.inputs.roles import ORDER
+from rankgauge.inputs.roles import ORDER, chosen_columns
 from rankgauge.inputs.schemas import RUN, TRUTH, Schema
+
+# A line's comment names its item: "docid = 7" in LETOR, and just "7 kettle" in Quepid's export.
+_DOCID = r"(?i)#.*?\bdoc_?id\s*[=:]\s*(\S+)"
+_BARE_ID = r"#(?:\t([^\t]+)|\s*(\S+))\s*(.*)"
+_COMMENTS, _SCORE = r"(\s*#.*\n)*\s*", r"[-+]?(\d[\d.e+-]*|\.\d+|nan|inf(inity)?)[ \t]*(\n|$)"
 
 
 class Labels(Reader):
-    """A grade at the start of each line. The item is a comment's docid, or the row's number."""
+    """A grade at the start of each line. The item is the id in its comment, or its ``row``."""
+
+    numbered = False  # Whether the comments turned out to be no ids.
 
     def __init__(self, file: File, sizes: str | None) -> None:
-        super().__init__(file.name, ["query", "item", "grade"])
+        super().__init__(file.name, ["query", "item", "grade", "row", "comment"])
         self.file, self._sizes = file, sizes
         self._ends = None if sizes is None else np.cumsum(_group_sizes(sizes))
 
@@ -39,10 +46,14 @@ class Labels(Reader):
                 queries = text.str.extract(r"^\S+\s+qid:([^\s#]+)")
             else:
                 queries = pl.Series(np.searchsorted(self._ends, rows, "right") + 1).cast(pl.String)
-            items = pl.Series(rows + 1).cast(pl.String)
-            if b"docid" in block:
-                items = text.str.extract(r"#\s*docid\s*=\s*(\S+)").fill_null(items)
+            items = row = pl.Series(rows + 1).cast(pl.String)
+            comments = row.clear(len(row))
+            if b"#" in block:
+                bare = text.str.extract_groups(_BARE_ID).struct.unnest()
+                first = row if self.numbered else bare["1"].fill_null(bare["2"]).fill_null(row)
+                items, comments = text.str.extract(_DOCID).fill_null(first), bare["3"]
             fields = {"query": queries, "item": items, "grade": text.str.extract(r"^([^\s,#]+)")}
+            fields |= {"row": row, "comment": comments}
             yield replace(chunk, frame=pl.DataFrame(fields))
         if self._ends is not None and self._ends[-1] != done:
             raise InputError(
@@ -83,20 +94,64 @@ def with_scores(labels: Labels, path: str, reading: Reading) -> Reader:
     if parquet_parts(path):
         return open_file(path, RUN, reading)
     file = File(path, reading.encoding_of("run"))
-    if file.magic[:2] in (b"PA", b"PK") or not re.match(
-        r"(\s*#.*\n)*\s*[-+]?(\d[\d.e+-]*|\.\d+|nan|inf) *(\n|$)", file.head(), re.I
-    ):
-        return read_file(file, RUN, reading)
-    chunks = list(Spaced(file, ["score"]).chunks(["score"]))
-    scores = pl.concat(chunk.frame for chunk in chunks)
-    ids = pl.concat(chunk.frame.drop("grade") for chunk in labels.chunks(labels.columns))
-    if scores.height != ids.height:
+    text = "" if file.magic[:2] in (b"PA", b"PK") else file.head()
+    if re.match(rf"{_COMMENTS}{_SCORE}", text, re.I):
+        scores = _whole(Spaced(file, ["score"]))
+        ids = _labelled(labels)
+        if scores.frame.height != ids.height:
+            raise InputError(
+                f"{file.name} has {counted(scores.frame.height, 'score')}, but {labels.name} has "
+                f"{counted(ids.height, 'label')}. Give one score for each label, in the same order."
+            )
+        return Loaded(file.name, replace(scores, frame=ids.hstack(scores.frame)))
+    indexed = re.match(rf"{_COMMENTS}\S+[ \t]+\d+[ \t]+{_SCORE}", text, re.I)
+    if indexed and not chosen_columns(RUN, reading).keys() & {"item", "rank", "distance"}:
+        return _ranklib_scores(labels, file) or read_file(file, RUN, reading)
+    return read_file(file, RUN, reading)
+
+
+def _ranklib_scores(labels: Labels, file: File) -> Reader | None:
+    """RankLib writes the query, the row's index within that query from 0, and the score."""
+    chunk = _whole(Spaced(file, ["query", "index", "score"]))
+    rows = chunk.frame.with_columns(pl.col("index").cast(pl.Int64, strict=False))
+    index = pl.col("index")
+    counts_from_0 = ((index.min() == 0) & (index.max() == index.n_unique() - 1)).over("query")
+    if rows["index"].has_nulls() or not rows.select(counts_from_0.all()).item():
+        return None
+    ids = _labelled(labels).with_columns(index=pl.int_range(pl.len()).over("query"))
+    run = rows.join(ids, ["query", "index"], "left", maintain_order="left")
+    as_items = rows.select("query", item=index.cast(pl.String))
+    if as_items.join(ids, ["query", "item"], "anti").is_empty():  # The labels have these ids.
+        if as_items["item"].equals(run["item"]):
+            return None
         raise InputError(
-            f"{file.name} has {counted(scores.height, 'score')}, but {labels.name} has "
-            f"{counted(ids.height, 'label')}. Give one score for each label, in the same order."
+            f"{file.name}: the second field could be an item's id, or its index within the query "
+            "as RankLib writes it. For ids, use --column run.item=2 --column run.score=3; for "
+            "RankLib's scores, keep only the third field."
         )
+    if run["item"].has_nulls() or not len(ids) == len(run) == run.n_unique(["query", "index"]):
+        raise InputError(
+            f"{file.name} has {counted(len(run), 'score')} as RankLib writes them, which do not "
+            f"fit the queries and the {counted(len(ids), 'label')} of {labels.name}. Give the "
+            "file that was scored."
+        )
+    return Loaded(file.name, replace(chunk, frame=run.drop("index")))
+
+
+def _whole(reader: Reader) -> Chunk:
+    chunks = list(reader.chunks(reader.columns))
     lines = pl.concat(chunk.row_numbers() for chunk in chunks)
-    return Loaded(file.name, Chunk(ids.hstack(scores), "line", numbers=lines))
+    return Chunk(pl.concat(chunk.frame for chunk in chunks), "line", numbers=lines)
+
+
+def _labelled(labels: Labels) -> pl.DataFrame:
+    """Each label's ids. Comments that repeat within a query are remarks, and rows are numbered."""
+    ids = _whole(labels).frame.drop("grade")
+    commented = ids["comment"].null_count() < len(ids)
+    if commented and not labels.numbered and ids.n_unique(["query", "item"]) < len(ids):
+        labels.numbered = True
+        return _labelled(labels)
+    return ids
 
 
 def _group_sizes(path: str) -> list[int]:

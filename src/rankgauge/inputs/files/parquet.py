@@ -1,5 +1,6 @@
 """Parquet: one file, or the parts of a folder or pattern."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,12 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
-from rankgauge.inputs.frames import Lazy, reading_errors
+from rankgauge.inputs.frames import Lazy, is_uuid, reading_errors, uuid_texts
 
 
 class Parquet(Lazy):
+    can_change_unseen = False
+
     def __init__(self, name: str, parts: list[str] | bytes) -> None:
         partitions = {}
         if isinstance(parts, list):
@@ -33,12 +36,24 @@ class Parquet(Lazy):
                 frame = pl.concat(
                     [pl.scan_parquet(p, **how) for p in parts], how="diagonal_relaxed"
                 )
+            if pl.Binary in frame.collect_schema().dtypes():
+                frame = frame.with_columns(uuid_texts(pl.col(c)) for c in _uuid_columns(parts))
         super().__init__(name, frame)
+        if isinstance(parts, list):
+            self.watch(parts)
         self._rows = 0
 
     def share_read(self, rows: int) -> float:
         self._rows = self._rows or self._frame.select(pl.len()).collect().item()
         return rows / self._rows
+
+
+def _uuid_columns(parts: list[str] | bytes) -> list[str]:
+    """The columns that the file declares as UUIDs, which Polars takes for any bytes."""
+    from pyarrow.parquet import read_schema
+
+    schema = read_schema(parts[0] if isinstance(parts, list) else io.BytesIO(parts))
+    return [field.name for field in schema if is_uuid(field.type)]
 
 
 def _differ(parts: list[str]) -> bool:

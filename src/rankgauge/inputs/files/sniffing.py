@@ -26,6 +26,7 @@ def open_text(file: File, schema: Schema, reading: Reading) -> Reader:
         return labels
     reader = top.with_full_header() or top.without_header() or top.with_any_header()
     reader.parses_numbers = reading.decimal != "comma"
+    reader.checks_marks = reading.decimal is None
     return reader
 
 
@@ -74,6 +75,7 @@ class _Top:
                 reader = self._reader(names, self.starts[first], separator)
                 layouts.note_titles(reader, (line.strip(separator) for line in self.data[:first]))
                 layouts.note_fields(reader)
+                reader.inferred_order = layouts.inferred_order(names, rows, self.reading)
                 return reader
         return None
 

@@ -48,6 +48,7 @@ class File:
         if self.extension == ".zip":
             raise InputError(f"{self.name} is a zip archive. Unpack it, or use gzip.")
         self._old_line_ends = b"\r" in start and b"\n" not in start
+        self.on_disk = [] if self._spool else [self._location]
         # The path at which a library can read these very bytes, if there is one.
         self.path = None if self._spool or self._gzipped else self._location
 

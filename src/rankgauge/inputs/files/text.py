@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from rankgauge.inputs.files.decimals import check_marks, numbers_with_commas
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.reader import Chunk, Reader
 
@@ -27,22 +28,39 @@ class Text(Reader):
     """A table that starts after the first ``skip`` lines of a text file."""
 
     parses_numbers = True
+    checks_marks = False  # Whether the decimal mark is open to doubt.
 
     def __init__(self, file: File, columns: Sequence[str], skip: int = 0) -> None:
         super().__init__(file.name, columns)
         self.file, self._skip = file, skip
+        self._checked: set[str] = set()  # the columns whose decimal marks are known to be clear
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
-        wanted, line = Wanted(columns, numbers if self.parses_numbers else ()), self._skip + 1
+        unchecked = ({*columns} & {*numbers}) - self._checked if self.checks_marks else set()
+        ids, commas = {*columns} - {*numbers}, False
+        for block, chunk in self._parsed(Wanted(columns, numbers if self.parses_numbers else ())):
+            if unchecked and not commas and self._may_hold_commas(block):
+                commas = numbers_with_commas(chunk.frame, ids)
+            yield chunk
+        if commas:  # Only then is the file read once more, as text.
+            texts = (chunk for _, chunk in self._parsed(Wanted(columns, ())))
+            check_marks(self.name, texts, sorted(unchecked), ids, self.decimal_comma)
+        self._checked |= unchecked
+
+    def _may_hold_commas(self, block: bytes) -> bool:
+        return b"," in block
+
+    def _parsed(self, wanted: Wanted) -> Iterator[tuple[bytes, Chunk]]:
+        line = self._skip + 1
         blocks = _ahead(lambda block: self._quickly(block, wanted), self.file.blocks(self._skip))
         rest = b""
         for block, frame in chain(blocks, [(b"", None)]):
             if frame is not None and not rest:
-                yield self._finish(Chunk(frame, "line", line), wanted)
+                yield block, self._finish(Chunk(frame, "line", line), wanted)
                 line += frame.height
             elif lines := rest + block:
                 chunk, rest = self._carefully(lines, line, wanted, more=bool(block))
-                yield self._finish(chunk, wanted)
+                yield lines, self._finish(chunk, wanted)
                 line += lines.count(b"\n") - rest.count(b"\n")
 
     def share_read(self, rows: int) -> float:

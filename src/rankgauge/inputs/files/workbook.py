@@ -69,6 +69,7 @@ def open_workbook(file: File, schema: Schema, reading: Reading) -> Reader:
     reader = _Sheet(file.name, chunk, book, name, places)
     if fields:
         layouts.note_fields(reader)
+        reader.inferred_order = layouts.inferred_order(fields, rows, reading)
     else:
         layouts.note_titles(reader, (" ".join(row).strip() for row in rows[:header]))
     return reader

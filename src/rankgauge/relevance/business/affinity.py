@@ -92,7 +92,7 @@ class Affinities:
 
     def _learn(self, source: object, reading: Reading) -> _Likes:
         """(1 + items with the label) / (1 + items with the user's favourite label)."""
-        history = open_truth(source, reading, "history").lists()
+        history = open_truth(source, reading, "history", graded=False).lists()
         places = self._catalogue.places(history.grouped_items())
         if history.values is not None:
             places[history.values <= 0] = -1
