@@ -60,7 +60,9 @@ class NumberRows:
         """Whether the rows show by themselves that they hold grades."""
         small = np.abs(self.cells).max(initial=0) <= TOP_GRADE
         zeros = np.count_nonzero(self.cells == 0)
-        if self.flags or (self.repeats_zero and (small or 4 * zeros > len(self.cells))):
+        if self.flags or np.mean(self.repeats > 0) < 0.3:  # Ids repeat now and then too.
+            return self.flags
+        if self.repeats_zero and (small or 4 * zeros > len(self.cells)):
             return True
         return bool(small and self.width and self.repeats.sum() >= (1 if zeros else 2))
 

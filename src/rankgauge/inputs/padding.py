@@ -39,6 +39,8 @@ class Padding:
             if minus_ones(items.gather(rows)) is None:
                 return chunk
         found = minus_ones(items)
+        if found is not None and self._reader.in_memory and not chunk.first and found.all():
+            return chunk  # With no other item, there is nothing to pad.
         if found is not None or self._dropped:
             self._signed = self._signed or has_negative_ids(items)
         if self._signed and self._dropped:

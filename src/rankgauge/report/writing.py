@@ -31,8 +31,7 @@ def write_report(result: Result, path: str | os.PathLike[str], command: str | No
     if kind in ("Evaluation", "Comparison"):  # Their pages read the inputs again.
         from rankgauge.offline.unchanged import refuse_changed
 
-        for evaluation in getattr(result, "evaluations", {"run": result}).values():
-            refuse_changed(evaluation)
+        refuse_changed(*getattr(result, "evaluations", {"run": result}).values())
     with replacing(path) as draft:
         html = import_module(f"rankgauge.report.{_PAGES[kind]}").page(result, command)
         draft.write_bytes(html.encode(errors="backslashreplace"))
