@@ -3,7 +3,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from rankgauge.base import kernels
 from rankgauge.cli.main import main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -30,14 +29,3 @@ def command(capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
-
-
-@pytest.fixture(params=["interpreted", "compiled"])
-def both_modes(request, monkeypatch):
-    """Run the test with every kernel as plain Python, and again with every kernel compiled."""
-
-    def interpreted(self, *args):
-        return self._function(*map(kernels._for_python, args))
-
-    call = interpreted if request.param == "interpreted" else kernels.Kernel.compiled
-    monkeypatch.setattr(kernels.Kernel, "__call__", call)

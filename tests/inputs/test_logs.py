@@ -39,7 +39,7 @@ def test_a_clean_log_is_not_copied():
 
 @pytest.mark.parametrize("spell", [int, "item {}".format])
 @pytest.mark.parametrize("seed", range(3))
-def test_messy_logs_match_a_plain_loop(both_modes, spell, seed):
+def test_messy_logs_match_a_plain_loop(spell, seed):
     draw, rows = random.Random(seed), []
     for request in range(40):
         size = draw.choice([1, 3, 10, 60])

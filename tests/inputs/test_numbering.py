@@ -1,15 +1,41 @@
+from itertools import pairwise
+
 import numpy as np
+import polars as pl
 import pytest
 
-from rankgauge.inputs.numbering import number
+from rankgauge.base.ragged import starts_of
+from rankgauge.inputs import matching, numbering
 
 
-@pytest.mark.parametrize("low, step", [(0, 1), (-50, 1), (2**63 - 101, 1), (-(2**62), 2**56)])
-@pytest.mark.parametrize("room", [4, 1024])
-def test_values_are_numbered_in_order_of_appearance(low, step, room):
-    values = low + step * np.random.default_rng(0).integers(100, size=300)
+@pytest.mark.parametrize("low, step", [(0, 1), (-50, 1), (2**63 - 5001, 1), (-(2**62), 2**49)])
+def test_keys_are_numbered_in_order_of_appearance(low, step):
+    keys = low + step * np.random.default_rng(0).integers(5000, size=9000)
     seen = {}
-    expected = [seen.setdefault(value, len(seen)) for value in values]
-    codes, firsts = number(values, room)
-    assert codes.tolist() == expected
-    assert firsts.tolist() == [expected.index(code) for code in range(len(seen))]
+    expected = [seen.setdefault(key, len(seen)) for key in keys]
+    numbers, firsts = numbering.number(keys)
+    assert numbers.tolist() == expected
+    assert firsts.tolist() == np.unique(expected, return_index=True)[1].tolist()
+
+
+@pytest.mark.parametrize("longest", [6, 48, 300])
+@pytest.mark.parametrize("kind", [pl.Int64, pl.String])
+def test_repeats_are_found_within_each_list_alone(longest, kind):
+    draw = np.random.default_rng(longest)
+    starts = starts_of(draw.integers(0, longest + 1, 60_000 // longest))
+    items = draw.integers(longest * 20, size=starts[-1])
+    expected = []
+    for low, high in pairwise(starts):
+        seen = {}
+        firsts = [(row, seen.setdefault(items[row], row)) for row in range(low, high)]
+        expected += [[row, first] for row, first in firsts if row != first]
+    assert expected
+    assert matching.repeats_within(pl.Series(items).cast(kind), starts).tolist() == expected
+
+
+def test_different_items_with_one_hash_are_not_matched(monkeypatch):
+    real = matching.keys
+    monkeypatch.setattr(matching, "keys", lambda ids, seed: real(ids, seed) * (seed > 0))
+    items, judged = pl.Series([*"abca"]), pl.Series([*"cx"])
+    found, repeats = matching.match(items, np.array([0, 4]), judged, np.array([0, 2]))
+    assert (found.tolist(), repeats.tolist()) == ([-1, -1, 0, -1], [[3, 0]])

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 from rankgauge import InputError
-from rankgauge.inputs import spilling
 from rankgauge.inputs.spilling import by_key
 
 
@@ -54,13 +53,3 @@ def test_an_unusable_temporary_folder_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
     with pytest.raises(InputError, match="TMPDIR"):
         list(by_key([stream(range(2000))], "key", budget=4000))
-
-
-def test_plain_numbers_are_dealt_as_other_rows_are(monkeypatch):
-    draw = np.random.default_rng(0)
-    frame = pl.DataFrame({"key": draw.integers(50, size=500), "value": draw.random(500, "f")})
-    expected = spilling.deal(frame, "key", 300)
-    monkeypatch.setattr(spilling, "CHUNK_ROWS", 0)
-    dealt = spilling.deal(frame, "key", 300)
-    assert dealt.keys() == expected.keys()
-    assert all(piece.equals(expected[bucket]) for bucket, piece in dealt.items())

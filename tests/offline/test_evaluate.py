@@ -85,9 +85,10 @@ def test_ids_that_share_a_hash_are_still_told_apart(monkeypatch):
     assert result.per_query["ndcg@10"].to_list() == pytest.approx(VALUES)
 
 
-@pytest.mark.parametrize("spread", [1, 2**20, 2**44 + 1])
-def test_grouping_matches_a_stable_sort(spread, both_modes, monkeypatch):
-    monkeypatch.setattr(numbering, "BUCKET_ROWS", 128)
+@pytest.mark.parametrize("spread", [1, 2**20, 2**44 + 1, 2**54])
+def test_grouping_matches_a_stable_sort(spread, monkeypatch):
+    for module in (numbering, grouping):
+        monkeypatch.setattr(module, "CHUNK_ROWS", 1024)
     ids = (np.random.default_rng(spread).integers(-300, 300, 3000)) * spread
     groups = grouping.group_rows(pl.Series(ids), n_jobs=3)
     assert (groups.arrange(ids / 2) == ids[groups.order] / 2).all()

@@ -64,12 +64,6 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert "absent.csv" in refusal
 
 
-def test_with_no_writable_cache(measure):
-    # Root may write anywhere, so Numba is told that it found no folder.
-    blocked = "import numba.core.caching as c; c.CacheImpl._locator_classes = []"
-    assert python(f"{blocked}\n{SETUP}\nprint(json.dumps(measure()))") == measure()
-
-
 def test_small_work_and_help_load_nothing_heavy(tmp_path):
     (truth := tmp_path / "qrels").write_text(
         "".join(f"{i // 200} 0 d{i % 200} {i % 3}\n" for i in range(9000))
@@ -80,7 +74,7 @@ def test_small_work_and_help_load_nothing_heavy(tmp_path):
     code = f"""
 import contextlib, io, json, sys
 from rankgauge.cli.main import COMMANDS, main
-libraries = {{"numpy", "polars", "numba", "scipy", "pyarrow", "pandas"}}
+libraries = {{"numpy", "polars", "scipy", "pyarrow", "pandas"}}
 heavy = lambda: sorted(libraries & set(sys.modules))
 with contextlib.redirect_stdout(io.StringIO()):
     for name in COMMANDS:
@@ -91,15 +85,3 @@ with contextlib.redirect_stdout(io.StringIO()):
 print(json.dumps([after_help, heavy()]))
 """
     assert python(code) == [[], ["numpy", "polars"]]
-
-
-def test_a_loop_of_tiny_calls_never_loads_the_compiler():
-    code = """
-import json, sys, rankgauge as rg
-from rankgauge.base import kernels
-kernels.WORTH_LOADING = 10_000
-for _ in range(50):
-    rg.evaluate_scores([[1] + [0] * 99], [range(100)])
-print(json.dumps("numba" in sys.modules))
-"""
-    assert python(code) is False

@@ -120,7 +120,7 @@ def test_trec_evals_own_suite(data):
         check(folder / case["qrels"], folder / case["run"], want, 5.1e-5, **options)
 
 
-def test_diversity_and_err_match_the_web_tracks_tools(data, both_modes):
+def test_diversity_and_err_match_the_web_tracks_tools(data):
     folder, expected = data("trec-web-2012")
     for run, want in expected["runs"].items():
         for way, peer in want["pyndeval"].items():

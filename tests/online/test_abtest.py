@@ -364,7 +364,5 @@ def test_scoring_alike_requests_once_changes_nothing(grades, monkeypatch):
     expected = rg.abtest(log, metric="ndcg@100", grades=grades)
     monkeypatch.setattr("rankgauge.online.sums._WORTH_NUMBERING", 0)
     monkeypatch.setattr("rankgauge.online.sums.chunks", lambda starts: chunks(starts, 500))
-    for threshold in (10**12, 0):
-        monkeypatch.setattr("rankgauge.base.kernels.WORTH_LOADING", threshold)
-        result = rg.abtest(log, metric="ndcg@100", grades=grades)
-        assert figures(result) == pytest.approx(figures(expected), abs=1e-12)
+    result = rg.abtest(log, metric="ndcg@100", grades=grades)
+    assert figures(result) == pytest.approx(figures(expected), abs=1e-12)

@@ -66,7 +66,7 @@ def test_every_kind_of_result_has_a_page(make, tmp_path):
 
 
 def test_a_page_does_not_grow_with_the_queries(tmp_path):
-    truth, old, new = np.random.default_rng(0).integers(9, size=(3, 20_000, 2))
+    truth, old, new = np.random.default_rng(0).integers(9, size=(3, 20_000, 2)) * 2 + [0, 1]
     rg.write_report(rg.compare(truth, [old, new]), tmp_path / "report.html")
     assert (tmp_path / "report.html").stat().st_size < 300_000
 

@@ -25,7 +25,7 @@ def matrices(seed=0, shape=(40, 70)):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16])
-def test_dense_matches_scikit_learn(dtype, both_modes):
+def test_dense_matches_scikit_learn(dtype):
     grades, scores, _ = matrices()
     scores = np.asfortranarray(scores.astype(dtype))
     found = rg.evaluate_scores(grades, scores, ["ndcg@10", "dcg@10", "ndcg"])

@@ -117,7 +117,7 @@ for k in (1, 5, 10):
 
 @pytest.mark.parametrize("level", [1, 2])
 @pytest.mark.parametrize("seed", range(4))
-def test_pytrec_eval_agrees_on_every_query(seed, level, both_modes):
+def test_pytrec_eval_agrees_on_every_query(seed, level):
     import pytrec_eval
 
     draw = np.random.default_rng(seed)
@@ -144,6 +144,7 @@ def test_pytrec_eval_agrees_on_every_query(seed, level, both_modes):
 
 
 def test_reconcile_names_the_tools_that_treat_these_grades_otherwise():
-    (finding,) = rg.reconcile({1: {1: 1.5, 2: 1}}, {1: [2, 1]}, metrics="ndcg@3").findings
-    assert "trec_eval" in finding.message
-    assert "sklearn" not in finding.message
+    found = rg.reconcile({1: {1: 1.5, 2: 1}}, {1: [2, 1]}, metrics="ndcg@3").findings
+    assert {finding.code for finding in found} == {"grades_not_reproduced"}
+    assert "trec_eval" in found[0].message
+    assert not any("sklearn" in finding.message for finding in found)

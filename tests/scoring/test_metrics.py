@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 import rankgauge as rg
-from rankgauge.scoring.metrics import DEFINITIONS, parse_metrics
+from rankgauge.scoring.metric_names import parse_metrics
+from rankgauge.scoring.metrics import DEFINITIONS
 
 METRICS = [
     name + cutoff
@@ -38,7 +39,7 @@ def frame(run):
 
 @pytest.mark.parametrize("min_grade", [None, 2])
 @pytest.mark.parametrize("seed", range(2))
-def test_every_metric_is_its_mean_over_all_orders_of_the_ties(seed, min_grade, both_modes):
+def test_every_metric_is_its_mean_over_all_orders_of_the_ties(seed, min_grade):
     truth, run = random_case(seed)
     together = rg.evaluate(truth, frame(run), METRICS, min_grade=min_grade).per_query
     for metric in METRICS:
@@ -80,7 +81,7 @@ def test_row_order_changes_no_digit(seed):
 
 @pytest.mark.parametrize("k", [1, 10, 11, 40, 300, None])
 @pytest.mark.parametrize("levels", [3, 50, 10**9])
-def test_long_lists_match_a_full_sort(k, levels, both_modes):
+def test_long_lists_match_a_full_sort(k, levels):
     draw = np.random.default_rng(levels)
     sizes = [1, 15, 16, 17, 31, 32, 33, 64, 65, 129, 700, 1500]
     scores = draw.integers(0, levels, sum(sizes)).astype(float)
@@ -96,7 +97,7 @@ def test_long_lists_match_a_full_sort(k, levels, both_modes):
     assert found.to_list() == pytest.approx(want, abs=1e-12)
 
 
-def test_a_huge_tie_has_its_closed_form(both_modes):
+def test_a_huge_tie_has_its_closed_form():
     n, relevant = 5000, 700
     grades = np.random.default_rng(0).permutation([0] * (n - relevant) + [1, 2] * (relevant // 2))
     found = rg.evaluate_scores([grades], np.zeros((1, n)), ["mrr", "precision@7", "cg"])

@@ -1,34 +1,56 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
+from rankgauge.base.ragged import owners, starts_of
 from rankgauge.scoring import ordering
 
-DRAW = np.random.default_rng(0)
 SCORES = {
-    "spread": DRAW.normal(size=900),
-    "float32": DRAW.normal(size=900).astype(np.float32),
-    "last bits": 1 + DRAW.integers(300, size=900) * 2.0**-52,
-    "ties and edges": DRAW.choice([-np.inf, -1e300, -0.0, 0.0, 5e-324, 1, np.inf], 900),
+    "spread": lambda draw, n: draw.normal(size=n),
+    "float32": lambda draw, n: draw.normal(size=n).astype(np.float32),
+    "last bits": lambda draw, n: 1 + draw.integers(300, size=n) * 2.0**-52,
+    "crowded": lambda draw, n: 1e9 + draw.random(n),
+    "tiny": lambda draw, n: 10 ** draw.uniform(-300, -40, n),
+    "few values": lambda draw, n: draw.integers(-3, 4, n) * 1.0,
+    "edges": lambda draw, n: draw.choice([-np.inf, -1e300, -0.0, 0.0, 5e-324, 1, np.inf], n),
+    "sorted": lambda draw, n: -np.sort(draw.integers(n // 2, size=n)) * 1.0,
+}
+LENGTHS = {
+    "equal": [100] * 250,
+    "short": [*range(256), 0, 0],
+    "long": [0, 900, 3, 1500, 0, 20, 2000, 1],
+    "equal and long": [700] * 8,
+    "skewed": [30_000] + [2] * 500,
 }
 
 
-@pytest.mark.parametrize("depth", [150, ordering.EVERYTHING])
-@pytest.mark.parametrize("scores", SCORES.values(), ids=SCORES)
-def test_long_lists_are_ranked_as_a_stable_sort_ranks_them(scores, depth, monkeypatch):
-    monkeypatch.setattr(ordering, "_LONG", 100)
-    starts = np.array([0, 20, 20, 420, 440, 900])
-    top = ordering.top_rows(scores, starts, depth)
-    for query in range(len(starts) - 1):
-        rows = sorted(range(*starts[query : query + 2]), key=lambda row: -scores[row])
-        firsts = [int((scores[rows] > scores[row]).sum()) for row in rows]
-        expected = [pair for pair in zip(rows, firsts, strict=True) if pair[1] < depth]
+@pytest.mark.parametrize("depth", [1, 10, ordering.EVERYTHING])
+@pytest.mark.parametrize("lengths", LENGTHS.values(), ids=LENGTHS)
+@pytest.mark.parametrize("kind", SCORES)
+def test_lists_are_ranked_as_a_stable_sort_ranks_them(kind, lengths, depth):
+    starts = starts_of(np.array(lengths))
+    scores = SCORES[kind](np.random.default_rng(0), starts[-1])
+    top = ordering.top_rows(scores.copy(), starts, depth)
+    every = ordering.ranks_of(scores, owners(starts), scores, starts, depth)
+    for query, (low, high) in enumerate(pairwise(starts)):
+        falling = -scores[low:high]
+        order, ordered = falling.argsort(kind="stable"), np.sort(falling)
+        first = ordered.searchsorted(ordered)
+        expected = np.array([order + low, first, ordered.searchsorted(ordered, "right") - first])
         own = slice(*top.starts[query : query + 2])
-        assert [*zip(top.rows[own], top.first[own], strict=True)] == expected
+        found = [top.rows[own], top.first[own], top.size[own]]
+        assert np.array_equal(found, expected[:, first < depth])
+        by_value = np.array([column[order + low] for column in every])
+        assert np.array_equal(by_value[:, by_value[0] < depth], expected[1:, first < depth])
 
 
+@pytest.mark.parametrize("depth", [3, ordering.EVERYTHING])
+@pytest.mark.parametrize("length", [1, 50, 25_000])
+@pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize("nan", [np.nan, -np.nan])
-def test_a_nan_in_a_long_list_is_named(nan):
-    scores = np.arange(5000.0)
+def test_a_nan_is_named_wherever_it_lies(nan, direction, length, depth):
+    scores = np.arange(50_000.0) * direction
     scores[1234] = nan
     with pytest.raises(ordering.NotANumber, match="1234"):
-        ordering.top_rows(scores, np.array([0, 5000]), ordering.EVERYTHING)
+        ordering.top_rows(scores, np.arange(0, 50_001, length), depth)

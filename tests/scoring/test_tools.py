@@ -61,7 +61,7 @@ def test_arrays_and_tensors_follow_each_metrics_settings(name):
     assert rg.evaluate_scores(grades, scores, metrics, convention=name).metrics == want
     plan = Plan.of(metrics, Options.pick({"convention": name}))
     values = measure_on_device(grades, torch.tensor(scores), None, None, plan).values
-    assert {metric: column.mean() for metric, column in values.items()} == want
+    assert {metric.name: column.mean() for metric, column in values.items()} == want
 
 
 @pytest.mark.parametrize("seed", tools.SEEDS)

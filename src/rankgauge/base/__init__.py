@@ -1,1 +1,1 @@
-"""What every layer shares: errors, results, options and compiled kernels."""
+"""What every layer shares: errors, results, options and threads."""

@@ -5,8 +5,10 @@ This module and those that declare options import nothing heavy, so ``--help`` s
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from functools import cache
+from operator import call
 from typing import Any, Self
 
 from rankgauge.base.errors import InputError, unknown
@@ -38,10 +40,12 @@ class Settings:
     """A group of options, checked on construction. ``None`` means "not given"."""
 
     def __post_init__(self) -> None:
-        for spec in fields(self):
+        for spec in _fields(type(self)):
             value = getattr(self, spec.name)
-            if value is None or value is spec.default or not spec.metadata:
-                object.__setattr__(self, spec.name, spec.default if value is None else value)
+            if value is spec.default or not spec.metadata:
+                continue
+            if value is None:
+                object.__setattr__(self, spec.name, spec.default)
                 continue
             if (choices := spec.metadata["choices"]) and value not in choices:
                 raise unknown(spec.name, value, choices)
@@ -53,13 +57,18 @@ class Settings:
                 raise InputError(f"{spec.name} cannot be {value!r}: {error}.") from None
 
     @classmethod
-    def names(cls) -> list[str]:
-        return [spec.name for spec in fields(cls)]
+    def names(cls) -> Collection[str]:
+        return _names(cls)
 
     @classmethod
     def pick(cls, options: Mapping[str, Any]) -> Self:
         """Build this group from the keywords that belong to it."""
-        return cls(**{name: options[name] for name in cls.names() if name in options})
+        names = _names(cls)
+        given = {
+            name: value for name, value in options.items() if name in names and value is not None
+        }
+        picked: Self = cls(**given) if given else _defaults(cls)
+        return picked
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -68,14 +77,26 @@ class Settings:
         return {name: getattr(self, name) for name in self.names()}
 
 
+_fields: Callable[[type], tuple[Field[Any], ...]] = cache(fields)
+_defaults: Callable[[type], Any] = cache(call)
+
+
+def _declared(group: type) -> Collection[str]:
+    """A field that ``option`` did not declare is derived, and is no keyword."""
+    return dict.fromkeys(spec.name for spec in fields(group) if spec.metadata).keys()
+
+
+_names: Callable[[type], Collection[str]] = cache(_declared)
+
+
 def refuse_unknown(options: Iterable[str], *groups: type[Settings]) -> None:
     """Raise for a keyword that belongs to none of ``groups``."""
-    known = [name for group in groups for name in group.names()]
     for name in options:
-        if name == "k" and name not in known:
+        if any(name in group.names() for group in groups):
+            continue
+        if name == "k":
             raise InputError("There is no option k. A cutoff is part of the metric: 'ndcg@5'.")
-        if name not in known:
-            raise unknown("option", name, known)
+        raise unknown("option", name, [known for group in groups for known in group.names()])
 
 
 def number(low: float = -math.inf, high: float = math.inf, *, strict: bool = False) -> Parser:

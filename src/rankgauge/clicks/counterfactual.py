@@ -11,9 +11,8 @@ import polars as pl
 from rankgauge.base.display import Block, Grid, counted, figure, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
-from rankgauge.base.kernels import Array
 from rankgauge.base.options import refuse_unknown
-from rankgauge.base.ragged import owners, owners_of
+from rankgauge.base.ragged import Array, owners, owners_of
 from rankgauge.base.results import Finding, Result
 from rankgauge.clicks.bias import PositionBias, measure
 from rankgauge.clicks.options import Bias, Replay
@@ -24,11 +23,11 @@ from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import Input, open_ranking
+from rankgauge.scoring.checks import RANK_CHECK_DEPTH, compare_with_ranks, refuse_distances
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import NotANumber, top_rows
-from rankgauge.scoring.pairing import RANK_CHECK_DEPTH, compare_with_ranks, ranking_scores
-from rankgauge.scoring.plan import Mark
+from rankgauge.scoring.pairing import ranking_scores
 from rankgauge.statistics.means import Estimate
 from rankgauge.statistics.ratios import Term, ratio
 
@@ -191,12 +190,8 @@ def _top(run: Lists, order: str | None, k: int, discount: Discount) -> pl.DataFr
         raise run.refuse_nan(error.args[0]) from None
     rows, first, end = run.rows()[top.rows], top.first, top.first + top.size
     if run.ranks is not None and not order:
-        compare_with_ranks(top, run.ranks[top.rows], marks := np.zeros(len(run.queries), np.uint16))
-        if np.count_nonzero(marks & Mark.AGAINST_RANKS) > np.count_nonzero(marks & Mark.WITH_RANKS):
-            raise InputError(
-                f"In {run.name}, the scores run against the ranks, as distances do. "
-                "Use --order rank, or --order score if the scores are right."
-            )
+        votes = compare_with_ranks(top, run.ranks[top.rows], max(k, RANK_CHECK_DEPTH))
+        refuse_distances(run.name, *(int(mask.sum()) for mask in votes))
     totals = np.append(0, discount(np.arange(1, end.max() + 1)).cumsum())
     columns = {
         "query": run.queries.gather(owners(top.starts)),

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import chunks
+from rankgauge.base.ragged import Array, chunks
+from rankgauge.base.threads import in_threads
 from rankgauge.clicks.pbm import Cells, Curve, pair_numbers
 from rankgauge.clicks.traffic import SWAP_PAIR, Traffic, marked
 from rankgauge.clicks.users import GROUPS, Users, degrees_of_freedom, jackknifed

@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.ragged import Array, starts_of
 from rankgauge.statistics.means import t_quantile
 
 DEEPEST = 1000

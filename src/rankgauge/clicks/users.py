@@ -13,8 +13,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.display import counted
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.ragged import Array, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.logs import Log, Pages
 from rankgauge.statistics.activity import LEAST_LIMIT, LEAST_MULTIPLE, busy_and_limit

@@ -6,15 +6,15 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import rows_between
+from rankgauge.base.ragged import Array, rows_between
 from rankgauge.inputs.grouping import Groups, alike, group_rows, stretches
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.sources import Input
 from rankgauge.inputs.spilling import by_key, joined
+from rankgauge.scoring.checks import RANK_CHECK_DEPTH
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING, top_rows
-from rankgauge.scoring.pairing import RANK_CHECK_DEPTH, ranking_scores
+from rankgauge.scoring.pairing import ranking_scores
 
 _ROW = "\0row"  # each truth row's number in its source, for messages
 _UNTRIMMED_ROWS = 100_000  # A run's first rows are kept whole, so a small one is seen in full.
@@ -135,7 +135,7 @@ def _contenders(batch: pl.DataFrame, name: str, depth: int, options: Options) ->
     run = Lists.from_groups(batch, name, Groups(batch["query"].gather(lows), starts, None))
     if (scores := ranking_scores(run, options, slice(0, len(batch)))) is None:
         return leading
-    # Runs mostly come in rank order. There this bound is tight, and no kernel is needed.
+    # Runs mostly come in rank order. There this bound is tight, and nothing needs sorting.
     floors = np.minimum.reduceat(scores[leading], np.searchsorted(leading, lows))
     rows = np.flatnonzero(scores >= np.repeat(floors, lengths))
     return rows if len(rows) < 1.5 * len(leading) else np.sort(top_rows(scores, starts, depth).rows)

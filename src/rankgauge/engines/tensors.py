@@ -3,21 +3,30 @@
 import sys
 from typing import Any
 
-from rankgauge.inputs.matrices import read_matrices
+from rankgauge.inputs.matrices import Matrices, read_matrices
 from rankgauge.scoring.arrays import measure_arrays
-from rankgauge.scoring.plan import Measured, Plan
+from rankgauge.scoring.definitions import Needs
+from rankgauge.scoring.measured import Measured
+from rankgauge.scoring.plan import Plan
 
 
 def measure_scores(
     y_true: Any, y_score: Any, group: Any, exclude: Any, plan: Plan, n_jobs: int = -1
 ) -> Measured:
     """Measure where the scores are: on their device, or here."""
-    if is_dense_tensor(y_score) and on_device(y_score):
+    if stays_on_device(y_score, plan):
         from rankgauge.engines.device.reduction import measure_on_device
 
         return measure_on_device(y_true, y_score, group, exclude, plan)
-    data = read_matrices(*map(to_host, (y_true, y_score, group, exclude)))
-    return measure_arrays(data, plan, n_jobs)
+    return measure_arrays(read_on_host(y_true, y_score, group, exclude), plan, n_jobs)
+
+
+def read_on_host(y_true: Any, y_score: Any, group: Any, exclude: Any) -> Matrices:
+    return read_matrices(*map(to_host, (y_true, y_score, group, exclude)))
+
+
+def stays_on_device(y_score: Any, plan: Plan) -> bool:
+    return is_dense_tensor(y_score) and on_device(y_score) and Needs.ITEMS not in plan.needs
 
 
 def on_device(tensor: Any) -> bool:

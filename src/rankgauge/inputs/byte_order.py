@@ -1,6 +1,6 @@
-"""Arrays that state a byte order, which Polars, Numba and torch cannot all read."""
+"""Arrays that state a byte order, which Polars and torch cannot read."""
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 
 
 def native(array: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.inputs.one_list import TOP_GRADE, as_list
 
 _ROWS, _CELLS = 64, 100_000  # At most this much is looked at, from all over the input.
@@ -105,4 +105,4 @@ def _spread(source: Any) -> Iterable[Any]:
         entries = list(getattr(source, "iloc", source)[::step])
     else:
         entries = list(islice(source, 0, None, step))
-    return [entry for first in range(16) for entry in entries[first::16]]
+    return (entry for first in range(16) for entry in entries[first::16])

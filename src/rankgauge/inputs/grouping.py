@@ -1,15 +1,14 @@
 """Brings the rows of each id together, and matches ids between tables. Both are exact."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import CHUNK_ROWS
-from rankgauge.inputs.numbering import Sorter, number
+from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, lengths_of, rows_between, starts_of
+from rankgauge.base.threads import in_threads
+from rankgauge.inputs.numbering import can_sort, number, sort_rows
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,19 @@ class Groups:
     ids: pl.Series
     starts: Array
     order: Array | None
-    arrange: Callable[[Array], Array] = np.asarray  # puts a column of numbers in that order
+
+    def arrange(self, values: Array, n_jobs: int = -1) -> Array:
+        """A column of numbers in that order."""
+        if (order := self.order) is None:
+            return values
+        arranged = np.empty(len(order), values.dtype)
+
+        def fetch(at: int) -> None:
+            piece = slice(at, at + CHUNK_ROWS)
+            values.take(order[piece], out=arranged[piece], mode="clip")
+
+        in_threads(fetch, range(0, len(order), CHUNK_ROWS), n_jobs)
+        return arranged
 
 
 def group_rows(ids: pl.Series, n_jobs: int = -1) -> Groups:
@@ -57,7 +68,7 @@ def encode(ids: pl.Series) -> tuple[Array, pl.Series]:
 def locate(ids: pl.Series, among: pl.Series) -> Array:
     """Where each id stands in ``among``, whose ids are distinct; -1 where it is absent."""
     ids, among = alike(ids, among)
-    if len(ids) == len(among) and (ids == among).all():
+    if ids.equals(among):
         return np.arange(len(ids))
     places = encode(pl.concat([among, ids]))[0][len(among) :].astype(np.int64)
     places[places >= len(among)] = -1
@@ -76,7 +87,7 @@ def overlap(ids: pl.Series, others: pl.Series) -> bool:
 
 def alike(*columns: pl.Series) -> list[pl.Series]:
     """Id columns in one type: integers become text if any column is text."""
-    if all(column.dtype == pl.Int64 for column in columns):
+    if len({column.dtype for column in columns}) == 1 and columns[0].dtype in (pl.Int64, pl.String):
         return list(columns)
     return [column.cast(pl.String) for column in columns]
 
@@ -106,9 +117,17 @@ def _ascending(ids: pl.Series) -> bool:
 
 
 def _group_scattered(ids: pl.Series, n_jobs: int) -> Groups:
-    for seed in count():
-        sorter = Sorter(keys(ids, seed), n_jobs)
-        distinct = ids.gather(sorter.first_rows)
-        if ids.dtype == pl.Int64 or (distinct.gather(sorter.group_of_each_row()) == ids).all():
-            break
-    return Groups(distinct, sorter.starts, sorter.order, sorter.arrange)
+    numbers = ids.to_numpy() if ids.dtype == pl.Int64 else None
+    if numbers is None or not can_sort(int(numbers.min()), int(numbers.max()), len(ids)):
+        numbers = encode(ids)[0]
+    by_number, ends = sort_rows(numbers, n_jobs)
+    appearance = (first_rows := by_number.take(ends[:-1])).argsort()
+    lows, lengths = ends.take(appearance), lengths_of(ends).take(appearance)
+    starts, order = starts_of(lengths), np.empty_like(by_number)
+
+    def move(groups: slice) -> None:
+        rows = rows_between(lows[groups], lows[groups] + lengths[groups])
+        by_number.take(rows, out=order[starts[groups.start] : starts[groups.stop]], mode="clip")
+
+    in_threads(move, chunks(starts, CHUNK_ROWS // 8), n_jobs)
+    return Groups(take(ids, first_rows.take(appearance)), starts, order)

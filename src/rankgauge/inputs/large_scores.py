@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.inputs.reader import Chunk, Reader
 
 EXACT_BELOW = 2.0**53

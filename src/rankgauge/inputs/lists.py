@@ -1,15 +1,14 @@
 """A truth or a run as one list of rows a query: the form that scoring reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owner_of, owners
+from rankgauge.base.ragged import Array, owner_of, owners
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import Groups, group_rows, take
 
@@ -21,6 +20,14 @@ class Unconverted(Protocol):
 
     def leading(self, queries: slice, depth: int | None) -> pl.Series:
         """The first ``depth`` items of each of some queries, or all of them."""
+
+    key_type: type | None  # ``str`` or ``int``, where every list is a dict with such keys
+
+    def keys_of(self, queries: Array, key_type: type) -> Iterable[Any] | None:
+        """The items of the queries with these indices, if they are keys of this type."""
+
+    def look_up(self, queries: slice, keys: Iterable[Any], starts: Array) -> Array:
+        """The value of each query's ``keys`` in its dict, or NaN."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Lists:
     place: Callable[[int], str] | None = None
     by_index: bool = False  # the queries are positions in the caller's list
     findings: Sequence[Finding] = ()
+    distinct: bool = False  # no list can hold an item twice
 
     @classmethod
     def from_frame(
@@ -70,6 +78,18 @@ class Lists:
         return cls(
             name, groups.ids, groups.starts, items, values, ranks, groups.order, frame, place
         )
+
+    @property
+    def has_both(self) -> bool:
+        """Whether a run has both scores and ranks."""
+        return self.values is not None and self.ranks is not None
+
+    @property
+    def dicts(self) -> Unconverted | None:
+        """The lists, where each is still the user's dict and can be asked by key."""
+        items = self.items
+        unconverted = self.order is None and not isinstance(items, pl.Series) and items.key_type
+        return cast(Unconverted, items) if unconverted else None
 
     def column(self, name: str) -> pl.Series:
         """One of the frame's columns, in grouped order."""

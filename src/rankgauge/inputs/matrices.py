@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owner_of, owners, sorted_distinct, starts_of
+from rankgauge.base.ragged import Array, owner_of, owners, sorted_distinct, starts_of
 from rankgauge.inputs.byte_order import native
 from rankgauge.inputs.labels import check_labels
 from rankgauge.inputs.large_scores import in_exact_order
@@ -91,6 +90,8 @@ def arrange(y_true: Any, y_score: Any, group: Any) -> tuple[Array, Any, Array]:
 def _scores(y_score: Any) -> Array:
     """The scores, in their exact order where they had to be rounded to floats."""
     scores = numbers(y_score, "y_score")
+    if type(y_score) is np.ndarray and y_score.dtype.kind == "f":
+        return scores
     types: Any = getattr(y_score, "dtypes", getattr(y_score, "dtype", object))
     types = types if isinstance(types, list) or hasattr(types, "iloc") else [types]
     if scores.dtype != np.float64 or all(str(kind).lower()[:5] == "float" for kind in types):

@@ -1,9 +1,12 @@
 """Reads dicts, lists of lists and 2-D id arrays."""
 
 import struct
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from functools import lru_cache, reduce
+from itertools import chain, filterfalse, pairwise, repeat
+from operator import contains, iadd, itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,8 +14,7 @@ import polars as pl
 
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owners_of, starts_of
+from rankgauge.base.ragged import Array, lengths_of, owners_of, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.byte_order import native
 from rankgauge.inputs.grouping import alike, encode
@@ -23,9 +25,9 @@ from rankgauge.inputs.matrices import stored_cells
 from rankgauge.inputs.one_list import as_list, checked_list, checked_number
 from rankgauge.inputs.padding import any_ends_in_padding, without_padding
 
-# A large run converts only the ids that rank high enough, unless its dicts are too short to gain.
-_CHECKED_IN_FULL, _LONG = 100_000, 50
-_BLOCK = 2000
+_CHECKED_IN_FULL = 100_000  # A larger run of lists converts only the ids that rank high enough.
+_LONG = 12  # the entries that a dict needs to be worth a call of its own
+_BLOCK = 300  # Lists are converted a few at a time, whose objects then stay in the cache.
 
 
 def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
@@ -51,14 +53,38 @@ def read_nested(source: Any, name: str, *, ranked: bool) -> Lists:
     starts = starts_of(np.fromiter(map(len, entries), np.int64, len(entries)))
     rows = _Rows(name, queries, starts, entries)
     values = rows.numbers(ranked) if dict in kinds else None
+    floats = values
     if ranked and values is not None:
         given = (e.values() if type(e) is dict else _falling(len(e)) for e in entries)
         values = in_exact_order(values, chain.from_iterable(given))
-    long = kinds == {dict} and starts[-1] > _LONG * len(entries)
-    lazy = ranked and starts[-1] > _CHECKED_IN_FULL and (long or dict not in kinds)
+    if kinds == {dict} and values is floats and (key_type := _key_type(entries)):
+        rows.key_type = key_type
+        return Lists(name, queries, starts, rows, values, by_index=by_index, distinct=True)
+    lazy = ranked and starts[-1] > _CHECKED_IN_FULL and dict not in kinds
     lazy = lazy and not any_ends_in_padding(entries)
     items = rows if lazy else rows.leading(slice(0, len(entries)), None)
-    return without_padding(Lists(name, queries, starts, items, values, by_index=by_index), ranked)
+    distinct = kinds <= {dict, set, frozenset} and not rows.respelled
+    lists = Lists(name, queries, starts, items, values, by_index=by_index, distinct=distinct)
+    return without_padding(lists, ranked)
+
+
+def _key_type(entries: Sequence[dict[Any, Any]]) -> type | None:
+    """``str`` or ``int`` if every key is a valid id of that type, so that dicts can be asked."""
+    try:
+        if type(next(chain.from_iterable(entries), None)) is not str:
+            for entry in entries:
+                _packer(len(entry), "q").pack(*entry)
+            return int
+        deque(map(str.encode, filterfalse(str.isascii, map("".join, entries))), maxlen=0)
+    except (struct.error, TypeError, UnicodeError):
+        return None
+    return None if any(map(contains, entries, repeat(""))) else str
+
+
+@lru_cache(maxsize=1024)
+def _packer(count: int, code: str) -> struct.Struct:
+    """Packing is the quickest way from Python numbers to an array."""
+    return struct.Struct(f"{count}{code}")
 
 
 def _id_array(source: Array, name: str) -> Lists:
@@ -89,7 +115,7 @@ def read_one(entry: Any, name: str, *, ranked: bool) -> Lists:
     return read_nested([checked_list(entry, name, ranked)], name, ranked=ranked)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Rows:
     """The rows of all the entries, numbered from end to end."""
 
@@ -97,19 +123,16 @@ class _Rows:
     queries: pl.Series
     starts: Array
     entries: Sequence[Any]
+    key_type: type | None = None  # of all keys, where every entry is a dict
+    respelled: bool = False  # whether ids of mixed types became text
 
     def leading(self, queries: slice, depth: int | None) -> pl.Series:
-        """Works through a few entries at a time, whose objects then stay in the cache."""
-        blocks, cut = [], None if depth is None else slice(depth)
-        for low in range(queries.start, queries.stop, _BLOCK):
-            flat: list[Any] = []
-            entries = self.entries[low : min(low + _BLOCK, queries.stop)]
-            for entry in entries:
-                flat += entry if cut is None else entry[cut]
-            blocks.append(self._ids(flat))
-        ids = pl.concat(alike(*blocks), rechunk=False) if blocks else pl.Series(dtype=pl.Int64)
-        ids = ids.rechunk() if ids.dtype == pl.Int64 else ids
-        return self._checked(ids, range(queries.start, queries.stop))
+        entries = self.entries[queries]
+        whole = depth is None or depth >= lengths_of(self.starts)[queries].max(initial=0)
+        blocks = (entries[low : low + _BLOCK] for low in range(0, len(entries), _BLOCK))
+        cut = blocks if whole else (map(itemgetter(slice(depth)), block) for block in blocks)
+        ids = [self._ids(reduce(iadd, block, [])) for block in cut]
+        return self._checked(_joined(ids), range(queries.start, queries.stop))
 
     def gather(self, indices: Array, /) -> pl.Series:
         owner = owners_of(self.starts, indices)
@@ -117,20 +140,34 @@ class _Rows:
         cuts = np.flatnonzero(np.diff(owner, prepend=-1, append=-1)).tolist()
         for low, high in pairwise(cuts):
             picked += map(list(self.entries[owner[low]]).__getitem__, within[low:high])
-        return self._checked(self._ids(picked), owner[cuts[:-1]].tolist())
+        return self._checked(_joined([self._ids(picked)]), owner[cuts[:-1]].tolist())
+
+    def keys_of(self, queries: Array, key_type: type) -> Iterable[Any] | None:
+        if key_type is not self.key_type:
+            return None
+        return chain.from_iterable(map(self.entries.__getitem__, queries[queries >= 0].tolist()))
+
+    def look_up(self, queries: slice, keys: Iterable[Any], starts: Array) -> Array:
+        dicts, found = self.entries[queries], np.full(starts[-1], np.nan)
+        asked = chain.from_iterable(map(repeat, dicts, lengths_of(starts).tolist()))
+        known = starts[len(dicts)]  # Queries that the run lacks come last.
+        found[:known] = np.fromiter(map(dict.get, asked, keys, repeat(np.nan)), np.float64, known)
+        return found
 
     def numbers(self, ranked: bool) -> Array:
         """Each row's grade or score. Among dicts, a list means grade 1 or falling scores."""
-        out, filler = np.empty(self.starts[-1]), _falling if ranked else _ones
+        size, filler = self.starts[-1], _falling if ranked else _ones
         columns: Iterable[Collection[Any]] = (
             e.values() if type(e) is dict else filler(len(e)) for e in self.entries
         )
         try:
-            if len(out) > _LONG * len(self.entries):
-                for offset, column in zip((self.starts * 8).tolist(), columns, strict=False):
-                    struct.pack_into(f"{len(column)}d", out.data, offset, *column)
+            if size > _LONG * len(self.entries):
+                out = np.empty(size)
+                cells, ends = out.data.cast("B"), pairwise((8 * self.starts).tolist())
+                for (low, high), column in zip(ends, columns, strict=True):
+                    cells[low:high] = _packer(len(column), "d").pack(*column)
             else:
-                out = np.fromiter(chain.from_iterable(columns), np.float64, len(out))
+                out = np.fromiter(chain.from_iterable(columns), np.float64, size)
             if ranked or np.isfinite(out).all():
                 return out
         except (struct.error, TypeError, ValueError, OverflowError):
@@ -144,7 +181,7 @@ class _Rows:
             ]
         )
 
-    def _ids(self, objects: list[Any]) -> pl.Series:
+    def _ids(self, objects: list[Any]) -> pl.Series | bytes:
         """Items as a column, with null or empty text for what cannot be an id."""
         if (ids := _plain_ids(objects)) is not None:
             return ids
@@ -153,6 +190,7 @@ class _Rows:
                 f"{self.name} lists {fraction} as an item. Lists hold item ids, best first; for "
                 "a matrix of grades or scores, use rg.evaluate_scores."
             )
+        self.respelled = True
         return pl.Series([*map(as_text, objects)], dtype=pl.String)
 
     def _checked(self, ids: pl.Series, queries: Iterable[int]) -> pl.Series:
@@ -179,25 +217,32 @@ def _python(source: Iterable[Any]) -> list[Any]:
     return list(source.tolist() if hasattr(source, "tolist") else source)
 
 
-def _plain_ids(objects: list[Any]) -> pl.Series | None:
-    """The ids if they are all integers or all text."""
+def _plain_ids(objects: list[Any]) -> pl.Series | bytes | None:
+    """The ids if they are all text, or packed as bytes if they are all integers."""
     text = bool(objects) and type(objects[0]) is str
     try:
         if not text:
-            return pl.Series(
-                np.frombuffer(struct.Struct(f"{len(objects)}q").pack(*objects), np.int64)
-            )
+            return _packer(len(objects), "q").pack(*objects)
         return pl.Series(objects, dtype=pl.String)
     except (struct.error, TypeError, ValueError):
         return None
 
 
+def _joined(blocks: Sequence[pl.Series | bytes]) -> pl.Series:
+    """One column of ids. Packed integers stay bytes until here, as each column has a fixed cost."""
+    packed = [block for block in blocks if isinstance(block, bytes)]
+    if len(packed) == len(blocks):
+        return pl.Series(np.frombuffer(b"".join(packed), np.int64))
+    columns = [_joined([block]) if isinstance(block, bytes) else block for block in blocks]
+    return columns[0] if len(columns) == 1 else pl.concat(alike(*columns), rechunk=True)
+
+
 def _any_missing(ids: pl.Series) -> bool:
-    return ids.dtype == pl.String and (ids.has_nulls() or bool((ids == "").any()))
+    return ids.dtype == pl.String and (ids.has_nulls() or ids.min() == "")
 
 
 def _query_ids(keys: list[Any], name: str) -> pl.Series:
-    if (ids := _plain_ids(keys)) is not None and not _any_missing(ids):
+    if (plain := _plain_ids(keys)) is not None and not _any_missing(ids := _joined([plain])):
         return ids
     ids = pl.Series(
         [checked_id(key, f"{name}, among the queries") for key in keys], dtype=pl.String

@@ -1,164 +1,83 @@
-"""Numbers distinct 64-bit keys, and sorts rows by key without leaving the processor's cache."""
+"""Finds equal 64-bit keys, numbers them, and sorts rows by such numbers."""
 
 from itertools import pairwise
 
 import numpy as np
 
-from rankgauge.base.kernels import Array, in_threads, kernel, thread_count
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.ragged import CHUNK_ROWS, Array
+from rankgauge.base.threads import in_threads, thread_count
 
-MIXER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed integer
-BUCKET_ROWS, _MOST_BUCKETS = 1 << 18, 512
-
-
-def number(values: Array, room: int = 1 << 18) -> tuple[Array, Array]:
-    """Each value's number in order of appearance, and the first row of each number."""
-    codes, firsts = np.empty((2, len(values)), np.uint32)
-    distinct = np.empty(len(values), np.int64)
-    room = min(len(values), room - 1)  # A small table stays in the processor's cache.
-    while True:
-        slots = np.zeros(2 << room.bit_length(), np.uint32)
-        if (count := _assign(values, 63 - room.bit_length(), slots, distinct, codes, firsts)) >= 0:
-            return codes, firsts[:count]
-        if (span := int(values.max()) - int(low := values.min())) < 2 * len(values):
-            count = _assign_close(values, low, np.zeros(span + 1, np.uint32), codes, firsts)
-            return codes, firsts[:count]
-        room = min(len(values), room * 8)
+_MIXER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio
+_FIRST_BITS = 22  # Many rows often have few keys, so their first hash table is no larger.
 
 
-@kernel(writes="slots distinct codes firsts", cost=4)
-def _assign(
-    values: Array, shift: int, slots: Array, distinct: Array, codes: Array, firsts: Array
-) -> int:
-    """Open addressing, where a slot holds a code plus 1. Returns -1 once it is half full."""
-    mask, count = len(slots) - 1, 0
-    for row in range(len(values)):
-        value = values[row]
-        slot = (value ^ (value >> 32)) * MIXER >> shift & mask
-        while slots[slot] and distinct[slots[slot] - 1] != value:
-            slot = (slot + 1) & mask
-        if not slots[slot]:
-            if 2 * count > mask:
-                return -1
-            distinct[count], firsts[count] = value, row
-            count += 1
-            slots[slot] = count
-        codes[row] = slots[slot] - 1
-    return count
+def mixed(keys: Array, seed: int = 0) -> Array:
+    """Unsigned keys whose leading bits are spread evenly. Different keys stay different."""
+    return keys.view(np.uint64) * np.uint64(pow(_MIXER, seed + 1, 1 << 64))
 
 
-@kernel(writes="slots codes firsts", cost=2)
-def _assign_close(values: Array, low: int, slots: Array, codes: Array, firsts: Array) -> int:
-    """Values that lie close together have a slot each, and need no hashing."""
-    count = 0
-    for row in range(len(values)):
-        code = slots[values[row] - low]
-        firsts[count], count = row, count + (code == 0)
-        slots[values[row] - low] = code = code if code else count
-        codes[row] = code - 1
-    return count
+def first_copies(hashes: Array, tries: int = 0) -> Array:
+    """For each row, the first row with the same hash, whose leading bits are spread evenly.
 
-
-class Sorter:
-    """A stable counting sort of rows by key, with the groups in order of appearance.
-
-    Placing each row directly would miss the cache every time. So rows are first dealt into
-    buckets by key, which writes a few streams, and each bucket then places its own few groups.
+    Every row writes its number into a table, last row first, and reads back the winner. The few
+    whose slot went to another hash try again among themselves.
     """
-
-    def __init__(self, keys: Array, n_jobs: int) -> None:
-        self._n_jobs, rows = n_jobs, len(keys)
-        count = min(1 << (rows // BUCKET_ROWS).bit_length(), _MOST_BUCKETS)
-        self._shares = _spans(np.linspace(0, rows, min(thread_count(n_jobs), count) + 1))
-        self._bucket_of = np.empty(rows, np.uint16)
-        sizes = np.zeros((len(self._shares), count), np.int64)
-
-        def survey(share: int) -> None:
-            span = self._shares[share]
-            _choose_buckets(keys[span], self._bucket_of[span], sizes[share])
-
-        in_threads(survey, range(len(self._shares)), n_jobs)
-        ends = starts_of(sizes.T.ravel())
-        self._share_cursors = ends[:-1].reshape(count, -1).T
-        self._buckets = _spans(ends[:: len(self._shares)])
-
-        dealt_keys, dealt_rows = self._deal(keys), self._deal(np.arange(rows, dtype=np.uint32))
-        self._codes = np.empty(rows, np.uint32)
-
-        def number_bucket(span: slice) -> tuple[Array, Array]:
-            self._codes[span], firsts = number(dealt_keys[span], room=BUCKET_ROWS // 16)
-            return dealt_rows[span][firsts], np.bincount(self._codes[span])
-
-        firsts, group_sizes = zip(*in_threads(number_bucket, self._buckets, n_jobs), strict=True)
-        appearance = np.argsort(first_rows := np.concatenate(firsts))
-        groups = np.empty_like(appearance)
-        groups[appearance] = np.arange(len(groups))
-        self._groups = np.split(groups, np.cumsum([*map(len, firsts)])[:-1])
-        self.first_rows = first_rows[appearance]
-        self.starts = starts_of(np.concatenate(group_sizes)[appearance])
-        self.order = self._settle(dealt_rows)
-
-    def arrange(self, values: Array) -> Array:
-        """``values[order]``, several times faster."""
-        return self._settle(self._deal(values))
-
-    def group_of_each_row(self) -> Array:
-        pairs = zip(self._groups, self._buckets, strict=True)
-        dealt = np.concatenate([groups.astype(np.uint32)[self._codes[at]] for groups, at in pairs])
-        out = np.empty_like(dealt)
-        _collect(self._bucket_of, dealt, self._share_cursors[0].copy(), out)
-        return out
-
-    def _deal(self, values: Array) -> Array:
-        out = np.empty(len(values), values.dtype)
-
-        def deal(share: int) -> None:
-            span = self._shares[share]
-            _place(self._bucket_of[span], values[span], self._share_cursors[share].copy(), out)
-
-        in_threads(deal, range(len(self._shares)), self._n_jobs)
-        return out
-
-    def _settle(self, dealt: Array) -> Array:
-        out = np.empty_like(dealt)
-
-        def settle(bucket: int) -> None:
-            span = self._buckets[bucket]
-            _place(self._codes[span], dealt[span], self.starts[self._groups[bucket]], out)
-
-        in_threads(settle, range(len(self._buckets)), self._n_jobs)
-        return out
+    bits = min(max((4 * len(hashes)).bit_length(), 14), _FIRST_BITS + 3 * tries)
+    slots = (hashes[::-1] >> np.uint64(64 - bits)).view(np.int64)
+    table = np.empty(1 << bits, np.uint32)
+    table[slots] = np.arange(len(hashes) - 1, -1, -1, dtype=np.int32).view(np.uint32)
+    slots[:] = table.take(slots)[::-1]
+    if len(lost := (hashes.take(slots) != hashes).nonzero()[0]):
+        slots[lost] = lost.take(first_copies(mixed(hashes.take(lost)), tries + 1))
+    return slots
 
 
-def placed(values: Array, codes: Array, starts: Array) -> Array:
-    """The values in order of their codes, where code ``c`` takes the places from ``starts[c]``."""
-    out = np.empty(len(values), values.dtype)
-    _place.compiled(codes, values, starts.copy(), out)
-    return out
+def number(keys: Array) -> tuple[Array, Array]:
+    """Each key's number in order of appearance, and the first row of each number."""
+    copies = first_copies(mixed(keys))
+    firsts = (copies == np.arange(len(keys))).nonzero()[0]
+    numbers = np.empty(len(keys), np.int64)
+    numbers[firsts] = np.arange(len(firsts))
+    return numbers.take(copies), firsts
 
 
-def _spans(ends: Array) -> list[slice]:
-    return [slice(low, high) for low, high in pairwise(ends.astype(np.int64).tolist())]
+def can_sort(low: int, high: int, rows: int) -> bool:
+    """Whether ``sort_rows`` has room for numbers of this range."""
+    return (high - low).bit_length() + rows.bit_length() < 64
 
 
-@kernel(writes="buckets sizes", cost=2)
-def _choose_buckets(keys: Array, buckets: Array, sizes: Array) -> None:
-    for row in range(len(keys)):
-        # These bits of the hash are not those that ``_assign`` goes on to use.
-        buckets[row] = bucket = (keys[row] ^ (keys[row] >> 32)) * MIXER >> 28 & (len(sizes) - 1)
-        sizes[bucket] += 1
+def sort_rows(numbers: Array, n_jobs: int = 1) -> tuple[Array, Array]:
+    """The rows in stable order of their numbers, and where each distinct number starts in it.
+
+    NumPy sorts plain integers several times faster than it sorts indices, so each number carries
+    its row in its low bits.
+    """
+    count, bits = len(numbers), len(numbers).bit_length()
+    packed, step = np.empty(count, np.int64), CHUNK_ROWS // 8
+
+    def pack(at: int) -> None:
+        piece = packed[at : at + step]
+        np.subtract(numbers[at : at + step], numbers[0], out=piece, dtype=np.int64)
+        piece <<= bits
+        piece |= np.arange(at, at + len(piece))
+
+    def unpack(at: int) -> Array:
+        piece = packed[at : at + step]
+        own = piece >> bits
+        piece &= (1 << bits) - 1
+        return np.flatnonzero(own != np.append(before[at // step], own[:-1])) + at
+
+    in_threads(pack, range(0, count, step), n_jobs)
+    _sort(packed, min(thread_count(n_jobs), 1 + count // step))
+    before = np.append((packed[:1] >> bits) - 1, packed[step - 1 :: step] >> bits)
+    return packed, np.concatenate([*in_threads(unpack, range(0, count, step), n_jobs), [count]])
 
 
-@kernel(writes="cursors out", cost=2)
-def _place(codes: Array, values: Array, cursors: Array, out: Array) -> None:
-    for row in range(len(codes)):
-        out[cursors[codes[row]]] = values[row]
-        cursors[codes[row]] += 1
-
-
-@kernel(writes="cursors out", cost=2)
-def _collect(codes: Array, placed: Array, cursors: Array, out: Array) -> None:
-    """Undoes ``_place``."""
-    for row in range(len(codes)):
-        out[row] = placed[cursors[codes[row]]]
-        cursors[codes[row]] += 1
+def _sort(values: Array, threads: int) -> None:
+    """Split the values at their median until each thread has a part to sort."""
+    if threads < 2:
+        values.sort()
+        return
+    values.partition(middle := len(values) // 2)
+    halves = [values[low:high] for low, high in pairwise([0, middle, len(values)])]
+    in_threads(lambda half: _sort(half, threads // 2), halves, 2)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from rankgauge.inputs.options import Reading
 from rankgauge.inputs.roles import count_roles
 from rankgauge.inputs.schemas import RUN, TRUTH, Role, Schema
 from rankgauge.inputs.table import Table, open_run, open_table
+
+_MOST_COLUMNS = 100  # A dict with more keys than this is keyed by query.
 
 
 @dataclass(frozen=True)
@@ -165,9 +168,10 @@ def _settled(source: Any) -> Any:
     """An iterator as a list, and pandas' dict of dicts by column as a dict of columns."""
     if isinstance(source, Iterator) and not hasattr(source, "__arrow_c_stream__"):
         return list(source)
-    if isinstance(source, Mapping) and _names_columns(source, TRUTH, Reading()):
+    if isinstance(source, Mapping) and len(source) < _MOST_COLUMNS:
         columns = list(source.values())
-        if all(isinstance(c, Mapping) and c.keys() == columns[0].keys() for c in columns):
+        aligned = all(isinstance(c, Mapping) and c.keys() == columns[0].keys() for c in columns)
+        if aligned and _names_columns(source, TRUTH, Reading()):
             return {name: [column[row] for row in columns[0]] for name, column in source.items()}
     return source
 
@@ -209,7 +213,7 @@ def _framed(source: Any, name: str) -> Any:
 
 
 def _names_columns(keys: Mapping[Any, Any], schema: Schema, reading: Reading) -> bool:
-    return len(keys) < 100 and count_roles([*map(str, keys)], schema, reading)[0]
+    return len(keys) < _MOST_COLUMNS and count_roles([*map(str, keys)], schema, reading)[0]
 
 
 def _holds_rows(entries: Sequence[Any], schema: Schema, reading: Reading) -> bool:
@@ -234,8 +238,8 @@ def _holds_rows(entries: Sequence[Any], schema: Schema, reading: Reading) -> boo
 def _is_nested(source: Any, schema: Schema, reading: Reading) -> bool:
     """Whether ``source`` has an entry for each query, as opposed to rows or columns."""
     if isinstance(source, Mapping):
-        named = _names_columns(source, schema, reading)
-        return not named or any(isinstance(entry, Mapping) for entry in source.values())
+        nested = any(isinstance(entry, Mapping) for entry in islice(source.values(), _MOST_COLUMNS))
+        return nested or not _names_columns(source, schema, reading)
     if isinstance(source, list | tuple) and source:
         return not _holds_rows(source, schema, reading)
     if isinstance(source, pl.Series) or hasattr(source, "tolist"):

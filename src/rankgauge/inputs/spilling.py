@@ -10,9 +10,8 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import CHUNK_ROWS, starts_of
-from rankgauge.inputs.numbering import placed
+from rankgauge.base.ragged import starts_of
+from rankgauge.inputs.numbering import sort_rows
 
 BUDGET = 96 << 20  # Bytes of rows that may be held at once.
 BUCKETS = 256
@@ -98,16 +97,8 @@ def deal(frame: pl.DataFrame, key: str, buckets: int, seed: int = 0) -> dict[int
         hashes = hashes.zip_with(whole.is_not_null() | keys.is_null(), spelled)
     codes = ((hashes.to_numpy() >> 32) * buckets >> 32).astype(np.min_scalar_type(buckets - 1))
     starts = starts_of(np.bincount(codes))
-    rows, spans = _by_code(frame, codes, starts), pairwise(starts.tolist())
+    rows, spans = frame[sort_rows(codes)[0]], pairwise(starts.tolist())
     return {bucket: rows[low:high] for bucket, (low, high) in enumerate(spans) if high > low}
-
-
-def _by_code(frame: pl.DataFrame, codes: Array, starts: Array) -> pl.DataFrame:
-    """A stable sort. Many plain numbers are placed, which is three times quicker than fetched."""
-    plain = set(frame.dtypes) <= {pl.Int32(), pl.Int64(), pl.UInt32(), pl.Float32(), pl.Float64()}
-    if len(frame) < CHUNK_ROWS // 2 or not plain or any(column.has_nulls() for column in frame):
-        return frame[codes.argsort(kind="stable")]
-    return pl.DataFrame({column.name: placed(column.to_numpy(), codes, starts) for column in frame})
 
 
 def _runs(sizes: Sequence[int], room: int) -> Iterator[tuple[list[int], int]]:

@@ -9,8 +9,7 @@ import polars as pl
 
 from rankgauge.base.display import Block, Grid, counted, figure
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owners
+from rankgauge.base.ragged import Array, owners
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.sources import Input
 from rankgauge.offline.breakdown import Breakdown
@@ -21,11 +20,13 @@ from rankgauge.offline.options import Auditing
 from rankgauge.offline.part import Part
 from rankgauge.offline.tally import Tally
 from rankgauge.offline.unchanged import refuse_changed
+from rankgauge.scoring import checks, metrics
+from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.gains import lowest_relevant
-from rankgauge.scoring.metrics import Metric, parse_metrics
+from rankgauge.scoring.judgments import REPEATED_JUDGMENTS
 from rankgauge.scoring.ordering import EVERYTHING, comparable, top_rows
-from rankgauge.scoring.plan import Mark, Plan
-from rankgauge.scoring.ranked import Judged
+from rankgauge.scoring.plan import Plan
+from rankgauge.scoring.ranking import Judged
 
 BAND_NAMES = ("excellent", "needs work", "poor", "serious")
 WELL_JUDGED = 0.7  # the judged share of the top k below which the audit asks for labels
@@ -102,9 +103,9 @@ def audit(result: Evaluation, auditing: Auditing) -> Audit:
     evaluator, run = sources_of(result)
     metric = lead_ndcg(evaluator.plan)
     plan = replace(evaluator.plan, metrics=(metric,))
-    judged = parse_metrics(metric.name.replace("ndcg", "judged"))
+    judged = metrics.judged.at(metric.cutoff)
     plans = {
-        "own": replace(plan, metrics=(metric, *judged)),
+        "own": plan.measuring(metric, judged),
         "best": plan.but(ties="best"),
         "worst": plan.but(ties="worst"),
         "chance": chance_plan(plan),
@@ -114,16 +115,16 @@ def audit(result: Evaluation, auditing: Auditing) -> Audit:
     profile = _Profile()
     parts = []
     for part, scaled in evaluator.parts([run], [*plans.values()]):
-        parts.append([part.tallies(each)[0] for each in scaled])
+        parts.append([runs[0] for runs in part.all_tallies(scaled)])
         profile.add(part, scaled[0])
     tallies = dict(zip(plans, map(Tally.join, zip(*parts, strict=True)), strict=True))
-    values = {name: tally.values[metric.name] for name, tally in tallies.items()}
+    values = {name: tally.values[metric] for name, tally in tallies.items()}
     breakdown = Breakdown(tallies["own"], evaluator.facts.grouping)
     means = {name: breakdown.overall(v).mean for name, v in values.items()}
-    judged_share = breakdown.overall(tallies["own"].values[judged[0].name]).mean
-    checks = [
+    judged_share = breakdown.overall(tallies["own"].values[judged]).mean
+    found = [
         profile.relevant_items(auditing.min_relevant),
-        _judged_share(judged_share, judged[0].name),
+        _judged_share(judged_share, judged.name),
         *_marked(tallies["chance"]),  # A random order reads every ranking to its end.
         profile.short_rankings(),
         _ties(values, means),
@@ -133,18 +134,18 @@ def audit(result: Evaluation, auditing: Auditing) -> Audit:
     bands = (
         quality_bands(values["own"], values["chance"], auditing.bands) if result.has_bands else []
     )
-    return Audit(metric.name, means["own"], means["chance"], checks, bands)
+    return Audit(metric.name, means["own"], means["chance"], found, bands)
 
 
 def unjudged_items(result: Evaluation) -> pl.DataFrame:
     """The unjudged items in judged queries' top k, with an empty grade column to fill in."""
     evaluator, run = sources_of(result)
-    cut = [m for m in evaluator.plan.metrics if m.cutoff] or parse_metrics("ndcg@10")
+    cut = [m for m in evaluator.plan.metrics if m.cutoff] or [metrics.ndcg.at(10)]
     found = []
     for part, (plan,) in evaluator.parts([run], [replace(evaluator.plan, metrics=(*cut,))]):
         job, _ = part.job(plan)
         rows = job.pairings[0].unjudged(plan, job.cutoffs[0])
-        found.append(rows.with_columns(query=job.pairings[0].queries.gather(rows["place"])))
+        found.append(rows.with_columns(query=job.pairings[0].queries.gather(rows["index"])))
     joined = pl.concat(found, how="vertical_relaxed")
     return joined.select("query", "item", "rank", grade=pl.lit(None, pl.Float64))
 
@@ -159,9 +160,7 @@ def sources_of(result: Evaluation) -> tuple[Evaluator, Input]:
 
 
 def lead_ndcg(plan: Plan) -> Metric:
-    return next(
-        m for m in (*plan.metrics, *parse_metrics("ndcg@10")) if m.definition.name == "ndcg"
-    )
+    return next(m for m in (*plan.metrics, metrics.ndcg.at(10)) if m.definition.normalised)
 
 
 def chance_plan(plan: Plan) -> Plan:
@@ -196,8 +195,8 @@ class _Profile:
         job, _ = part.job(plan)
         pairing, truth = job.pairings[0], part.truth
         judged = pairing.judgment_counts > 0
-        whole = Judged(truth.grades, truth.starts[:-1], truth.starts[1:])
-        relevant = whole.count_at_least(lowest_relevant(plan.options))[pairing.places[judged]]
+        whole = Judged(truth.grades, truth.starts)
+        relevant = whole.count_at_least(lowest_relevant(plan.options))[pairing.in_truth[judged]]
         own = job.cutoffs[0]
         k = np.full(len(judged), plan.metrics[0].cutoff or 1) if own is None else own
         self._rows.append(np.column_stack([relevant, pairing.lengths[judged], k[judged]]))
@@ -262,19 +261,25 @@ def _judged_share(share: float, name: str) -> Check:
 def _marked(tally: Tally) -> list[Check]:
     census = take_census(tally)
     topics = {
-        "missing_queries": {Mark.MISSING: "absent from the run", Mark.UNJUDGED: "not judged"},
-        "empty_queries": {Mark.NO_RELEVANT: "with nothing relevant", Mark.EMPTY: "with no results"},
-        "duplicates": {Mark.REPEATED: "with an item twice", Mark.REPEATED_JUDGMENT: "judged twice"},
+        "missing_queries": [
+            ("missing", checks.missing_queries, "absent from the run"),
+            ("unjudged", checks.unjudged_queries, "not judged"),
+        ],
+        "empty_queries": [
+            ("no_relevant", checks.no_relevant, "with nothing relevant"),
+            ("empty", checks.empty_rankings, "with no results"),
+        ],
+        "duplicates": [
+            ("repeated", checks.repeated_items, "with an item twice"),
+            ("repeated_judgment", REPEATED_JUDGMENTS, "judged twice"),
+        ],
     }
-    checks = []
+    found = []
     for name, kinds in topics.items():
-        counts = {flag: census[flag].count if flag in census else 0 for flag in kinds}
-        message = ", ".join(
-            f"{counted(counts[flag], 'query')} {text}" for flag, text in kinds.items()
-        )
-        figures = {str(flag.name).lower(): count for flag, count in counts.items()}
-        checks.append(Check(name, not any(counts.values()), message, figures))
-    return checks
+        counts = {key: census[check].count if check in census else 0 for key, check, _ in kinds}
+        message = ", ".join(f"{counted(counts[key], 'query')} {text}" for key, _, text in kinds)
+        found.append(Check(name, not any(counts.values()), message, counts))
+    return found
 
 
 def _ties(values: Mapping[str, Array], means: Mapping[str, float]) -> Check:

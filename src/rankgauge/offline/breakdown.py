@@ -10,9 +10,8 @@ import polars as pl
 
 from rankgauge.base.display import brief, counted
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
 from rankgauge.base.options import respelled
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.ragged import Array, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import encode
 from rankgauge.offline.options import TIERS, Grouping

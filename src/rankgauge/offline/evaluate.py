@@ -17,8 +17,9 @@ from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator, method_of
 from rankgauge.offline.options import Auditing, Grouping
 from rankgauge.offline.shared_ideal import refuse_shared_ideal
 from rankgauge.offline.tally import Tally
+from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.options import Options
-from rankgauge.scoring.plan import Measured, Plan
+from rankgauge.scoring.plan import Plan
 
 
 @fork_safe
@@ -90,7 +91,7 @@ def evaluate_scores(
 
 def summarise_rows(measured: Measured, plan: Plan) -> Evaluation:
     """The evaluation of queries that are known by their position alone."""
-    tally = Tally(pl.Series(np.arange(len(measured.marks))), measured)
+    tally = Tally(pl.Series(np.arange(measured.size)), measured)
     found = findings.describe(findings.take_census(tally), plan)
     breakdown = Breakdown(tally, Grouping())
     return Evaluation.of(tally, breakdown, found, method=method_of(plan), by_index=True)

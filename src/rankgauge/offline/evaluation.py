@@ -14,7 +14,8 @@ from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.findings import raised_alarms
 from rankgauge.offline.tally import Tally
 from rankgauge.relevance.scales import SCALE
-from rankgauge.scoring.metrics import DEFINITIONS, parse_metrics
+from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.options import Options
 from rankgauge.statistics.means import Estimate
 
@@ -31,16 +32,24 @@ class Means:
     """Each metric's estimate over some queries."""
 
     queries: int
-    estimates: Mapping[str, Estimate]
+    by_metric: Mapping[Metric, Estimate]
     shared_ideal: bool = field(default=False, kw_only=True)  # nDCG can then pass 1.
 
-    def interval(self, metric: str) -> tuple[float, float]:
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        return {metric.name: estimate for metric, estimate in self.by_metric.items()}
+
+    @property
+    def means(self) -> dict[Metric, float]:
+        return {metric: estimate.mean for metric, estimate in self.by_metric.items()}
+
+    def interval(self, name: str) -> tuple[float, float]:
         """The 95% t interval, cut to the values that the metric can take."""
-        low, high = self.estimates[metric].interval
-        definition = DEFINITIONS.get(metric.partition("[")[0].partition("@")[0])
-        unbounded = self.shared_ideal and metric.startswith("ndcg")
-        top = 1.0 if definition and definition.bounded and not unbounded else high
-        if not 0 <= self.estimates[metric].mean <= top + 1e-9:  # as some tools' RBP and ERR can
+        metric, estimate = next(pair for pair in self.by_metric.items() if pair[0].name == name)
+        (low, high), definition = estimate.interval, metric.definition
+        bounded = definition.bounded and not (self.shared_ideal and definition.normalised)
+        top = 1.0 if bounded else high
+        if not 0 <= estimate.mean <= top + 1e-9:  # as some tools' RBP and ERR can
             return low, high
         return max(low, 0.0), min(high, top)
 

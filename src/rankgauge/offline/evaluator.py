@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from rankgauge import __version__
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
@@ -20,16 +18,17 @@ from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.facts import Facts
 from rankgauge.offline.options import Grouping
-from rankgauge.offline.part import Further, Part
+from rankgauge.offline.part import TOO_FEW, Further, Part
 from rankgauge.offline.shared_ideal import MeanIdeals, ideal_plans
 from rankgauge.offline.tally import Tally
 from rankgauge.relevance.business.goals import Goals, imputed_share
 from rankgauge.relevance.business.options import Business
 from rankgauge.relevance.scales import SCALE, Scale
+from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING
-from rankgauge.scoring.plan import Mark, Plan
+from rankgauge.scoring.plan import Plan
 
 OPTION_GROUPS = (Options, Grouping, Business, Reading, Execution)
 
@@ -45,14 +44,14 @@ class Evaluator:
         self.reading, self.n_jobs = Reading.pick(options), Execution.pick(options).n_jobs
         business, grouping = Business.pick(options), Grouping.pick(options)
         self.truth = open_truth(truth, self.reading)
-        self.business, self._mean_ideals = business, dict[str, Mapping[str, float]]()
+        self.business, self._mean_ideals = business, dict[str, Mapping[Metric, float]]()
         self.scale = Scale.of(self.stated_scales() if scale.states_scale(self.truth) else ())
         if self.scale is Scale.RATE:
             self.plan = scale.plan_for_rates(self.plan, business, options)
             self.truth = self.truth.with_roles(*scale.ERROR_ROLES)
         self.facts = Facts.read(grouping, self.plan.own_cutoffs, self.reading)
         self.goals = None
-        if business.reshapes_gain or business.sponsored or self.plan.has("alpha_ndcg"):
+        if Goals.apply_to(business, self.plan):
             self.goals = Goals(business, self.plan, "subtopic" in self.truth.columns, self.reading)
         elif business.items is not None:  # No option uses it, but a wrong path must not pass.
             open_keyed(business.items, ITEMS, self.reading)
@@ -121,10 +120,10 @@ class Evaluator:
     def summarise(self, run: Input, tally: Tally) -> Evaluation:
         census = findings.take_census(tally)
         findings.refuse_nonsense(census, tally.size(), self.truth.name, run.name)
-        if Mark.TOO_FEW in census:  # These are left out, whatever other rules would count them as.
-            marks = tally.measured.marks
-            marks = np.where(marks & Mark.TOO_FEW, np.uint16(Mark.TOO_FEW), marks)
-            measured = replace(tally.measured, marks=marks)
+        if TOO_FEW in census:  # These are left out, whatever other rules would count them as.
+            few = tally.measured.flags[TOO_FEW]
+            flags = {check: mask & ~few for check, mask in tally.measured.flags.items()}
+            measured = replace(tally.measured, flags=flags | {TOO_FEW: few})
             census = findings.take_census(replace(tally, measured=measured))
         found = self.reading_findings(run) + findings.describe(census, self.plan)
         if tally.strangers and not tally.shares_items and not self.share_unseen_items(run):
@@ -138,7 +137,7 @@ class Evaluator:
             evaluator=self,
             run=run,
         )
-        result.findings = [*result.findings, *imputed_share(result.metrics)]
+        result.findings = [*result.findings, *imputed_share(result.overall.means)]
         return result
 
     def share_unseen_items(self, run: Input) -> bool:

@@ -11,6 +11,7 @@ import polars as pl
 from rankgauge.base.display import Block, Grid, brief, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
+from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding, Result
 from rankgauge.inputs.grouping import locate
 from rankgauge.inputs.ids import checked_id
@@ -21,12 +22,12 @@ from rankgauge.offline.evaluation import brief_method
 from rankgauge.offline.evaluator import Evaluator
 from rankgauge.offline.part import Part
 from rankgauge.offline.tally import Tally
-from rankgauge.scoring.gains import discounts, gains, relevant
-from rankgauge.scoring.metrics import parse_metrics
-from rankgauge.scoring.pairing import Pairing, Ranking
-from rankgauge.scoring.plan import Mark, Measured, Plan
+from rankgauge.scoring.gains import gains, relevant
+from rankgauge.scoring.metric_names import parse_metrics
+from rankgauge.scoring.pairing import Pairing
+from rankgauge.scoring.plan import Plan
+from rankgauge.scoring.ranked import Ranked, TopItems
 from rankgauge.scoring.single import checked_cutoff
-from rankgauge.scoring.sums import weighted_sum
 
 _ROWS_SHOWN = 100
 Row = dict[str, Any]
@@ -167,44 +168,26 @@ def _shared_ideal(part: Part, plan: Plan) -> float | None:
 def _explain(
     pairing: Pairing, place: int, plan: Plan, cutoff: Any, evaluator: Evaluator, run: Input
 ) -> Explanation:
-    ranking, options = pairing.rank(slice(place, place + 1), plan, cutoff), plan.options
-    measured = plan.measure(ranking.top, ranking.grades, ranking.length, ranking.judged, cutoff)
+    plan, span = plan.split()[0], slice(place, place + 1)
+    ranking, options = pairing.rank(span, [plan], cutoff), plan.options
+    ranked, measured = Ranked(plan, ranking), plan.measure(ranking)
     ndcg, dcg, idcg = (float(np.nan_to_num(values[0])) for values in measured.values.values())
-    tally = Tally(pairing.queries[place : place + 1], Measured({}, measured.marks | ranking.marks))
-    census = dict(findings.take_census(tally))
-    if place >= len(pairing.run.queries) and Mark.EMPTY in census:
-        census[Mark.MISSING] = census.pop(Mark.EMPTY)
+    census = findings.take_census(Tally(pairing.queries[span], measured))
     findings.refuse_distances(census, run.name)
-
-    span = slice(ranking.judged.lows[0], ranking.judged.highs[0])
-    grades, items = ranking.judged.grades[span], pairing.truth.items[ranking.judged_rows][span]
+    grades, items = ranking.judged.grades, pairing.truth.items[pairing.judged(span)[1]]
     judged = sorted(
-        zip(gains(options, grades).tolist(), grades.tolist(), items.to_list(), strict=True),
+        zip(gains(options, grades).tolist(), (grades * 1.0).tolist(), items.to_list(), strict=True),
         key=lambda row: (-row[0], -row[1], row[2]),
     )
-    k = int(plan.cutoffs_of(plan.metrics[0], cutoff, ranking.judged)[0])
-    rows = _ranked_rows(ranking, plan, min(k, options.max_rank or k))
+    k = plan.cutoffs_of(plan.metrics[0], ranking)
+    rows = _ranked_rows(ranked, k)
     shown = {str(row["item"]) for row in rows}
     missed = [
         {"item": item, "grade": grade}
         for _, grade, item in judged
         if relevant(options, np.array(grade)) and str(item) not in shown
     ]
-    if options.ideal == "retrieved":
-        retrieved = set(ranking.items.cast(pl.String))
-        judged = [row for row in judged if str(row[2]) in retrieved]
-    length = int(ranking.length[0])
-    if options.ideal == "slots":
-        judged = [(plan.top_gain, None, "(any)")] * (k if plan.metrics[0].cutoff else length)
-    best = [row for row in judged if row[0] > 0][
-        : min(k, length) if options.ideal == "length" else k
-    ]
-    ideal = [
-        {"position": i + 1, "item": item, "grade": grade, "gain": gain, "discount": discount}
-        for i, ((gain, grade, item), discount) in enumerate(
-            zip(best, discounts(options, len(best)), strict=True)
-        )
-    ]
+    ideal = _ideal_rows(ranked, k, judged)
     found = evaluator.reading_findings(run) + findings.describe(
         census, replace(plan, metrics=plan.metrics[:1])
     )
@@ -218,31 +201,43 @@ def _explain(
     )
 
 
-def _ranked_rows(ranking: Ranking, plan: Plan, k: int) -> list[Row]:
+def _ranked_rows(ranked: Ranked, k: Array) -> list[Row]:
     """The rows that start within ``k``. A tie's rows share the mean of its discounts."""
-    top, order = ranking.top, plan.tie_order(ranking.top, ranking.grades)
-    if order is None:
-        order = np.arange(len(top.rows))
-    top = top if plan.options.ties == "expected" else top.untied()
-    weights = discounts(plan.options, len(top.rows))
-    running, repeats = np.cumsum([0, *weights]), set(ranking.repeats.tolist())
-    unjudged = np.isnan(ranking.grades)
-    earned = np.where(unjudged, 0, gains(plan.options, np.nan_to_num(ranking.grades)))
-    items = ranking.items.to_list()
+    top, cutoff = TopItems(ranked), ranked.cut(k, np.ones)[0][0]
+    first, size, grades = top.positions.first, top.positions.size, top.positions.grade
+    weights, items = top.chance(k, ranked.discounts), top.ids.to_list()
+    unjudged = np.isnan(grades)
+    earned = np.where(unjudged, 0, gains(ranked.options, np.nan_to_num(grades)))
     return [
         {
-            "position": first + 1,
-            "last": first + size,
+            "position": int(first[row]) + 1,
+            "last": int(first[row] + size[row]),
             "item": items[row],
-            "grade": None if unjudged[row] else float(ranking.grades[row]),
+            "grade": None if unjudged[row] else float(grades[row]),
             "gain": float(earned[row]),
-            "discount": weighted_sum([1.0], [first], [size], k, weights, running),
-            "note": "repeat" if row in repeats else "unjudged" if unjudged[row] else "",
+            "discount": weights[row],
+            "note": "repeat" if top.repeated[row] else "unjudged" if unjudged[row] else "",
         }
-        for row, first, size in zip(
-            order.tolist(), top.first.tolist(), top.size.tolist(), strict=True
+        for row in first.argsort(kind="stable")
+        if first[row] < cutoff
+    ]
+
+
+def _ideal_rows(ranked: Ranked, k: Array, judged: Sequence[tuple[float, float, Any]]) -> list[Row]:
+    """The gains that the metric's ideal holds, each with a judged item that earns it."""
+    if ranked.options.ideal == "retrieved":
+        retrieved = set(TopItems(ranked).items)
+        judged = [row for row in judged if str(row[2]) in retrieved]
+    ((_, (row,)),) = ranked.ideal_gains(k)
+    best = row[row > 0].tolist()
+    named: list[Any] = [row[1:] for row in judged]
+    if ranked.options.ideal == "slots":
+        named = [(None, "(any)")] * len(best)
+    return [
+        {"position": position, "item": item, "grade": grade, "gain": gain, "discount": discount}
+        for position, (gain, (grade, item), discount) in enumerate(
+            zip(best, named, ranked.discounts(len(best)), strict=False), 1
         )
-        if first < k
     ]
 
 

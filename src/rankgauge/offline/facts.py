@@ -8,16 +8,15 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
 from rankgauge.base.options import respelled
-from rankgauge.base.ragged import owners
+from rankgauge.base.ragged import Array, owners
 from rankgauge.inputs.grouping import encode, locate
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import QUERIES, Role
 from rankgauge.inputs.sources import Input, open_keyed
 from rankgauge.offline.options import Grouping
-from rankgauge.scoring.metrics import LARGEST_CUTOFF
+from rankgauge.scoring.definitions import LARGEST_CUTOFF
 from rankgauge.scoring.ordering import EVERYTHING
 
 

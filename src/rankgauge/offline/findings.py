@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.offline.tally import Tally
+from rankgauge.scoring import checks
+from rankgauge.scoring.checks import CHECKS, Check
 from rankgauge.scoring.conventions import CONVENTIONS
-from rankgauge.scoring.options import Options
-from rankgauge.scoring.plan import Mark, Plan
+from rankgauge.scoring.judgments import REPEATED_JUDGMENTS
+from rankgauge.scoring.plan import Plan
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """How many queries bear a mark, and the least of their ids."""
+    """How many queries a check applies to, and the least of their ids."""
 
     count: int
     example: str
@@ -25,7 +25,7 @@ class Sighting:
         return f"{counted(self.count, 'query')} ({'such as ' * (self.count > 1)}{self.example!r})"
 
 
-Census = Mapping[Mark, Sighting]
+Census = Mapping[Check, Sighting]
 _UNSEEN = Sighting(0, "")
 
 
@@ -44,16 +44,19 @@ def raised_alarms(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def take_census(tally: Tally) -> Census:
-    marks, census = tally.measured.marks, {}
-    for flag in Mark(int(np.bitwise_or.reduce(marks)) & ~Mark.MATCHED):
-        bearers = marks & np.uint16(flag) > 0
-        census[flag] = Sighting(tally.size(bearers), str(tally.queries.filter(bearers).min()))
-    return census
+    flags = tally.measured.flags
+    return {
+        check: Sighting(tally.size(flags[check]), str(tally.queries.filter(flags[check]).min()))
+        for check in CHECKS.values()
+        if check in flags and flags[check].any()
+    }
 
 
 def refuse_nonsense(census: Census, queries: int, truth: str, run: str) -> None:
     """Raise where the inputs, though readable, cannot mean what the user intends."""
-    missing, unjudged = (census.get(flag, _UNSEEN) for flag in (Mark.MISSING, Mark.UNJUDGED))
+    missing, unjudged = (
+        census.get(flag, _UNSEEN) for flag in (checks.missing_queries, checks.unjudged_queries)
+    )
     if missing.count + unjudged.count == queries:
         raise InputError(
             f"{truth} and {run} have no query in common: the first has ids such as "
@@ -64,21 +67,19 @@ def refuse_nonsense(census: Census, queries: int, truth: str, run: str) -> None:
 
 
 def refuse_distances(census: Census, run: str) -> None:
-    against, along = (census.get(flag, _UNSEEN) for flag in (Mark.AGAINST_RANKS, Mark.WITH_RANKS))
-    if against.count > along.count:
-        raise InputError(
-            f"In {run}, the scores run against the ranks in {against}: the best rank has the "
-            'lowest score, as distances do. Use --order rank (order="rank"), or --order score '
-            "if the scores are right."
-        )
+    votes = checks.ranks_contradict_scores, checks.ranks_agree_with_scores
+    against, along = (census.get(check, _UNSEEN).count for check in votes)
+    checks.refuse_distances(run, against, along)
 
 
 def describe(census: Census, plan: Plan) -> list[Finding]:
     """Where metrics follow different rules, each rule's line names its metrics."""
     lines: dict[Finding, list[str]] = {}
     for own in plan.split():
-        for finding in _describe(census, own.options):
-            lines.setdefault(finding, []).extend(metric.name for metric in own.metrics)
+        for check, queries in census.items():
+            if words := check.words(own):
+                line = Finding(check.code, f"{words}: {queries}.")
+                lines.setdefault(line, []).extend(metric.name for metric in own.metrics)
     found = [
         line
         if len(names) == len(plan.metrics)
@@ -86,51 +87,6 @@ def describe(census: Census, plan: Plan) -> list[Finding]:
         for line, names in lines.items()
     ]
     return found + about_convention(census, plan)
-
-
-def _describe(census: Census, options: Options) -> list[Finding]:
-    fate = {"zero": "counted as 0", "skip": "left out", "one": "counted as 1"}
-    fate |= {"irrelevant": fate[options.no_relevant], "skip_empty": fate["skip"]}
-    empty = fate["skip" if options.missing == "skip_empty" else "zero"]
-    ties = {
-        "expected": "each tie gets its expected value over all orders",
-        "input": "ties keep their input order",
-        "id": "ties are ordered by descending id",
-        "id_ascending": "ties are ordered by ascending id",
-    }.get(options.ties, f"ties are put in their {options.ties} order")
-    combined = (
-        f"combined by {options.combine}" if options.combine else "the equal copies were merged"
-    )
-    among = "retrieved" if options.ideal == "retrieved" else "judged"
-    lines = {
-        Mark.MISSING: (
-            "missing_queries",
-            f"Judged but absent from the run, and {fate[options.missing]}",
-        ),
-        Mark.EMPTY: ("empty_rankings", f"Judged but ranked with no results, and {empty}"),
-        Mark.UNJUDGED: ("unjudged_queries", f"No judgments, and {fate[options.unjudged]}"),
-        Mark.NO_RELEVANT: (
-            "no_relevant",
-            f"No relevant item {among}, and {fate[options.no_relevant]}",
-        ),
-        Mark.REPEATED: ("repeated_items", "Duplicate items in a ranking; only the best copy earns"),
-        Mark.REPEATED_JUDGMENT: ("repeated_judgments", f"Duplicate judgments; {combined}"),
-        Mark.TIED: ("ties", f"Tied scores among judged items; {ties}"),
-        Mark.TIED_BY_ID: ("ties_by_id", "alpha_ndcg ordered tied scores by ascending id"),
-        Mark.NO_AFFINITY: ("no_affinity", "No affinity is known, so the gain was left as it is"),
-        Mark.AGAINST_RANKS: ("ranks_contradict_scores", "Ranks run against the scores, which win"),
-        Mark.SELF_MATCH: ("self_matches", "A result with the query's own id was dropped"),
-        Mark.TOO_FEW: ("too_few", "Below the minimum of results or judgments, and left out"),
-        Mark.EXCLUDED_RELEVANT: (
-            "excluded_relevant",
-            "Relevant items were among those excluded, and left the truth too",
-        ),
-    }
-    if options.order == "random":
-        del lines[Mark.TIED]
-    return [
-        Finding(code, f"{text}: {census[m]}.") for m, (code, text) in lines.items() if m in census
-    ]
 
 
 def no_common_item(strangers: tuple[str, str], truth: str, run: str) -> Finding:
@@ -143,24 +99,13 @@ def no_common_item(strangers: tuple[str, str], truth: str, run: str) -> Finding:
 
 def about_convention(census: Census, plan: Plan) -> list[Finding]:
     """Says where a match with the convention's tool is not to be assumed."""
-    options = plan.options
-    if options.convention is None:
+    if (tool := plan.options.convention) is None:
         return []
-    name, convention, found = options.convention, CONVENTIONS[options.convention], []
-    if unchecked := [m.name for m in plan.metrics if m.definition.name not in convention.checked]:
-        message = (
-            f"{name} has no {', '.join(unchecked)}, so this is our definition with its settings."
-        )
+    found, has = [], dict.fromkeys(CONVENTIONS[tool].checked, True)
+    if lacking := [metric.name for metric in plan.metrics if not metric.entry_in(has)]:
+        message = f"The tool has no {', '.join(lacking)}; this is our definition with its settings."
         found.append(Finding("unchecked_metric", message))
-    own_ties = any(own.options.ties == "input" for own in plan.split())
-    if convention.tie_limit and Mark.TIED in census and own_ties:
-        message = f"{name}'s order of ties cannot be reproduced: {convention.tie_limit}."
-        found.append(Finding("ties_not_reproduced", message))
-    if Mark.REPEATED in census or Mark.REPEATED_JUDGMENT in census:
-        message = f"{name}'s handling of duplicates is not reproduced, so its value may differ."
+    if checks.repeated_items in census or REPEATED_JUDGMENTS in census:
+        message = "The tool's handling of duplicates is not reproduced, so its value may differ."
         found.append(Finding("duplicates_not_reproduced", message))
-    if Mark.ODD_GRADES in census:
-        kinds = " or ".join(convention.odd_grades)
-        message = f"{name}'s handling of {kinds} grades is not reproduced: "
-        found.append(Finding("grades_not_reproduced", f"{message}{census[Mark.ODD_GRADES]}."))
     return found

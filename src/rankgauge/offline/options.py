@@ -17,7 +17,7 @@ from rankgauge.base.options import (
     switch,
     whole,
 )
-from rankgauge.scoring.metrics import LARGEST_CUTOFF
+from rankgauge.scoring.definitions import LARGEST_CUTOFF
 
 TIERS = ("head", "torso", "tail")
 

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+import numpy as np
+
 from rankgauge.base.display import Block, Grid, brief, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
@@ -18,8 +20,10 @@ from rankgauge.offline.breakdown import Breakdown
 from rankgauge.offline.evaluation import brief_method
 from rankgauge.offline.evaluator import Evaluator
 from rankgauge.offline.tally import Tally
+from rankgauge.scoring import checks
 from rankgauge.scoring.conventions import CONVENTIONS
-from rankgauge.scoring.metrics import Metric
+from rankgauge.scoring.definitions import Metric, Needs
+from rankgauge.scoring.gains import gains
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Plan
 
@@ -121,7 +125,7 @@ def reconcile(
     }
     paths = {tool: _path(ours, plan) for tool, plan in tools.items()}
     searched = _candidates({OURS: ours, **tools}) if target else {}
-    steps = [plan for tool, path in paths.items() for _, plan in path if _defined(tools[tool])]
+    steps = [plan for tool, path in paths.items() for _, plan in path if not tools[tool].refusal()]
     outcomes = _measure(evaluator, opened, [*steps, *searched.values()])
     outcomes = defaultdict(lambda: _Outcome({}, {}), outcomes)
     values = [_attribute(tool, path, own[name], outcomes) for tool, path in paths.items()]
@@ -142,15 +146,6 @@ class _Outcome:
 
     means: Mapping[str, float]
     census: findings.Census
-
-
-def _defined(plan: Plan) -> bool:
-    """Whether ``evaluate`` would take these metrics with these options."""
-    try:
-        Plan.of([metric.name for metric in plan.metrics], plan.options)
-    except InputError:
-        return False
-    return True
 
 
 def _attribute(
@@ -184,11 +179,11 @@ def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]
         asked = plan.metrics[0]
         cutoffs = dict.fromkeys([asked.cutoff, *USUAL_CUTOFFS * asked.definition.takes_cutoff])
         metrics = [Metric(asked.definition, k) for k in cutoffs]
-        if not (metrics := [m for m in metrics if _defined(replace(plan, metrics=(m,)))]):
+        if not (metrics := [m for m in metrics if not plan.measuring(m).refusal()]):
             continue
         plan = replace(plan.but(convention=None), metrics=(*metrics,))
         found[tool, None] = plan
-        if asked.definition.needs == "gain" and plan.options.gain in ("linear", "exponential"):
+        if Needs.GAINS in asked.definition.needs and plan.options.gain in ("linear", "exponential"):
             other = "linear" if plan.options.gain == "exponential" else "exponential"
             found[tool, other] = plan.but(gain=other)
     return found
@@ -203,15 +198,21 @@ def _measure(evaluator: Evaluator, run: Input, plans: Sequence[Plan]) -> dict[st
     unscaled = [plan.but(max_grade=None) for plan in distinct.values()]
     for part, scaled in evaluator.parts([run], unscaled):
         count += 1
+        fit = {}
         for key, plan in distinct.items():
             with suppress(InputError):
-                parts[key] += part.tallies(plan.on_scale(scaled[0].highest_grade))
+                own = plan.on_scale(scaled[0].highest_grade)
+                own.split()
+                gains(own.options, np.array([part.truth.highest]))
+                fit[key] = own
+        for key, tallies in zip(fit, part.all_tallies([*fit.values()]), strict=True):
+            parts[key] += tallies
     outcomes = dict.fromkeys(distinct, _Outcome({}, {}))
     for key, tallies in parts.items():
         if len(tallies) == count:
             tally = Tally.join(tallies)
             breakdown = Breakdown(tally, evaluator.facts.grouping)
-            means = {name: breakdown.overall(v).mean for name, v in tally.values.items()}
+            means = {m.name: breakdown.overall(v).mean for m, v in tally.values.items()}
             outcomes[key] = _Outcome(means, findings.take_census(tally))
     return outcomes
 
@@ -239,22 +240,18 @@ def _search(tried: Sequence[Match], target: float, reach: float) -> tuple[list[M
 
 def _caveats(tools: Mapping[str, Plan], outcomes: Mapping[str, _Outcome]) -> list[Finding]:
     """What cannot be reproduced here, with the tools that each applies to."""
-    affected: dict[str, list[str]] = {}
+    affected: dict[Finding, list[str]] = {}
+    no_value = Finding("not_computed", "This metric has no value with these grades and options.")
     for tool, plan in tools.items():
         outcome = outcomes[repr(plan.split()[0])]
-        codes = [finding.code for finding in findings.about_convention(outcome.census, plan)]
-        for code in codes if outcome.means else ["not_computed"]:
-            affected.setdefault(code, []).append(tool)
-    lines = {
-        "unchecked_metric": "These tools lack the metric, and lend only their settings",
-        "ties_not_reproduced": "Ties can depend on a sort's internals, which is not reproduced, in",
-        "duplicates_not_reproduced": "Duplicates follow our rule, and not that of",
-        "grades_not_reproduced": "Negative or fractional grades follow our rule, and not that of",
-        "not_computed": "This metric, with these grades and options, has no value under",
-    }
-    return [
-        Finding(code, f"{lines[code]}: {', '.join(names)}.") for code, names in affected.items()
-    ]
+        found = findings.about_convention(outcome.census, plan) + [
+            Finding(check.code, f"{check.words(plan)}.")
+            for check in (checks.ties_not_reproduced, checks.grades_not_reproduced)
+            if check in outcome.census
+        ]
+        for finding in found if outcome.means else [no_value]:
+            affected.setdefault(finding, []).append(tool)
+    return [Finding(f.code, f"{', '.join(names)}: {f}") for f, names in affected.items()]
 
 
 def _names(matches: Sequence[Match]) -> str:

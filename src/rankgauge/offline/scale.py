@@ -9,12 +9,11 @@ from rankgauge.inputs.schemas import Role
 from rankgauge.inputs.sources import Input
 from rankgauge.relevance.business.options import Business
 from rankgauge.relevance.scales import SCALE, SHARED_ERRORS, Scale
-from rankgauge.scoring.metrics import Metric
+from rankgauge.scoring.definitions import Metric, Needs
 from rankgauge.scoring.plan import Plan
 
 SCALE_ROLE = Role(SCALE, "text", nullable=True)
 ERROR_ROLES = [Role(name, "number", nullable=True) for name in SHARED_ERRORS]
-_LINEAR = ("ndcg", "dcg", "idcg", "cg")  # sums of gains, which are right on average as rates are
 
 
 def states_scale(truth: Input) -> bool:
@@ -45,7 +44,7 @@ def plan_for_rates(plan: Plan, business: Business, given: Mapping[str, Any]) -> 
 
 def bias(scale: Scale, metric: Metric, plan: Plan, business: Business) -> str | None:
     """Why this metric cannot compare rankers on grades of this scale, and the way out."""
-    if metric.definition.name == "judged":
+    if not _reads_grades(metric):
         return None
     if scale is Scale.RATE and (cause := _nonlinear(metric, plan, business)):
         return (
@@ -65,7 +64,7 @@ def describe(scale: Scale, plan: Plan, business: Business) -> Iterator[Finding]:
             "inflates the ideal and skews single queries, so go by the difference between "
             "rankers' means, and not by a level or a count of wins.",
         )
-    if plan.options.ideal == "shared" and plan.has("ndcg"):
+    if plan.options.ideal == "shared" and any(m.definition.normalised for m in plan.metrics):
         yield Finding(
             "shared_ideal",
             "nDCG is each query's DCG over the mean ideal DCG of all queries. It orders rankers "
@@ -76,16 +75,20 @@ def describe(scale: Scale, plan: Plan, business: Business) -> Iterator[Finding]:
             yield Finding("biased_grades", reason)
 
 
+def _reads_grades(metric: Metric) -> bool:
+    return bool(metric.definition.needs & Needs.TRUTH & ~Needs.JUDGMENTS)
+
+
 def _nonlinear(metric: Metric, plan: Plan, business: Business) -> str | None:
     """What keeps a metric from being a sum of grades with fixed weights, if anything does."""
-    name, options = metric.definition.name, plan.options
-    if name == "judged":
+    definition, options = metric.definition, plan.options
+    if not _reads_grades(metric):
         return None
     causes = {
-        metric.name: name not in _LINEAR,
+        metric.name: not definition.linear,
         "a gain that is not linear": options.gain != "linear",
         'sparse="shrink"': options.sparse != "keep",
         "a blend that counts items as relevant or not": {*(business.blend or ())} - {"relevance"},
-        "each query's own ideal": name == "ndcg" and options.ideal != "shared",
+        "each query's own ideal": definition.normalised and options.ideal != "shared",
     }
     return next((cause for cause, applies in causes.items() if applies), None)

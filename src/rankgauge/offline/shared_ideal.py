@@ -6,21 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.scoring.metrics import DEFINITIONS, Metric
+from rankgauge.base.ragged import Array
+from rankgauge.relevance.business.goals import IMPUTED
+from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.measured import Measured
+from rankgauge.scoring.metrics import idcg
 from rankgauge.scoring.options import Options
-from rankgauge.scoring.plan import Measured, Plan
+from rankgauge.scoring.plan import Plan
 
-MeanIdeals = Mapping[str, Mapping[str, float]]  # by ``key_of`` a plan, then by a column's name
+MeanIdeals = Mapping[str, Mapping[Metric, float]]  # by ``key_of`` a plan
 
 
 def ideal_plan(plan: Plan) -> Plan | None:
     """The plan that measures the ideals which ``plan`` shares; ``None`` if it shares none."""
-    cutoffs = [metric.cutoff for metric in plan.metrics if metric.definition.name == "ndcg"]
+    cutoffs = [metric.cutoff for metric in plan.metrics if metric.definition.normalised]
     if plan.options.ideal != "shared" or not cutoffs:
         return None
     options = plan.options.but(ideal="judged")
-    return Plan(tuple(Metric(DEFINITIONS["idcg"], k) for k in cutoffs), options, plan.highest_grade)
+    return Plan(tuple(map(idcg.at, dict.fromkeys(cutoffs))), options, plan.highest_grade)
 
 
 def ideal_plans(plans: Iterable[Plan]) -> dict[str, Plan]:
@@ -34,16 +37,18 @@ def key_of(ideal: Plan) -> str:
     return repr(([metric.name for metric in ideal.metrics], options))
 
 
-def over_mean_ideal(measured: Measured, ideals: Measured, means: Mapping[str, float]) -> Measured:
+def over_mean_ideal(
+    measured: Measured, ideals: Measured, means: Mapping[Metric, float]
+) -> Measured:
     """``measured``, with each nDCG moved from the query's own ideal to the mean one."""
 
-    def moved(name: str, values: Array) -> Array:
-        ideal = name.replace("ndcg", "idcg", 1).removesuffix("[imputed]")
-        if not name.startswith("ndcg") or ideal not in means:
+    def moved(metric: Metric, values: Array) -> Array:
+        ideal = idcg.at(metric.cutoff).with_part(None if metric.part == IMPUTED else metric.part)
+        if not metric.definition.normalised or ideal not in means:
             return values
         return np.asarray(values * ideals.values[ideal] / (means[ideal] if means[ideal] > 0 else 1))
 
-    return replace(measured, values={n: moved(n, v) for n, v in measured.values.items()})
+    return replace(measured, values={m: moved(m, v) for m, v in measured.values.items()})
 
 
 def refuse_shared_ideal(options: Options) -> None:

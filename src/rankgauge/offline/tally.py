@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.inputs.grouping import alike
-from rankgauge.scoring.plan import Measured
+from rankgauge.scoring.measured import Measured
 from rankgauge.statistics.means import Estimate, estimate
 
 
@@ -27,7 +28,7 @@ class Tally:
     shares_items: bool = True
 
     @property
-    def values(self) -> dict[str, Array]:
+    def values(self) -> dict[Any, Array]:
         return self.measured.values
 
     @property
@@ -78,7 +79,7 @@ class Tally:
 
     def frame(self, every_query: bool = False) -> pl.DataFrame:
         """The queries that count, or all of them, with a column a metric and then the facts."""
-        metrics = [pl.Series(name, v, nan_to_null=True) for name, v in self.values.items()]
+        metrics = [pl.Series(m.name, v, nan_to_null=True) for m, v in self.values.items()]
         facts = [column.alias(name) for name, column in self.facts.items() if name != "query"]
         columns = [self.queries.alias("query"), *metrics, *facts]
         if not every_query and not (counted := self.counted).all():

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from rankgauge.base.errors import InputError, unknown
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.online.metrics import (
     BUILT_IN,
     METRICS,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.online.design import Design
 from rankgauge.online.exclusions import Activity, count_activity, extreme_ids, limits_for
 from rankgauge.online.lines import COLUMNS, ORPHAN, Group, read_marks, substance, unite

@@ -14,7 +14,7 @@ import numpy as np
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import forked
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"rkgg")

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.online.design import Design
 from rankgauge.online.exclusions import Activity, Limits, SetAside, count_activity
 from rankgauge.online.metrics import NDCG, REQUESTS, USERS

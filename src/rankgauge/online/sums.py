@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array, in_threads, kernel
-from rankgauge.base.ragged import chunks, owners, owners_of, rows_between, starts_of
+from rankgauge.base.ragged import (
+    Array,
+    chunks,
+    owners,
+    owners_of,
+    rows_between,
+    rows_where,
+    starts_of,
+)
+from rankgauge.base.threads import in_threads
 from rankgauge.inputs.grouping import encode
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.logs.schema import usual_name
@@ -90,7 +98,7 @@ def _kinds(rows: pl.DataFrame, starts: Array, flags: list[str]) -> tuple[Array, 
         for bit, other in enumerate(others, 1):
             first = first | other << bit
         local = starts[pages.start : pages.stop + 1]
-        _pack_actions(local, own["position"].to_numpy(), first, len(flags), keys[pages])
+        keys[pages] = _patterns(local, own["position"].to_numpy(), first, len(flags))
 
     in_threads(pack, chunks(starts))
     return _number(pl.Series(keys))
@@ -104,16 +112,15 @@ def _bytes(flags: pl.Series) -> Array:
     return np.unpackbits(own, count=skipped + len(flags), bitorder="little")[skipped:]
 
 
-@kernel(writes="keys", cost=3)
-def _pack_actions(starts: Array, positions: Array, actions: Array, width: int, keys: Array) -> None:
+def _patterns(starts: Array, positions: Array, actions: Array, width: int) -> Array:
     """``width`` bits for each position. A request acted on too far down gets a key of its own."""
-    for page in range(len(keys)):
-        key = beyond = 0
-        for row in range(starts[page] - starts[0], starts[page + 1] - starts[0]):
-            end = positions[row] * width
-            beyond |= actions[row] * (end > 63)
-            key |= actions[row] * (end <= 63) << (end - width & 63)
-        keys[page] = -1 - starts[page] if beyond else key
+    rows, acted = rows_where(actions > 0, starts - starts[0])
+    pages, ends = owners(acted), positions.take(rows) * width
+    keys = np.zeros(len(starts) - 1, np.int64)
+    np.add.at(keys, pages, actions.take(rows).astype(np.int64) << ends - width)
+    beyond = pages[ends > 63]
+    keys[beyond] = -1 - starts[beyond]
+    return keys
 
 
 def score(

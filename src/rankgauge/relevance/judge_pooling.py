@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding
 from rankgauge.clicks import pbm
 from rankgauge.clicks.bias import ADVICE

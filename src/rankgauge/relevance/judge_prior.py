@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 
 _ACTED_PER_BAND, _MOST_BANDS = 30, 20
 _GUESS = 3  # pairs' worth of belief that true rates spread as widely as their mean

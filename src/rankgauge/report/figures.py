@@ -1,13 +1,13 @@
 """Further figures of an offline report. They take another pass, so only a page asks for them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.offline.audit import BAND_NAMES, chance_plan, lead_ndcg
 from rankgauge.offline.comparing.compare import coverage_plan
 from rankgauge.offline.comparing.pairs import Pairs
@@ -15,7 +15,8 @@ from rankgauge.offline.evaluation import Evaluation
 from rankgauge.offline.explain import explain_queries
 from rankgauge.offline.options import Auditing
 from rankgauge.report import charts
-from rankgauge.scoring.metrics import parse_metrics
+from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.metrics import ndcg
 
 MOST_ROWS = 60  # of a table or chart; the JSON has the rest
 MOST_QUERIES = 30
@@ -45,13 +46,13 @@ def look_again(results: Mapping[str, Evaluation]) -> Figures | None:
         return None
     lead = lead_ndcg(evaluator.plan)
     cutoffs = sorted({*_CUTOFFS, lead.cutoff if isinstance(lead.cutoff, int) else 1})
-    names = [f"ndcg@{k}" for k in cutoffs]
-    plan = replace(evaluator.plan, metrics=parse_metrics([lead.name, *names]))
+    names = [*map(ndcg.at, cutoffs)]
+    plan = evaluator.plan.measuring(*dict.fromkeys([lead, *names]))
     own, shuffled, judged = evaluator.tallies(runs, [plan, chance_plan(plan), coverage_plan(plan)])
     tallies = dict(zip(results, own, strict=True))
-    pairs = Pairs(tallies, [lead.name, *names], evaluator.facts.grouping)
+    pairs = Pairs(tallies, plan.metrics, evaluator.facts.grouping)
 
-    def chance(name: str) -> float:
+    def chance(name: Metric) -> float:
         return pairs.mean(pairs.baseline, shuffled[0].values[name])
 
     curves = [
@@ -60,17 +61,17 @@ def look_again(results: Mapping[str, Evaluation]) -> Figures | None:
     ]
     curves.append(charts.Series("chance", [*map(chance, names)], tone="unsure", dashed=True))
     # With a shared ideal, a few queries can score far above 1. The last bin takes them in.
-    top = max(1.0, *(np.nanquantile(v, 0.99) for v in pairs.values[lead.name].values()))
-    level, edges = chance(lead.name), np.linspace(0, np.ceil(top), 21)
+    top = max(1.0, *(np.nanquantile(v, 0.99) for v in pairs.values[lead].values()))
+    level, edges = chance(lead), np.linspace(0, np.ceil(top), 21)
     spread = charts.histogram(
         edges.tolist(),
-        [charts.Series(run, shares(v, edges)) for run, v in pairs.values[lead.name].items()],
+        [charts.Series(run, shares(v, edges)) for run, v in pairs.values[lead].items()],
         lead.name,
         "share of queries",
         {"chance": level},
         bands(first),
     )
-    mean = pairs.mean(pairs.baseline, own[0].values[lead.name])
+    mean = pairs.mean(pairs.baseline, own[0].values[lead])
     share = pairs.mean(pairs.baseline, next(iter(judged[0].values.values())))
     curve = charts.lines(cutoffs, curves, "k", "nDCG@k")
     return Figures(lead.name, mean, share, level, curve, spread)

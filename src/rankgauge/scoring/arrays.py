@@ -1,33 +1,42 @@
 """Measures label and score arrays, whose items are their positions."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
+import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners
+from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, lengths_of, owners
+from rankgauge.base.threads import in_threads
 from rankgauge.inputs.matrices import Cells, Matrices
+from rankgauge.scoring.checks import Check
+from rankgauge.scoring.definitions import Needs
+from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.options import LARGEST_GRADE
-from rankgauge.scoring.ordering import NotANumber, Top, comparable, count_above, top_rows
-from rankgauge.scoring.plan import Mark, Measured, Plan, mark
-from rankgauge.scoring.ranked import Judged
+from rankgauge.scoring.ordering import NotANumber, comparable, count_above, text_order, top_rows
+from rankgauge.scoring.plan import Plan, measure_each
+from rankgauge.scoring.ranking import Judged, Ranking, Rows
+
+EXCLUDED_RELEVANT = Check(
+    "excluded_relevant", "Relevant items were among those excluded, and left the truth too"
+)
 
 
 def measure_arrays(data: Matrices, plan: Plan, n_jobs: int = -1) -> Measured:
     plan = on_scale(data, plan)
-    spans = chunks(data.starts, CHUNK_ROWS // 2)
-    return plan.measure_split(
-        lambda own: Measured.join(in_threads(lambda span: _measure(data, span, own), spans, n_jobs))
-    )
+    # Long rows leave few items to measure, so their chunks can be larger.
+    spans = chunks(data.starts, CHUNK_ROWS * (1 + (len(data.scores) > 500 * len(data.starts))))
+    return Measured.join(in_threads(lambda span: _measure(data, span, plan), spans, n_jobs))
 
 
 def refuse_unfit(plan: Plan) -> None:
     """Raise for what needs ids or further columns, which arrays lack."""
     unfit = {
-        "alpha_ndcg": plan.has("alpha_ndcg"),
-        "A metric written @k": plan.own_cutoffs,
-        "drop_self": plan.options.drop_self,
-        'order="rank"': plan.options.order == "rank",
+        m.name: Needs.SUBTOPICS in m.definition.needs or m.definition.attributes or m.cutoff == "k"
+        for m in plan.metrics
     }
+    unfit |= {"drop_self": plan.options.drop_self, 'order="rank"': plan.options.order == "rank"}
     for name in filter(unfit.get, unfit):
         raise InputError(f"{name} does not apply to score arrays. Use rg.evaluate with tables.")
 
@@ -48,57 +57,56 @@ def refuse_nan(data: Matrices, position: int) -> InputError:
 
 def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
     low, high = int(data.starts[span.start]), int(data.starts[span.stop])
-    rows = starts = data.starts[span.start : span.stop + 1] - low
-    scores, marks = data.scores[low:high], np.zeros(len(starts) - 1, np.uint16)
+    origins = starts = data.starts[span.start : span.stop + 1] - low
+    scores = data.scores[low:high]
     truth = data.truth.between(span, low) if isinstance(data.truth, Cells) else data.truth[low:high]
     check_grades(data, truth, low)
-    gaps, truth_left = np.empty(0, np.int64), truth
+    gaps, truth_left, hiding = None, truth, None
     if data.excluded is not None:
         excluded, kept = data.excluded.between(span, low), np.ones(len(scores), bool)
         kept[excluded.positions] = False
         scores, starts = scores[kept], starts - excluded.starts
         gaps = excluded.positions - np.arange(len(excluded.positions))
-        hidden = _at(truth, excluded.positions) > 0
-        mark(marks, owners(excluded.starts)[hidden], Mark.EXCLUDED_RELEVANT)
+        hiding = owners(excluded.starts)[_at(truth, excluded.positions) > 0]
         truth_left = truth.keep(kept[truth.positions]) if isinstance(truth, Cells) else truth[kept]
-
-    def before_exclusion(positions: Array) -> Array:
-        return positions + np.searchsorted(gaps, positions, "right") if len(gaps) else positions
-
     if isinstance(truth_left, Cells):
-        judged = Judged(truth_left.values, truth_left.starts[:-1], truth_left.starts[1:])
+        judged = Judged(truth_left.values, truth_left.starts)
     else:
-        judged = Judged(comparable(truth_left, 64), starts[:-1], starts[1:])
-    options = plan.options
-    above_floor = count_above(options.score_floor, scores, starts)
-    if options.order == "random":
-        scores, above_floor = np.zeros(len(scores)), None
-    try:
-        top = top_rows(comparable(scores, options.score_bits), starts, plan.depth(None, judged))
-    except NotANumber as error:
-        raise refuse_nan(data, low + int(before_exclusion(np.array(error.args))[0])) from None
-    positions = before_exclusion(top.rows)
-    if options.ties.startswith("id"):
-        positions = positions[
-            by_column_text(top, positions - rows[owners(top.starts)], options.ties)
-        ]
-    done = plan.measure(top, _at(truth, positions), np.diff(starts), judged, None, above_floor)
-    return Measured(done.values, done.marks | marks)
+        judged = Judged(truth_left, starts)
 
+    def before_exclusion(rows: Array) -> Array:
+        return rows if gaps is None else rows + gaps.searchsorted(rows, "right")
 
-def by_column_text(top: Top, columns: Array, rule: str) -> Array:
-    """The order of ties by id, where an item's id is its column number read as text."""
-    return top.order_within_ties(text_ranks(columns, rule))
+    def rank(plans: list[Plan]) -> Ranking:
+        options, depth = plans[0].options, max(plan.depth(None, judged) for plan in plans)
+        shuffled = options.order == "random"
+        keys = np.zeros(len(scores)) if shuffled else comparable(scores, options.score_bits)
+        try:
+            top = top_rows(keys, starts, depth)
+        except NotANumber as error:
+            raise refuse_nan(data, low + int(before_exclusion(np.array(error.args))[0])) from None
 
+        def columns() -> pl.Series:
+            return pl.Series(before_exclusion(top.rows) - origins[owners(top.starts)])
 
-def text_ranks(columns: Array, rule: str) -> Array:
-    distinct, codes = np.unique(columns, return_inverse=True)
-    ranks: Array = distinct.astype(str).argsort().argsort()[codes]
-    return -ranks if rule == "id" else ranks
+        if options.id_order:
+            order = top.order_within_ties(options.id_order * text_order(columns(), top.size > 1))
+            top = replace(top, rows=top.rows[order])
+        rows = Rows(top, _at(truth, before_exclusion(top.rows)), columns)
+        above = None if shuffled else partial(count_above, scores, starts)
+        return Ranking.of(rows, lengths_of(starts), judged, count_above=above)
+
+    (measured,) = measure_each([plan], rank)
+    measured.flag(EXCLUDED_RELEVANT, hiding)
+    return measured
 
 
 def _at(truth: Array | Cells, positions: Array) -> Array:
-    return truth.at(positions) if isinstance(truth, Cells) else truth[positions].astype(np.float64)
+    return (
+        truth.at(positions)
+        if isinstance(truth, Cells)
+        else truth.take(positions).astype(np.float64)
+    )
 
 
 def are_grades(values: Array) -> bool:

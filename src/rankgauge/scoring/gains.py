@@ -4,7 +4,7 @@ import numpy as np
 
 from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.scoring.options import Options
 
 LARGEST_EXPONENT = 300

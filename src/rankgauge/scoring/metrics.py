@@ -1,245 +1,143 @@
-"""Every metric's definition. Names, help and the reference table all derive from this file.
+"""Every metric. Names, help and the reference table all derive from this file.
 
-A definition takes a chunk of ranked queries ``r`` and their cutoffs ``k``, and gives one value a
-query. Its docstring is its entry in the reference.
+A formula takes a chunk of ranked queries ``r`` and each one's cutoff ``k``, and gives a value for
+each query. NumPy is not imported here, because ``--help`` reads this file.
 """
 
-import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING
 
-from rankgauge.base.errors import InputError, unknown
+from rankgauge.scoring.definitions import DEFINITIONS as DEFINITIONS
+from rankgauge.scoring.definitions import Needs, metric
 
 if TYPE_CHECKING:
-    from rankgauge.base.kernels import Array
+    from rankgauge.base.ragged import Array
+    from rankgauge.scoring.options import Options
     from rankgauge.scoring.ranked import Ranked
 
-Formula = Callable[["Ranked", "Array"], "Array"]
-T = TypeVar("T")
-LARGEST_CUTOFF = 10**7
 
-
-@dataclass(frozen=True)
-class Definition:
-    """``needs`` says what a query must have to be measured; without it, ``no_relevant`` rules."""
-
-    name: str
-    formula: Formula
-    needs: Literal["gain", "relevant", "nothing"]
-    bounded: bool  # lies in [0, 1]
-    takes_cutoff: bool
-
-    @property
-    def summary(self) -> str:
-        return " ".join((self.formula.__doc__ or "").split())
-
-
-DEFINITIONS: dict[str, Definition] = {}
-
-
-def metric(
-    needs: Literal["gain", "relevant", "nothing"], *, bounded: bool = True, cutoff: bool = True
-) -> Callable[[Formula], Formula]:
-    def register(formula: Formula) -> Formula:
-        name = formula.__name__.rstrip("_")
-        DEFINITIONS[name] = Definition(name, formula, needs, bounded, cutoff)
-        return formula
-
-    return register
-
-
-@metric("gain")
+@metric(Needs.GAINS | Needs.IDEAL, bounded=True, linear=True)
 def ndcg(r: "Ranked", k: "Array") -> "Array":
     """DCG divided by the DCG of the ideal list."""
-    return _share(dcg(r, k), idcg(r, k))
+    return ratio(dcg(r, k), idcg(r, k))
 
 
-@metric("gain", bounded=False)
+@metric(Needs.GAINS, linear=True)
 def dcg(r: "Ranked", k: "Array") -> "Array":
     """The sum of each item's gain times its position's discount."""
     return r.total(r.gain, k, r.discounts)
 
 
-@metric("gain", bounded=False)
+@metric(Needs.GAINS | Needs.IDEAL, linear=True)
 def idcg(r: "Ranked", k: "Array") -> "Array":
     """The DCG of the ideal list."""
     return r.ideal_total(k)
 
 
-@metric("gain", bounded=False)
+@metric(Needs.GAINS, linear=True)
 def cg(r: "Ranked", k: "Array") -> "Array":
     """The sum of gains, with no discount."""
     return r.total(r.gain, k)
 
 
-@metric("relevant")
+@metric(Needs.RELEVANCE, bounded=True)
 def precision(r: "Ranked", k: "Array") -> "Array":
     """Relevant items found, divided by k (with no cutoff, by the ranking's length)."""
-    return _share(r.found(k), r.slots(k))
+    return ratio(r.found(k), r.slots(k))
 
 
-@metric("relevant")
+@metric(Needs.RELEVANCE, bounded=True)
 def recall(r: "Ranked", k: "Array") -> "Array":
     """Relevant items found, divided by all relevant items."""
-    return _share(r.found(k), r.relevant_count)
+    return ratio(r.found(k), r.relevant_count)
 
 
-@metric("relevant")
+@metric(Needs.RELEVANCE, bounded=True)
 def f1(r: "Ranked", k: "Array") -> "Array":
     """The harmonic mean of precision and recall."""
-    return _share(2 * r.found(k), r.slots(k) + r.relevant_count)
+    return ratio(2 * r.found(k), r.slots(k) + r.relevant_count)
 
 
-@metric("relevant")
+def _map_refusal(options: "Options") -> str | None:
+    unordered = options.ties == "expected" and options.map_denominator == "found"
+    return 'map_denominator="found" needs an order for ties. Add ties="id".' if unordered else None
+
+
+@metric(Needs.RELEVANCE, bounded=True, refusal=_map_refusal)
 def map_(r: "Ranked", k: "Array") -> "Array":
     """The precision at each relevant item found, summed and divided by all relevant items."""
-    return _share(r.precision_total(k), r.map_denominator(k))
+    if r.options.map_denominator == "found":
+        return ratio(r.precision_total(k), r.found(k))
+    capped = r.options.map_denominator == "capped"
+    return ratio(r.precision_total(k), r.relevant_count.clip(max=k) if capped else r.relevant_count)
 
 
-@metric("relevant")
+@metric(Needs.RELEVANCE, bounded=True)
 def mrr(r: "Ranked", k: "Array") -> "Array":
     """One over the rank of the first relevant item."""
     return r.stop_total(r.relevant, k, r.reciprocals)
 
 
-@metric("relevant")
+@metric(Needs.RELEVANCE, bounded=True)
 def hit_rate(r: "Ranked", k: "Array") -> "Array":
     """1 if any relevant item is found, else 0."""
     return r.stop_total(r.relevant, k)
 
 
-@metric("relevant", cutoff=False)
+@metric(
+    Needs.RELEVANCE,
+    bounded=True,
+    cutoff=False,
+    depth=lambda judged, options: judged.relevant_count(options),
+)
 def r_precision(r: "Ranked", k: "Array") -> "Array":
     """Precision at R, the number of relevant items."""
     return recall(r, r.relevant_count)
 
 
-@metric("gain")
+@metric(Needs.GRADE_SCALE, bounded=True)
 def err(r: "Ranked", k: "Array") -> "Array":
     """One over the rank where a reader stops, who does so with chance (2^g - 1) / 2^max_grade."""
-    return r.stop_total(r.stop_chance, k, r.reciprocals)
+    grade, top = r.hits.grade.clip(min=0), r.max_grade
+    stop = grade if r.options.stop_chance == "grade" else 2.0 ** (grade - top) - 2.0**-top
+    return r.stop_total(stop, k, r.reciprocals)
 
 
-@metric("relevant")
+@metric(Needs.RELEVANCE, bounded=True)
 def rbp(r: "Ranked", k: "Array") -> "Array":
     """The rate of relevant items for a reader who goes on with chance `persistence`."""
-    return r.total(r.rbp_gain, k, r.geometric)
+    worth = r.relevant if r.options.rbp_gain == "binary" else r.gain
+    if r.options.rbp_gain == "scaled":
+        worth = worth / r.best_gain.clip(min=1)[r.hits.query]
+    return r.total(worth, k, r.geometric)
 
 
-@metric("relevant", cutoff=False)
+def _bpref_refusal(options: "Options") -> str | None:
+    unordered = options.ties == "expected" and options.max_rank
+    return 'bpref with max_rank needs an order for ties. Add ties="id".' if unordered else None
+
+
+@metric(Needs.RELEVANCE | Needs.JUDGMENTS, bounded=True, cutoff=False, refusal=_bpref_refusal)
 def bpref(r: "Ranked", k: "Array") -> "Array":
     """How rarely judged irrelevant items outrank relevant ones. A negative grade is unjudged."""
-    return _share(r.preference_total(), r.relevant_count)
+    return ratio(r.preference_total(), r.relevant_count)
 
 
-@metric("nothing")
+@metric(Needs.JUDGMENTS, bounded=True)
 def judged(r: "Ranked", k: "Array") -> "Array":
     """The share of the top k, or of a shorter ranking, that has a judgment."""
-    return _share(r.total(r.hits.grade * 0 + 1, k), r.length.clip(max=k))
+    return ratio(r.total(1.0, k), r.length.clip(max=k))
 
 
-@metric("gain")
+@metric(Needs.RELEVANCE | Needs.SUBTOPICS | Needs.TIE_ORDER, bounded=True)
 def alpha_ndcg(r: "Ranked", k: "Array") -> "Array":
     """nDCG where a subtopic's gain shrinks by alpha each time it recurs; greedy ideal."""
-    return ndcg(r, k)  # The diversity module supplies those gains.
+    decay, subtopics = 1 - r.options.diversity_alpha, r.subtopics
+    earned = r.top.total(subtopics.novelty(r.top.judgments, decay), k, r.discounts)
+    ideal = r.best_total(subtopics.greedy_novelty(r.judged.starts, k, decay), k)
+    return ratio(earned, ideal).clip(max=1)  # A ranking can beat the greedy ideal.
 
 
-def _share(part: "Array", whole: "Array") -> "Array":
+def ratio(part: "Array", whole: "Array") -> "Array":
     """``part / whole``, where a whole of 0 has a part of 0."""
-    share: Array = part / (whole + (whole == 0))
-    return share
-
-
-@dataclass(frozen=True)
-class Metric:
-    """A definition at a cutoff: a number, ``"k"`` for each query's own, or ``None``."""
-
-    definition: Definition
-    cutoff: int | Literal["k"] | None
-
-    @property
-    def name(self) -> str:
-        return self.definition.name + ("" if self.cutoff is None else f"@{self.cutoff}")
-
-    def entry_in(self, table: Mapping[str, T]) -> T | None:
-        """A convention's entry for this metric: that of ``name@k`` if it is cut, or of its name."""
-        name = self.definition.name
-        return table.get(f"{name}@k" if self.cutoff and f"{name}@k" in table else name)
-
-
-def parse_metrics(names: str | Iterable[str] | None) -> tuple[Metric, ...]:
-    """Metrics from names such as ``"nDCG@10"``, ``"ndcg@5,10"`` or ``["map", "mrr@k"]``."""
-    if names is None:
-        names = "ndcg@10"
-    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    metrics: list[Metric] = []
-    for text in listed:
-        if not isinstance(text, str):
-            raise InputError(f"A metric is a name such as 'ndcg@10', not {text!r}.")
-        for word in re.sub(r"\s*@\s*", "@", text).replace(",", " ").split():
-            more = word.isdecimal() and metrics
-            metrics.append(_parse(f"{metrics[-1].definition.name}@{word}" if more else word))
-    if not metrics:
-        raise InputError("No metric was named. Give one such as 'ndcg@10'.")
-    return tuple(dict.fromkeys(metrics))
-
-
-_OTHER_NAMES = {"p": "precision", "r": "recall", "ap": "map", "rr": "mrr", "recip_rank": "mrr"}
-_OTHER_NAMES |= {
-    "success": "hit_rate",
-    "rprec": "r_precision",
-    "ndcg_cut": "ndcg",
-    "map_cut": "map",
-}
-
-
-# Spellings that mean something else in another tool, with that meaning and what to write here.
-_FOREIGN_SPELLINGS = {
-    r"rbp(?:[._]0?\.?|@0?\.|\(p=0?\.)(\d+)\)?": (
-        "holds a persistence, not a cutoff. Write 'rbp' with persistence=0.{0} "
-        "(--persistence 0.{0})"
-    ),
-    r"(p|r|success|ndcg_cut|map_cut)": (
-        "needs a cutoff; trec_eval would choose several. Write '{name}@10' or '{name}@5,10', or "
-        "'{name}' for the whole ranking"
-    ),
-    r"(ndcg|map|recip_rank)\.(\d+)": (
-        "has no cutoff in trec_eval, where the number is a parameter. Write '{name}@{1}' for a "
-        "cutoff, or '{name}' for the whole ranking"
-    ),
-    r"(ndcg|map)(@\d+|)-": (
-        "is XGBoost's name for counting a query with nothing relevant as 0. Write '{name}{1}' with "
-        "convention=xgboost and no_relevant=zero (--convention xgboost --no-relevant zero)"
-    ),
-    r"(n?dcg)_burges(@\d+|)": (
-        "is ranx's name for exponential gain. Write '{name}{1}' with gain=exponential "
-        "(--gain exponential)"
-    ),
-    r"(precision|recall|f1|map|mrr|hit_rate|bpref)(@\d+|)-l(\d+)": (
-        "holds ranx's relevance level. Write '{name}{1}' with min_grade={2} (--min-grade {2})"
-    ),
-}
-
-
-def _parse(text: str) -> Metric:
-    for pattern, advice in _FOREIGN_SPELLINGS.items():
-        if found := re.fullmatch(pattern, text.lower()):
-            ours = _OTHER_NAMES.get(found[1], found[1])
-            raise InputError(f"{text!r} {advice.format(*found.groups(), name=ours)}.")
-    name, at, cutoff = re.sub(r"[._](?=\d+$)", "@", text.lower()).partition("@")
-    name = name.replace("-", "_")
-    if (definition := DEFINITIONS.get(_OTHER_NAMES.get(name, name))) is None:
-        raise unknown("metric", text, DEFINITIONS)
-    if not at:
-        return Metric(definition, None)
-    if not definition.takes_cutoff:
-        raise InputError(f"{text!r}: {definition.name} takes no cutoff. Write {definition.name!r}.")
-    if cutoff == "k":
-        return Metric(definition, "k")
-    if not (cutoff.isdecimal() and len(cutoff) < 20 and 1 <= int(cutoff) <= LARGEST_CUTOFF):
-        raise InputError(
-            f"{text!r}: a cutoff is a whole number from 1 to {LARGEST_CUTOFF:,}, as in "
-            f"'{definition.name}@10'. Leave it out to measure the whole ranking."
-        )
-    return Metric(definition, int(cutoff))
+    quotient: Array = part / (whole + (whole == 0))
+    return quotient

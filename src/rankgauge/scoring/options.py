@@ -19,7 +19,7 @@ from rankgauge.base.options import (
     whole,
 )
 from rankgauge.scoring.conventions import CONVENTIONS, OTHER_NAMES
-from rankgauge.scoring.metrics import LARGEST_CUTOFF, Metric
+from rankgauge.scoring.definitions import LARGEST_CUTOFF, Metric
 
 LARGEST_GRADE = 1e100  # Sums and squares of grades stay finite.
 GAINS = ("linear", "exponential", "binary")
@@ -165,10 +165,6 @@ class Options(Settings):
     by_metric: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
-    def names(cls) -> list[str]:
-        return [name for name in super().names() if name != "by_metric"]
-
-    @classmethod
     def pick(cls, options: Mapping[str, Any]) -> "Options":
         given = {name: value for name, value in options.items() if value is not None}
         if given.get("order") == "random":
@@ -182,6 +178,11 @@ class Options(Settings):
         row = CONVENTIONS[name]
         chosen = super().pick({**row.settings, **given})
         return replace(chosen, by_metric=_without(row.by_metric, given))
+
+    @property
+    def id_order(self) -> int:
+        """1 if ties go by ascending id, -1 if by descending id, and 0 otherwise."""
+        return {"id_ascending": 1, "id": -1}.get(self.ties, 0)
 
     def but(self, **changes: Any) -> Self:
         """With these changes, which hold for every metric."""

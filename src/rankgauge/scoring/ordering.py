@@ -1,15 +1,28 @@
-"""Finds the best rows of each list, in order, without sorting the rest."""
+"""Finds the best rows of each list, in order and with their ties."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
-from rankgauge.base.kernels import Array, helper, kernel
-from rankgauge.base.ragged import offsets, rows_between, starts_of
+from rankgauge.base.ragged import (
+    Array,
+    along_lists,
+    count_where,
+    follows,
+    lengths_of,
+    offsets,
+    owners,
+    rows_between,
+    rows_where,
+    starts_of,
+)
 
 EVERYTHING = 1 << 40  # a depth or cutoff that no list reaches
-_LONG = 4000  # rows of one list, from which NumPy sorts it sooner
-_BLOCK = 16  # values that the processor compares at once
+_SHORT_LIST = 256  # Up to this length, 32 bits hold a row's index and enough of its score.
+_TENS = 10 ** np.arange(15)
+_FEW_ROWS = 20_000  # For fewer rows, 32-bit keys save less than their close calls cost.
+_WORTH_SIFTING = 32  # how many times the depth a list must hold for sifting to beat sorting
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,7 @@ class Top:
     """Each list's leading rows, best first. A tie that starts within the depth is kept whole.
 
     ``first`` is the rank, from 0, at which the row's tie starts, and ``size`` that tie's size.
+    Tied rows keep their input order.
     """
 
     starts: Array
@@ -24,10 +38,13 @@ class Top:
     first: Array
     size: Array
 
+    @classmethod
+    def in_order(cls, starts: Array, rows: Array) -> "Top":
+        """These rows, each with a rank of its own."""
+        return cls(starts, rows, offsets(starts), np.ones(len(rows), np.int32))
+
     def untied(self) -> "Top":
-        """The same rows, each with a rank of its own."""
-        ranks = offsets(self.starts).astype(np.int32)
-        return Top(self.starts, self.rows, ranks, np.ones_like(ranks))
+        return Top.in_order(self.starts, self.rows)
 
     def order_within_ties(self, *keys: Array) -> Array:
         """The order that sorts each tie by ``keys``, ascending; the last key leads."""
@@ -57,265 +74,197 @@ def comparable(scores: Array, bits: int) -> Array:
     return floats
 
 
-def count_above(floor: float | None, scores: Array, starts: Array) -> Array | None:
-    """How many scores of each list lie above ``floor``, if there is one."""
-    if floor is None:
-        return None
-    running = starts_of(scores[starts[0] : starts[-1]] > floor)
-    return np.asarray(np.diff(running[starts - starts[0]]))
+def count_above(scores: Array, starts: Array, floor: float) -> Array:
+    """How many scores of each list lie above ``floor``."""
+    return count_where(scores > floor, starts)
+
+
+def text_order(items: pl.Series, wanted: Array) -> Array:
+    """Numbers above 0 that sort the wanted items as their text sorts; 0 for the other items."""
+    order, ids = np.zeros(len(items), np.int64), items.filter(wanted)
+    numbers = ids.to_numpy() if ids.dtype == pl.Int64 else None
+    if numbers is not None and numbers.min(initial=0) >= 0 and numbers.max(initial=0) < _TENS[-1]:
+        # Padded with zeros on the right, digits sort as text does; the shorter of equals first.
+        digits = np.searchsorted(_TENS[1:], numbers, side="right") + 1
+        order[wanted] = numbers * _TENS[::-1][digits] * len(_TENS) + digits
+    else:
+        order[wanted] = ids.cast(pl.String).rank("dense").to_numpy()
+    return order
 
 
 def top_rows(scores: Array | None, starts: Array, depth: int) -> Top:
     """Rank lists by descending score, or as they stand when there are no scores."""
     if scores is None:
-        kept = np.minimum(np.diff(starts), depth)
-        top_starts = starts_of(kept)
-        rows, first = np.empty(top_starts[-1], np.int64), np.empty(top_starts[-1], np.int32)
-        _as_listed(starts, top_starts, rows, first)
-        return Top(top_starts, rows, first, np.ones(len(rows), np.int32))
-    top_starts = np.zeros(len(starts), np.int64)
-    rows, (first, size) = np.empty(len(scores), np.int64), np.empty((2, len(scores)), np.int32)
-    longest = int(np.diff(starts).max(initial=0))
-    order = _long_lists_sorted(scores, starts, depth) if min(longest, depth) >= _LONG else None
-    listed = scores if order is None else scores.take(order)
-    if not _select(listed, starts, depth, *_workspace(longest), top_starts, rows, first, size):
+        lows, kept = starts[:-1], np.minimum(lengths_of(starts), depth)
+        return Top.in_order(starts_of(kept), rows_between(lows, lows + kept))
+    try:
+        if _in_order(scores, starts):
+            return _top_of_sorted(scores, starts, depth)
+        if not _worth_sifting(starts, depth):
+            return _top_by_sorting(scores, starts, depth)
+        kept, starts = contenders(scores, starts, depth)
+        top = _top_by_sorting(scores.take(kept), starts, depth)
+        return replace(top, rows=kept.take(top.rows))
+    except NotANumber:
+        raise NotANumber(int(np.isnan(scores).argmax())) from None
+
+
+def ranks_of(
+    values: Array, lists: Array, scores: Array, starts: Array, depth: int
+) -> tuple[Array, Array]:
+    """``Top.first`` and ``Top.size`` of some scores, each known by its value and its list alone.
+
+    Of a score that ranks below ``depth``, only that much is known.
+    """
+    if np.isnan(scores.min(initial=0)):
         raise NotANumber(int(np.isnan(scores).argmax()))
-    count = top_starts[-1]
-    rows = rows[:count] if order is None else order.take(rows[:count])
-    return Top(top_starts, rows, first[:count], size[:count])
+    if _worth_sifting(starts, depth):
+        kept, starts = contenders(scores, starts, depth)
+        scores = scores.take(kept)
+    ordered, lows = along_lists(np.ndarray.sort, -scores, starts, np.inf)
+    values, lows, lengths = -values, lows.take(lists), lengths_of(starts).take(lists)
+    lasts, size = lows + lengths - 1, np.ones(len(values), np.int64)
+    found = _bisect(np.less, ordered, values, lows, lasts)
+    if len(
+        tied := ((found < lasts) & (ordered.take(found + 1, mode="clip") == values)).nonzero()[0]
+    ):
+        ends = _bisect(np.less_equal, ordered, values[tied], found[tied], lasts[tied])
+        size[tied] = np.minimum(ends, lasts[tied] + 1) - found[tied]
+    return found - lows, size
 
 
-def best_values(values: Array, lows: Array, highs: Array, depth: int) -> tuple[Array, Array]:
-    """The ``depth`` largest values above 0 of each span, descending; as starts and values."""
-    lengths = highs - lows
-    starts = np.zeros(len(lows) + 1, np.int64)
-    best = np.empty(np.minimum(lengths, depth).sum())
-    if values.size > 4 * lengths.sum():  # Keep a few small spans from counting as large work.
-        values, packed = values[rows_between(lows, highs)], starts_of(lengths)
-        lows, highs = packed[:-1], packed[1:]
-    _best(values, lows, highs, depth, *_workspace(int(lengths.max(initial=0))), starts, best)
-    return starts, best[: starts[-1]]
+def _bisect(before: np.ufunc, ordered: Array, values: Array, lows: Array, lasts: Array) -> Array:
+    """For each value, the first row from ``lows`` to ``lasts`` that does not lie ``before`` it."""
+    passed: Array = lows - 1
+    for power in reversed(range(int((lasts - passed).max(initial=0)).bit_length())):
+        probe = np.minimum(passed + (1 << power), lasts)
+        passed = np.where(before(ordered.take(probe), values), probe, passed)
+    return passed + 1
 
 
-def _long_lists_sorted(scores: Array, starts: Array, depth: int) -> Array:
-    """The rows, with those of each long list that is wanted in depth sorted stably, best first.
+def _worth_sifting(starts: Array, depth: int) -> bool:
+    return int(starts[-1]) >= _WORTH_SIFTING * depth * len(starts)
 
-    NumPy sorts integers several times faster than anything sorts pairs. So each score gives up its
-    last bits to its row, and a second sort mends the few neighbours that only those bits part.
+
+def contenders(scores: Array, starts: Array, depth: int) -> tuple[Array, Array]:
+    """Drop most rows that cannot rank within ``depth``. Returns the others, and their starts.
+
+    Each list is cut into stretches. The ``depth`` best stretches each hold a score at or above the
+    lowest of their maxima, so no row below that floor matters.
     """
-    order, lengths = np.arange(len(scores)), np.diff(starts)
-    for query in np.flatnonzero((lengths >= _LONG) & (lengths <= 4 * depth)):
-        rows, own = order[starts[query] : starts[query + 1]], scores[starts[query] :]
-        rising = np.subtract(0.0, own[: len(rows)], dtype=np.float64)
-        bits, spare = rising.view(np.int64), (1 << len(rows).bit_length()) - 1
-        keys = (bits ^ (bits >> 63 & 2**63 - 1)) & ~spare | rows - starts[query]
-        keys.sort()
-        keys &= spare
-        rows[:] = keys.take(rising.take(keys).argsort(kind="stable")) + starts[query]
-    return order
+    filled, stretches = lengths_of(starts).nonzero()[0], 2 * depth
+    lengths = lengths_of(starts)[filled]
+    cuts = (lengths[:, None] * (np.arange(stretches) / stretches)).astype(np.int64)
+    cuts += starts[filled, None]
+    maxima = np.maximum.reduceat(scores, cuts.ravel()).reshape(cuts.shape)
+    maxima.sort()
+    if np.isnan(maxima[:, -1]).any():
+        raise NotANumber
+    floors = np.where(lengths > 2 * stretches, maxima[:, -depth], -np.inf)
+    if lengths.max() * len(lengths) == len(scores):
+        return rows_where((scores.reshape(len(floors), -1) >= floors[:, None]).ravel(), starts)
+    return rows_where(scores >= floors.repeat(lengths), starts)
 
 
-def _workspace(longest: int) -> tuple[Array, Array, Array, Array]:
-    room = longest + 12 * _BLOCK
-    return np.empty(room), np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64)
-
-
-@kernel(writes="rows first")
-def _as_listed(starts: Array, top_starts: Array, rows: Array, first: Array) -> None:
-    for query in range(len(starts) - 1):
-        out = top_starts[query]
-        for i in range(top_starts[query + 1] - out):
-            rows[out + i], first[out + i] = starts[query] + i, i
-
-
-@kernel(writes="keys tags spare_keys spare_tags top_starts rows first size", cost=8)
-def _select(
-    scores: Array,
-    starts: Array,
-    depth: int,
-    keys: Array,
-    tags: Array,
-    spare_keys: Array,
-    spare_tags: Array,
-    top_starts: Array,
-    rows: Array,
-    first: Array,
-    size: Array,
-) -> bool:
-    """Fill the fields of ``Top``. Returns false at a NaN."""
-    out = 0
-    for query in range(len(starts) - 1):
-        low = starts[query]
-        listed = scores[low : starts[query + 1]]
-        if _descends(listed):
-            count = _with_ties(listed, depth)
-            for i in range(count):
-                keys[i], tags[i] = listed[i], i
-        else:
-            floor = _floor(listed, depth, keys, tags, spare_keys, spare_tags)
-            count = broken = 0
-            for i in range(len(listed)):
-                tags[count] = i
-                count += not listed[i] < floor
-            for i in range(count):
-                keys[i] = key = listed[tags[i]]
-                broken += key != key
-            if broken:
-                return False
-            _sort(keys, tags, spare_keys, spare_tags, count)
-            count = _with_ties(keys[:count], depth)
-        start, end = 0, count
-        for i in range(count):
-            start = i if i and keys[i] != keys[i - 1] else start
-            rows[out + i], first[out + i] = low + tags[i], start
-        for i in range(count - 1, -1, -1):
-            size[out + i] = end - first[out + i]
-            end = i if first[out + i] == i else end
-        out += count
-        top_starts[query + 1] = out
-    return True
-
-
-@kernel(writes="keys tags spare_keys spare_tags starts best", cost=6)
-def _best(
-    values: Array,
-    lows: Array,
-    highs: Array,
-    depth: int,
-    keys: Array,
-    tags: Array,
-    spare_keys: Array,
-    spare_tags: Array,
-    starts: Array,
-    best: Array,
-) -> None:
-    out = 0
-    for query in range(len(lows)):
-        listed = values[lows[query] : highs[query]]
-        floor = max(0.0, _floor(listed, depth, keys, tags, spare_keys, spare_tags))
-        count = 0
-        for i in range(len(listed)):
-            keys[count] = listed[i]
-            count += listed[i] > floor
-        if count <= _BLOCK:  # An insertion sort with no branches, as there are no tags to move.
-            for i in range(1, count):
-                key = keys[i]
-                for j in range(i):
-                    keys[j], key = _larger(keys[j], key), keys[j] if keys[j] < key else key
-                keys[i] = key
-        elif not _descends(keys[:count]):
-            _sort(keys, tags, spare_keys, spare_tags, count)
-        # Enough values equal a floor above 0 to fill the depth.
-        for i in range(depth if floor > 0 else min(count, depth)):
-            best[out] = keys[i] if i < count else floor
-            out += 1
-        starts[query + 1] = out
-
-
-@helper
-def _larger(one: float, other: float) -> float:
-    """Unlike ``max``, this compiles to a single instruction."""
-    return one if one > other else other
-
-
-@helper
-def _with_ties(ordered: Array, depth: int) -> int:
-    """How many values reach ``depth``, with those that tie the last."""
-    count = min(depth, len(ordered))
-    while count < len(ordered) and ordered[count] == ordered[count - 1]:
-        count += 1
-    return count
-
-
-@helper
-def _descends(values: Array) -> bool:
-    """Whether the values are in order already; never with a NaN among them."""
-    if len(values) < 2:
-        return len(values) == 0 or bool(values[0] == values[0])
-    if values[0] < values[len(values) - 1] and len(values) > 8 * _BLOCK:
+def _in_order(scores: Array, starts: Array) -> bool:
+    """Whether every list is sorted already, as most saved runs are. Never so with a NaN."""
+    head = scores[: min(starts[min(1, len(starts) - 1)], 32)]
+    if (head[1:] > head[:-1]).any() or follows(scores[1:] > scores[:-1], starts).any():
         return False
-    later, steps = values[1:], 0
-    for i in range(len(later)):
-        steps += values[i] >= later[i]
-    return steps == len(later)
+    return not np.isnan(scores.min(initial=0))
 
 
-@helper
-def _floor(
-    values: Array, depth: int, keys: Array, tags: Array, spare_keys: Array, spare_tags: Array
-) -> float:
-    """A value that at least ``depth`` values reach, and few more do.
+def _top_of_sorted(scores: Array, starts: Array, depth: int) -> Top:
+    rows, starts = _through_ties(scores, starts[:-1], lengths_of(starts), depth)
+    top, scores = Top.in_order(starts, rows), scores.take(rows)
+    if not (tied := follows(scores[1:] == scores[:-1], starts)).any():
+        return top
+    ties = (~tied).nonzero()[0]
+    sizes = lengths_of(ties)
+    return Top(starts, rows, top.first.take(ties[:-1]).repeat(sizes), sizes.repeat(sizes))
 
-    The values are dealt into lanes. The ``depth`` best lanes each hold a value at or above the
-    weakest of their maxima. No step branches on the data, which is what makes this fast.
+
+def _through_ties(
+    ordered: Array, lows: Array, lengths: Array, depth: int, index_bits: int = 0
+) -> tuple[Array, Array]:
+    """The first ``depth`` rows of each sorted list, and any that tie the last; and their starts.
+
+    Sort keys tie if they differ only in their ``index_bits``.
     """
-    lanes = (depth + depth // 2 + _BLOCK - 1) // _BLOCK * _BLOCK
-    if len(values) < 2 * lanes:
-        return -np.inf
-    for lane in range(lanes):
-        keys[lane] = -np.inf
-    last = len(values) // lanes * lanes - lanes
-    for at in range(0, last + 1, 2 * lanes):
-        one, other = values[at:], values[min(at + lanes, last) :]
-        for lane in range(lanes):
-            keys[lane] = _larger(_larger(one[lane], other[lane]), keys[lane])
-    _sort(keys, tags, spare_keys, spare_tags, lanes)
-    return float(keys[depth - 1])
+
+    def level(rows: Array) -> Array:
+        return ordered.take(rows) >> index_bits if index_bits else ordered.take(rows)
+
+    kept, longer = np.minimum(lengths, depth), (lengths > depth).nonzero()[0]
+    beyond = lows.take(longer) + depth
+    last = level(beyond - 1)
+    if len(tied := (level(beyond) == last).nonzero()[0]):
+        lists = longer[tied]
+        rest = lengths[lists] - depth
+        same = level(rows_between(beyond[tied], beyond[tied] + rest)) == last[tied].repeat(rest)
+        kept[lists] += count_where(same, starts_of(rest))
+    return rows_between(lows, lows + kept), starts_of(kept)
 
 
-@helper
-def _sort(keys: Array, tags: Array, spare_keys: Array, spare_tags: Array, count: int) -> None:
-    """Sort keys descending, stably, and their tags with them: short runs first, then merges."""
-    width = 4 * _BLOCK
-    for low in range(0, count, width):
-        _sort_run(keys[low:], tags[low:], spare_keys, spare_tags, min(width, count - low))
-    while width < count:
-        for low in range(0, count - width, 2 * width):
-            _merge(
-                keys[low:], tags[low:], spare_keys, spare_tags, width, min(2 * width, count - low)
-            )
-        width *= 2
+def _top_by_sorting(scores: Array, starts: Array, depth: int, wide: bool = False) -> Top:
+    """Sort integer keys, which NumPy does several times faster than it sorts indices.
+
+    A key is the leading bits of a score and then its index in the list. The few neighbours whose
+    leading bits are equal are then ranked again by their whole scores.
+    """
+    lengths = lengths_of(starts)
+    longest = int(lengths.max(initial=1))
+    wide = wide or longest > _SHORT_LIST or len(scores) < _FEW_ROWS
+    index_bits = (longest - 1).bit_length()
+    index_mask = (1 << index_bits) - 1
+
+    def sort(keys: Array) -> None:
+        keys |= index_mask
+        keys ^= ~np.arange(keys.shape[1], dtype=keys.dtype)  # The best now has the lowest key.
+        keys.sort()
+
+    keys = _as_integers(scores, wide)
+    keys, lows = along_lists(sort, keys, starts, np.iinfo(keys.dtype).min)
+    picked, top_starts = _through_ties(keys, lows, lengths, depth, index_bits)
+    keys = keys.take(picked)
+    rows = starts[:-1].repeat(lengths_of(top_starts))
+    rows += keys & index_mask
+    keys >>= index_bits
+    top, close = Top.in_order(top_starts, rows), follows(keys[1:] == keys[:-1], top_starts)
+    return _ranked_again(top, close, scores, depth, wide) if close.any() else top
 
 
-@helper
-def _sort_run(keys: Array, tags: Array, spare_keys: Array, spare_tags: Array, count: int) -> None:
-    """Place each key by counting the larger ones, which vectorises and never mispredicts."""
-    padded = (count + _BLOCK - 1) // _BLOCK * _BLOCK
-    above, placed = spare_tags[padded:], spare_tags[2 * padded :]
-    for i in range(padded):
-        key = keys[i]
-        spare_keys[i], spare_tags[i], above[i] = key if i < count else -np.inf, tags[i], 0
-    for low in range(0, padded, _BLOCK):
-        block = spare_keys[low:]
-        for i in range(padded):
-            key, larger = spare_keys[i], 0
-            for j in range(_BLOCK):
-                larger += block[j] > key
-            above[i] += larger
-    total = 0
-    for i in range(count):
-        keys[above[i]], tags[above[i]] = spare_keys[i], spare_tags[i]
-        total += above[i]
-    if total < count * (count - 1) // 2:  # Equal keys took the same place.
-        for i in range(count):
-            placed[i] = 0
-        for i in range(count):
-            place = above[i] + placed[above[i]]
-            keys[place], tags[place] = spare_keys[i], spare_tags[i]
-            placed[above[i]] += 1
+def _as_integers(scores: Array, wide: bool) -> Array:
+    """Integers of 64 or 32 bits that never fall as the scores rise."""
+    with np.errstate(over="ignore"):
+        floats = scores.astype(np.float64 if wide else np.float32)
+    if np.isnan(lowest := floats.min(initial=1)):
+        raise NotANumber
+    keys: Array = floats.view(np.int64 if wide else np.int32)
+    if lowest <= 0:  # A float holds its sign apart, and 0.0 may have either.
+        signs = keys >> 8 * keys.itemsize - 1
+        keys &= np.iinfo(keys.dtype).max
+        keys ^= signs
+        keys -= signs
+    return keys
 
 
-@helper
-def _merge(
-    keys: Array, tags: Array, spare_keys: Array, spare_tags: Array, middle: int, end: int
-) -> None:
-    for i in range(end):
-        spare_keys[i], spare_tags[i] = keys[i], tags[i]
-    left, right = 0, middle
-    while left < middle and right < end:
-        later = spare_keys[right] > spare_keys[left]
-        source, place = left + later * (right - left), left + right - middle
-        keys[place], tags[place] = spare_keys[source], spare_tags[source]
-        left, right = left + 1 - later, right + later
-    for i in range(left, middle):
-        keys[end - middle + i], tags[end - middle + i] = spare_keys[i], spare_tags[i]
+def _ranked_again(top: Top, close: Array, scores: Array, depth: int, wide: bool) -> Top:
+    """Rank each run of ``close`` neighbours exactly, as a list of its own."""
+    members = (close[:-1] | close[1:]).nonzero()[0]
+    runs = np.append((~close.take(members)).nonzero()[0], len(members))
+    rows = top.rows.take(members)
+    exact = scores.take(rows)
+    if _in_order(exact, runs):
+        again = _top_of_sorted(exact, runs, EVERYTHING)
+    elif not wide:
+        again = _top_by_sorting(exact, runs, EVERYTHING, wide=True)
+    else:
+        order = np.lexsort((-exact, owners(runs)))
+        again = replace(_top_of_sorted(exact.take(order), runs, EVERYTHING), rows=order)
+    first = top.first.take(members.take(runs[:-1])).repeat(lengths_of(runs)) + again.first
+    top.rows[members], top.first[members], top.size[members] = rows[again.rows], first, again.size
+    if not len(too_deep := members[first >= depth]):
+        return top
+    columns = (np.delete(column, too_deep) for column in (top.rows, top.first, top.size))
+    return Top(top.starts - too_deep.searchsorted(top.starts), *columns)

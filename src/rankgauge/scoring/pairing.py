@@ -2,66 +2,65 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import chunks, owners, owners_of, rows_between, starts_of
+from rankgauge.base.ragged import Array, chunks, lengths_of, owners, rows_between, starts_of
+from rankgauge.base.threads import in_threads
 from rankgauge.inputs.grouping import alike, locate
 from rankgauge.inputs.lists import Lists
-from rankgauge.scoring.judgments import Judgments
-from rankgauge.scoring.matching import match
+from rankgauge.inputs.matching import match
+from rankgauge.scoring.checks import RANK_CHECK_DEPTH, Check
+from rankgauge.scoring.definitions import Needs
+from rankgauge.scoring.judgments import REPEATED_JUDGMENTS, Judgments
+from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.options import Options
-from rankgauge.scoring.ordering import NotANumber, Top, comparable, count_above, top_rows
-from rankgauge.scoring.plan import Mark, Measured, Plan, mark
-from rankgauge.scoring.ranked import Judged
+from rankgauge.scoring.ordering import (
+    NotANumber,
+    comparable,
+    count_above,
+    ranks_of,
+    text_order,
+    top_rows,
+)
+from rankgauge.scoring.plan import Plan, measure_each
+from rankgauge.scoring.ranking import Judged, Ranking, Rows
+from rankgauge.scoring.sums import Hits
 
-RANK_CHECK_DEPTH = 10  # Scores are set against a rank column at least this far down.
-_TENS = 10 ** np.arange(15)
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """A chunk's leading rows. ``found`` is each one's place in ``judged.grades``, or -1."""
-
-    top: Top
-    items: pl.Series
-    grades: Array  # NaN for an unjudged item or a repeat
-    found: Array
-    repeats: Array  # the rows that repeat an earlier item
-    length: Array
-    judged: Judged
-    judged_rows: slice | Array  # where ``judged`` lies in the truth
-    marks: Array
+SELF_MATCHES = Check("self_matches", "A result with the query's own id was dropped")
+Attribute = Callable[[str, pl.Series], pl.Series]  # a column of the items table, for some items
 
 
 class Pairing:
     """The run's queries, then the judged ones that it lacks.
 
-    ``places`` gives each one's place among the truth's queries, or -1.
+    ``in_truth`` gives each one's index among the truth's queries, or -1.
     """
 
-    def __init__(self, truth: Judgments, run: Lists, options: Options) -> None:
-        self.truth = truth
-        self._self_matches = np.empty(0, np.int64)
+    def __init__(
+        self, truth: Judgments, run: Lists, options: Options, attribute: Attribute | None = None
+    ) -> None:
+        self.truth, self._attribute = truth, attribute
+        self._self_matches = None
         if options.drop_self:
             pairs = run.pairs()
             queries, items = alike(pairs["query"], pairs["item"])
             same = (queries == items).to_numpy()
             self._self_matches, run = owners(run.starts)[same], run.keep(~same)
         self.run = run
-        places = locate(run.queries, truth.queries)
+        in_truth = locate(run.queries, truth.queries)
         absent = np.ones(len(truth.queries) + 1, bool)
-        absent[places] = False
-        missing = np.flatnonzero(absent[:-1])
-        self.queries, self._starts, self.places = run.queries, run.starts, places
+        absent[in_truth] = False
+        missing = absent[:-1].nonzero()[0]
+        self.queries, self._starts, self.in_truth = run.queries, run.starts, in_truth
         if len(missing):
             self.queries = pl.concat(alike(run.queries, truth.queries.gather(missing)))
             self._starts = np.pad(run.starts, (0, len(missing)), mode="edge")
-            self.places = np.concatenate([places, missing])
+            self.in_truth = np.concatenate([in_truth, missing])
         self.chunks = chunks(self._starts)
 
     def but(self, truth: Judgments, run: Lists | None = None) -> "Pairing":
@@ -74,121 +73,152 @@ class Pairing:
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self._starts)
+        return lengths_of(self._starts)
 
     @property
     def judgment_counts(self) -> Array:
-        return np.append(np.diff(self.truth.starts), 0)[self.places]
+        return np.append(lengths_of(self.truth.starts), 0)[self.in_truth]
 
     def truth_order(self) -> Array | None:
         """The order that lists the truth's queries, then the rest; ``None`` if they are so."""
-        places = np.where(self.places < 0, len(self.places), self.places)
-        return None if (places[1:] >= places[:-1]).all() else np.argsort(places, kind="stable")
+        indices = np.where(self.in_truth < 0, len(self.in_truth), self.in_truth)
+        return None if (indices[1:] >= indices[:-1]).all() else np.argsort(indices, kind="stable")
 
     def measure(
-        self,
-        plan: Plan,
-        cutoffs: Array | None = None,
-        n_jobs: int = -1,
-        regrade: Callable[[Ranking], Ranking] = lambda ranking: ranking,
-    ) -> Measured:
-        """``regrade`` serves metrics whose gains depend on what was ranked above."""
-        return plan.measure_split(lambda own: self._measure(own, cutoffs, n_jobs, regrade))
+        self, plans: Sequence[Plan], cutoffs: Array | None = None, n_jobs: int = -1
+    ) -> list[Measured]:
+        """The values under each plan. Plans that rank alike share one ranking."""
 
-    def _measure(
-        self, plan: Plan, cutoffs: Array | None, n_jobs: int, regrade: Callable[[Ranking], Ranking]
-    ) -> Measured:
-        def measure_chunk(span: slice) -> Measured:
+        def measure_chunk(span: slice) -> list[Measured]:
             own = None if cutoffs is None else cutoffs[span]
-            ranking = regrade(self.rank(span, plan, own))
-            done = plan.measure(
-                ranking.top,
-                ranking.grades,
-                ranking.length,
-                ranking.judged,
-                own,
-                self._above_floor(span, plan.options),
-            )
-            return Measured(done.values, done.marks | ranking.marks)
+            return measure_each(plans, lambda group: self.rank(span, group, own))
 
-        measured = Measured.join(in_threads(measure_chunk, self.chunks, n_jobs))
-        marks, missing = measured.marks, slice(len(self.run.queries), None)
-        was_judged = marks[missing] & Mark.EMPTY > 0
-        marks[missing] ^= was_judged * np.uint16(Mark.EMPTY | Mark.MISSING)
-        if plan.options.missing == "skip":
-            for values in measured.values.values():
-                values[missing] = np.nan
-        mark(marks, self._self_matches, Mark.SELF_MATCH)
-        if len(self.truth.repeated):
-            mark(marks, np.isin(self.places, self.truth.repeated), Mark.REPEATED_JUDGMENT)
-        return measured
+        # Python objects are read by one thread at a time, and a second would only hold it up.
+        threads = n_jobs if isinstance(self.run.items, pl.Series) else 1
+        by_chunk = in_threads(measure_chunk, self.chunks, threads)
+        found = [Measured.join(parts) for parts in zip(*by_chunk, strict=True)]
+        for measured in found:
+            measured.flag(SELF_MATCHES, self._self_matches)
+            if len(self.truth.repeated):
+                measured.flag(REPEATED_JUDGMENTS, np.isin(self.in_truth, self.truth.repeated))
+        return found
 
-    def rank(self, span: slice, plan: Plan, cutoffs: Array | None = None) -> Ranking:
-        """Rank some queries as deep as ``plan`` needs. ``top.rows`` are the run's source rows."""
-        run, options = self.run, plan.options
-        low, high = self._starts[span.start], self._starts[span.stop]
-        starts = self._starts[span.start : span.stop + 1] - low
-        judged, judged_rows = self._judgments(span)
-        depth, marks = plan.depth(cutoffs, judged), np.zeros(len(starts) - 1, np.uint16)
-        scores = ranking_scores(run, options, slice(low, high))
-        checks_ranks = run.values is not None and run.ranks is not None and not options.order
+    def rank(self, span: slice, plans: Sequence[Plan], cutoffs: Array | None = None) -> Ranking:
+        """Rank some queries as deep as the plans need. They all rank alike."""
+        run, options, truth = self.run, plans[0].options, self.truth
+        rows = slice(self._starts[span.start], self._starts[span.stop])
+        starts = self._starts[span.start : span.stop + 1] - rows.start
+        judged, judgments = self.judged(span)
+        scores, by_score = ranking_scores(run, options, rows), not options.order and run.has_both
+        depth = max(RANK_CHECK_DEPTH * by_score, *(plan.depth(cutoffs, judged) for plan in plans))
+        chunk = _Chunk(self, span, rows, starts, scores, judged, judgments, options)
         try:
-            top = top_rows(scores, starts, max(depth, RANK_CHECK_DEPTH * checks_ranks))
+            if (hits := chunk.looked_up(depth)) is None:
+                leading, repeats, ranks = chunk.leading(depth, by_score)
+                ranking = Ranking.of(
+                    leading, lengths_of(starts), judged, repeats=repeats, stated_ranks=ranks
+                )
+            else:
+                every_row = cache(lambda: chunk.leading(depth, False)[0])
+                ranking = Ranking(hits, lengths_of(starts), judged, every_row)
         except NotANumber as error:
-            raise run.refuse_nan(low + error.args[0]) from None
-        if checks_ranks and run.ranks is not None:
-            compare_with_ranks(top, run.ranks[low:high].take(top.rows), marks)
-        rows = top.rows + low if run.order is None else run.order[low:high].take(top.rows)
-        top = Top(top.starts, rows, top.first, top.size)
-        items = run.leading_items(span, depth, rows) if scores is None else run.items_at(rows)
-        items, judged_items = alike(items, self.truth.items[judged_rows])
-        if options.ties.startswith("id") and top.size.max(initial=1) > 1:
-            order = top.order_within_ties(text_order(items, top.size > 1, options.ties == "id"))
-            top, items = Top(top.starts, rows[order], top.first, top.size), items.gather(order)
-        found, repeats = match(items, top.starts, judged_items, judged.lows, judged.highs)
-        repeats = repeats[:, 0]
-        mark(marks, owners_of(top.starts, repeats), Mark.REPEATED)
-        grades = np.append(judged.grades, np.nan).take(found)
-        return Ranking(
-            top, items, grades, found, repeats, np.diff(starts), judged, judged_rows, marks
+            raise run.refuse_nan(rows.start + error.args[0]) from None
+        scored = run.values is not None and options.order not in ("rank", "random")
+        subtopics = None
+        if truth.subtopics and any(Needs.SUBTOPICS in plan.needs for plan in plans):
+            own = np.arange(len(truth.grades))[judgments]
+            subtopics = truth.subtopics.take(own).by_query(judged.starts)
+        in_run = len(run.queries)
+        return replace(
+            ranking,
+            cutoffs=cutoffs,
+            count_above=partial(count_above, scores, starts)
+            if scored and scores is not None
+            else None,
+            absent=np.arange(span.start, span.stop) >= in_run if span.stop > in_run else None,
+            subtopics=subtopics,
+            attribute=self._attribute,
         )
 
+    def judged(self, span: slice) -> tuple[Judged, slice | Array]:
+        """The judgments of some queries, and where they lie in the truth."""
+        truth, indices = self.truth, self.in_truth[span]
+        lows = truth.starts[indices]
+        highs = np.maximum(truth.starts[indices + 1], lows)  # Index -1 gives an empty span.
+        rows: slice | Array
+        if len(lows) and (lows[1:] == highs[:-1]).all():
+            rows = slice(lows[0], highs[-1])
+        else:
+            rows = rows_between(lows, highs)
+        return Judged(truth.grades[rows], starts_of(highs - lows)), rows
+
     def unjudged(self, plan: Plan, cutoffs: Array | None = None) -> pl.DataFrame:
-        """The unjudged items within the cutoff, for judged queries: query's place, item, rank."""
+        """The unjudged items within the cutoff, for judged queries: query's index, item, rank."""
         found, judged = [], self.judgment_counts > 0
         for span in self.chunks:
             own = None if cutoffs is None else cutoffs[span]
-            ranking = self.rank(span, plan, own)
-            place, first = owners(ranking.top.starts) + span.start, ranking.top.first
-            wanted = judged[place] & (ranking.found < 0) & (first < plan.depth(own, ranking.judged))
-            wanted[ranking.repeats] = False
+            ranking = self.rank(span, [plan], own)
+            rows = ranking.rows()
+            query, first = owners(rows.top.starts) + span.start, rows.top.first
+            wanted = (
+                judged[query] & np.isnan(rows.grades) & (first < plan.depth(own, ranking.judged))
+            )
+            if ranking.repeats is not None:
+                wanted[ranking.repeats] = False
             if cutoffs is not None:
-                wanted &= first < cutoffs[place]
-            columns = {"place": place, "item": ranking.items, "rank": first + 1}
+                wanted &= first < cutoffs[query]
+            columns = {"index": query, "item": rows.items and rows.items(), "rank": first + 1}
             found.append(pl.DataFrame(columns).filter(wanted))
         return pl.concat(found, how="vertical_relaxed")
 
-    def _above_floor(self, span: slice, options: Options) -> Array | None:
-        if self.run.values is None or options.order in ("rank", "random"):
-            return None
-        return count_above(
-            options.score_floor, self.run.values, self._starts[span.start : span.stop + 1]
-        )
 
-    def _judgments(self, span: slice) -> tuple[Judged, slice | Array]:
-        """The judgments of some queries, copied together unless they lie close already."""
-        truth, places = self.truth, self.places[span]
-        lows = truth.starts[places]
-        highs = np.maximum(truth.starts[places + 1], lows)  # Place -1 gives an empty span.
-        sizes = highs - lows
-        low, high = lows.min(initial=truth.starts[-1]), highs.max(initial=0, where=sizes > 0)
-        if 0 <= high - low <= 2 * sizes.sum():
-            rows: slice | Array = slice(low, high)
-            lows = np.minimum(lows, high) - low
-        else:
-            rows, lows = rows_between(lows, highs), starts_of(sizes)[:-1]
-        grades = truth.grades[rows].astype(np.float64, copy=False)
-        return Judged(grades, lows, lows + sizes), rows
+@dataclass(frozen=True)
+class _Chunk:
+    """Some queries of a run, which own its grouped ``rows``, beside their judgments."""
+
+    pairing: Pairing
+    queries: slice
+    rows: slice
+    starts: Array
+    scores: Array | None
+    judged: Judged
+    judgments: slice | Array  # where ``judged`` lies in the truth
+    options: Options
+
+    def leading(self, depth: int, with_ranks: bool) -> tuple[Rows, Array, Array | None]:
+        """The rows down to ``depth``, those among them that are repeats, and their stated ranks."""
+        run, top = self.pairing.run, top_rows(self.scores, self.starts, depth)
+        ranks = (
+            run.ranks[self.rows].take(top.rows) if with_ranks and run.ranks is not None else None
+        )
+        rows = top.rows + self.rows.start if run.order is None else run.order[self.rows][top.rows]
+        in_order = self.scores is None
+        items = run.leading_items(self.queries, depth, rows) if in_order else run.items_at(rows)
+        items, judged_items = alike(items, self.pairing.truth.items[self.judgments])
+        if self.options.id_order and top.size.max(initial=1) > 1:
+            order = top.order_within_ties(self.options.id_order * text_order(items, top.size > 1))
+            top, items = replace(top, rows=top.rows[order]), items.gather(order)
+        found, repeats = match(items, top.starts, judged_items, self.judged.starts)
+        grades = np.append(self.judged.grades, np.nan).take(found)
+        return Rows(top, grades, lambda: items, found), repeats[:, 0], ranks
+
+    def looked_up(self, depth: int) -> Hits | None:
+        """The hits of a run of dicts, found by key, which spares reading its other ids."""
+        dicts, truth = self.pairing.run.dicts, self.pairing.truth
+        if not (dicts and dicts.key_type) or self.scores is None or self.options.order:
+            return None
+        keys = truth.keys_of(self.pairing.in_truth[self.queries], self.judgments, dicts.key_type)
+        if keys is None:
+            return None
+        values = dicts.look_up(self.queries, keys, self.judged.starts)
+        found = (values == values).nonzero()[0]
+        query, values = owners(self.judged.starts).take(found), values.take(found)
+        values = comparable(values, self.options.score_bits)
+        first, size = ranks_of(values, query, self.scores, self.starts, depth)
+        within = (first < depth).nonzero()[0]
+        order = within.take((query << 32 | first).take(within).argsort())
+        grade = self.judged.grades.take(found).astype(np.float64)
+        return Hits(len(self.starts) - 1, query, first, size, grade).take(order).in_fixed_order()
 
 
 @dataclass(frozen=True)
@@ -203,11 +233,20 @@ class Job:
     def truth(self) -> Judgments:
         return self.pairings[0].truth
 
-    def measure(self, plan: Plan, truth: Judgments | None = None) -> list[Measured]:
-        return [
-            pairing.but(truth or pairing.truth).measure(plan, own, self.n_jobs)
+    def against(self, truth: Judgments) -> "Job":
+        """The same runs against other judgments of the same queries."""
+        return replace(self, pairings=[pairing.but(truth) for pairing in self.pairings])
+
+    def measure_each(self, plans: Sequence[Plan]) -> list[list[Measured]]:
+        """For each plan, each run's values."""
+        by_run = [
+            pairing.measure(plans, own, self.n_jobs)
             for pairing, own in zip(self.pairings, self.cutoffs, strict=True)
         ]
+        return [list(runs) for runs in zip(*by_run, strict=True)]
+
+    def measure(self, plan: Plan) -> list[Measured]:
+        return self.measure_each([plan])[0]
 
 
 def ranking_scores(run: Lists, options: Options, rows: slice) -> Array | None:
@@ -225,37 +264,3 @@ def ranking_scores(run: Lists, options: Options, rows: slice) -> Array | None:
     if run.ranks is not None and (run.values is None or options.order == "rank"):
         return -comparable(run.ranks[rows], 64)
     return None if run.values is None else comparable(run.values[rows], options.score_bits)
-
-
-def compare_with_ranks(top: Top, ranks: Array, marks: Array) -> None:
-    """Mark each query by how its rank column moves as the scores fall."""
-    if len(ranks) < 2:
-        return
-    falls = top.first[1:] > top.first[:-1]  # False within a tie and between queries.
-    lows, highs = top.starts[:-1].clip(max=len(falls)), (top.starts[1:] - 1).clip(0)
-
-    def count(steps: Array) -> Array:
-        running = starts_of(steps & falls)
-        return np.asarray(running[highs] - running[lows])
-
-    backwards = ranks[1:] < ranks[:-1]
-    if not (backwards & falls).any():
-        mark(marks, (highs > lows) & (top.first[highs] > 0), Mark.WITH_RANKS)
-        return
-    agree, disagree = count(ranks[1:] > ranks[:-1]), count(backwards)
-    mark(marks, disagree > 3 * agree, Mark.AGAINST_RANKS)
-    mark(marks, (disagree <= 3 * agree) & (agree > 0), Mark.WITH_RANKS)
-
-
-def text_order(items: pl.Series, tied: Array, descending: bool) -> Array:
-    """Numbers above 0 that sort the tied items as their text sorts; 0 for the other items."""
-    order, ids = np.zeros(len(items), np.int64), items.filter(tied)
-    numbers = ids.to_numpy() if ids.dtype == pl.Int64 else None
-    if numbers is not None and numbers.min(initial=0) >= 0 and numbers.max(initial=0) < _TENS[-1]:
-        # Padded with zeros on the right, digits sort as text does; the shorter of equals first.
-        digits = np.searchsorted(_TENS[1:], numbers, side="right") + 1
-        keys = numbers * _TENS[::-1][digits] * len(_TENS) + digits
-    else:
-        keys = ids.cast(pl.String).rank("dense").to_numpy().astype(np.int64)
-    order[tied] = keys.max(initial=0) + 1 - keys if descending else keys
-    return order

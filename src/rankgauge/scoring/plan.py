@@ -1,77 +1,28 @@
 """What to measure, how deep that needs each ranking, and which queries count."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from enum import IntFlag, auto
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import compress
-from typing import Any
+from operator import or_
+from typing import Any, Literal
 
 import numpy as np
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owners, starts_of
+from rankgauge.base.ragged import Array
+from rankgauge.scoring.checks import CHECKS
 from rankgauge.scoring.conventions import CONVENTIONS
-from rankgauge.scoring.gains import gains, lowest_relevant
-from rankgauge.scoring.metrics import Metric, parse_metrics
+from rankgauge.scoring.definitions import Metric, Needs
+from rankgauge.scoring.gains import gains
+from rankgauge.scoring.measured import Measured
+from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.options import Options
-from rankgauge.scoring.ordering import EVERYTHING, Top
-from rankgauge.scoring.ranked import Hits, Judged, Ranked
+from rankgauge.scoring.ordering import EVERYTHING
+from rankgauge.scoring.ranked import Ranked
+from rankgauge.scoring.ranking import Judged, Ranking
 
-
-class Mark(IntFlag):
-    """What was noticed about a query. Findings and the audit count these.
-
-    They are stored as 16-bit integers, and all 16 bits are taken.
-    """
-
-    MISSING = auto()  # judged, and absent from the run
-    EMPTY = auto()  # judged, and in the run with no results
-    UNJUDGED = auto()
-    NO_RELEVANT = auto()
-    TIED = auto()  # a judged item shares its score
-    REPEATED = auto()  # an item stands twice in the ranking
-    REPEATED_JUDGMENT = auto()
-    WITH_RANKS = auto()  # scores mostly agree with the ranks
-    AGAINST_RANKS = auto()
-    MATCHED = auto()  # some ranked item is judged
-    SELF_MATCH = auto()
-    TOO_FEW = auto()  # left out for too few results or judgments
-    EXCLUDED_RELEVANT = auto()
-    TIED_BY_ID = auto()  # alpha_ndcg met a tie
-    NO_AFFINITY = auto()
-    ODD_GRADES = auto()  # grades that the convention's tool treats in its own way
-
-
-def mark(marks: Array, where: Array | slice, flag: Mark) -> None:
-    """Set ``flag`` on the queries that a mask or an index picks."""
-    if isinstance(where, np.ndarray) and where.dtype == bool:
-        marks |= where * np.uint16(flag)
-    else:
-        marks[where] |= np.uint16(flag)
-
-
-@dataclass(frozen=True)
-class Measured:
-    """Each query's values, NaN where it does not count, and its marks."""
-
-    values: dict[str, Array]
-    marks: Array
-
-    @property
-    def counted(self) -> Array:
-        """Whether each query counts in any metric."""
-        return np.asarray(~np.logical_and.reduce([np.isnan(v) for v in self.values.values()]))
-
-    @classmethod
-    def join(cls, parts: Sequence["Measured"]) -> "Measured":
-        if len(parts) == 1:
-            return parts[0]
-        values = {name: np.concatenate([p.values[name] for p in parts]) for name in parts[0].values}
-        return cls(values, np.concatenate([part.marks for part in parts]))
-
-    def take(self, places: Array) -> "Measured":
-        return Measured({name: v[places] for name, v in self.values.items()}, self.marks[places])
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -81,36 +32,62 @@ class Plan:
     metrics: tuple[Metric, ...]
     options: Options
     highest_grade: float = 0.0  # of the whole truth; set by ``on_scale`` where ``needs_scale``
+    needs: Needs = field(init=False, repr=False)  # of all the metrics together
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "needs", reduce(or_, (m.definition.needs for m in self.metrics)))
 
     @classmethod
     def of(cls, metrics: str | Iterable[str] | None, options: Options) -> "Plan":
         plan = cls(parse_metrics(metrics), options)
-        for metric in plan.metrics:
-            _refuse_undefined(metric, options.of_metric(metric))
+        if refusal := plan.refusal():
+            raise InputError(refusal)
         return plan
+
+    def refusal(self) -> str | None:
+        """Why some metric has no exact value under its options, if one has none."""
+        for metric in self.metrics:
+            tool, refusal = self.options.convention, metric.definition.refusal
+            if tool and (reason := metric.entry_in(CONVENTIONS[tool].refused)):
+                return f"{metric.name} is not reproduced under {tool}: {reason}."
+            if refusal and (reason := refusal(self.options.of_metric(metric))):
+                return reason
+        return None
+
+    def but(self, **options: Any) -> "Plan":
+        return replace(self, options=self.options.but(**options))
+
+    def measuring(self, *metrics: Metric) -> "Plan":
+        """The same options for other metrics."""
+        return replace(self, metrics=metrics)
 
     def split(self) -> list["Plan"]:
         """A plan for each set of metrics that share their options. Usually there is one."""
-        if not self.options.by_metric:
+        if not self.options.by_metric and Needs.TIE_ORDER not in self.needs:
             return [self]
-        own = [self.options.of_metric(metric) for metric in self.metrics]
+        own = [self._options_of(metric) for metric in self.metrics]
         plans = []
-        for options in (each for i, each in enumerate(own) if each not in own[:i]):
+        for options in (each for index, each in enumerate(own) if each not in own[:index]):
             metrics = compress(self.metrics, (each == options for each in own))
-            plans.append(replace(self, metrics=(*metrics,), options=options))
+            plans.append(Plan((*metrics,), options).on_scale(self.highest_grade))
         return plans
 
-    def measure_split(self, measure: Callable[["Plan"], Measured]) -> Measured:
-        """Call ``measure`` for each plan of ``split``, as they may rank differently."""
-        if not self.options.by_metric:
-            return measure(self)
-        parts = [measure(plan.on_scale(self.highest_grade)) for plan in self.split()]
-        values = {name: column for part in parts for name, column in part.values.items()}
-        marks = np.bitwise_or.reduce([part.marks for part in parts])
-        return Measured({metric.name: values[metric.name] for metric in self.metrics}, marks)
+    def _options_of(self, metric: Metric) -> Options:
+        options = self.options.of_metric(metric)
+        unordered = options.ties in ("expected", "best", "worst")
+        by_id = unordered and Needs.TIE_ORDER in metric.definition.needs
+        return options.but(ties="id_ascending") if by_id else options
+
+    @property
+    def ties_by_id(self) -> bool:
+        """Whether ties go by id because these metrics need some order."""
+        by_id = self.options.ties == "id_ascending"
+        return by_id and all(Needs.TIE_ORDER in each.definition.needs for each in self.metrics)
 
     def method(self) -> dict[str, Any]:
         """The first metric's options, and under ``by_metric`` where the others' differ."""
+        if not self.options.by_metric:
+            return self.options.to_dict()
         first, *others = [self.options.of_metric(metric).to_dict() for metric in self.metrics]
         by_metric = {
             metric.name: {name: value for name, value in own.items() if value != first[name]}
@@ -119,11 +96,10 @@ class Plan:
         }
         return first | ({"by_metric": by_metric} if by_metric else {})
 
-    def but(self, **options: Any) -> "Plan":
-        return replace(self, options=self.options.but(**options))
-
-    def has(self, *names: str) -> bool:
-        return any(metric.definition.name in names for metric in self.metrics)
+    @property
+    def attributes(self) -> Mapping[str, Literal["number", "text"]]:
+        """The columns of the items table that the metrics read."""
+        return {name: kind for m in self.metrics for name, kind in m.definition.attributes.items()}
 
     @property
     def own_cutoffs(self) -> bool:
@@ -131,7 +107,7 @@ class Plan:
 
     @property
     def needs_scale(self) -> bool:
-        return self.has("err") or self.options.ideal == "slots"
+        return Needs.GRADE_SCALE in self.needs or self.options.ideal == "slots"
 
     @property
     def top_gain(self) -> float:
@@ -143,140 +119,42 @@ class Plan:
     def on_scale(self, highest_grade: float) -> "Plan":
         stated = self.options.max_grade
         if stated is not None and highest_grade > stated:
+            way_out = "" if self.options.convention else " or leave it out"
             raise InputError(
                 f"The truth has a grade of {highest_grade:g}, above max_grade={stated:g}. "
-                + (
-                    "Raise max_grade."
-                    if self.options.convention
-                    else "Raise max_grade or leave it out."
-                )
+                f"Raise max_grade{way_out}."
             )
         return replace(self, highest_grade=highest_grade if stated is None else stated)
 
     def depth(self, cutoffs: Array | None = None, judged: Judged | None = None) -> int:
         """How far down each ranking must be read."""
-        return max(int(plan._depths(cutoffs, judged).max(initial=1)) for plan in self.split())
+        return max(int(plan.depths(cutoffs, judged).max(initial=1)) for plan in self.split())
 
-    def _depths(self, cutoffs: Array | None, judged: Judged | None) -> Array:
+    def depths(self, cutoffs: Array | None, judged: Judged | None) -> Array:
         """Each query's own depth, or one that holds for all."""
-        whole = "retrieved" in (self.options.ideal, self.options.relevant_among)
-        depths = np.array([EVERYTHING if whole else 1])
-        for metric in self.metrics:
-            if metric.definition.name == "r_precision" and judged is not None:
-                depths = np.maximum(depths, judged.count_at_least(lowest_relevant(self.options)))
-            else:
-                depths = np.maximum(depths, self._cutoff(metric, cutoffs))
-        return np.asarray(np.minimum(depths, self.options.max_rank or EVERYTHING))
-
-    def ideal_depth(self, cutoffs: Array | None = None) -> int:
-        """How far down each ideal list must be read."""
-        ideals = [m for m in self.metrics if m.definition.name in ("ndcg", "idcg", "alpha_ndcg")]
-        return max([1, *(int(np.max(self._cutoff(m, cutoffs), initial=0)) for m in ideals)])
-
-    def measure(
-        self,
-        top: Top,
-        grades: Array,
-        length: Array,
-        judged: Judged,
-        cutoffs: Array | None = None,
-        above_floor: Array | None = None,
-    ) -> Measured:
-        """Measure ranked rows, given their grades with NaN for unjudged.
-
-        Ties by id must be in that order already, and the plan must be one of ``split``.
-        ``above_floor`` counts each query's items that score above ``score_floor``.
-        """
-        marks = np.zeros(len(length), np.uint16)
-        hits = Hits.among(top, grades)
-        mark(marks, hits.starts[1:] > hits.starts[:-1], Mark.MATCHED)
-        if hits.size.max(initial=1) > 1:
-            # A chunk is ranked as deep as its deepest query needs, which must not show.
-            tied, depths = hits.size > 1, np.broadcast_to(self._depths(cutoffs, judged), len(marks))
-            owner = owners(hits.starts)[tied]
-            mark(marks, owner[hits.first[tied] < depths[owner]], Mark.TIED)
-            if self.options.ties != "expected":
-                order = self.tie_order(top, grades)
-                hits = Hits.among(top.untied(), grades if order is None else grades[order])
-        if self.options.max_rank:
-            length, hits = (
-                np.minimum(length, self.options.max_rank),
-                hits.above(self.options.max_rank),
-            )
-        depth = self.ideal_depth(cutoffs)
-        ranked = Ranked(
-            hits,
-            length,
-            judged,
-            self.options,
-            depth,
-            self.highest_grade,
-            self.top_gain,
-            above_floor,
+        options = self.options
+        depths = np.array(
+            [EVERYTHING if "retrieved" in (options.ideal, options.relevant_among) else 1]
         )
-        values = {m.name: self._values(m, ranked, cutoffs, marks) for m in self.metrics}
-        self._apply_query_rules(values, marks, judged.highs == judged.lows, length == 0)
-        self._mark_odd_grades(judged, marks)
-        return Measured(values, marks)
+        for metric in self.metrics:
+            if (own := metric.definition.depth) is None:
+                depths = np.maximum(depths, self._cutoff(metric, cutoffs))
+            else:
+                depths = np.maximum(depths, EVERYTHING if judged is None else own(judged, options))
+        return np.minimum(depths, options.max_rank) if options.max_rank else depths
 
-    def cutoffs_of(self, metric: Metric, cutoffs: Array | None, judged: Judged) -> Array:
+    def ideal_depth(self) -> int:
+        """How far down each ideal list must be read."""
+        ideals = (m for m in self.metrics if Needs.IDEAL in m.definition.needs)
+        return max([1, *(int(self._cutoff(metric, None)) for metric in ideals)])
+
+    def cutoffs_of(self, metric: Metric, ranking: Ranking) -> Array:
         """Each query's k for one metric."""
-        k = np.full(len(judged.lows), self._cutoff(metric, cutoffs), np.int64)
+        k = np.empty(len(ranking.length), np.int64)
+        k[:] = self._cutoff(metric, ranking.cutoffs)
         if self.options.sparse == "shrink" and metric.cutoff is not None:
-            return np.minimum(k, judged.count_at_least(lowest_relevant(self.options)))
+            return np.minimum(k, ranking.judged.relevant_count(self.options))
         return k
-
-    def tie_order(self, top: Top, grades: Array) -> Array | None:
-        """The order that puts the best or the worst of each tie first, if the options ask."""
-        if self.options.ties not in ("best", "worst"):
-            return None
-        unjudged = np.isnan(grades)
-        known = np.where(unjudged, -np.inf, grades)
-        sign = -1 if self.options.ties == "best" else 1
-        worth = np.where(unjudged, 0, gains(self.options, known))
-        return top.order_within_ties(sign * known, sign * worth)
-
-    def _values(self, metric: Metric, ranked: Ranked, cutoffs: Array | None, marks: Array) -> Array:
-        definition = metric.definition
-        values = definition.formula(ranked, self.cutoffs_of(metric, cutoffs, ranked.judged))
-        # Under these two settings, grades above 1 take a share out of its range.
-        unscaled = {
-            "rbp": self.options.rbp_gain == "graded",
-            "err": self.options.stop_chance == "grade",
-        }
-        if definition.bounded and not unscaled.get(definition.name):
-            np.minimum(values, 1, out=values)  # Rounding can pass 1 by a last digit.
-        if definition.needs != "nothing":
-            barren = ~ranked.has_gain if definition.needs == "gain" else ranked.relevant_count == 0
-            if barren.any():
-                mark(marks, barren & (ranked.judged.highs > ranked.judged.lows), Mark.NO_RELEVANT)
-                if self.options.no_relevant == "skip":
-                    values[barren] = np.nan
-                elif self.options.no_relevant == "one" and definition.bounded:
-                    values[barren & (ranked.length > 0)] = 1
-        return values
-
-    def _mark_odd_grades(self, judged: Judged, marks: Array) -> None:
-        if self.options.convention is not None:
-            grades = judged.grades
-            for kind in CONVENTIONS[self.options.convention].odd_grades:
-                odd = grades < 0 if kind == "negative" else grades != np.rint(grades)
-                if odd.any():
-                    running = starts_of(odd)
-                    mark(marks, running[judged.highs] > running[judged.lows], Mark.ODD_GRADES)
-
-    def _apply_query_rules(
-        self, values: dict[str, Array], marks: Array, unjudged: Array, empty: Array
-    ) -> None:
-        mark(marks, empty & ~unjudged, Mark.EMPTY)
-        if unjudged.any():
-            mark(marks, unjudged, Mark.UNJUDGED)
-            if self.options.unjudged != "irrelevant":
-                for column in values.values():
-                    column[unjudged] = np.nan if self.options.unjudged == "skip" else 0
-        if self.options.missing == "skip_empty":
-            for column in values.values():
-                column[empty] = np.nan
 
     def _cutoff(self, metric: Metric, cutoffs: Array | None) -> Array | int:
         if metric.cutoff != "k":
@@ -285,18 +163,58 @@ class Plan:
         if cutoffs is None:
             raise InputError(
                 f"{metric.name} takes each query's own cutoff. Give a queries table with a k "
-                f"column, or write a number, as in {metric.definition.name}@10."
+                f"column, or write a number, as in {metric.definition.at(10).name}."
             )
         return cutoffs
 
+    def measure(self, ranking: Ranking) -> Measured:
+        """Apply each metric and each check. The plan must be one of ``split``."""
+        ranked = Ranked(self, ranking)
+        values = {metric: self._values(metric, ranked) for metric in self.metrics}
+        measured = Measured(len(ranking.length), values, matched=len(ranking.hits.query) > 0)
+        for check in CHECKS.values():
+            if check.test:
+                measured.flag(check, check.test(ranked))
+        return measured
 
-def _refuse_undefined(metric: Metric, options: Options) -> None:
-    """Raise where a metric has no exact value under its options."""
-    name, tool = metric.definition.name, options.convention
-    if tool and (reason := metric.entry_in(CONVENTIONS[tool].refused)):
-        raise InputError(f"{metric.name} is not reproduced under {tool}: {reason}.")
-    if options.ties == "expected":
-        if name == "bpref" and options.max_rank:
-            raise InputError('bpref with max_rank needs an order for ties. Add ties="id".')
-        if name == "map" and options.map_denominator == "found":
-            raise InputError('map_denominator="found" needs an order for ties. Add ties="id".')
+    def _values(self, metric: Metric, ranked: Ranked) -> Array:
+        """The formula's values, under the rules for queries that lack something."""
+        definition, options, absent = metric.definition, self.options, ranked.ranking.absent
+        values = np.array(definition(ranked, self.cutoffs_of(metric, ranked.ranking)), np.float64)
+        if definition.bounded and values.max(initial=0) > 1:
+            values[(values > 1) & (values < 1 + _ROUNDING)] = 1
+        if not definition.needs & Needs.TRUTH:
+            values[ranked.length == 0] = np.nan
+            return values
+        if (
+            options.no_relevant != "zero"
+            and (none := ranked.nothing_relevant(definition.needs)) is not None
+        ):
+            if options.no_relevant == "skip":
+                values[none] = np.nan
+            elif definition.bounded:
+                values[none & (ranked.length > 0)] = 1
+        if options.unjudged != "irrelevant" and not ranked.judged.counts.all():
+            values[ranked.judged.counts == 0] = np.nan if options.unjudged == "skip" else 0
+        if options.missing == "skip_empty":
+            values[ranked.length == 0] = np.nan
+        elif options.missing == "skip" and absent is not None:
+            values[absent] = np.nan
+        return values
+
+
+def measure_each(plans: Sequence[Plan], rank: Callable[[list[Plan]], Ranking]) -> list[Measured]:
+    """Measure one chunk under each plan. ``rank`` is called once for all that rank alike."""
+    pieces = [plan.split() for plan in plans]
+    alike: dict[object, list[Plan]] = {}
+    for piece in (piece for split in pieces for piece in split):
+        options = piece.options
+        alike.setdefault((options.order, options.score_bits, options.id_order), []).append(piece)
+    done: dict[int, Measured] = {}
+    for group in alike.values():
+        ranking = rank(group)
+        done |= {id(piece): piece.measure(ranking) for piece in group}
+    return [
+        Measured.beside([done[id(piece)] for piece in split], plan.metrics)
+        for plan, split in zip(plans, pieces, strict=True)
+    ]

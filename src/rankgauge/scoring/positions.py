@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import CHUNK_ROWS, chunks
+from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks
+from rankgauge.base.threads import in_threads
+from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import Top
-from rankgauge.scoring.plan import Measured, Plan
-from rankgauge.scoring.ranked import Judged
+from rankgauge.scoring.plan import Plan
+from rankgauge.scoring.ranking import Judged, Ranking, Rows
 
 _PAGE_OPTIONS = Options()
 
@@ -37,7 +38,9 @@ def measure_positions(
         low, high = starts[pages.start], starts[pages.stop]
         local, own = starts[pages.start : pages.stop + 1] - low, grades[low:high]
         top = Top(local, np.empty(0), first[low:high], np.ones(high - low, np.int32))
-        judged, length = Judged(own, local[:-1], local[1:]), np.full(len(local) - 1, longest)
-        return plan.measure(top, own, length, judged, None if cutoffs is None else cutoffs[pages])
+        judged, length = Judged(own, local), np.full(len(local) - 1, longest)
+        k = None if cutoffs is None else cutoffs[pages]
+        return plan.measure(Ranking.of(Rows(top, own), length, judged, cutoffs=k))
 
-    return Measured.join(in_threads(measure, chunks(starts, CHUNK_ROWS // 8))).values
+    measured = Measured.join(in_threads(measure, chunks(starts, CHUNK_ROWS // 8)))
+    return {metric.name: values for metric, values in measured.values.items()}

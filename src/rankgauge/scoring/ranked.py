@@ -1,154 +1,115 @@
-"""What ranking a chunk of queries leaves behind, and the sums that every metric is made of."""
+"""What a metric's formula sees: a ranking under one set of options, and the sums over it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
-from rankgauge.base.kernels import Array, kernel
-from rankgauge.base.ragged import owners, rows_between, starts_of
+from rankgauge.base.ragged import Array, lengths_of, offsets, owners
 from rankgauge.scoring import sums
-from rankgauge.scoring.gains import discounts, gains, lowest_relevant, relevant
+from rankgauge.scoring.definitions import Needs
+from rankgauge.scoring.gains import discounts, gains, relevant
 from rankgauge.scoring.options import Options
-from rankgauge.scoring.ordering import EVERYTHING, Top, best_values
+from rankgauge.scoring.ordering import EVERYTHING
+from rankgauge.scoring.ranking import Judged, Ranking, Rectangles, Remembering
+from rankgauge.scoring.subtopics import Subtopics
+from rankgauge.scoring.sums import Hits
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from rankgauge.scoring.plan import Plan
+
 Weights = Callable[[int], Array]  # the weights of the first n positions
 
 
 @dataclass(frozen=True)
-class Judged:
-    """Query ``q``'s judgments are ``grades[lows[q]:highs[q]]``."""
+class Ranked(Remembering):
+    """A chunk of ranked queries. ``k`` is always an array with each query's cutoff.
 
-    grades: Array
-    lows: Array
-    highs: Array
-
-    def count_at_least(self, lowest: float) -> Array:
-        counts = np.empty(len(self.lows), np.int64)
-        sums.count_at_least(self.grades, self.lows, self.highs, float(lowest), counts)
-        return counts
-
-
-@dataclass(frozen=True)
-class Hits:
-    """The judged items that were ranked, in the layout that ``sums`` describes."""
-
-    starts: Array
-    first: Array
-    size: Array
-    grade: Array
-
-    def above(self, rank: int) -> "Hits":
-        """The hits whose tie starts within ``rank``."""
-        kept = self.first < rank
-        return Hits(
-            starts_of(kept)[self.starts], self.first[kept], self.size[kept], self.grade[kept]
-        )
-
-    @classmethod
-    def among(cls, top: Top, grades: Array) -> "Hits":
-        """The rows of ``top`` whose grade is not NaN."""
-        starts = np.zeros(len(top.starts), np.int64)
-        (first, size), grade = np.empty((2, len(grades)), np.int32), np.empty(len(grades))
-        if not _keep_judged(top.starts, top.first, top.size, grades, starts, first, size, grade):
-            grade = grade[: starts[-1]]
-            grade[:] = grade[np.lexsort((-grade, first[: starts[-1]], owners(starts)))]
-        return cls(starts, first[: starts[-1]], size[: starts[-1]], grade[: starts[-1]])
-
-
-@kernel(writes="starts first size grade", cost=4)
-def _keep_judged(
-    top_starts: Array,
-    top_first: Array,
-    top_size: Array,
-    grades: Array,
-    starts: Array,
-    first: Array,
-    size: Array,
-    grade: Array,
-) -> bool:
-    """Sorts each tie's grades, so that row order cannot reach even the last digit of a sum.
-
-    Returns false if a tie was too long to sort here.
+    ``hits`` are the ranked items that have a judgment. ``gain`` and ``relevant`` have an entry for
+    each hit, and most other arrays one for each query.
     """
-    out, finished = 0, True
-    for q in range(len(starts) - 1):
-        for row in range(top_starts[q], top_starts[q + 1]):
-            first[out], size[out], at = top_first[row], top_size[row], out
-            if top_size[row] > 1 and grades[row] == grades[row]:
-                while (
-                    at > starts[q] and first[at - 1] == first[out] and grade[at - 1] < grades[row]
-                ):
-                    if out - at == 256 or not finished:
-                        finished = False
-                        break
-                    grade[at] = grade[at - 1]
-                    at -= 1
-            grade[at] = grades[row]
-            out += grades[row] == grades[row]
-        starts[q + 1] = out
-    return finished
 
+    plan: "Plan"
+    ranking: Ranking
 
-@dataclass
-class Ranked:
-    """A chunk of ranked queries. ``k`` is always an array with each query's cutoff."""
+    @property
+    def options(self) -> Options:
+        return self.plan.options
 
-    hits: Hits
-    length: Array
-    judged: Judged
-    options: Options
-    depth: int  # how far down the ideal lists are needed
-    max_grade: float
-    top_gain: float
-    above_floor: Array | None = None  # how many of each query's items score above ``score_floor``
-    _known: dict[str, Any] = field(default_factory=dict)
+    @property
+    def judged(self) -> Judged:
+        return self.ranking.judged
 
-    def _once(self, name: str, compute: Callable[[], T]) -> T:
-        """Like ``cached_property``, whose lock in Python 3.11 would make the threads take turns."""
-        if name not in self._known:
-            self._known[name] = compute()
-        value: T = self._known[name]
-        return value
+    @property
+    def hits(self) -> Hits:
+        return self.once("hits", lambda: self.ranking.hits_under(self.options))
+
+    @property
+    def length(self) -> Array:
+        """How many items each ranking holds."""
+        most = self.options.max_rank
+        return np.minimum(self.ranking.length, most) if most else self.ranking.length
+
+    @property
+    def depth(self) -> Array:
+        """How far down each ranking the metrics read: a number for each query, or one for all."""
+        return self.once("depth", lambda: self.plan.depths(self.ranking.cutoffs, self.judged))
+
+    @property
+    def top(self) -> "TopItems":
+        """Every ranked item down to ``depth``, judged or not."""
+        self._require(Needs.ITEMS | Needs.SUBTOPICS)
+        return self.once("top", lambda: TopItems(self))
+
+    @property
+    def subtopics(self) -> Subtopics:
+        self._require(Needs.SUBTOPICS)
+        assert self.ranking.subtopics is not None
+        return self.ranking.subtopics
+
+    @property
+    def max_grade(self) -> float:
+        """The top of the whole truth's scale."""
+        self._require(Needs.GRADE_SCALE)
+        return max(self.plan.highest_grade, 0.0)
 
     @property
     def gain(self) -> Array:
-        return self._once("gain", lambda: gains(self.options, self.hits.grade))
+        return self.once("gain", lambda: gains(self.options, self.hits.grade))
 
     @property
     def relevant(self) -> Array:
-        found = self._once("relevant", lambda: relevant(self.options, self.hits.grade) * 1.0)
-        if self.above_floor is None:
+        found = self.once("relevant", lambda: relevant(self.options, self.hits.grade))
+        floor, count_above = self.options.score_floor, self.ranking.count_above
+        if floor is None or count_above is None:
             return found
-        return np.asarray(found * (self.hits.first < self.above_floor[owners(self.hits.starts)]))
+        return np.asarray(found & (self.hits.first < count_above(floor).take(self.hits.query)))
 
     @property
     def relevant_count(self) -> Array:
-        lowest, source = lowest_relevant(self.options), self._among(self.options.relevant_among)
-        return self._once("relevant_count", lambda: source.count_at_least(lowest))
+        return self._among(self.options.relevant_among).relevant_count(self.options)
 
     @property
-    def stop_chance(self) -> Array:
-        """The chance that each hit satisfies ERR's reader."""
-        grade, top = self.hits.grade.clip(min=0), max(self.max_grade, 0.0)
-        as_given = self.options.stop_chance == "grade"
-        return np.asarray(grade if as_given else 2.0 ** (grade - top) - 2.0**-top)
+    def best_gain(self) -> Array:
+        """The most that any item of the query's ideal list earns."""
 
-    @property
-    def rbp_gain(self) -> Array:
-        if self.options.rbp_gain != "scaled":
-            return self.relevant if self.options.rbp_gain == "binary" else self.gain
-        starts, best = self._once("ideal", self._ideal)
-        return np.asarray(self.gain / np.append(best, 0)[starts[owners(self.hits.starts)]].clip(1))
+        def first_column() -> Array:
+            best = np.empty(len(self.length))
+            for queries, matrix in self._best_gains(1):
+                best[queries] = matrix[:, 0]
+            return best
 
-    @property
-    def has_gain(self) -> Array:
-        """Whether anything in the query's ideal list earns a gain."""
-        starts, best = self._once("ideal", self._ideal)
-        some: Array = starts[1:] > starts[:-1]
-        return some if best.all() else some & (np.append(best, 0)[starts[:-1]] > 0)
+        return self.once("best_gain", first_column)
+
+    def nothing_relevant(self, needs: Needs) -> Array | None:
+        """The queries in which a metric with these needs can find nothing, if it looks for any."""
+        if needs & (Needs.GAINS | Needs.GRADE_SCALE):
+            return np.asarray(self.best_gain == 0)
+        if Needs.RELEVANCE in needs:
+            return np.asarray(self.relevant_count == 0)
+        return None
 
     def discounts(self, count: int) -> Array:
         return discounts(self.options, count)
@@ -161,99 +122,156 @@ class Ranked:
         return np.asarray((1 - persistence) * persistence ** np.arange(count))
 
     def slots(self, k: Array) -> Array:
-        """Precision's denominator."""
+        """Precision's denominator: k, or with no cutoff the ranking's length."""
         if self.options.precision_denominator == "length":
-            return self._within(k)[0]
+            return np.asarray(np.minimum(k, self.length))
         return np.where(k == EVERYTHING, self.length, k)
 
-    def map_denominator(self, k: Array) -> Array:
-        if self.options.map_denominator == "found":
-            return self.found(k)
-        capped = self.options.map_denominator == "capped"
-        return self.relevant_count.clip(max=k) if capped else self.relevant_count
-
-    def total(self, values: Array, k: Array, weights: Weights = np.ones) -> Array:
+    def total(self, values: Array | float, k: Array, weights: Weights = np.ones) -> Array:
         """The sum over the top k of each hit's value times its position's weight."""
-        hits, (k, reach) = self.hits, self._within(k)
-        return _weighted(hits.starts, hits.first, hits.size, values, k, weights(reach), False)
+        return self.hits.add_up(values * sums.expected_weights(self.hits, *self.cut(k, weights)))
 
     def found(self, k: Array) -> Array:
         """How many relevant items the top k hold."""
         return self.total(self.relevant, k)
 
-    def ideal_total(self, k: Array) -> Array:
-        """The discounted gain of the ideal top k."""
-        if self.options.ideal == "slots":
-            k = np.where(k == EVERYTHING, self.length, k)
-            return np.asarray(self.top_gain * _running(self.discounts(int(k.max(initial=0))))[k])
-        if self.options.ideal == "length":
-            k = np.minimum(k, self.length)
-        starts, best = self._once("ideal", self._ideal)
-        ranks = np.arange(
-            min(self.depth, len(best), np.diff(starts).max(initial=0)), dtype=np.int32
-        )
-        weights = self.discounts(len(ranks))
-        return _weighted(starts, ranks, np.ones_like(ranks), best, k, weights, True)
-
     def stop_total(self, stop: Array, k: Array, weights: Weights = np.ones) -> Array:
         """The expected weight of the position where a reader stops, given each hit's chance."""
-        hits, (k, reach), out = self.hits, self._within(k), np.empty(len(k))
-        scratch = np.empty(reach + 1)
-        sums.stop_sums(hits.starts, hits.first, hits.size, stop, k, weights(reach), scratch, out)
-        return out
+        return sums.stop_sums(self.hits, stop.astype(np.float64), *self.cut(k, weights))
 
     def precision_total(self, k: Array) -> Array:
-        hits, out = self.hits, np.empty(len(k))
-        if self.options.map_ties == "threshold":  # Each hit takes the precision at its tie's end.
-            owner, running = owners(hits.starts), _running(self.relevant)
-            tie = owner.astype(np.int64) << 32 | hits.first
-            found = running[tie.searchsorted(tie, "right")] - running[hits.starts[owner]]
-            return self.total(self.relevant * found / (hits.first + hits.size), k)
-        sums.precision_sums(
-            hits.starts, hits.first, hits.size, self.relevant, self._within(k)[0], out
-        )
-        return out
+        """The sum of the precision at each relevant item in the top k."""
+        found = self.hits.take(self.relevant.nonzero()[0])
+        if self.options.map_ties == "order":
+            return sums.precision_sums(found, np.minimum(k, self.length))
+        ties = found.ties()  # Each hit takes the precision at its tie's end.
+        through_tie = (offsets(found.starts)[ties[1:] - 1] + 1).repeat(lengths_of(ties))
+        weights = sums.expected_weights(found, *self.cut(k, np.ones))
+        return found.add_up(through_tie / (found.first + found.size) * weights)
 
     def preference_total(self) -> Array:
-        hits, out = self.hits, np.empty(len(self.length))
+        """The sum over relevant items of how rarely judged irrelevant ones outrank them."""
         lowest = 0 if self.options.bpref_negative == "unjudged" else -np.inf
-        rejected = (hits.grade >= lowest) * (1 - self.relevant)
-        counts = (
-            self.relevant_count,
-            np.maximum(self.judged.count_at_least(lowest) - self.relevant_count, 0),
-        )
-        sums.preference_sums(hits.starts, hits.first, self.relevant, rejected, *counts, out)
-        return out
+        rejected = (self.hits.grade >= lowest) & ~self.relevant
+        rejected_count = (self.judged.count_at_least(lowest) - self.relevant_count).clip(min=0)
+        counts = self.relevant_count, rejected_count
+        return sums.preference_sums(self.hits, self.relevant, rejected, *counts)
 
-    def _within(self, k: Array) -> tuple[Array, int]:
-        """The cutoffs limited to each ranking's length, and the largest of them."""
-        k = np.minimum(k, self.length)
-        return k, int(k.max(initial=0))
+    def ideal_gains(self, k: Array) -> Rectangles:
+        """The gains of each query's ideal top k, padded with 0. One row may serve a whole group."""
+        self._require(Needs.IDEAL)
+        if self.options.ideal == "slots":
+            k = np.where(k == EVERYTHING, self.length, k)
+            slots = np.full((1, k.max(initial=0)), self.plan.top_gain)
+            return [((k == own).nonzero()[0], slots[:, :own]) for own in np.unique(k)]
+        k = np.minimum(k, self.length) if self.options.ideal == "length" else k
+        return _cut_rows(self._best_gains(int(k.max(initial=1))), k)
+
+    def ideal_total(self, k: Array) -> Array:
+        """The discounted gain of the ideal top k."""
+        return self._discounted(self.ideal_gains(k))
+
+    def best_total(self, worth: Array, k: Array) -> Array:
+        """The discounted sum of each query's ``k`` highest values, given one for each judgment."""
+        return self._discounted(_cut_rows(Judged(worth, self.judged.starts).best_first(), k))
+
+    def cut(self, k: Array, weights: Weights) -> tuple[Array, Array]:
+        """The cutoffs within ``max_rank``, and the weights of the positions that they reach."""
+        k = np.minimum(k, self.options.max_rank) if self.options.max_rank else k
+        deepest = int(min(k.max(initial=0), self.once("longest", self._longest)))
+        if deepest > self.once("deepest", lambda: self.depth.max(initial=0)):
+            raise TypeError("A metric that reads below its cutoff must declare its depth.")
+        return k, weights(deepest)
+
+    def _longest(self) -> int:
+        return int(self.length.max(initial=0))
+
+    def _discounted(self, best: Rectangles) -> Array:
+        totals = np.zeros(len(self.length))
+        for queries, matrix in best:
+            if matrix.size:  # Summed in the same order as a DCG, so a perfect ranking gives 1.
+                totals[queries] = sums.row_sums(matrix, self.discounts(matrix.shape[1]))
+        return totals
 
     def _among(self, rule: str) -> Judged:
         """Each query's judgments: those of retrieved items if the rule says so, or else all."""
         if rule != "retrieved":
             return self.judged
-        return Judged(self.hits.grade, self.hits.starts[:-1], self.hits.starts[1:])
+        return self.once("retrieved", lambda: Judged(self.hits.grade, self.hits.starts))
 
-    def _ideal(self) -> tuple[Array, Array]:
-        """The gains of each ideal list, as starts and values."""
-        source = self._among(self.options.ideal)
-        if self.options.gain in ("linear", "exponential"):  # These keep the grades' order.
-            starts, best = best_values(source.grades, source.lows, source.highs, self.depth)
-            return starts, best if self.options.gain == "linear" else gains(self.options, best)
-        worth = gains(self.options, source.grades[rows_between(source.lows, source.highs)])
-        starts = starts_of(source.highs - source.lows)
-        return best_values(worth, starts[:-1], starts[1:], self.depth)
+    def _best_gains(self, depth: int) -> Rectangles:
+        options, source = self.options, self._among(self.options.ideal)
+        if options.gain in ("linear", "exponential"):  # These keep the grades' order.
+            return [(q, gains(options, grades[:, :depth])) for q, grades in source.best_first()]
+        worth = self.once("worth", lambda: Judged(gains(options, source.grades), source.starts))
+        return [(queries, matrix[:, :depth]) for queries, matrix in worth.best_first()]
 
-
-def _running(weights: Array) -> Array:
-    return np.concatenate([[0.0], np.cumsum(weights)])
+    def _require(self, needs: Needs) -> None:
+        if not self.plan.needs & needs:
+            raise TypeError(f"This metric must declare Needs.{next(iter(needs)).name}.")
 
 
-def _weighted(
-    starts: Array, first: Array, size: Array, values: Array, k: Array, weights: Array, shared: bool
-) -> Array:
-    out = np.empty(len(k))
-    sums.weighted_sums(starts, first, size, values, k, weights, _running(weights), shared, out)
-    return out
+def _cut_rows(best: Rectangles, k: Array) -> Rectangles:
+    """The rectangles with 0 past each query's ``k``."""
+    return [
+        (queries, matrix)
+        if k[queries].min(initial=EVERYTHING) >= matrix.shape[1]
+        else (queries, matrix * (np.arange(matrix.shape[1]) < k[queries, None]))
+        for queries, matrix in best
+    ]
+
+
+class TopItems:
+    """The leading items of every query in a chunk, as flat columns with a row for each item.
+
+    The rows may reach below k, so sum over them with ``total`` or weigh them with ``chance``.
+
+    Attributes:
+        query: The index of each row's query in the chunk.
+        repeated: Whether the item also stands higher in the same ranking.
+    """
+
+    def __init__(self, ranked: Ranked) -> None:
+        self._ranked, self._rows = ranked, ranked.ranking.rows()
+        top, self.query = self._rows.top, owners(self._rows.top.starts)
+        top = top if ranked.options.ties == "expected" else top.untied()
+        first = top.first
+        if (order := self._rows.tie_order(ranked.options)) is not None:
+            first = np.empty_like(first)
+            first[order] = top.first
+        self.positions = Hits(len(top.starts) - 1, self.query, first, top.size, self._rows.grades)
+        self.repeated = np.zeros(len(first), bool)
+        if ranked.ranking.repeats is not None:
+            self.repeated[ranked.ranking.repeats] = True
+
+    @property
+    def items(self) -> pl.Series:
+        """The ids, always as text. An item of a score array has its column's number."""
+        return self.ids.cast(pl.String)
+
+    @property
+    def ids(self) -> pl.Series:
+        """The ids as they were read: integers or text."""
+        assert self._rows.items is not None
+        return self._rows.items()
+
+    @property
+    def judgments(self) -> Array:
+        assert self._rows.judgments is not None
+        return self._rows.judgments
+
+    def attribute(self, name: str) -> pl.Series:
+        """A column of the items table that the metric declares; null for an item that it lacks."""
+        if name not in self._ranked.plan.attributes or self._ranked.ranking.attribute is None:
+            raise TypeError(f"A metric that reads {name!r} must declare it among its attributes.")
+        return self._ranked.ranking.attribute(name, self.ids)
+
+    def chance(self, k: Array, weights: Weights = np.ones) -> Array:
+        """Each row's chance of lying in the top k, or its expected weight there."""
+        return sums.expected_weights(self.positions, *self._ranked.cut(k, weights))
+
+    def total(self, values: Array | pl.Series, k: Array, weights: Weights = np.ones) -> Array:
+        """Each query's sum over its top k of a value for each row; null counts as 0."""
+        if isinstance(values, pl.Series):
+            values = values.cast(pl.Float64).fill_null(0).to_numpy()
+        return self.positions.add_up(values * self.chance(k, weights))

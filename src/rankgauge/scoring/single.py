@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,12 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown, whole
 from rankgauge.inputs.one_list import checked_list
+from rankgauge.scoring.definitions import LARGEST_CUTOFF
 from rankgauge.scoring.gains import discounts, gains
-from rankgauge.scoring.metrics import LARGEST_CUTOFF
 from rankgauge.scoring.options import LARGEST_GRADE, Options
-from rankgauge.scoring.sums import weighted_sum
 
 _DEFAULTS = Options()
 _SHORT = 1000  # the longest list that skips the batch machinery
-_RANKS, _UNTIED = range(_SHORT), (1,) * _SHORT
 _LOG_DISCOUNTS = discounts(_DEFAULTS, _SHORT).tolist()
 
 
@@ -35,10 +34,8 @@ def ndcg(truth: Any, ranking: Any, k: int | None = None, **options: Any) -> floa
     if (plain := _plain_gains(truth, ranking, k, options)) is None:
         return _as_batch("ndcg", truth, ranking, k, options)
     earned, ideal, weights = plain
-    best = weighted_sum(ideal, _RANKS, _UNTIED, _SHORT, weights, ())
-    return (
-        min(weighted_sum(earned, _RANKS, _UNTIED, _SHORT, weights, ()) / best, 1.0) if best else 0.0
-    )
+    best: float = sum(map(mul, ideal, weights), 0.0)
+    return min(sum(map(mul, earned, weights), 0.0) / best, 1.0) if best else 0.0
 
 
 def dcg(truth: Any, ranking: Any, k: int | None = None, **options: Any) -> float:
@@ -46,7 +43,7 @@ def dcg(truth: Any, ranking: Any, k: int | None = None, **options: Any) -> float
     truth, ranking = checked_list(truth, "truth", False), checked_list(ranking, "ranking", True)
     if (plain := _plain_gains(truth, ranking, k, options)) is None:
         return _as_batch("dcg", truth, ranking, k, options)
-    return weighted_sum(plain[0], _RANKS, _UNTIED, _SHORT, plain[2], ())
+    return float(sum(map(mul, plain[0], plain[2])))
 
 
 def checked_cutoff(k: Any) -> int | None:
@@ -116,5 +113,5 @@ def _as_batch(name: str, truth: Any, ranking: Any, k: Any, options: dict[str, An
     judgments = Judgments.prepare(read_one(truth, "truth", ranked=False), chosen.combine)
     plan = Plan.of(f"{name}@{k}" if k else name, chosen).on_scale(judgments.highest)
     pairing = Pairing(judgments, read_one(ranking, "ranking", ranked=True), chosen)
-    (values,) = pairing.measure(plan).values.values()
+    (values,) = pairing.measure([plan])[0].values.values()
     return 0.0 if k == 0 else float(np.nan_to_num(values[0]))

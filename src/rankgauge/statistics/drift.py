@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 
 FEWEST_PERIODS = 12  # of history, before quality and mix are judged
 _RECENT = 72  # periods that are judged, and so kept out of the baseline

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.statistics.ratios import Difference
 
 # The mixture's variance over the variance at the planned end; it makes the end narrowest.

@@ -8,7 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
+
+_FEW = 400  # Python adds this many exactly in less time than NumPy takes to start.
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ def _total(values: Array) -> float:
     The terms' leading bits add up exactly, and the rounding of the rest falls far below the
     result's last digit.
     """
+    if len(values) < _FEW:
+        return math.fsum(values.tolist())
     largest = max(float(values.max()), -float(values.min()))
     if not 1e-280 < largest < 1e280:
         return float(values.sum())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.statistics.ratios import Ratio, Term, correlation, ratio
 
 _ROUNDING = 1e-13  # Units that differ by less than this part of their mean are all alike.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.statistics.means import Estimate, t_quantile
 from rankgauge.statistics.resampling import SAME_DIFFERENCE, flipped_p_value, resampled_t
 

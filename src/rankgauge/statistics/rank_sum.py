@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 
 _STEPS = 10_000
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 
 _ROUNDING = 1e-12  # A spread this small beside its terms is rounding error.
 _FEW_EVENTS = 50  # A variance that rests on fewer is not trusted alone.

@@ -5,8 +5,8 @@ Values are sorted first, so their order does not change the answer.
 
 import numpy as np
 
-from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.ragged import Array, starts_of
+from rankgauge.base.threads import in_threads
 
 _BLOCK, _SPAN = 1 << 17, 1 << 13  # values drawn at a time, and drawn from
 # Differences this close, as a share of their size, are equal. A difference inherits the rounding

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owners, rows_between, starts_of
+from rankgauge.base.ragged import Array, owners, rows_between, starts_of
 from rankgauge.engines.tensors import to_host
 from rankgauge.inputs.matrices import Cells
 

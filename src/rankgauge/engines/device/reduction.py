@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 import torch
 
-from rankgauge.base.kernels import Array, expect_work
-from rankgauge.base.ragged import owners, starts_of
+from rankgauge.base.ragged import Array, owners, starts_of
 from rankgauge.engines.device.blocks import (
     Tensor,
     blocks,
@@ -23,9 +23,13 @@ from rankgauge.engines.tensors import is_dense_tensor, to_host
 from rankgauge.inputs import matrices
 from rankgauge.inputs.matrices import Cells, Matrices
 from rankgauge.scoring import arrays
+from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.gains import gains, relevant
-from rankgauge.scoring.ordering import Top, comparable, top_rows
-from rankgauge.scoring.plan import Mark, Measured, Plan, mark
+from rankgauge.scoring.measured import Measured
+from rankgauge.scoring.ordering import Top, comparable, text_order, top_rows
+from rankgauge.scoring.plan import Plan
+from rankgauge.scoring.ranking import Ranking
+from rankgauge.scoring.ranking import Rows as RankedRows
 
 SCANNED = 1 << 28  # cells that one step reads on the device
 SORTED = 1 << 22  # cells that one step sorts there, or brings here
@@ -34,11 +38,10 @@ SPARE = 8  # items taken beyond the depth, so that a short tie across it needs n
 
 def measure_on_device(y_true: Any, y_score: Any, group: Any, exclude: Any, plan: Plan) -> Measured:
     data = _read(y_true, y_score, to_host(group), exclude)
-    expect_work(len(data.scores))
     plan = arrays.on_scale(data, plan)
     if isinstance(data.truth, Cells):
         arrays.check_grades(data, data.truth, 0)
-    return plan.measure_split(lambda own: _measure(data, own))
+    return Measured.beside([_measure(data, own) for own in plan.split()], plan.metrics)
 
 
 def _measure(data: Matrices, plan: Plan) -> Measured:
@@ -84,14 +87,15 @@ class _Reduction(Rows):
             for smaller in block.split(max(int(rows / steps), 1)):
                 yield from replace(self, block=smaller).measure()
             return
-        top, grades = self._top()
-        options = self.plan.options
-        floor = None if options.order == "random" else options.score_floor
-        above_floor = None if floor is None else to_host((self.scores > floor).sum(1))
-        done = self.plan.measure(top, grades, self.length, self.judged, None, above_floor)
+        above = None if self.plan.options.order == "random" else self._count_above
+        ranking = Ranking.of(RankedRows(*self._top()), self.length, self.judged, count_above=above)
+        done = self.plan.measure(ranking)
         if self.data.excluded is not None:
-            mark(done.marks, self.hides_relevant(), Mark.EXCLUDED_RELEVANT)
+            done.flag(arrays.EXCLUDED_RELEVANT, self.hides_relevant())
         yield block.queries, done
+
+    def _count_above(self, floor: float) -> Array:
+        return np.asarray(to_host((self.scores > floor).sum(1)))
 
     def _steps(self) -> float:
         """How many times over the block exceeds what one step may take."""
@@ -124,7 +128,7 @@ class _Reduction(Rows):
     def _top(self) -> tuple[Top, Array]:
         """What ranking the whole rows would give, less the tied items that cannot matter."""
         best, columns, crowded = self.leaders
-        floor, rule = best[:, self.depth - 1, None], self.plan.options.ties
+        floor, id_order = best[:, self.depth - 1, None], self.plan.options.id_order
         columns, order = columns.sort()
         best = best.gather(1, order)
         kept = torch.where(self.block.send(crowded)[:, None], best > floor, best >= floor)
@@ -134,8 +138,9 @@ class _Reduction(Rows):
         scores, starts = comparable(to_host(best)[kept], 64), starts_of(kept.sum(1))
         top = top_rows(scores, starts, self.depth)
         rows = top.rows
-        if rule.startswith("id"):
-            rows = rows[arrays.by_column_text(top, to_host(columns)[kept][rows], rule)]
+        if id_order:
+            ids = text_order(pl.Series(to_host(columns)[kept][rows]), top.size > 1)
+            rows = rows[top.order_within_ties(id_order * ids)]
         grades = self.grades_at(columns)[kept][rows]
         if not crowded.any():
             return top, grades
@@ -173,7 +178,8 @@ class _Reduction(Rows):
         leading, leading_grades = np.empty(0, np.int64), np.empty(0)
         if options.ties in ("input", "id", "id_ascending"):
             keys = np.arange(self.block.width)
-            keys = keys if options.ties == "input" else arrays.text_ranks(keys, options.ties)
+            if options.id_order:
+                keys = options.id_order * text_order(pl.Series(keys), keys >= 0)
             priority = lowered(self.block.send(-keys).expand_as(members), ~members)
             first = largest(priority, self.depth)[1]
             real = np.arange(self.depth) < sizes[:, None]
@@ -185,7 +191,7 @@ class _Reduction(Rows):
         # One order needs no more of a grade than the depth holds. The mean over all orders
         # needs every item that earns.
         earns = ~np.isnan(grades) & (options.ties == "expected")
-        if not self.plan.has("judged"):
+        if Needs.JUDGMENTS not in self.plan.needs:
             known = np.nan_to_num(grades)
             mapped = gains(options, known.clip(max=0)) > 0
             earns &= (known > 0) | relevant(options, known) | mapped

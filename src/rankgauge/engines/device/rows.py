@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import starts_of
+from rankgauge.base.ragged import Array, starts_of
 from rankgauge.engines.device.blocks import (
     Block,
     Tensor,
@@ -23,7 +22,7 @@ from rankgauge.inputs.matrices import Cells, Matrices
 from rankgauge.scoring import arrays
 from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.plan import Plan
-from rankgauge.scoring.ranked import Judged
+from rankgauge.scoring.ranking import Judged
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ class Rows:
         if self.sparse:
             rows, _, grades, kept = self.cells
             starts = starts_of(np.bincount(rows[kept], minlength=count))
-            return Judged(grades[kept], starts[:-1], starts[1:])
+            return Judged(grades[kept], starts)
         dense, absent, depth = self.grades, self.absent, self.plan.ideal_depth()
         if self.needs_every_grade:
             rows, levels, copies = histogram(dense, None if absent is None else ~absent)
@@ -127,7 +126,7 @@ class Rows:
             return np.asarray(to_host((reached if absent is None else reached & ~absent).sum(1)))
 
         starts = starts_of(sizes.astype(np.int64))
-        return _Abridged(grades.astype(np.float64), starts[:-1], starts[1:], counts)
+        return _Abridged(grades.astype(np.float64), starts, counts)
 
     def grades_at(self, columns: Tensor) -> Array:
         if isinstance(self.data.truth, Cells):

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array, in_threads, kernel
-from rankgauge.base.ragged import chunks, offsets, owners_of
+from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, follows, offsets, owners, owners_of
+from rankgauge.base.threads import in_threads
 from rankgauge.inputs.grouping import group_rows
 from rankgauge.inputs.logs.schema import Action
+from rankgauge.inputs.matching import repeats_within
+from rankgauge.inputs.numbering import sort_rows
 
 T = TypeVar("T")
 
@@ -123,7 +125,7 @@ def _positions(frame: pl.DataFrame) -> Array:
 
 def _in_jobs(starts: Array, work: Callable[[int, int], T]) -> list[T]:
     """Call ``work(first page, end page)`` on runs of pages, in threads."""
-    return in_threads(lambda pages: work(pages.start, pages.stop), chunks(starts))
+    return in_threads(lambda pages: work(pages.start, pages.stop), chunks(starts, CHUNK_ROWS // 4))
 
 
 def _faulty(frame: pl.DataFrame, starts: Array) -> Array:
@@ -133,34 +135,18 @@ def _faulty(frame: pl.DataFrame, starts: Array) -> Array:
     def inspect(first: int, end: int) -> None:
         rows = frame[int(starts[first]) : int(starts[end])]
         local, items = starts[first : end + 1] - starts[first], rows["item"]
-        keys = items.fill_null(0) if items.dtype == pl.Int64 else items.hash()
-        slots = np.full(max(4096, 2 << int(np.diff(local).max()).bit_length()), -1, np.int64)
-        own = faulty[starts[first] : starts[end]]
-        _inspect(local, _positions(rows), keys.to_numpy().view(np.int64), slots, own)
+        keys = (
+            items.fill_null(0) if items.dtype == pl.Int64 else items.hash().reinterpret(signed=True)
+        )
+        positions, own = _positions(rows), faulty[starts[first] : starts[end]]
+        falling = follows(positions[1:] <= positions[:-1], local)
+        np.logical_or(falling[1:], falling[:-1], out=own)
+        own[repeats_within(keys, local).ravel()] = True
+        if rows["position"].has_nulls():
+            own |= positions == UNPLACED
 
     _in_jobs(starts, inspect)
     return faulty
-
-
-@kernel(writes="slots faulty", cost=3)
-def _inspect(starts: Array, positions: Array, keys: Array, slots: Array, faulty: Array) -> None:
-    """``slots`` is a hash table of row numbers, in which earlier pages' rows count as empty."""
-    mask = len(slots) - 1
-    for page in range(len(starts) - 1):
-        start, previous = starts[page], -1
-        for row in range(start, starts[page + 1]):
-            if positions[row] <= previous:
-                faulty[row - 1] = faulty[row] = True
-            previous, key = positions[row], keys[row]
-            slot = ((key ^ (key >> 32)) & 0xFFFFFFFF) * 0x61C88647 >> 19 & mask
-            while slots[slot] >= start:
-                if keys[slots[slot]] == key:
-                    faulty[slots[slot]] = faulty[row] = True
-                    break
-                slot = (slot + 1) & mask
-            slots[slot] = row
-        if previous == UNPLACED:
-            faulty[starts[page + 1] - 1] = True
 
 
 def _in_order(frame: pl.DataFrame, starts: Array, order: Array | None) -> pl.DataFrame:
@@ -170,29 +156,13 @@ def _in_order(frame: pl.DataFrame, starts: Array, order: Array | None) -> pl.Dat
 
     def arrange(first: int, end: int) -> pl.DataFrame:
         own = rows[starts[first] : starts[end]]
-        _sort_pages(starts[first : end + 1] - starts[first], positions.take(own), own)
-        return frame[own]
+        shown = positions.take(own)
+        if shown.max(initial=0) >> 16:  # Their order is all that matters, and needs fewer bits.
+            shown = np.unique(shown, return_inverse=True)[1]
+        pages = owners(starts[first : end + 1]) * (shown.max(initial=0) + 1)
+        return frame[own.take(sort_rows(pages + shown)[0])]
 
     return pl.concat(_in_jobs(starts, arrange), rechunk=True)
-
-
-@kernel(writes="positions rows", cost=5)
-def _sort_pages(starts: Array, positions: Array, rows: Array) -> None:
-    """Shell sort, which is an insertion sort on a page of the usual size."""
-    for page in range(len(starts) - 1):
-        start, end, gap = starts[page], starts[page + 1], 1
-        while gap < (end - start) // 9:
-            gap = 3 * gap + 1
-        while gap:
-            for at in range(start + gap, end):
-                position, row, to = positions[at], rows[at], at
-                while to - gap >= start and positions[to - gap] >= position:
-                    if positions[to - gap] == position and rows[to - gap] < row:
-                        break
-                    positions[to], rows[to] = positions[to - gap], rows[to - gap]
-                    to -= gap
-                positions[to], rows[to] = position, row
-            gap //= 3
 
 
 def _repair(

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from rankgauge.base.kernels import in_threads
 from rankgauge.base.ragged import chunks
+from rankgauge.base.threads import in_threads
 from rankgauge.inputs.grouping import take
 from rankgauge.inputs.logs.pages import Pages
 

@@ -7,18 +7,20 @@ examination curve, or in how labels were blended, moves every query the same way
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.inputs.grouping import alike
 from rankgauge.offline.part import Part
 from rankgauge.offline.tally import Tally
 from rankgauge.relevance.scales import CURVE_ERROR, LABEL_GAP, RESCALE_ERROR, SHARED_ERRORS
+from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.judgments import Judgments
-from rankgauge.scoring.metrics import Metric, parse_metrics
+from rankgauge.scoring.metrics import cg, idcg
 from rankgauge.scoring.pairing import Pairing
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.paired import ROUNDING, Outcome, t_test
@@ -26,8 +28,8 @@ from rankgauge.statistics.paired import ROUNDING, Outcome, t_test
 UNSEEN_GAIN, UNSEEN_LOSS = "unseen_gain", "unseen_loss"
 
 
-def column(kind: str, metric: str) -> str:
-    return f"{kind} {metric}"
+def column(kind: str, metric: Metric) -> tuple[str, Metric]:
+    return kind, metric
 
 
 def measure(part: Part, plan: Plan) -> list[Tally]:
@@ -37,32 +39,32 @@ def measure(part: Part, plan: Plan) -> list[Tally]:
     and loss are the most that unjudged items could add to a run's lead over the first run, or
     take from it, if none is better than its query's best judged item.
     """
-    best = part.tallies(replace(plan.but(ideal="judged"), metrics=parse_metrics("idcg@1")))
-    columns: list[dict[str, Array]] = [{} for _ in part.runs]
+    best = part.tallies(plan.but(ideal="judged").measuring(idcg.at(1)))
+    columns: list[dict[Any, Array]] = [{} for _ in part.runs]
     for kind in SHARED_ERRORS:
         if (moved := _moved(part.truth, kind, plan)) is not None:
             for own, tally in zip(columns, replace(part, truth=moved).tallies(plan), strict=True):
                 own |= {column(kind, name): values for name, values in tally.values.items()}
     job, _ = part.job(plan)
     for metric in plan.metrics:
-        if metric.definition.name not in ("ndcg", "dcg", "cg"):
+        if not metric.definition.linear or metric.definition is idcg:
             continue
         unit = discounts(plan.options, 1)[0] * part.divisor(metric, plan)
         runs = zip(job.pairings, job.cutoffs, strict=True)
         unjudged = [_unjudged(pairing, metric, plan, cutoffs) for pairing, cutoffs in runs]
         for own, tally, items in zip(columns, best, unjudged, strict=True):
-            worth = np.nan_to_num(tally.values["idcg@1"]) / unit
+            worth = np.nan_to_num(tally.values[idcg.at(1)]) / unit
             places, shifts = _shifts(unjudged[0], items)
             for kind, sign in ((UNSEEN_GAIN, 1), (UNSEEN_LOSS, -1)):
                 weight = np.bincount(places, np.maximum(sign * shifts, 0), len(worth))
-                own[column(kind, metric.name)] = worth * weight
+                own[column(kind, metric)] = worth * weight
     return [
         replace(tally, measured=replace(tally.measured, values=own))
         for tally, own in zip(best, columns, strict=True)
     ]
 
 
-def widen(outcome: Outcome, metric: str, lead: Callable[[str], float | None]) -> Outcome:
+def widen(outcome: Outcome, metric: Metric, lead: Callable[[Any], float | None]) -> Outcome:
     """The outcome, allowing for what is open. ``lead`` is a column's mean less the first run's."""
     estimate = outcome.estimate
 
@@ -72,8 +74,7 @@ def widen(outcome: Outcome, metric: str, lead: Callable[[str], float | None]) ->
 
     # Random errors add to the standard error. The verdict must hold at both ends of the others.
     shared = math.hypot(shift(CURVE_ERROR), shift(RESCALE_ERROR))
-    whole = metric.partition("[")[0]
-    gain, loss = (lead(column(kind, whole)) or 0.0 for kind in (UNSEEN_GAIN, UNSEEN_LOSS))
+    gain, loss = (lead(column(kind, metric.whole)) or 0.0 for kind in (UNSEEN_GAIN, UNSEEN_LOSS))
     gain, loss = gain + max(shift(LABEL_GAP), 0), loss + max(-shift(LABEL_GAP), 0)
     if not estimate.degrees or max(shared, gain, loss) <= ROUNDING:
         return outcome
@@ -115,14 +116,16 @@ def _unjudged(pairing: Pairing, metric: Metric, plan: Plan, cutoffs: Array | Non
     cutoffs = cutoffs if metric.cutoff == "k" else None
     rows = pairing.unjudged(replace(plan, metrics=(metric,)), cutoffs)
     # Tied items share a rank. They take the positions from there on, in the order of their ids.
-    rank = pl.col("rank") + pl.col("item").rank("ordinal").over("place", "rank") - 1
-    places, ranks = rows["place"].to_numpy(), rows.select(rank).to_series().to_numpy().astype(int)
+    rank = pl.col("rank") + pl.col("item").rank("ordinal").over("index", "rank") - 1
+    places, ranks = rows["index"].to_numpy(), rows.select(rank).to_series().to_numpy().astype(int)
     weights = np.ones(len(ranks))
-    if metric.definition.name != "cg":
+    if metric.definition is not cg:
         weights = discounts(plan.options, int(ranks.max(initial=1)))[ranks - 1]
     if metric.cutoff is not None:
         weights = weights * (ranks <= (metric.cutoff if cutoffs is None else cutoffs[places]))
-    return pl.DataFrame({"place": pairing.places[places], "item": rows["item"], "weight": weights})
+    return pl.DataFrame(
+        {"place": pairing.in_truth[places], "item": rows["item"], "weight": weights}
+    )
 
 
 def _shifts(first: pl.DataFrame, run: pl.DataFrame) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from rankgauge.offline.comparing import allowances, gate
 from rankgauge.offline.comparing.comparison import Contrast, first_few
 from rankgauge.offline.comparing.pairs import Pairs
 from rankgauge.offline.evaluation import Summary
+from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.statistics.paired import ALPHA
 
 JUDGED_GAP = 0.05  # Judged shares that lie further apart get a finding.
@@ -58,7 +59,7 @@ def unshown(contrasts: Sequence[Contrast], pairs: Pairs) -> Iterator[Finding]:
     reaches = []
     for each in contrasts:
         gain, loss = (
-            pairs.lead(each.run, None, allowances.column(kind, each.metric)) or 0.0
+            pairs.lead(each.run, None, allowances.column(kind, *parse_metrics(each.metric))) or 0.0
             for kind in (allowances.UNSEEN_GAIN, allowances.UNSEEN_LOSS)
         )
         if (gain or loss) and not each.withheld:
@@ -82,9 +83,8 @@ def none_moved(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
         yield Finding(
             "none_moved",
             f"None of {counted(each.queries, 'query')} moved for {each.run} in {each.place}, so a "
-            f"rare loss, on up to {100 * share:.2g}% of all queries, could have been missed. The "
-            f"gate takes such a query to lose {gate.USUAL_MOVE:.0%} of the metric's scale, and "
-            "needs enough queries for that to stay within the margin.",
+            f"rare loss, on up to {100 * share:.2g}% of all queries, could have been missed. More "
+            "queries would rule out a rarer one.",
         )
 
 

@@ -21,8 +21,11 @@ from rankgauge.offline.evaluation import Summary
 from rankgauge.offline.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.offline.findings import ALARMS, raised_alarms
 from rankgauge.offline.part import Further
+from rankgauge.relevance.business.goals import IMPUTED
 from rankgauge.relevance.scales import Scale
-from rankgauge.scoring.metrics import Metric, parse_metrics
+from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.metric_names import parse_metrics
+from rankgauge.scoring.metrics import judged
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.multiple import holm
 
@@ -59,13 +62,15 @@ def compare(
     refuse_unfit(how, evaluator)
 
     opened = [evaluator.open(run, name) for name, run in named.items()]
-    judged = coverage_plan(plan)
-    tallies, coverage, *allowed = evaluator.tallies(opened, [plan, judged], allowing(evaluator))
+    judged_plan = coverage_plan(plan)
+    tallies, coverage, *allowed = evaluator.tallies(
+        opened, [plan, judged_plan], allowing(evaluator)
+    )
     evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
     names = tested(tallies[0].values, plan)
     pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping, *allowed)
     shares = {
-        run: pairs.mean(run, tally.values[judged.metrics[0].name])
+        run: pairs.mean(run, tally.values[judged_plan.metrics[0]])
         for run, tally in zip(named, coverage, strict=True)
     }
     return conclude(evaluator, pairs, names, how, shares, pairs.frame(), evaluations)
@@ -77,21 +82,20 @@ def allowing(evaluator: Evaluator) -> Further | None:
 
 
 def coverage_plan(plan: Plan) -> Plan:
-    return replace(plan, metrics=parse_metrics(f"judged@{plan.metrics[0].cutoff or 10}"))
+    return plan.measuring(judged.at(plan.metrics[0].cutoff or 10))
 
 
-def tested(measured: Iterable[str], plan: Plan) -> list[str]:
+def tested(measured: Iterable[Metric], plan: Plan) -> list[Metric]:
     """The metrics asked for, and their parts, except the one of which more is not better."""
-    asked = [metric.name for metric in plan.metrics]
     return [
-        name for name in measured if name.partition("[")[0] in asked and "[imputed]" not in name
+        metric for metric in measured if metric.whole in plan.metrics and metric.part != IMPUTED
     ]
 
 
 def conclude(
     evaluator: Evaluator,
     pairs: Pairs,
-    names: Sequence[str],
+    names: Sequence[Metric],
     how: Comparing,
     shares: Mapping[str, float],
     per_query: Any,
@@ -150,25 +154,21 @@ def conclude(
 
 
 def _contrasts(
-    evaluator: Evaluator, baseline: Summary, pairs: Pairs, name: str, run: str, how: Comparing
+    evaluator: Evaluator, baseline: Summary, pairs: Pairs, name: Metric, run: str, how: Comparing
 ) -> list[Contrast]:
     """The overall contrast and each segment's, claiming no more than the grades can show."""
     found = pairs.contrasts(name, run, how, evaluator.n_jobs)
-    (metric,) = parse_metrics(name.partition("[")[0])
     reason = None
-    if scale.bias(evaluator.scale, metric, evaluator.plan, evaluator.business):
+    if scale.bias(evaluator.scale, name.whole, evaluator.plan, evaluator.business):
         reason = "these grades would favour one ranker"
     elif any(finding.code == "no_common_items" for finding in baseline.findings):
         reason = "the baseline has no item in common with the truth, so any run would beat it"
     if reason:
         return [replace(c, outcome=allowances.withhold(c.outcome), withheld=reason) for c in found]
-    contrasts = []
-    for each, segment in zip(found, [None, *pairs.breakdown.segments], strict=True):
-        unit = 1.0 if metric.definition.bounded else each.baseline_mean
-        outcome = gate.allow_for_rare_losses(each.outcome, each.wins + each.losses, unit)
-        outcome = allowances.widen(outcome, name, partial(pairs.lead, run, segment))
-        contrasts.append(replace(each, outcome=outcome))
-    return contrasts
+    return [
+        replace(c, outcome=allowances.widen(c.outcome, name, partial(pairs.lead, run, segment)))
+        for c, segment in zip(found, [None, *pairs.breakdown.segments], strict=True)
+    ]
 
 
 def _corrected(family: Sequence[Contrast]) -> list[Contrast]:

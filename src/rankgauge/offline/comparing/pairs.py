@@ -10,7 +10,7 @@ import polars as pl
 
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import locate
 from rankgauge.offline.breakdown import Breakdown, Segment
@@ -18,7 +18,7 @@ from rankgauge.offline.comparing.comparison import Change, Contrast
 from rankgauge.offline.comparing.options import Comparing
 from rankgauge.offline.options import Grouping
 from rankgauge.offline.tally import Tally
-from rankgauge.scoring.plan import Measured
+from rankgauge.scoring.definitions import Metric
 from rankgauge.statistics.paired import ROUNDING, paired_test
 
 
@@ -32,20 +32,20 @@ class Pairs:
     def __init__(
         self,
         tallies: Mapping[str, Tally],
-        metrics: Sequence[str],
+        metrics: Sequence[Metric],
         grouping: Grouping,
         allowances: Sequence[Tally] = (),
     ) -> None:
         self.baseline, *self.runs = tallies
         self._tallies, first = tallies, tallies[self.baseline]
         self._places = {run: locate(first.queries, each.queries) for run, each in tallies.items()}
-        self.values: dict[str, dict[str, Array]] = {}
+        self.values: dict[Metric, dict[str, Array]] = {}
         for metric in metrics:
             own = {run: self._aligned(run, each.values[metric]) for run, each in tallies.items()}
             lacking = np.logical_or.reduce([np.isnan(column) for column in own.values()])
             self.values[metric] = {run: np.where(lacking, np.nan, v) for run, v in own.items()}
         paired = {metric: runs[self.baseline] for metric, runs in self.values.items()}
-        self.tally = replace(first, measured=Measured(paired, first.measured.marks))
+        self.tally = replace(first, measured=replace(first.measured, values=paired))
         self._grouping = grouping
         self.leads: dict[Any, Array] = {
             (name, run): self.paired(run, values)
@@ -87,7 +87,7 @@ class Pairs:
     def paired(self, run: str, values: Array) -> Array:
         return np.where(self.tally.counted, self._aligned(run, values), np.nan)
 
-    def lead(self, run: str, segment: Segment | None, name: str) -> float | None:
+    def lead(self, run: str, segment: Segment | None, name: Any) -> float | None:
         """The mean of one of ``leads``, if there is such a column."""
         if (values := self.leads.get((name, run))) is None:
             return None
@@ -95,11 +95,11 @@ class Pairs:
             self.breakdown.within(segment, values) if segment else self.breakdown.overall(values)
         ).mean
 
-    def differences(self, metric: str, run: str) -> Array:
+    def differences(self, metric: Metric, run: str) -> Array:
         old, new = self.values[metric][self.baseline], self.values[metric][run]
         return np.where(np.abs(new - old) <= ROUNDING * np.abs(old), 0.0, new - old)
 
-    def contrasts(self, metric: str, run: str, how: Comparing, n_jobs: int) -> list[Contrast]:
+    def contrasts(self, metric: Metric, run: str, how: Comparing, n_jobs: int) -> list[Contrast]:
         """The overall contrast, then each segment's."""
         breakdown, columns = self.breakdown, self.values[metric]
         differences = self.differences(metric, run)
@@ -117,12 +117,12 @@ class Pairs:
                 how.test, difference, values, weights, how.draws, how.seed, n_jobs
             )
             wins, losses = int((values > 0).sum()), int((values < 0).sum())
-            found = Contrast(run, metric, outcome, old.mean, wins, losses)
+            found = Contrast(run, metric.name, outcome, old.mean, wins, losses)
             return replace(found, by=segment.by, value=segment.value) if segment else found
 
         return [contrast(None), *map(contrast, breakdown.segments)]
 
-    def changes(self, metric: str, sign: int, top: int) -> Iterator[Change]:
+    def changes(self, metric: Metric, sign: int, top: int) -> Iterator[Change]:
         """Each run's queries that moved furthest in the direction of ``sign``."""
         old = self.values[metric][self.baseline]
         for run in self.runs:
@@ -142,7 +142,7 @@ class Pairs:
         frames = [
             pl.DataFrame({"query": self.tally.queries}).with_columns(
                 run=pl.lit(run),
-                metric=pl.lit(metric),
+                metric=pl.lit(metric.name),
                 baseline=columns[self.baseline],
                 value=columns[run],
                 difference=self.differences(metric, run),

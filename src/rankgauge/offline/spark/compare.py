@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.engines.options import Engine
 from rankgauge.offline.breakdown import Segment
 from rankgauge.offline.comparing.compare import (
@@ -26,6 +26,7 @@ from rankgauge.offline.options import Grouping
 from rankgauge.offline.spark.condensed import Condensed
 from rankgauge.offline.spark.evaluate import SparkEvaluator
 from rankgauge.offline.tally import Tally
+from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.paired import t_test
 
@@ -61,7 +62,7 @@ def compare_on_spark(
         for at, run in enumerate(runs)
     }
     pairs = _SummedPairs(list(runs), shares, grouping)
-    names = tested(evaluations[pairs.baseline].metrics, plan)
+    names = tested(evaluations[pairs.baseline].overall.by_metric, plan)
     judged = {run: pairs.breakdown.overall(pairs.sums["judged", run]).mean for run in runs}
     columns = {"query": pairs.tally.queries.dtype, "run": pl.String(), "metric": pl.String()}
     columns |= dict.fromkeys(("baseline", "value", "difference"), pl.Float64())
@@ -127,7 +128,7 @@ class _SummedPairs(Pairs):
     def unpaired(self, run: str) -> Tally:
         return Condensed.merge([share.unpaired[run] for share in self._shares])
 
-    def contrasts(self, metric: str, run: str, how: Comparing, n_jobs: int) -> list[Contrast]:
+    def contrasts(self, metric: Metric, run: str, how: Comparing, n_jobs: int) -> list[Contrast]:
         breakdown = self.breakdown
         columns = [self.sums[name, metric, run] for name in ("difference", "wins", "losses")]
 
@@ -136,12 +137,14 @@ class _SummedPairs(Pairs):
                 breakdown.within(segment, each) if segment else breakdown.overall(each)
                 for each in (self.sums["baseline", metric], *columns)
             )
-            found = Contrast(run, metric, t_test(difference), old.mean, wins.count, losses.count)
+            found = Contrast(
+                run, metric.name, t_test(difference), old.mean, wins.count, losses.count
+            )
             return replace(found, by=segment.by, value=segment.value) if segment else found
 
         return [contrast(None), *map(contrast, breakdown.segments)]
 
-    def changes(self, metric: str, sign: int, top: int) -> Iterator[Change]:
+    def changes(self, metric: Metric, sign: int, top: int) -> Iterator[Change]:
         moved = [c for share in self._shares for c in share.changes if c.difference * sign > 0]
         moved.sort(key=lambda c: (c.difference * -sign, isinstance(c.query, str), c.query))
         for run in self.runs:

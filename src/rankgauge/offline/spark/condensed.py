@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.offline.breakdown import MOST_SEGMENTS
 from rankgauge.offline.options import Grouping
 from rankgauge.offline.tally import Tally
@@ -36,7 +36,7 @@ class Condensed(Tally):
         """With the sums of ``values``, which are the tally's own unless given."""
         facts, counted, weight = tally.facts, tally.counted, grouping.weight
         weights = facts[weight].to_numpy().astype(np.float64) if weight else np.ones(len(counted))
-        keys = [pl.Series(tally.measured.marks), pl.Series(counted)]
+        keys = [*map(pl.Series, tally.measured.flags.values()), pl.Series(counted)]
         keys += [
             column
             for name, column in facts.items()

@@ -7,8 +7,7 @@ import polars as pl
 
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owners
+from rankgauge.base.ragged import Array, owners
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import encode, locate, overlap, stretches
 from rankgauge.inputs.options import Reading

@@ -7,8 +7,7 @@ import polars as pl
 
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array
-from rankgauge.base.ragged import owners, rows_between, starts_of
+from rankgauge.base.ragged import Array, owners, rows_between, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import encode, locate, overlap
 from rankgauge.inputs.options import Reading
@@ -94,6 +93,11 @@ class Catalogue:
         """A column as floats (a time in microseconds), with NaN where there is no value."""
         column = self.frame[name].to_physical().cast(pl.Float64).to_numpy()
         return np.append(column, np.nan)[places]
+
+    def column(self, name: str, items: pl.Series) -> pl.Series:
+        """A column's value for each item; null for an item that the table lacks."""
+        rows = self.places(items)
+        return self.frame[name].extend_constant(None, 1).gather(rows % (len(self.frame) + 1))
 
     def highest(self, name: str) -> float:
         return float(np.nanmax(self.frame[name].cast(pl.Float64).to_numpy(), initial=0))

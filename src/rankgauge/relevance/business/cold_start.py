@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.kernels import Array, in_threads
-from rankgauge.base.ragged import CHUNK_ROWS, chunks, owners, rows_between, starts_of
+from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, owners, rows_between, starts_of
+from rankgauge.base.threads import in_threads
 from rankgauge.inputs.grouping import alike, encode, locate, overlap
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.schemas import ITEMS
@@ -43,7 +43,7 @@ class ColdStart:
         truth, pairings = job.truth, job.pairings
         found = [p.unjudged(plan, own) for p, own in zip(pairings, job.cutoffs, strict=True)]
         queries = np.concatenate(
-            [p.places[f["place"]] for p, f in zip(pairings, found, strict=True)]
+            [p.in_truth[f["index"]] for p, f in zip(pairings, found, strict=True)]
         )
         items = pl.concat(alike(*(f["item"] for f in found)))
         places = self._catalogue.places(items)

@@ -8,39 +8,54 @@ from typing import Any
 import numpy as np
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding
 from rankgauge.inputs.grouping import is_among
 from rankgauge.inputs.options import Reading
 from rankgauge.relevance.business import coverage
-from rankgauge.relevance.business.catalogue import Catalogue, roles_for
+from rankgauge.relevance.business.catalogue import Catalogue, attribute, roles_for
 from rankgauge.relevance.business.options import Business
 from rankgauge.relevance.business.shaping import Shaped, Shaper
-from rankgauge.scoring.diversity import measure_diversity
-from rankgauge.scoring.metrics import DEFINITIONS, Metric
+from rankgauge.scoring import metrics
+from rankgauge.scoring.checks import Check
+from rankgauge.scoring.definitions import Definition, Metric, Needs
+from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.pairing import Job
-from rankgauge.scoring.plan import Mark, Measured, Plan, mark
+from rankgauge.scoring.plan import Plan
 
-RESHAPED = ("ndcg", "dcg", "idcg", "cg")  # Other metrics keep the judgments as they are.
+IMPUTED = "imputed"  # the part of a metric that rests on cold-start grades
+NO_AFFINITY = Check("no_affinity", "No affinity is known, so the gain was left as it is")
 Method = Callable[[Job, Plan], list[Measured]]
 
 
 class Goals:
-    """The business options, with their tables read."""
+    """The business options and what metrics need of the items table, with those tables read."""
 
     def __init__(self, business: Business, plan: Plan, subtopics: bool, reading: Reading) -> None:
-        if business.reshapes_gain and not plan.has(*RESHAPED):
-            raise InputError(f"These options change gains, so add one of: {', '.join(RESHAPED)}.")
-        diverse = plan.has("alpha_ndcg") or "diversity" in (business.blend or ())
+        if business.reshapes_gain and Needs.GAINS not in plan.needs:
+            names = [name for name, d in metrics.DEFINITIONS.items() if Needs.GAINS in d.needs]
+            raise InputError(f"These options change gains, so add one of: {', '.join(names)}.")
+        diverse = Needs.SUBTOPICS in plan.needs or "diversity" in (business.blend or ())
         if business.items is None and diverse and not subtopics:
             raise InputError(
                 "Diversity needs each item's category (--items), or subtopics in the truth: "
                 "a subtopic column, or --subtopics for TREC's layout."
             )
+        if business.items is None and plan.attributes:
+            raise InputError(
+                f"These metrics read each item's {' and '.join(plan.attributes)}. Give a table "
+                "of items with --items (items= in Python)."
+            )
         self.business, self._subtopics = business, subtopics
-        self.catalogue = Catalogue(
-            business.items, roles_for(business, diverse and not subtopics), reading
-        )
+        roles = roles_for(business, diverse and not subtopics)
+        roles += [attribute(name, kind) for name, kind in plan.attributes.items()]
+        self.catalogue = Catalogue(business.items, [*dict.fromkeys(roles)], reading)
         self.shaper = Shaper(business, self.catalogue, reading)
+
+    @staticmethod
+    def apply_to(business: Business, plan: Plan) -> bool:
+        reads_items = Needs.SUBTOPICS in plan.needs or plan.attributes
+        return bool(business.reshapes_gain or business.sponsored or reads_items)
 
     @property
     def findings(self) -> list[Finding]:
@@ -72,57 +87,50 @@ class Goals:
         groups: dict[tuple[Method, object], list[Metric]] = {}
         for metric in plan.metrics:
             groups.setdefault(self._group_of(metric), []).append(metric)
-        found = [how(job, replace(plan, metrics=(*ms,))) for (how, _), ms in groups.items()]
-        runs = []
-        for parts in zip(*found, strict=True):
-            values = {name: column for part in parts for name, column in part.values.items()}
-            values = {metric.name: values[metric.name] for metric in plan.metrics} | values
-            runs.append(Measured(values, np.bitwise_or.reduce([part.marks for part in parts])))
-        return runs
+        found = [how(job, plan.measuring(*group)) for (how, _), group in groups.items()]
+        return [Measured.beside(parts, plan.metrics) for parts in zip(*found, strict=True)]
 
     def _group_of(self, metric: Metric) -> tuple[Method, object]:
         """How a metric is measured. Those with the same key share one pass."""
-        if metric.definition.name == "alpha_ndcg":
+        if Needs.SUBTOPICS in metric.definition.needs:
             return self._diverse, None
-        if metric.definition.name in RESHAPED and self.business.reshapes_gain:
+        if Needs.GAINS in metric.definition.needs and self.business.reshapes_gain:
             # Imputed items join the ideal from the top k, so each cutoff has a truth of its own.
             return self._reshaped, self.business.cold_start is not None and metric.cutoff
         return Job.measure, None
 
     def _reshaped(self, job: Job, plan: Plan) -> list[Measured]:
         shaped = self.shaper.shape(job, plan)
-        runs = job.measure(shaped.plan, shaped.truth)
+        runs = job.against(shaped.truth).measure(shaped.plan)
         if shaped.known_users is not None:
-            strangers = ~np.append(shaped.known_users, True)
+            unknown = ~np.append(shaped.known_users, True)
             for run, pairing in zip(runs, job.pairings, strict=True):
-                mark(run.marks, strangers[pairing.places], Mark.NO_AFFINITY)
-        if not (ndcgs := [m for m in plan.metrics if m.definition.name == "ndcg"]):
+                run.flag(NO_AFFINITY, unknown[pairing.in_truth])
+        if not (ndcgs := [metric for metric in plan.metrics if metric.definition.normalised]):
             return runs
         if shaped.imputed is not None:
-            _add_parts(runs, ndcgs, "imputed", _imputed_part(job, shaped, ndcgs))
+            _add_parts(runs, ndcgs, IMPUTED, _imputed_part(job, shaped, ndcgs))
         for name, grades in shaped.alone.items():
-            alone = job.measure(_as("ndcg", ndcgs, shaped.plan), shaped.truth.regraded(grades))
-            _add_parts(runs, ndcgs, name, alone)
-        if (share := (self.business.blend or {}).get("diversity")) is not None:
-            _add_parts(runs, ndcgs, "diversity", self._diverse(job, _as("alpha_ndcg", ndcgs, plan)))
-            for values, name in ((run.values, metric.name) for run in runs for metric in ndcgs):
-                blended = (1 - share) * values[name] + share * values[f"{name}[diversity]"]
-                values[name] = blended.clip(max=1)
+            alone = job.against(shaped.truth.regraded(grades))
+            _add_parts(runs, ndcgs, name, alone.measure(shaped.plan.measuring(*ndcgs)))
+        if (weight := (self.business.blend or {}).get("diversity")) is not None:
+            diversity = self._diverse(job, _as(metrics.alpha_ndcg, ndcgs, plan))
+            _add_parts(runs, ndcgs, "diversity", diversity, metrics.alpha_ndcg)
+            for values, metric in ((run.values, metric) for run in runs for metric in ndcgs):
+                diverse = values[metric.with_part("diversity")]
+                values[metric] = ((1 - weight) * values[metric] + weight * diverse).clip(max=1)
                 if shaped.imputed is not None:
-                    values[f"{name}[imputed]"] *= 1 - share
+                    values[metric.with_part(IMPUTED)] *= 1 - weight
         return runs
 
     def _diverse(self, job: Job, plan: Plan) -> list[Measured]:
         if self._subtopics:
-            covers = coverage.by_subtopic(job.truth, plan.options)
+            covered = coverage.by_subtopic(job.truth, plan.options)
         else:
-            covers = coverage.by_category(
+            covered = coverage.by_category(
                 job.truth, plan.options, self.catalogue, self.business.attribute
             )
-        return [
-            measure_diversity(pairing, covers, plan, cutoffs, job.n_jobs)
-            for pairing, cutoffs in zip(job.pairings, job.cutoffs, strict=True)
-        ]
+        return job.against(replace(job.truth, subtopics=covered)).measure(plan)
 
     def _by_sponsorship(self, job: Job) -> Iterator[tuple[str, Job]]:
         """Each kind of result as a list of its own, against the judgments of its kind."""
@@ -135,37 +143,48 @@ class Goals:
             yield label, replace(job, pairings=pairings)
 
 
-def imputed_share(means: Mapping[str, float]) -> list[Finding]:
+def imputed_share(means: Mapping[Metric, float]) -> list[Finding]:
     """Says how much of each nDCG rests on cold-start grades."""
     return [
         Finding(
-            "imputed_gain", f"{part / whole:.1%} of {name} comes from grades imputed for new items."
+            "imputed_gain",
+            f"{part / whole:.1%} of {metric.whole.name} comes from grades imputed for new items.",
         )
-        for name, whole in means.items()
-        if (part := means.get(f"{name}[imputed]")) is not None and whole > 0
+        for metric, part in means.items()
+        if metric.part == IMPUTED and (whole := means[metric.whole]) > 0
     ]
 
 
 def _imputed_part(job: Job, shaped: Shaped, ndcgs: Sequence[Metric]) -> list[Measured]:
     """What the imputed items alone earn, over the whole ideal."""
-    only = shaped.truth.regraded(shaped.truth.grades * np.asarray(shaped.imputed))
-    earned = job.measure(_as("dcg", ndcgs, shaped.plan.but(no_relevant="zero")), only)
-    ideals = job.measure(_as("idcg", ndcgs, shaped.plan), shaped.truth)
-    for run, ideal in zip(earned, ideals, strict=True):
-        for part, whole in zip(run.values.values(), ideal.values.values(), strict=True):
-            np.minimum(part / (whole + (whole == 0)), 1, out=part)
-    return earned
+    only = job.against(shaped.truth.regraded(shaped.truth.grades * np.asarray(shaped.imputed)))
+    earned = only.measure(_as(metrics.dcg, ndcgs, shaped.plan.but(no_relevant="zero")))
+    ideals = job.against(shaped.truth).measure(_as(metrics.idcg, ndcgs, shaped.plan))
+
+    def part(run: Measured, ideal: Measured, cutoff: Any) -> Array:
+        whole = ideal.values[metrics.idcg.at(cutoff)]
+        return metrics.ratio(run.values[metrics.dcg.at(cutoff)], whole).clip(max=1)
+
+    return [
+        replace(run, values={metric: part(run, ideal, metric.cutoff) for metric in ndcgs})
+        for run, ideal in zip(earned, ideals, strict=True)
+    ]
 
 
-def _as(name: str, metrics: Sequence[Metric], plan: Plan) -> Plan:
+def _as(definition: Definition, others: Sequence[Metric], plan: Plan) -> Plan:
     """A plan for another metric at the same cutoffs."""
-    return replace(plan, metrics=tuple(Metric(DEFINITIONS[name], m.cutoff) for m in metrics))
+    return plan.measuring(*dict.fromkeys(definition.at(metric.cutoff) for metric in others))
 
 
 def _add_parts(
-    runs: Sequence[Measured], metrics: Sequence[Metric], label: str, parts: Sequence[Measured]
+    runs: Sequence[Measured],
+    wholes: Sequence[Metric],
+    label: str,
+    parts: Sequence[Measured],
+    measured_as: Definition | None = None,
 ) -> None:
-    """File each part's leading columns under ``metric[label]``."""
+    """File the values of ``parts`` under each ``metric[label]``."""
     for run, part in zip(runs, parts, strict=True):
-        for metric, values in zip(metrics, part.values.values(), strict=False):
-            run.values[f"{metric.name}[{label}]"] = values
+        for metric in wholes:
+            source = measured_as.at(metric.cutoff) if measured_as else metric
+            run.values[metric.with_part(label)] = part.values[source]

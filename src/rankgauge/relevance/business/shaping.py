@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from rankgauge.base.kernels import Array
+from rankgauge.base.ragged import Array
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.values import parse_time
 from rankgauge.relevance.business.affinity import Affinities

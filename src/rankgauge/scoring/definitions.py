@@ -1,0 +1,137 @@
+"""How a metric is declared. Other code acts on the declaration and never on the metric's name."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+if TYPE_CHECKING:
+    from rankgauge.base.ragged import Array
+    from rankgauge.scoring.options import Options
+    from rankgauge.scoring.ranked import Ranked
+    from rankgauge.scoring.ranking import Judged
+
+Formula = Callable[["Ranked", "Array"], "Array"]
+T = TypeVar("T")
+LARGEST_CUTOFF = 10**7
+
+
+class Needs(Flag):
+    """What a metric reads. One that reads none of ``TRUTH`` can be measured without judgments."""
+
+    JUDGMENTS = auto()  # which items are judged, whatever their grades
+    RELEVANCE = auto()  # which items are relevant; ``no_relevant`` rules a query with none
+    GAINS = auto()  # gains, which business options may reshape; likewise for a query with none
+    IDEAL = auto()  # the ideal list
+    GRADE_SCALE = auto()  # grades, and the highest one in the whole truth
+    SUBTOPICS = auto()  # the subtopics or categories that each relevant item covers
+    ITEMS = auto()  # the ranked items themselves, as ``r.top``
+    TIE_ORDER = auto()  # one order for ties; ascending id, unless the options give one
+
+    TRUTH = JUDGMENTS | RELEVANCE | GAINS | IDEAL | GRADE_SCALE | SUBTOPICS
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """A formula with its declarations, which ``metric`` explains."""
+
+    name: str
+    formula: Formula
+    needs: Needs
+    bounded: bool
+    linear: bool
+    takes_cutoff: bool
+    depth: "Callable[[Judged, Options], Array] | None"
+    attributes: Mapping[str, Literal["number", "text"]]
+    refusal: "Callable[[Options], str | None] | None"
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.formula.__doc__ or "").split())
+
+    @property
+    def normalised(self) -> bool:
+        """Whether it is a sum of gains over the ideal's, as nDCG is."""
+        return self.linear and self.bounded and Needs.IDEAL in self.needs
+
+    def __call__(self, r: "Ranked", k: "Array") -> "Array":
+        return self.formula(r, k)
+
+    def at(self, cutoff: int | Literal["k"] | None) -> "Metric":
+        return Metric(self, cutoff)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _defined, (self.formula.__module__, self.name)
+
+
+DEFINITIONS: dict[str, Definition] = {}
+
+
+def metric(
+    needs: Needs,
+    *,
+    bounded: bool = False,
+    linear: bool = False,
+    cutoff: bool = True,
+    depth: "Callable[[Judged, Options], Array] | None" = None,
+    attributes: Mapping[str, Literal["number", "text"]] | None = None,
+    refusal: "Callable[[Options], str | None] | None" = None,
+) -> Callable[[Formula], Definition]:
+    """Declare a metric under its function's name. The docstring is its entry in the reference.
+
+    Args:
+        needs: What the formula reads.
+        bounded: Whether its values lie from 0 to 1.
+        linear: Whether it is a weighted sum of gains, perhaps over the ideal's. Only such a metric
+            compares rankers fairly on grades from clicks.
+        cutoff: Whether its name may end in ``@k``.
+        depth: How far down it reads each ranking, where that is not the cutoff.
+        attributes: The columns of the items table that it reads, with the kind of each.
+        refusal: Says why it has no exact value under some options, or gives ``None``.
+    """
+
+    def register(formula: Formula) -> Definition:
+        name, read = formula.__name__.rstrip("_"), needs | Needs.ITEMS if attributes else needs
+        DEFINITIONS[name] = Definition(
+            name, formula, read, bounded, linear, cutoff, depth, attributes or {}, refusal
+        )
+        return DEFINITIONS[name]
+
+    return register
+
+
+def _defined(module: str, name: str) -> Definition:
+    __import__(module)
+    return DEFINITIONS[name]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A definition at a cutoff: a number, ``"k"`` for each query's own, or ``None``.
+
+    Business options also report parts of a metric, such as ``ndcg@10[margin]``.
+    """
+
+    definition: Definition
+    cutoff: int | Literal["k"] | None
+    part: str | None = None
+
+    @property
+    def name(self) -> str:
+        cutoff = "" if self.cutoff is None else f"@{self.cutoff}"
+        return f"{self.definition.name}{cutoff}{f'[{self.part}]' if self.part else ''}"
+
+    @property
+    def whole(self) -> "Metric":
+        return self.with_part(None)
+
+    def with_part(self, part: str | None) -> "Metric":
+        return replace(self, part=part)
+
+    def entry_in(self, table: Mapping[str, T]) -> T | None:
+        """A convention's entry for this metric: that of ``name@k`` if it is cut, or of its name."""
+        name = self.definition.name
+        return table.get(f"{name}@k" if self.cutoff and f"{name}@k" in table else name)

@@ -1,0 +1,140 @@
+"""A chunk of queries, ranked and set against their judgments. Every way in produces this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.ragged import Array, count_where, lengths_of, owners, rectangles, rows_where
+from rankgauge.scoring.gains import gains, lowest_relevant
+from rankgauge.scoring.options import Options
+from rankgauge.scoring.ordering import Top
+from rankgauge.scoring.subtopics import Subtopics
+from rankgauge.scoring.sums import Hits
+
+T = TypeVar("T")
+Rectangles = list[tuple[Array | slice, Array]]  # groups of queries, each with a row for each query
+
+
+@dataclass(frozen=True)
+class Remembering:
+    """Keeps what it has worked out. Python 3.11's ``cached_property`` makes threads take turns."""
+
+    _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def once(self, key: Any, compute: Callable[[], T]) -> T:
+        if key not in self._known:
+            self._known[key] = compute()
+        value: T = self._known[key]
+        return value
+
+
+@dataclass(frozen=True)
+class Judged(Remembering):
+    """Query ``q``'s judgments are ``grades[starts[q]:starts[q + 1]]``."""
+
+    grades: Array
+    starts: Array
+
+    @property
+    def counts(self) -> Array:
+        return self.once("counts", lambda: lengths_of(self.starts))
+
+    def count_at_least(self, lowest: float) -> Array:
+        reached = np.float64(lowest)
+        return self.once(lowest, lambda: count_where(self.grades >= reached, self.starts))
+
+    def relevant_count(self, options: Options) -> Array:
+        return self.count_at_least(lowest_relevant(options))
+
+    def best_first(self) -> Rectangles:
+        """Each query's grades, descending. Those up to 0 may be missing, and 0 pads a row."""
+        return self.once("best_first", self._sorted)
+
+    def _sorted(self) -> Rectangles:
+        grades, starts = self.grades, self.starts
+        if len(grades) > 16 * len(starts) and 8 * np.count_nonzero(grades[:1024]) < 1024:
+            rows, starts = rows_where(grades > 0, starts)  # Mostly zeros, which need no sorting.
+            grades = grades.take(rows)
+        grades = grades.astype(np.result_type(grades, np.float32), copy=False)
+        found = []
+        for queries, matrix in rectangles(grades, starts, 0):
+            matrix = matrix if matrix.flags.owndata else matrix.copy()
+            matrix.sort()
+            found.append((queries, matrix[:, ::-1]))
+        return found
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The leading rows of each query. Ties by id are in that order already.
+
+    ``grades`` is NaN for an item that is unjudged or a repeat. ``judgments`` has each row's index
+    in ``Judged``, or -1. ``items`` is ``None`` where the rows have no ids.
+    """
+
+    top: Top
+    grades: Array
+    items: Callable[[], pl.Series] | None = None
+    judgments: Array | None = None
+
+    def tie_order(self, options: Options) -> Array | None:
+        """The order that puts the best or the worst of each tie first, if the options ask."""
+        if options.ties not in ("best", "worst"):
+            return None
+        unjudged = np.isnan(self.grades)
+        known = np.where(unjudged, -np.inf, self.grades)
+        sign = -1 if options.ties == "best" else 1
+        worth = np.where(unjudged, 0, gains(options, known))
+        return self.top.order_within_ties(sign * known, sign * worth)
+
+    def hits(self) -> Hits:
+        rows, starts = rows_where(self.grades == self.grades, self.top.starts)
+        columns = (column.take(rows) for column in (self.top.first, self.top.size, self.grades))
+        return Hits(len(starts) - 1, owners(starts), *columns).in_fixed_order()
+
+
+@dataclass(frozen=True)
+class Ranking(Remembering):
+    """``hits`` has its ties as the scores have them, whatever rule the options give.
+
+    Attributes:
+        length: How many items each query's ranking holds.
+        rows: Gives every leading row, which most metrics do not need.
+        cutoffs: Each query's own k, for metrics written ``@k``.
+        count_above: Counts the scores of each query that lie above a floor.
+        absent: Which queries the run lacks; ``None`` if it has them all.
+        repeats: The rows that repeat an item ranked above them.
+        stated_ranks: Each row's rank, where a run has both ranks and scores.
+        subtopics: What each judgment covers.
+        attribute: Looks up a column of the items table for some items.
+    """
+
+    hits: Hits
+    length: Array
+    judged: Judged
+    rows: Callable[[], Rows]
+    cutoffs: Array | None = None
+    count_above: Callable[[float], Array] | None = None
+    absent: Array | None = None
+    repeats: Array | None = None
+    stated_ranks: Array | None = None
+    subtopics: Subtopics | None = None
+    attribute: Callable[[str, pl.Series], pl.Series] | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, length: Array, judged: Judged, **more: Any) -> "Ranking":
+        return cls(rows.hits(), length, judged, lambda: rows, **more)
+
+    def hits_under(self, options: Options) -> Hits:
+        """The hits, with their ties broken by the options' rule and cut at ``max_rank``."""
+        hits = self.hits
+        if options.ties != "expected" and hits.tied:
+            rows = self.rows()
+            order = rows.tie_order(options)
+            hits = Rows(
+                rows.top.untied(), rows.grades[slice(None) if order is None else order]
+            ).hits()
+        return hits.take((hits.first < options.max_rank).nonzero()[0]) if options.max_rank else hits
