@@ -59,7 +59,13 @@ def test_links_lead_somewhere(page):
 
 def test_docstring_examples():
     names = [module.name for module in pkgutil.walk_packages(rankgauge.__path__, "rankgauge.")]
-    optional = ("__main__", ".engines.device", ".engines.spark", ".offline.spark", ".server")
+    optional = (
+        "__main__",
+        ".engines.gpu",
+        ".engines.spark",
+        ".evaluation.spark",
+        ".monitor.service",
+    )
     core = [name for name in names if not any(part in name for part in optional)]
     results = [doctest.testmod(import_module(name)) for name in core]
     assert (

@@ -14,17 +14,17 @@ if TYPE_CHECKING:
     from rankgauge.clicks.bias import position_bias as position_bias
     from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
     from rankgauge.clicks.swapping import swap as swap
-    from rankgauge.offline.accumulator import Accumulator as Accumulator
-    from rankgauge.offline.comparing.compare import compare as compare
-    from rankgauge.offline.evaluate import evaluate as evaluate
-    from rankgauge.offline.evaluate import evaluate_scores as evaluate_scores
-    from rankgauge.offline.explain import explain as explain
-    from rankgauge.offline.reconcile import reconcile as reconcile
-    from rankgauge.online.abtest import abtest as abtest
-    from rankgauge.online.assigning import assign as assign
-    from rankgauge.online.monitor import Monitor as Monitor
-    from rankgauge.online.planning import sample_size as sample_size
-    from rankgauge.relevance.judge import judge as judge
+    from rankgauge.evaluation.accumulator import Accumulator as Accumulator
+    from rankgauge.evaluation.comparing.compare import compare as compare
+    from rankgauge.evaluation.evaluate import evaluate as evaluate
+    from rankgauge.evaluation.evaluate import evaluate_scores as evaluate_scores
+    from rankgauge.evaluation.explain import explain as explain
+    from rankgauge.evaluation.reconcile import reconcile as reconcile
+    from rankgauge.experiments.abtest import abtest as abtest
+    from rankgauge.experiments.assigning import assign as assign
+    from rankgauge.experiments.planning import sample_size as sample_size
+    from rankgauge.labels.behaviour.judge import judge as judge
+    from rankgauge.monitor.monitor import Monitor as Monitor
     from rankgauge.report.writing import write_report as write_report
     from rankgauge.scoring.single import dcg as dcg
     from rankgauge.scoring.single import ndcg as ndcg
@@ -32,22 +32,22 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Monitor": "online.monitor",
-    "abtest": "online.abtest",
-    "assign": "online.assigning",
-    "sample_size": "online.planning",
-    "Accumulator": "offline.accumulator",
+    "Monitor": "monitor.monitor",
+    "abtest": "experiments.abtest",
+    "assign": "experiments.assigning",
+    "sample_size": "experiments.planning",
+    "Accumulator": "evaluation.accumulator",
     "dcg": "scoring.single",
-    "evaluate": "offline.evaluate",
-    "evaluate_scores": "offline.evaluate",
-    "explain": "offline.explain",
+    "evaluate": "evaluation.evaluate",
+    "evaluate_scores": "evaluation.evaluate",
+    "explain": "evaluation.explain",
     "ndcg": "scoring.single",
-    "reconcile": "offline.reconcile",
+    "reconcile": "evaluation.reconcile",
     "Finding": "base.results",
     "InputError": "base.errors",
-    "compare": "offline.comparing.compare",
+    "compare": "evaluation.comparing.compare",
     "ips_dcg": "clicks.counterfactual",
-    "judge": "relevance.judge",
+    "judge": "labels.behaviour.judge",
     "position_bias": "clicks.bias",
     "swap": "clicks.swapping",
     "write_report": "report.writing",

@@ -7,7 +7,7 @@ from click_worlds import CURVES, World
 
 import rankgauge as rg
 from rankgauge.clicks import traffic
-from rankgauge.inputs import spilling
+from rankgauge.inputs.keys import spilling
 from rankgauge.inputs.logs import open_log
 
 

@@ -6,8 +6,8 @@ import pytest
 from engine_worlds import METRICS, assert_close, tables
 
 import rankgauge as rg
-from rankgauge.offline.evaluator import Evaluator
-from rankgauge.offline.spark.condensed import Condensed
+from rankgauge.evaluation.evaluator import Evaluator
+from rankgauge.evaluation.spark.condensed import Condensed
 
 TRUTH, RUN, QUERIES = tables()
 WEIGHT = pl.col("weight")

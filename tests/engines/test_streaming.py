@@ -9,8 +9,9 @@ from engine_worlds import METRICS, as_rates, assert_close, shop_log, shuffled, t
 from polars.testing import assert_frame_equal
 
 import rankgauge as rg
-from rankgauge.engines import streaming
-from rankgauge.inputs import frames, spilling
+from rankgauge.engines.local import streaming
+from rankgauge.inputs.keys import spilling
+from rankgauge.inputs.tables import frames
 
 TRUTH, RUN, QUERIES = tables()
 OPTIONS = [

@@ -96,7 +96,7 @@ def test_long_rows_of_any_type_with_gradients(place, dtype):
 
 @pytest.mark.parametrize("scanned", [500, 10**6])
 def test_small_steps_and_transposed_tensors_change_nothing(place, monkeypatch, scanned):
-    from rankgauge.engines.device import reduction
+    from rankgauge.engines.gpu import reduction
 
     monkeypatch.setattr(reduction, "SCANNED", scanned)
     monkeypatch.setattr(reduction, "SORTED", 150)

@@ -8,7 +8,7 @@ import pytest
 
 from rankgauge import InputError
 from rankgauge.inputs.logs import open_log
-from rankgauge.inputs.schemas import Role
+from rankgauge.inputs.tables.schemas import Role
 
 
 def read(source, *columns, **how):

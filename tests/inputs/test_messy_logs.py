@@ -8,10 +8,11 @@ import pytest
 
 import rankgauge as rg
 from rankgauge import InputError
-from rankgauge.inputs import frames, spilling
 from rankgauge.inputs.files import stored
+from rankgauge.inputs.keys import spilling
 from rankgauge.inputs.logs import open_log
-from rankgauge.inputs.schemas import Role
+from rankgauge.inputs.tables import frames
+from rankgauge.inputs.tables.schemas import Role
 
 REQUESTS = 600
 request, position = pl.col("request"), pl.col("position")

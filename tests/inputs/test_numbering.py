@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from rankgauge.base.ragged import starts_of
-from rankgauge.inputs import matching, numbering
+from rankgauge.inputs.keys import matching, numbering
 
 
 @pytest.mark.parametrize("low, step", [(0, 1), (-50, 1), (2**63 - 5001, 1), (-(2**62), 2**49)])

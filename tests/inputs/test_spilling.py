@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from rankgauge import InputError
-from rankgauge.inputs.spilling import by_key
+from rankgauge.inputs.keys.spilling import by_key
 
 
 def stream(keys):

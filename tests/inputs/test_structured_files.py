@@ -10,9 +10,9 @@ import xlsxwriter
 
 from rankgauge import InputError
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.schemas import ITEMS, RUN, TRUTH, Role
-from rankgauge.inputs.table import open_table
-from rankgauge.inputs.writing import write_table
+from rankgauge.inputs.tables.schemas import ITEMS, RUN, TRUTH, Role
+from rankgauge.inputs.tables.table import open_table
+from rankgauge.inputs.tables.writing import write_table
 
 RECORDS = [{"qid": 7, "docid": "007", "rel": 1}, {"rel": "2.5", "docid": 8.0, "qid": "b"}]
 ROWS = [("7", "007", 1), ("b", "8", 2.5)]

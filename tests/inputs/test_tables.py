@@ -14,11 +14,11 @@ import pyarrow as pa
 import pytest
 
 from rankgauge import InputError
-from rankgauge.inputs import progress
 from rankgauge.inputs.files import stored
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.schemas import QUERIES, RUN, TRUTH, Role
-from rankgauge.inputs.table import open_table
+from rankgauge.inputs.tables import progress
+from rankgauge.inputs.tables.schemas import QUERIES, RUN, TRUTH, Role
+from rankgauge.inputs.tables.table import open_table
 
 DATA = {"userId": [1, 2], "Item ID": ["a", "007"], "rating": [2.0, 0.5]}
 ROWS = [(1, "a", 2.0), (2, "007", 0.5)]
@@ -169,7 +169,7 @@ def test_progress_shows_on_a_terminal_only(tmp_path, monkeypatch, terminal):
 def test_plain_files_load_no_other_table_library(tmp_path):
     (tmp_path / "run").write_text("1 Q0 a 1 2 x\n")
     code = (
-        "import sys; from rankgauge.inputs.table import open_run; "
+        "import sys; from rankgauge.inputs.tables.table import open_run; "
         "open_run(sys.argv[1], None).collect(); "
         "print({'pandas', 'pyarrow', 'rich', 'fastexcel'} & set(sys.modules))"
     )

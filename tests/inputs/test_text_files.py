@@ -11,8 +11,8 @@ import pytest
 from rankgauge import InputError
 from rankgauge.inputs.files import stored
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.schemas import ITEMS, RUN, TRUTH
-from rankgauge.inputs.table import open_run, open_table
+from rankgauge.inputs.tables.schemas import ITEMS, RUN, TRUTH
+from rankgauge.inputs.tables.table import open_run, open_table
 
 CLEAN = "query,item,grade\nred shoe,007,2\n红鞋,NA,0.5\n#1 hat,1e5,1\n"
 ROWS = [("red shoe", "007", 2), ("红鞋", "NA", 0.5), ("#1 hat", "1e5", 1)]

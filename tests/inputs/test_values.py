@@ -6,8 +6,8 @@ import pytest
 
 from rankgauge import InputError
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.schemas import Role
-from rankgauge.inputs.values import BadValue, convert, parse_time
+from rankgauge.inputs.tables.schemas import Role
+from rankgauge.inputs.tables.values import BadValue, convert, parse_time
 
 MOMENT = datetime(2024, 1, 31, 14, 30, tzinfo=UTC)
 SECONDS = 1_706_711_400

@@ -47,7 +47,7 @@ def test_the_tools_recorded_values_agree(name, seed):
 @pytest.mark.parametrize("name", ["torchmetrics", "sklearn", "catboost", "ranx", "ir_measures"])
 def test_arrays_and_tensors_follow_each_metrics_settings(name):
     torch = pytest.importorskip("torch")
-    from rankgauge.engines.device.reduction import measure_on_device
+    from rankgauge.engines.gpu.reduction import measure_on_device
     from rankgauge.scoring.options import Options
     from rankgauge.scoring.plan import Plan
 

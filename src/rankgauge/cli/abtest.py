@@ -6,8 +6,8 @@ from typing import Any
 from rankgauge.base.results import Result
 from rankgauge.cli import flags
 from rankgauge.engines.options import Engine
+from rankgauge.experiments.options import Analysis, Experiment
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
-from rankgauge.online.options import Analysis, Experiment
 
 EXAMPLE = "rankgauge abtest rankgauge-demo/log.csv --control a --by device --business revenue"
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:
-    from rankgauge.online.abtest import abtest
+    from rankgauge.experiments.abtest import abtest
 
     logs = options.pop("log")
     return abtest(logs[0] if len(logs) == 1 else logs, **options)

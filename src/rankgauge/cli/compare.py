@@ -7,7 +7,7 @@ import rankgauge as rg
 from rankgauge.base.results import Result
 from rankgauge.cli import evaluate, flags
 from rankgauge.engines.options import Engine
-from rankgauge.offline.comparing.options import Comparing
+from rankgauge.evaluation.comparing.options import Comparing
 
 EXAMPLE = "rankgauge compare truth.csv old.csv new.csv --margin 0.01 --html report.html"
 

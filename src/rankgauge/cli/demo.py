@@ -14,7 +14,7 @@ from rankgauge.base.options import Settings, option, whole
 from rankgauge.base.results import Result
 from rankgauge.base.saving import replacing
 from rankgauge.cli import flags
-from rankgauge.server.options import port
+from rankgauge.monitor.service.options import port
 
 EXAMPLE = "rankgauge demo"
 
@@ -42,7 +42,7 @@ def run(options: dict[str, Any], output: flags.Output) -> Result | None:
 
     demo = Demo.pick(options)
     if demo.play is not None:
-        from rankgauge.server.traffic import play
+        from rankgauge.monitor.service.traffic import play
 
         play(shop(demo.seed)["log"], demo.play)
         return None

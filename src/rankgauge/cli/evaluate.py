@@ -8,9 +8,9 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.results import Result
 from rankgauge.cli import flags
 from rankgauge.engines.options import Engine, Execution, refuse_on_spark
+from rankgauge.evaluation.business.options import Business
+from rankgauge.evaluation.options import Auditing, Grouping
 from rankgauge.inputs.options import Reading
-from rankgauge.offline.options import Auditing, Grouping
-from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.metrics import DEFINITIONS
 from rankgauge.scoring.options import Options
 
@@ -63,13 +63,13 @@ def per_query_writer(
         if path and not path.lower().endswith(".parquet"):
             raise InputError("On Spark, --per-query writes a Parquet folder. End it with .parquet.")
     else:
-        from rankgauge.inputs.writing import write_table as write
+        from rankgauge.inputs.tables.writing import write_table as write
     return lambda result: write(result.per_query, path) if path else None
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:
-    from rankgauge.inputs.writing import write_table
-    from rankgauge.offline.evaluate import evaluate
+    from rankgauge.evaluation.evaluate import evaluate
+    from rankgauge.inputs.tables.writing import write_table
 
     per_query, unjudged = options.pop("per_query", None), options.pop("export_unjudged", None)
     save = per_query_writer(per_query, options, export_unjudged=unjudged, html=output.html)

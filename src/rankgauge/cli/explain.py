@@ -5,8 +5,8 @@ from typing import Any
 
 from rankgauge.base.results import Result
 from rankgauge.cli import evaluate, flags
+from rankgauge.evaluation.business.options import Business
 from rankgauge.inputs.options import Reading
-from rankgauge.relevance.business.options import Business
 from rankgauge.scoring.options import Options
 
 EXAMPLE = 'rankgauge explain truth.csv run.csv --query "running shoes" -k 5'
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:
-    from rankgauge.offline.explain import explain
+    from rankgauge.evaluation.explain import explain
 
     k = options.pop("k", 10)
     return explain(ranking=options.pop("run"), k=None if k == "all" else k, **options)

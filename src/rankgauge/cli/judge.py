@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from rankgauge.base.display import printable
 from rankgauge.cli import flags
 from rankgauge.inputs.options import Reading
-from rankgauge.relevance.judge_options import Judging
+from rankgauge.labels.behaviour.options import Judging
 
 if TYPE_CHECKING:
-    from rankgauge.relevance.judge import Grades
+    from rankgauge.labels.behaviour.judge import Grades
 
 EXAMPLE = "rankgauge judge rankgauge-demo/log.csv --grades click=1,purchase=3 -o judged.csv"
 
@@ -33,8 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> None:
-    from rankgauge.inputs.writing import write_table
-    from rankgauge.relevance.judge import judge
+    from rankgauge.inputs.tables.writing import write_table
+    from rankgauge.labels.behaviour.judge import judge
 
     logs, path = options.pop("log"), options.pop("output", None)
     result = judge(logs, **options)
@@ -52,7 +52,7 @@ def _stream(result: "Grades") -> None:
     """The same bytes that ``-o truth.csv`` writes, and the findings on standard error."""
     from tempfile import TemporaryDirectory
 
-    from rankgauge.inputs.writing import write_table
+    from rankgauge.inputs.tables.writing import write_table
 
     for line in (f"{result.summary()}.", *map(str, result.findings)):
         print(printable(line), file=sys.stderr)

@@ -21,6 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:
-    from rankgauge.offline.reconcile import reconcile
+    from rankgauge.evaluation.reconcile import reconcile
 
     return reconcile(**options)

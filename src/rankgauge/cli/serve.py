@@ -5,8 +5,9 @@ from typing import Any
 
 from rankgauge.base.errors import import_extra
 from rankgauge.cli import flags
-from rankgauge.online.options import Experiment, Watching
-from rankgauge.server.options import Serving
+from rankgauge.experiments.options import Experiment
+from rankgauge.monitor.options import Watching
+from rankgauge.monitor.service.options import Serving
 
 EXAMPLE = "rankgauge serve --db experiment.db --port 8000"
 
@@ -19,4 +20,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: dict[str, Any], output: flags.Output) -> None:
     own = {name: options.pop(name) for name in Serving.names() if name in options}
-    import_extra("rankgauge.server.running", "server").serve(Serving.pick(own), options)
+    import_extra("rankgauge.monitor.service.running", "server").serve(Serving.pick(own), options)

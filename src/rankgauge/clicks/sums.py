@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from rankgauge.inputs.spilling import deal, joined
+from rankgauge.inputs.keys.spilling import deal, joined
 
 _BUCKETS = 32  # Merging one at a time needs little room, and stays in the processor's cache.
 _WORTH_PACKING = 100_000  # rows

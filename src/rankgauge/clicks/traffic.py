@@ -12,7 +12,7 @@ from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.users import Users
 from rankgauge.inputs.logs import Log, Pages, open_log
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.schemas import Role
+from rankgauge.inputs.tables.schemas import Role
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 20_000
 SWAP_PAIR = ["length", "original_position"]

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from rankgauge.inputs.matrices import Matrices, read_matrices
+from rankgauge.inputs.arrays.matrices import Matrices, read_matrices
 from rankgauge.scoring.arrays import measure_arrays
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.measured import Measured
@@ -15,7 +15,7 @@ def measure_scores(
 ) -> Measured:
     """Measure where the scores are: on their device, or here."""
     if stays_on_device(y_score, plan):
-        from rankgauge.engines.device.reduction import measure_on_device
+        from rankgauge.engines.gpu.reduction import measure_on_device
 
         return measure_on_device(y_true, y_score, group, exclude, plan)
     return measure_arrays(read_on_host(y_true, y_score, group, exclude), plan, n_jobs)

@@ -10,7 +10,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array, owner_of, owners
 from rankgauge.base.results import Finding
-from rankgauge.inputs.grouping import Groups, group_rows, take
+from rankgauge.inputs.keys.grouping import Groups, group_rows, take
 
 
 class Unconverted(Protocol):

@@ -11,15 +11,15 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
-from rankgauge.inputs.changes import changed, glimpse
-from rankgauge.inputs.dense import NumberRows, refuse_matrix
-from rankgauge.inputs.frames import frame_of
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.nested import read_nested
+from rankgauge.inputs.objects.dense import NumberRows, refuse_matrix
+from rankgauge.inputs.objects.nested import read_nested
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.roles import count_roles
-from rankgauge.inputs.schemas import RUN, TRUTH, Role, Schema
-from rankgauge.inputs.table import Table, open_run, open_table
+from rankgauge.inputs.tables.changes import changed, glimpse
+from rankgauge.inputs.tables.frames import frame_of
+from rankgauge.inputs.tables.roles import count_roles
+from rankgauge.inputs.tables.schemas import RUN, TRUTH, Role, Schema
+from rankgauge.inputs.tables.table import Table, open_run, open_table
 
 _MOST_COLUMNS = 100  # A dict with more keys than this is keyed by query.
 

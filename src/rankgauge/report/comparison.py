@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rankgauge.offline.comparing.comparison import Comparison, Contrast, worst_first
-from rankgauge.offline.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.comparing.comparison import Comparison, Contrast, worst_first
+from rankgauge.evaluation.findings import ALARMS, raised_alarms
 from rankgauge.report import charts
 from rankgauge.report.figures import MOST_QUERIES, MOST_ROWS, look_again, rankings
 from rankgauge.report.page import render

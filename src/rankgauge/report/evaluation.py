@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from rankgauge.base.display import figure
-from rankgauge.offline.evaluation import Evaluation
-from rankgauge.offline.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.result import Evaluation
 from rankgauge.report import charts
 from rankgauge.report.figures import MOST_ROWS, Figures, bands, look_again, rankings, shares
 from rankgauge.report.page import render

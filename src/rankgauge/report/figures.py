@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rankgauge.base.ragged import Array
-from rankgauge.offline.audit import BAND_NAMES, chance_plan, lead_ndcg
-from rankgauge.offline.comparing.compare import coverage_plan
-from rankgauge.offline.comparing.pairs import Pairs
-from rankgauge.offline.evaluation import Evaluation
-from rankgauge.offline.explain import explain_queries
-from rankgauge.offline.options import Auditing
+from rankgauge.evaluation.audit import BAND_NAMES, chance_plan, lead_ndcg
+from rankgauge.evaluation.comparing.compare import coverage_plan
+from rankgauge.evaluation.comparing.pairs import Pairs
+from rankgauge.evaluation.explain import explain_queries
+from rankgauge.evaluation.options import Auditing
+from rankgauge.evaluation.result import Evaluation
 from rankgauge.report import charts
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metrics import ndcg

@@ -29,7 +29,7 @@ def write_report(result: Result, path: str | os.PathLike[str], command: str | No
     if kind not in _PAGES:
         raise InputError(f"There is no report for a {kind}. Give one of: {', '.join(_PAGES)}.")
     if kind in ("Evaluation", "Comparison"):  # Their pages read the inputs again.
-        from rankgauge.offline.unchanged import refuse_changed
+        from rankgauge.evaluation.unchanged import refuse_changed
 
         refuse_changed(*getattr(result, "evaluations", {"run": result}).values())
     with replacing(path) as draft:

@@ -9,7 +9,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, lengths_of, owners
 from rankgauge.base.threads import in_threads
-from rankgauge.inputs.matrices import Cells, Matrices
+from rankgauge.inputs.arrays.matrices import Cells, Matrices
 from rankgauge.scoring.checks import Check
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.measured import Measured

@@ -10,9 +10,9 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, owners, owners_of, starts_of
 from rankgauge.base.threads import in_threads
-from rankgauge.inputs.grouping import alike
+from rankgauge.inputs.keys.grouping import alike
+from rankgauge.inputs.keys.matching import repeats_within
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.matching import repeats_within
 from rankgauge.scoring.checks import Check
 from rankgauge.scoring.options import LARGEST_GRADE
 from rankgauge.scoring.ranking import Remembering

@@ -11,9 +11,9 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array, chunks, lengths_of, owners, rows_between, starts_of
 from rankgauge.base.threads import in_threads
-from rankgauge.inputs.grouping import alike, locate
+from rankgauge.inputs.keys.grouping import alike, locate
+from rankgauge.inputs.keys.matching import match
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.matching import match
 from rankgauge.scoring.checks import RANK_CHECK_DEPTH, Check
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.judgments import REPEATED_JUDGMENTS, Judgments

@@ -10,7 +10,7 @@ import numpy as np
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown, whole
-from rankgauge.inputs.one_list import checked_list
+from rankgauge.inputs.objects.one_list import checked_list
 from rankgauge.scoring.definitions import LARGEST_CUTOFF
 from rankgauge.scoring.gains import discounts, gains
 from rankgauge.scoring.options import LARGEST_GRADE, Options
@@ -103,7 +103,7 @@ def _simple_options(**options: Any) -> tuple[Options, list[float]]:
 
 @fork_safe
 def _as_batch(name: str, truth: Any, ranking: Any, k: Any, options: dict[str, Any]) -> float:
-    from rankgauge.inputs.nested import read_one
+    from rankgauge.inputs.objects.nested import read_one
     from rankgauge.scoring.judgments import Judgments
     from rankgauge.scoring.pairing import Pairing
     from rankgauge.scoring.plan import Plan

@@ -13,7 +13,7 @@ from rankgauge.base.ragged import (
     rows_where,
     starts_of,
 )
-from rankgauge.inputs.numbering import number, sort_rows
+from rankgauge.inputs.keys.numbering import number, sort_rows
 
 _NEGLIGIBLE = 1e-18  # Smaller gains no longer change a sum.
 

@@ -15,7 +15,7 @@ from rankgauge.engines.spark.sources import Distributed, detached, distribute, r
 from rankgauge.inputs.logs import Log, Pages, open_log
 from rankgauge.inputs.logs.scanning import scan_here
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.tables.table import Table
 
 
 class SparkLogs:

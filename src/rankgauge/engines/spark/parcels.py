@@ -21,8 +21,8 @@ import pyarrow as pa
 from rankgauge.base.errors import InputError
 from rankgauge.engines.spark.session import Session, SparkFrame, configured, failures, quiet
 from rankgauge.engines.spark.sources import Distributed, attached, detached
-from rankgauge.inputs.spilling import deal, joined, size_of, temporary_file
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.keys.spilling import deal, joined, size_of, temporary_file
+from rankgauge.inputs.tables.table import Table
 
 ROOM = 32 << 20  # Bytes of rows that a task deals out, or measures, at once.
 _SLICE = 8 << 10

@@ -15,10 +15,10 @@ from rankgauge.engines.options import is_spark_frame
 from rankgauge.engines.spark.session import Session, SparkFrame, configured, failures
 from rankgauge.inputs.files import format_of
 from rankgauge.inputs.files.stored import File, parquet_parts
-from rankgauge.inputs.layouts import unique_names
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.reader import BATCH_ROWS, Chunk, Reader
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.tables.layouts import unique_names
+from rankgauge.inputs.tables.reader import BATCH_ROWS, Chunk, Reader
+from rankgauge.inputs.tables.table import Table
 
 # A folder named user=007 keeps its text, as it does when read without Spark.
 _FOLDERS_AS_TEXT = {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"}

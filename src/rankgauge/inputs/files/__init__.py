@@ -4,8 +4,8 @@ import re
 
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.reader import Reader
-from rankgauge.inputs.schemas import Schema
+from rankgauge.inputs.tables.reader import Reader
+from rankgauge.inputs.tables.schemas import Schema
 
 
 def open_file(path: str, schema: Schema, reading: Reading) -> Reader:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.inputs.reader import Chunk
+from rankgauge.inputs.tables.reader import Chunk
 
 _NUMBER = r"(?i)^([-+\u2212]?[\d.,' ]+(e[-+]?\d+)?|na|n/a|nan|null|none)[ %€$£]*$"
 

@@ -11,9 +11,9 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text, Wanted, parse_fields
-from rankgauge.inputs.reader import Chunk
-from rankgauge.inputs.values import tidy
-from rankgauge.inputs.writing import FORMULA
+from rankgauge.inputs.tables.reader import Chunk
+from rankgauge.inputs.tables.values import tidy
+from rankgauge.inputs.tables.writing import FORMULA
 
 
 class Delimited(Text):

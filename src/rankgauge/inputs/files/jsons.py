@@ -12,10 +12,10 @@ from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text, Wanted
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.reader import Chunk, Loaded, Reader
-from rankgauge.inputs.roles import count_roles
-from rankgauge.inputs.schemas import RUN, TRUTH, Schema
-from rankgauge.inputs.values import series_of, tidy
+from rankgauge.inputs.tables.reader import Chunk, Loaded, Reader
+from rankgauge.inputs.tables.roles import count_roles
+from rankgauge.inputs.tables.schemas import RUN, TRUTH, Schema
+from rankgauge.inputs.tables.values import series_of, tidy
 
 DEPTH_LIMIT = 64
 Record = dict[str, Any]

@@ -13,11 +13,11 @@ from rankgauge.base.errors import InputError
 from rankgauge.inputs.files import open_file, read_file
 from rankgauge.inputs.files.spaced import Spaced, significant_lines
 from rankgauge.inputs.files.stored import File, parquet_parts
-from rankgauge.inputs.layouts import is_number
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.reader import Chunk, Loaded, Reader
-from rankgauge.inputs.roles import ORDER, chosen_columns
-from rankgauge.inputs.schemas import RUN, TRUTH, Schema
+from rankgauge.inputs.tables.layouts import is_number
+from rankgauge.inputs.tables.reader import Chunk, Loaded, Reader
+from rankgauge.inputs.tables.roles import ORDER, chosen_columns
+from rankgauge.inputs.tables.schemas import RUN, TRUTH, Schema
 
 # A line's comment names its item: "docid = 7" in LETOR, and just "7 kettle" in Quepid's export.
 _DOCID = r"(?i)#.*?\bdoc_?id\s*[=:]\s*(\S+)"

@@ -8,7 +8,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
-from rankgauge.inputs.frames import Lazy, is_uuid, reading_errors, uuid_texts
+from rankgauge.inputs.tables.frames import Lazy, is_uuid, reading_errors, uuid_texts
 
 
 class Parquet(Lazy):

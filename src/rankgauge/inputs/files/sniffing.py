@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from itertools import islice
 
 from rankgauge.base.errors import InputError
-from rankgauge.inputs import layouts
 from rankgauge.inputs.files import letor
 from rankgauge.inputs.files.delimited import Delimited, split
 from rankgauge.inputs.files.spaced import Spaced
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.reader import Reader
-from rankgauge.inputs.schemas import Schema
+from rankgauge.inputs.tables import layouts
+from rankgauge.inputs.tables.reader import Reader
+from rankgauge.inputs.tables.schemas import Schema
 
 _SEPARATORS = {"csv": ",;\t|", "tsv": "\t", "trec": " "}
 _TREC_START = r"\s*\S+\s+(Q0|\d+)\s"

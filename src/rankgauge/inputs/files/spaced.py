@@ -9,9 +9,9 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text, Wanted, parse_fields
-from rankgauge.inputs.layouts import TREC_RUN
-from rankgauge.inputs.reader import Chunk
-from rankgauge.inputs.values import tidy
+from rankgauge.inputs.tables.layouts import TREC_RUN
+from rankgauge.inputs.tables.reader import Chunk
+from rankgauge.inputs.tables.values import tidy
 
 
 class Spaced(Text):

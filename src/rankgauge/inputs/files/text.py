@@ -11,7 +11,7 @@ import polars as pl
 
 from rankgauge.inputs.files.decimals import check_marks, numbers_with_commas
 from rankgauge.inputs.files.stored import File
-from rankgauge.inputs.reader import Chunk, Reader
+from rankgauge.inputs.tables.reader import Chunk, Reader
 
 _AHEAD = 3  # Blocks being parsed while the caller works on the one before.
 

@@ -12,12 +12,12 @@ import fastexcel
 import polars as pl
 
 from rankgauge.base.errors import InputError, unknown
-from rankgauge.inputs import layouts
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.reader import Chunk, Loaded, Reader
-from rankgauge.inputs.schemas import Schema
-from rankgauge.inputs.values import tidy
+from rankgauge.inputs.tables import layouts
+from rankgauge.inputs.tables.reader import Chunk, Loaded, Reader
+from rankgauge.inputs.tables.schemas import Schema
+from rankgauge.inputs.tables.values import tidy
 
 UNPACKED_LIMIT = 1 << 30
 CELL_LIMIT = 50_000_000

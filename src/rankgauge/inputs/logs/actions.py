@@ -8,9 +8,9 @@ from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
 from rankgauge.inputs.logs.scanning import literal_names
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, usual_name
-from rankgauge.inputs.roles import listing, way_out
-from rankgauge.inputs.schemas import Schema
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.tables.roles import listing, way_out
+from rankgauge.inputs.tables.schemas import Schema
+from rankgauge.inputs.tables.table import Table
 
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "t", "f"}
 

@@ -11,10 +11,10 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
-from rankgauge.inputs.grouping import group_rows, is_among
+from rankgauge.inputs.keys.grouping import group_rows, is_among
 from rankgauge.inputs.logs.scanning import Scan, literal_names
-from rankgauge.inputs.roles import bare
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.tables.roles import bare
+from rankgauge.inputs.tables.table import Table
 
 # Shares of a column's total:
 _MOST_LOST = 0.001  # on rows that belong to no request

@@ -9,7 +9,7 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.logs.pages import Layout
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.tables.table import Table
 
 MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be naming one list
 MOST_ACTED_CLASHES = 0.01  # the share of acted-on items that may be lost to clashes

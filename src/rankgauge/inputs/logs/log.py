@@ -11,6 +11,7 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
+from rankgauge.inputs.keys.spilling import by_key
 from rankgauge.inputs.logs import amounts, checks, positions
 from rankgauge.inputs.logs.actions import find_actions, holds_flags, other_flags
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
@@ -18,10 +19,9 @@ from rankgauge.inputs.logs.paging import Paging
 from rankgauge.inputs.logs.requests import by_impression, by_query, by_user, may_mix_users
 from rankgauge.inputs.logs.scanning import Scan, sample_requests, scan_here
 from rankgauge.inputs.logs.schema import Action, usual_name
-from rankgauge.inputs.roles import bare
-from rankgauge.inputs.schemas import Schema
-from rankgauge.inputs.spilling import by_key
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.tables.roles import bare
+from rankgauge.inputs.tables.schemas import Schema
+from rankgauge.inputs.tables.table import Table
 
 _ASIDE = {
     "repeats": "United with an earlier row of the same request and item: {rows}.",

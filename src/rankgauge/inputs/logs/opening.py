@@ -14,10 +14,10 @@ from rankgauge.inputs.logs.log import Log
 from rankgauge.inputs.logs.scanning import Scan, scan_here
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.roles import chosen_columns
-from rankgauge.inputs.schemas import Role, Schema
 from rankgauge.inputs.sources import open_keyed
-from rankgauge.inputs.table import Table, open_table
+from rankgauge.inputs.tables.roles import chosen_columns
+from rankgauge.inputs.tables.schemas import Role, Schema
+from rankgauge.inputs.tables.table import Table, open_table
 
 
 def _count_events(table: Table) -> Counter[str]:

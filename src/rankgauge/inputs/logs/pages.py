@@ -10,10 +10,10 @@ import polars as pl
 
 from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, follows, offsets, owners, owners_of
 from rankgauge.base.threads import in_threads
-from rankgauge.inputs.grouping import group_rows
+from rankgauge.inputs.keys.grouping import group_rows
+from rankgauge.inputs.keys.matching import repeats_within
+from rankgauge.inputs.keys.numbering import sort_rows
 from rankgauge.inputs.logs.schema import Action
-from rankgauge.inputs.matching import repeats_within
-from rankgauge.inputs.numbering import sort_rows
 
 T = TypeVar("T")
 

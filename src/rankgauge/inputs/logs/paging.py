@@ -11,8 +11,8 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.logs.scanning import Scan, as_number
-from rankgauge.inputs.roles import bare
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.tables.roles import bare
+from rankgauge.inputs.tables.table import Table
 
 _NAMES = {
     "page": r"(results?|serp|search|current|list)?page(number|num|no|nr|index|idx)?|pagination",

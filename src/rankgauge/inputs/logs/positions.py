@@ -10,7 +10,7 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.logs.scanning import as_number
-from rankgauge.inputs.roles import bare, way_out
+from rankgauge.inputs.tables.roles import bare, way_out
 
 _POSITION = r"position|ordinal|rank|slot|^pos|pos$|index$|idx$"
 _SOURCE = r"variant|.*(device|platform|application|version|browser|file)(type|name|id)?|app|os"

@@ -6,7 +6,7 @@ import polars as pl
 
 from rankgauge.base.ragged import chunks
 from rankgauge.base.threads import in_threads
-from rankgauge.inputs.grouping import take
+from rankgauge.inputs.keys.grouping import take
 from rankgauge.inputs.logs.pages import Pages
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from rankgauge.inputs.table import Table
+from rankgauge.inputs.tables.table import Table
 
 # Calls a function on each partition of a table, of which it reads the named columns.
 Scan = Callable[[Table, Sequence[str], Callable[[Table], Any]], list[Any]]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from rankgauge.inputs.roles import bare
-from rankgauge.inputs.schemas import ITEM, Role, Schema, words
+from rankgauge.inputs.tables.roles import bare
+from rankgauge.inputs.tables.schemas import ITEM, Role, Schema, words
 
 
 def _as_flags(names: str) -> tuple[str, ...]:

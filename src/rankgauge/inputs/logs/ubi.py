@@ -13,12 +13,12 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.files import format_of, jsons
 from rankgauge.inputs.files.stored import File
-from rankgauge.inputs.ids import as_text
+from rankgauge.inputs.keys.ids import as_text
 from rankgauge.inputs.logs import positions
 from rankgauge.inputs.logs.paging import paging_role
 from rankgauge.inputs.logs.ubi_searches import split_searches
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.values import parse_time
+from rankgauge.inputs.tables.values import parse_time
 
 _MARKS = ("ubi_queries", "ubi_events", "event_attributes", "query_attributes", "query_response_")
 _TEXTS = ("request", "query", "user", "application", "item", "event", "origin", "#page", "#filters")

@@ -1,0 +1,1 @@
+"""Runs the work in this process, in memory or as a stream."""

@@ -1,0 +1,146 @@
+"""``rg.Accumulator``: ``evaluate_scores`` for one batch after another."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from rankgauge.base.display import counted
+from rankgauge.base.errors import InputError
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.ragged import Array, lengths_of, starts_of
+from rankgauge.engines.options import Execution
+from rankgauge.engines.tensors import measure_scores, read_on_host, stays_on_device
+from rankgauge.evaluation.evaluate import summarise_rows
+from rankgauge.evaluation.evaluator import method_of
+from rankgauge.evaluation.result import Evaluation
+from rankgauge.evaluation.shared_ideal import refuse_shared_ideal
+from rankgauge.inputs.arrays.matrices import Cells, Matrices
+from rankgauge.scoring.arrays import measure_arrays, on_scale, refuse_unfit
+from rankgauge.scoring.definitions import Needs
+from rankgauge.scoring.gains import LARGEST_EXPONENT
+from rankgauge.scoring.measured import Measured
+from rankgauge.scoring.options import LARGEST_GRADE, Options
+from rankgauge.scoring.plan import Plan
+
+_SMALL_BATCH, _FULL_QUEUE = 1 << 16, 1 << 19  # scores
+
+
+class _Queue:
+    """Copies of small batches. A call costs as much as thousands of scores, so they share one."""
+
+    def __init__(self) -> None:
+        self.batches: list[tuple[Array, Array, Array]] = []
+        self._size = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._size >= _FULL_QUEUE
+
+    def takes(self, batch: Matrices, plan: Plan) -> bool:
+        """Whether the batch is small and plain, and surely will not be refused when measured."""
+        scores, grades = batch.scores, batch.truth
+        if len(scores) > _SMALL_BATCH or batch.excluded is not None or isinstance(grades, Cells):
+            return False
+        if scores.dtype.kind != "f" or isinstance(plan.options.gain, Mapping):
+            return False
+        on_scale(batch, plan).split()
+        highest = LARGEST_EXPONENT if plan.options.gain == "exponential" else LARGEST_GRADE
+        return bool(scores.min() >= -np.inf < grades.min() and float(grades.max()) <= highest)
+
+    def add(self, batch: Matrices) -> None:
+        self.batches.append((lengths_of(batch.starts), batch.scores.copy(), np.array(batch.truth)))
+        self._size += len(batch.scores)
+
+    def joined(self) -> Matrices:
+        lengths, scores, grades = map(np.concatenate, zip(*self.batches, strict=True))
+        return Matrices(starts_of(lengths), scores, grades, None, False)
+
+
+class Accumulator:
+    """Gives exactly what ``evaluate_scores`` would give for all its batches at once.
+
+    It takes that function's options, keeps only each query's values, and can be pickled.
+
+    >>> total = Accumulator("mrr")
+    >>> total.update([[0, 1]], [[0.9, 0.5]])
+    >>> total.update([[1, 0]], [[0.9, 0.5]])
+    >>> total.result()["mrr"]
+    0.75
+    """
+
+    def __init__(self, metrics: str | Iterable[str] | None = None, **options: Any) -> None:
+        refuse_unknown(options, Options, Execution)
+        self._plan = Plan.of(metrics, Options.pick(options))
+        refuse_unfit(self._plan)
+        refuse_shared_ideal(self._plan.options)
+        self._n_jobs = Execution.pick(options).n_jobs
+        self._batches: list[Measured] = []
+        self._queue = _Queue()
+        if any(p.needs_scale and p.options.max_grade is None for p in self._plan.split()):
+            what = "ERR" if Needs.GRADE_SCALE in self._plan.needs else 'ideal="slots"'
+            raise InputError(
+                f"{what} depends on the highest grade of the whole truth, which no batch knows. "
+                "Give it as max_grade."
+            )
+
+    def update(self, y_true: Any, y_score: Any, group: Any = None, exclude: Any = None) -> None:
+        """Add a batch of whole queries. One that is refused leaves the accumulator as it was."""
+        if all(getattr(array, "shape", ())[:1] == (0,) for array in (y_true, y_score)):
+            return  # A worker's last batch may be empty.
+        plan, arrays = self._plan, (y_true, y_score, group, exclude)
+        if stays_on_device(y_score, plan):
+            measured = measure_scores(*arrays, plan)
+        elif self._queue.takes(batch := read_on_host(*arrays), plan):
+            self._queue.add(batch)
+            if self._queue.is_full:
+                self._measure_queued()
+            return
+        else:
+            measured = measure_arrays(batch, plan, self._n_jobs)
+        self._measure_queued()
+        self._batches.append(measured)
+
+    def _measure_queued(self) -> list[Measured]:
+        """Measure the batches that wait. Returns all that have been measured."""
+        if self._queue.batches:
+            self._batches.append(measure_arrays(self._queue.joined(), self._plan, self._n_jobs))
+            self._queue = _Queue()
+        return self._batches
+
+    def merge(self, *others: "Accumulator") -> Self:
+        """Add other accumulators' queries after this one's, and return this one."""
+        own = method_of(self._plan)
+        for other in others:
+            if not isinstance(other, Accumulator):
+                raise InputError(f"merge takes accumulators, not a {type(other).__name__}.")
+            for name, value in method_of(other._plan).items():
+                if value != own.get(name):
+                    raise InputError(
+                        f"These accumulators differ in {name}: {own.get(name)!r} and {value!r}. "
+                        "Create them with the same metrics and options."
+                    )
+        if len({*map(id, (self, *others))}) <= len(others):
+            raise InputError("An accumulator was given twice, and would count twice.")
+        self._measure_queued().extend(b for other in others for b in other._measure_queued())
+        return self
+
+    def result(self) -> Evaluation:
+        """The evaluation so far. Its queries are numbered in the order they were added."""
+        if not self._measure_queued():
+            raise InputError("The accumulator is empty. Call update with a batch first.")
+        self._batches = [Measured.join(self._batches)]
+        return summarise_rows(self._batches[0], self._plan)
+
+    def reset(self) -> None:
+        """Forget every batch, as at the start of an epoch."""
+        self._batches, self._queue = [], _Queue()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._measure_queued()
+        return vars(self)
+
+    def __repr__(self) -> str:
+        metrics = ", ".join(metric.name for metric in self._plan.metrics)
+        queries = counted(sum(batch.size for batch in self._measure_queued()), "query")
+        return f"<Accumulator of {metrics}: {queries}>"

@@ -1,0 +1,111 @@
+"""Words the findings of a comparison: what its verdicts cannot show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rankgauge.base.display import counted, span
+from rankgauge.base.results import Finding
+from rankgauge.evaluation.comparing import allowances, gate
+from rankgauge.evaluation.comparing.comparison import Contrast, first_few
+from rankgauge.evaluation.comparing.pairs import Pairs
+from rankgauge.evaluation.result import Summary
+from rankgauge.scoring.metric_names import parse_metrics
+from rankgauge.statistics.paired import ALPHA
+
+JUDGED_GAP = 0.05  # Judged shares that lie further apart get a finding.
+_DOUBTS = {
+    "too_few_to_test": "an interval and a test need two queries or more, also in each segment "
+    "that is pooled",
+    "no_variance": "every query moves equally, so the interval is a point and the p-value is the "
+    "sign test's, which must be significant for a gate to decide",
+    "ranks_against_mean": "Wilcoxon's ranks point against the mean, so there is no verdict",
+}
+
+
+def all_zero(contrasts: Sequence[Contrast], baseline: str) -> Iterator[Finding]:
+    for each in contrasts:
+        if each.baseline_mean == 0 and each.ties == each.queries:
+            yield Finding(
+                "all_zero",
+                f"{baseline} and {each.run} both score 0 in {each.metric} on every query, so "
+                "nothing was compared. Check the ids, the grades and the cutoff.",
+            )
+
+
+def skipped(contrasts: Sequence[Contrast], pairs: Pairs, baseline: Summary) -> Iterator[Finding]:
+    """A rule may skip a query in every metric, or in one alone."""
+    counts = [baseline.overall.estimates[each.metric].count - each.queries for each in contrasts]
+    if skipped := max(pairs.unpaired(pairs.baseline).size(), *counts):
+        yield Finding(
+            "skipped_queries",
+            f"{' or '.join(pairs.runs)} skips {skipped:,} of the "
+            f"{counted(baseline.queries, 'query')} that {pairs.baseline} answers. Skipped queries "
+            "are left out of every run, so a loss on them cannot show.",
+        )
+
+
+def judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
+    baseline, *runs = shares
+    for run in runs:
+        if abs(shares[run] - shares[baseline]) > JUDGED_GAP:
+            yield Finding(
+                "judged_share",
+                f"{metric} is {shares[baseline]:.0%} for {baseline} and {shares[run]:.0%} for "
+                f"{run}. Unjudged items earn nothing; if some are relevant, the comparison is "
+                f"biased against {min(baseline, run, key=shares.__getitem__)}.",
+            )
+
+
+def unshown(contrasts: Sequence[Contrast], pairs: Pairs) -> Iterator[Finding]:
+    reaches = []
+    for each in contrasts:
+        gain, loss = (
+            pairs.lead(each.run, None, allowances.column(kind, *parse_metrics(each.metric))) or 0.0
+            for kind in (allowances.UNSEEN_GAIN, allowances.UNSEEN_LOSS)
+        )
+        if (gain or loss) and not each.withheld:
+            reaches.append(f"{span((-loss or 0.0, gain), '+.4f')} for {each.run} in {each.metric}")
+    if reaches:
+        yield Finding(
+            "unshown_items",
+            "The runs differ on items that have no grade from the log, which the means count as 0. "
+            "Up to their query's best grade, they could move the difference by "
+            f"{first_few(reaches)}. Intervals, verdicts and the gate allow for that. To narrow "
+            "them, log more of each ranker's results, label those items, or lower the cutoff.",
+        )
+
+
+def none_moved(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
+    """Says how rare a loss the gate could have missed, where it saw no query move."""
+    still = [c for c in contrasts if c.gate and c.ties == c.queries > 1 and not c.withheld]
+    if still:
+        each = min(still, key=lambda each: each.outcome.estimate.degrees)
+        share = gate.missed_share(each.outcome.estimate.degrees + 1)
+        yield Finding(
+            "none_moved",
+            f"None of {counted(each.queries, 'query')} moved for {each.run} in {each.place}, so a "
+            f"rare loss, on up to {100 * share:.2g}% of all queries, could have been missed. More "
+            "queries would rule out a rarer one.",
+        )
+
+
+def weak_tests(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
+    def doubt(each: Contrast) -> str | None:
+        if each.withheld:
+            return None
+        if not each.outcome.estimate.degrees:
+            return "too_few_to_test"
+        if each.outcome.constant and each.difference:
+            return "no_variance"
+        return "ranks_against_mean" if each.outcome.contrary and each.p_adjusted < ALPHA else None
+
+    for code, reason in _DOUBTS.items():
+        if places := [f"{each.run} in {each.place}" for each in contrasts if doubt(each) == code]:
+            yield Finding(code, f"{first_few(places)}: {reason}.")
+
+
+def by_run(findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:
+    """Each finding once, under its runs' names unless it holds for all of them."""
+    for finding in dict.fromkeys(each for own in findings.values() for each in own):
+        runs = [run for run, own in findings.items() if finding in own]
+        prefix = f"{', '.join(runs)}: " * (len(runs) < len(findings))
+        yield Finding(finding.code, prefix + finding.message)

@@ -1,0 +1,275 @@
+"""The result of comparing runs with a baseline."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.display import Block, Grid, brief, counted, figure, p_value, span
+from rankgauge.base.results import Finding, Result
+from rankgauge.evaluation.comparing import gate
+from rankgauge.evaluation.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.result import Evaluation, brief_method
+from rankgauge.statistics.paired import ALPHA, Outcome
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One run against the baseline in one metric, over all queries or the segment ``by``."""
+
+    run: str
+    metric: str
+    outcome: Outcome
+    baseline_mean: float
+    wins: int
+    losses: int
+    by: str | None = None
+    value: Any = None
+    p_adjusted: float = math.nan
+    gate: str | None = None
+    withheld: str | None = None  # why nothing was tested
+
+    @property
+    def difference(self) -> float:
+        return self.outcome.estimate.mean
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.outcome.interval
+
+    @property
+    def p_value(self) -> float:
+        return self.outcome.p_value
+
+    @property
+    def queries(self) -> int:
+        return self.outcome.estimate.count
+
+    @property
+    def ties(self) -> int:
+        return self.queries - self.wins - self.losses
+
+    @property
+    def mean(self) -> float:
+        return self.baseline_mean + self.difference
+
+    @property
+    def lift(self) -> float:
+        return self.difference / self.baseline_mean if self.baseline_mean else math.nan
+
+    @property
+    def verdict(self) -> str:
+        if self.p_adjusted < ALPHA and not self.outcome.contrary:
+            return "better" if self.difference > 0 else "worse"
+        return "inconclusive"
+
+    @property
+    def segment(self) -> str:
+        value = "(none)" if self.value is None else brief(self.value)
+        return "overall" if self.by is None else f"{self.by} {value}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.metric} {'' if self.by is None else 'on '}{self.segment}"
+
+    def content(self) -> dict[str, Any]:
+        names = "run metric difference interval p_value p_adjusted verdict baseline_mean mean lift"
+        names += " queries wins ties losses gate withheld" + " by value" * (self.by is not None)
+        spread = {"detectable": self.outcome.detectable, "bounds": self.outcome.bounds}
+        return {name: getattr(self, name) for name in names.split()} | spread
+
+    def cells(self) -> dict[str, str]:
+        return {
+            "run": self.run,
+            "metric": self.metric,
+            "segment": self.segment,
+            "queries": f"{self.queries:,}",
+            "baseline": figure(self.baseline_mean),
+            "mean": figure(self.mean),
+            "difference": figure(self.difference, "+.4f"),
+            "95% interval": span(self.interval, "+.4f"),
+            "lift": figure(self.lift, "+.1%"),
+            "p (Holm)": p_value(self.p_adjusted),
+            "verdict": self.verdict,
+            "wins": f"{self.wins:,}",
+            "ties": f"{self.ties:,}",
+            "losses": f"{self.losses:,}",
+            "detectable": figure(self.outcome.detectable),
+            "lower bound": figure(self.outcome.bounds[0], "+.4f"),
+            "upper bound": figure(self.outcome.bounds[1], "+.4f"),
+            "gate": self.gate or "",
+        }
+
+
+def worst_first(contrasts: Iterable[Contrast]) -> list[Contrast]:
+    """What stops a release comes first, so that a table cut short still shows it."""
+    return sorted(
+        contrasts, key=lambda c: (c.gate != "fail", c.gate != "inconclusive", c.verdict != "worse")
+    )
+
+
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+
+
+@dataclass(frozen=True)
+class Change:
+    """One query's first metric, in the baseline and in ``run``."""
+
+    run: str
+    query: Any
+    baseline: float
+    value: float
+    difference: float
+
+
+@dataclass(repr=False, eq=False)
+class Comparison(Result):
+    """``per_query`` has a row for each run, metric and query.
+
+    ``evaluations`` holds each run's own, before its queries were paired with the others'.
+    """
+
+    baseline: str
+    comparisons: Sequence[Contrast]
+    segments: Sequence[Contrast]
+    lost: Sequence[Change]
+    gained: Sequence[Change]
+    judged: Mapping[str, float]
+    findings: Sequence[Finding]
+    method: Mapping[str, Any]
+    per_query: pl.DataFrame = field(default_factory=pl.DataFrame)
+    evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
+
+    @property
+    def gated(self) -> list[Contrast]:
+        """The first decides the gate."""
+        return worst_first(each for each in (*self.comparisons, *self.segments) if each.gate)
+
+    @property
+    def gate(self) -> str | None:
+        """``pass``, ``fail`` or ``inconclusive``; ``None`` without a margin."""
+        return gate.gravest(each.gate for each in self.gated)
+
+    @property
+    def exit_status(self) -> int:
+        return gate.EXIT_STATUS[self.gate or "pass"]
+
+    @property
+    def leading(self) -> list[Contrast]:
+        """Each run in the first metric."""
+        return [each for each in self.comparisons if each.metric == self.comparisons[0].metric]
+
+    def headline(self, each: Contrast) -> str:
+        weighted = "weight" in self.method or "segment_weights" in self.method
+        metric = "weighted " * weighted + each.metric
+        if each.withheld:
+            return f"No verdict on {each.run} against {self.baseline} in {metric}: {each.withheld}"
+        if each.verdict != "inconclusive":
+            return f"{each.run} is {each.verdict} than {self.baseline} on {metric}"
+        if each.ties == each.queries:
+            return f"{each.run} and {self.baseline} have the same {each.metric} on every query"
+        return f"No clear difference in {metric} between {each.run} and {self.baseline}"
+
+    def cautions(self) -> list[str]:
+        """What limits the verdict, and where a run is clearly worse beyond its headline."""
+        sentences = [each.message for each in self.findings if each.code == "biased_grades"]
+        if any(each.code == "unshown_items" for each in self.findings):
+            sentences.append("Items that the log never showed count as 0, and widen the intervals.")
+        for lead in self.leading:
+            worse = [
+                f"{each.place} ({each.difference:+.4f})"
+                for each in (*self.comparisons, *self.segments)
+                if each.run == lead.run and each.verdict == "worse" and each is not lead
+            ]
+            if worse:
+                sentences.append(f"{lead.run} is worse in {first_few(worse)}.")
+        return sentences
+
+    def judged_sentence(self) -> str:
+        shares = ", ".join(f"{run} {figure(share, '.0%')}" for run, share in self.judged.items())
+        return f"Judged share of the top results: {shares}."
+
+    def gate_headline(self) -> str:
+        each, margin = self.gated[0], self.method["margin"]
+        loss = f"a loss of more than {brief(margin)}" if margin else "a loss"
+        place = f"{each.run} in {each.place}"
+        if self.gate == "fail":
+            return f"Gate failed: there is {loss} for {place}"
+        if self.gate == "pass" and all(c.ties == c.queries for c in self.gated):
+            return "Gate passed: no query moved"
+        if self.gate == "pass":
+            return f"Gate passed: {loss} is ruled out" if margin else "Gate passed: a gain is shown"
+        if alarms := raised_alarms(self.findings):
+            return f"Gate inconclusive: {ALARMS[alarms[0].code]}"
+        if each.withheld:
+            return f"Gate inconclusive: {each.withheld}"
+        queries = counted(each.queries, "query")
+        if not margin:
+            return f"Gate inconclusive: {queries} showed no gain for {place}"
+        return f"Gate inconclusive: {loss} for {place} is neither shown nor ruled out by {queries}"
+
+    def gate_remarks(self) -> list[str]:
+        """Why the gate finds a loss or a gain where the test finds no clear difference.
+
+        Where no query moved, also how rare a loss it could have missed.
+        """
+        sure = self.gate == "fail" or (self.gate == "pass" and not self.method["margin"])
+        return [
+            f"The gate decides on a one-sided 95% bound, here "
+            f"{each.outcome.bounds[self.gate == 'fail']:+.4f}. Calling a run better or worse "
+            "takes more evidence: a two-sided test, corrected for the number of comparisons."
+            for each in self.gated
+            if sure and each.gate == self.gate and each.verdict == "inconclusive"
+        ][:1] + [each.message for each in self.findings if each.code == "none_moved"]
+
+    def content(self) -> dict[str, Any]:
+        return {
+            "baseline": self.baseline,
+            "queries": max(each.queries for each in self.comparisons),
+            "comparisons": [each.content() for each in self.comparisons],
+            "segments": [each.content() for each in self.segments],
+            "gate": self.gate,
+            "lost": [*map(vars, self.lost)],
+            "gained": [*map(vars, self.gained)],
+            "judged": self.judged,
+        }
+
+    def grids(self) -> dict[str, Grid]:
+        """The tables that have rows, by name."""
+
+        def grid(contrasts: Sequence[Contrast], columns: str, title: str = "") -> Grid:
+            header, rows = columns.split(","), map(Contrast.cells, contrasts)
+            return Grid(header, [[row[name] for name in header] for row in rows], title)
+
+        def changes(listed: Sequence[Change], title: str) -> Grid:
+            rows = [
+                [c.run, str(c.query), figure(c.baseline), figure(c.value), f"{c.difference:+.4f}"]
+                for c in listed
+            ]
+            return Grid(["run", "query", "baseline", "value", "difference"], rows, title)
+
+        effect, metric = "difference,95% interval,p (Holm),verdict", self.comparisons[0].metric
+        # Narrow tables suit a phone: a column that could hold only one value is left out.
+        several = len(self.leading) > 1, len(self.comparisons) > len(self.leading)
+        place = "run," * several[0] + "metric," * several[1] + "segment"
+        grids = {
+            "effects": grid(self.comparisons, f"run,metric,baseline,mean,{effect}"),
+            "counts": grid(self.comparisons, "run,metric,lift,queries,wins,ties,losses,detectable"),
+            "segments": grid(worst_first(self.segments), f"{place},queries,{effect}", "Segments"),
+            "lost": changes(self.lost, f"Queries that lost most {metric}"),
+            "gained": changes(self.gained, f"Queries that gained most {metric}"),
+            "gate": grid(self.gated, f"{place},lower bound,upper bound,gate", "Gate"),
+        }
+        return {name: each for name, each in grids.items() if each.rows}
+
+    def blocks(self) -> list[Block]:
+        opening = " ".join([*(f"{self.headline(c)}." for c in self.leading), *self.cautions()])
+        alarms = map(str, raised_alarms(self.findings))
+        closing = [f"{self.gate_headline()}.", *self.gate_remarks()] if self.gate else []
+        return [*alarms, opening, *self.grids().values(), self.judged_sentence(), *closing]
+
+    def method_line(self) -> str:
+        return brief_method(self.method)

@@ -1,0 +1,210 @@
+"""The first step: from whole requests to sums by user, which add up across parts of a log."""
+
+from collections.abc import Callable
+from operator import call
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.ragged import (
+    Array,
+    chunks,
+    owners,
+    owners_of,
+    rows_between,
+    rows_where,
+    starts_of,
+)
+from rankgauge.base.threads import in_threads
+from rankgauge.experiments.design import Design
+from rankgauge.inputs.keys.grouping import encode
+from rankgauge.inputs.logs import Pages
+from rankgauge.inputs.logs.schema import usual_name
+
+_WORTH_NUMBERING = 250_000  # rows, from which numbering the keys beats a group-by
+_SAMPLE = 10_000  # requests
+
+
+def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
+    """``design.sums`` for each combination of ``design.keys`` in one part of a log.
+
+    A request with rows of several variants has a null variant.
+    """
+    rows, starts = pages.rows, pages.starts
+
+    def group() -> Callable[[pl.DataFrame], pl.DataFrame]:
+        keys = _firsts(rows, starts, _keys(design))
+        if len(mixed := _mixed_requests(rows["variant"], starts)):
+            keys = keys.with_columns(keys["variant"].cast(pl.String).scatter(mixed, None))
+        return _adder(keys) if design.users else keys.hstack
+
+    def measure() -> pl.DataFrame:
+        declared = {
+            total.name: total.combine.reduceat(_numbers(rows, total.rows), starts[:-1])
+            for total in design.totals
+            if total.rows is not None
+        }
+        ones = np.ones(len(starts) - 1)
+        return pl.DataFrame({"requests": ones, **_measure(rows, starts, design), **declared})
+
+    jobs: list[Any] = [group, measure]
+    add, values = in_threads(call, jobs, -1 if len(starts) > _WORTH_NUMBERING else 1)
+    sums: pl.DataFrame = add(values)
+    return sums
+
+
+def _numbers(rows: pl.DataFrame, values: pl.Expr) -> Array:
+    return rows.select(values.cast(pl.Float64).fill_nan(0).fill_null(0)).to_series().to_numpy()
+
+
+def _measure(rows: pl.DataFrame, starts: Array, design: Design) -> dict[str, Array]:
+    """Each request's metrics. In a large log, requests that were acted on alike are scored once."""
+    flags = [name for name in (*design.grades, "click") if name in rows.columns]
+    flags = [name for name in dict.fromkeys(flags) if usual_name(name) != "impression"]
+    shown = max((g for n, g in design.grades.items() if usual_name(n) == "impression"), default=0)
+    touched = pl.any_horizontal(*flags, *([pl.col("item").is_not_null()] if shown else []))
+    cutoffs = None
+    if design.cutoffs:
+        cutoffs = _firsts(rows, starts, {"cutoff": _keys(design)["cutoff"]})["cutoff"].to_numpy()
+    rows = rows.select("position", *flags, touched.alias("#touched"))
+    kinds: Array | slice = slice(None)
+    if len(starts) > _WORTH_NUMBERING and cutoffs is None and not shown and 0 < len(flags) <= 8:
+        kinds, firsts = _kinds(rows, starts, flags)
+        lows, highs = starts[firsts], starts[firsts + 1]
+        rows, starts = rows[rows_between(lows, highs)], starts_of(highs - lows)
+
+    places = rows["#touched"].arg_true()
+    strengths = [pl.col(name) * design.grades.get(name, 0.0) for name in flags]
+    clicks = [name for name in flags if usual_name(name) == "click"] or flags
+    acted = rows[places].select(
+        "position", grade=pl.max_horizontal(*strengths, shown), click=pl.any_horizontal(clicks)
+    )
+    positions, grades, clicked = (column.to_numpy() for column in acted)
+    count, pages = len(starts) - 1, owners(starts)[places.to_numpy()]
+    ndcg, reward = score(count, pages, positions, grades, cutoffs, design)
+    with_click = np.zeros(count)
+    with_click[pages[clicked]] = 1
+    return {"ndcg": ndcg[kinds], "reward": reward[kinds], "clicked": with_click[kinds]}
+
+
+def _kinds(rows: pl.DataFrame, starts: Array, flags: list[str]) -> tuple[Array, Array]:
+    """A number for each request's actions by position, and a request for each number."""
+    keys = np.empty(len(starts) - 1, np.int64)
+
+    def pack(pages: slice) -> None:
+        own = rows[int(starts[pages.start]) : int(starts[pages.stop])]
+        first, *others = (_bytes(own[name]) for name in flags)
+        for bit, other in enumerate(others, 1):
+            first = first | other << bit
+        local = starts[pages.start : pages.stop + 1]
+        keys[pages] = _patterns(local, own["position"].to_numpy(), first, len(flags))
+
+    in_threads(pack, chunks(starts))
+    return _number(pl.Series(keys))
+
+
+def _bytes(flags: pl.Series) -> Array:
+    """A byte for each flag, many times sooner than ``to_numpy`` gives it."""
+    packed = flags.rechunk().to_arrow()
+    first, skipped = divmod(packed.offset, 8)  # A slice shares its whole column's buffer.
+    own = np.frombuffer(packed.buffers()[1], np.uint8)[first:]
+    return np.unpackbits(own, count=skipped + len(flags), bitorder="little")[skipped:]
+
+
+def _patterns(starts: Array, positions: Array, actions: Array, width: int) -> Array:
+    """``width`` bits for each position. A request acted on too far down gets a key of its own."""
+    rows, acted = rows_where(actions > 0, starts - starts[0])
+    pages, ends = owners(acted), positions.take(rows) * width
+    keys = np.zeros(len(starts) - 1, np.int64)
+    np.add.at(keys, pages, actions.take(rows).astype(np.int64) << ends - width)
+    beyond = pages[ends > 63]
+    keys[beyond] = -1 - starts[beyond]
+    return keys
+
+
+def score(
+    count: int,
+    pages: Array,
+    positions: Array,
+    grades: Array,
+    cutoffs: Array | None,
+    design: Design,
+) -> tuple[Array, Array]:
+    """The nDCG and reward of ``count`` requests, from acted-on items in order of request."""
+    if not (graded := grades > 0).all():
+        pages, positions, grades = pages[graded], positions[graded], grades[graded]
+    starts = starts_of(np.bincount(pages, minlength=count))
+    reward = np.bincount(pages, grades, count).astype(np.float64, copy=False)
+    return design.ndcg(starts, positions, grades, cutoffs), reward
+
+
+def add_up(sums: pl.DataFrame, keys: list[str], columns: list[str]) -> pl.DataFrame:
+    """One row for each combination of ``keys``, of which the first should vary most."""
+    return _adder(sums.select(keys))(sums.select(columns))
+
+
+def _adder(keys: pl.DataFrame) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """What adds up columns of values by these keys."""
+    if len(keys) < _WORTH_NUMBERING:
+        return lambda values: keys.hstack(values).group_by(keys.columns, maintain_order=True).sum()
+    codes = rows = np.zeros(0, np.int64)
+    for key in keys:
+        if len(rows) and key.gather(rows).gather(codes).equals(key):
+            continue  # The keys so far settle this one, as a user does a variant.
+        own, examples = _number(key if key.dtype == pl.String else key.cast(pl.Int64))
+        codes, rows = (
+            _number(pl.Series(codes * len(examples) + own)) if len(rows) else (own, examples)
+        )
+
+    def total(column: pl.Series) -> pl.Series:
+        return pl.Series(column.name, np.bincount(codes, column.to_numpy()))
+
+    return lambda values: keys[rows].hstack(in_threads(total, values.get_columns()))
+
+
+def _number(keys: pl.Series) -> tuple[Array, Array]:
+    """Each row's number among the distinct keys, and a row for each number."""
+    own, distinct = encode(keys)
+    codes, rows = own.astype(np.int64), np.empty(len(distinct), np.int64)
+    rows[codes] = np.arange(len(codes))
+    return codes, rows
+
+
+def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
+    """The requests with rows of several variants.
+
+    A large part is searched whole only if a random sample holds one.
+    """
+
+    def among(own: pl.Series, own_starts: Array) -> Array:
+        changes = (own[1:] != own[:-1]).arg_true().to_numpy() + 1
+        requests = owners_of(own_starts, changes)
+        return np.unique(requests[own_starts[requests] != changes])
+
+    if len(starts) > _WORTH_NUMBERING:
+        sample = np.sort(np.random.default_rng(0).integers(len(starts) - 1, size=_SAMPLE))
+        lows, highs = starts[sample], starts[sample + 1]
+        if not len(among(variants.gather(rows_between(lows, highs)), starts_of(highs - lows))):
+            return sample[:0]
+    return among(variants, starts)
+
+
+def _keys(design: Design) -> dict[str, pl.Expr]:
+    experiment = design.experiment
+    keys = {"user": pl.col("user" if design.users else "request"), "variant": pl.col("variant")}
+    keys |= {f"by:{name}": pl.col(name).cast(pl.String) for name in design.by}
+    if experiment.cutoffs:
+        device = pl.col(experiment.cutoff_by).cast(pl.String)
+        keys["cutoff"] = device.replace_strict(
+            experiment.cutoffs, default=design.k, return_dtype=pl.Int64
+        )
+    if design.days:
+        keys["day"] = pl.col("time").dt.epoch("d")
+    return keys
+
+
+def _firsts(rows: pl.DataFrame, starts: Array, keys: dict[str, pl.Expr]) -> pl.DataFrame:
+    """``keys`` for each request, from its first row."""
+    needed = dict.fromkeys(name for key in keys.values() for name in key.meta.root_names())
+    return rows[list(needed)][starts[:-1]].select(**keys)

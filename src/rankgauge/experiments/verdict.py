@@ -1,0 +1,242 @@
+"""The last step: from moments alone to effects and a verdict."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from rankgauge.base.display import counted, p_value
+from rankgauge.base.results import Finding
+from rankgauge.experiments.design import Design
+from rankgauge.experiments.effects import Effect, segment_effects, variant_effects
+from rankgauge.experiments.metrics import CLICKED, NDCG, REQUESTS, REWARD
+from rankgauge.experiments.outcome import ABTest
+from rankgauge.experiments.summary import Summary
+from rankgauge.experiments.variants import unplanned, usual_control
+from rankgauge.statistics.horizons import Horizon
+from rankgauge.statistics.moments import Moments
+from rankgauge.statistics.rank_sum import mann_whitney
+from rankgauge.statistics.ratios import difference
+from rankgauge.statistics.sample_ratio import ALARM, mismatch_p_value
+
+FEW_USERS = 1000
+VERDICTS = ("invalid", "conflict", "worse", "better", "inconclusive")  # by precedence
+_MOST_NAMED = 10
+
+
+def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTest:
+    """Test every variant, or ``only`` one, against the control."""
+    experiment, everyone = design.experiment, summary.users | summary.set_aside.outside
+    aside = sorted(unplanned(everyone, experiment), key=lambda name: (-everyone[name], name))
+    summary = summary.without(aside)
+    variants, users = summary.variants, summary.users
+    names = list(experiment.split or variants)
+    known = experiment.control or usual_control(names)
+    control = known or min(
+        names, key=lambda name: (name.casefold(), -users.get(name, 0)), default=""
+    )
+    notes = []
+    if not known and len(names) > 1:
+        message = (
+            f"The names do not tell which variant is the control, so {control!r} was taken. "
+            "If that is wrong, better and worse are swapped: set control."
+        )
+        notes.append(Finding("guessed_control", message))
+    for name in dict.fromkeys([experiment.control, only]):
+        if name and name not in everyone:
+            seen = f" There are samples of: {', '.join(everyone)}." * bool(everyone)
+            notes.append(Finding("no_samples", f"There is no sample of {name!r} yet.{seen}"))
+    if aside:
+        reason = "having no share in the split" if experiment.split else "having so few users"
+        sizes = ", ".join(
+            f"{name} ({counted(everyone[name], 'user')})" for name in aside[:_MOST_NAMED]
+        )
+        sizes += f" and {len(aside) - _MOST_NAMED:,} more" * (len(aside) > _MOST_NAMED)
+        message = (
+            f"Set aside for {reason}: {sizes}. To test a variant, give it a share in the split."
+        )
+        notes.append(Finding("unplanned_variants", message))
+    progress = sum(users.values()) / experiment.planned_users
+    sequential, tests = experiment.horizon == "sequential", max(1, len(names) - 1)
+    horizon = Horizon(experiment.alpha, progress if sequential else None, tests)
+    rivals = [v for v in variants if v != control and control in variants and only in (None, v)]
+
+    by_variant = {name: variant_effects(summary, control, name, design, horizon) for name in rivals}
+    effects = [effect for own in zip(*by_variant.values(), strict=True) for effect in own]
+    balance = _sample_ratio(users, design)
+    verdicts = {
+        name: "invalid" if balance["mismatch"] else _decide(own) for name, own in by_variant.items()
+    }
+    deviation, detectable = _sensitivity(variants, control, rivals, design, horizon)
+    histograms, set_aside = summary.histograms, summary.set_aside
+    return ABTest(
+        verdict="invalid" if balance["mismatch"] else _overall(verdicts.values()),
+        verdicts=verdicts,
+        control=control,
+        variants=_variants(variants, design),
+        effects=effects,
+        segments=list(segment_effects(summary, control, rivals, design, horizon)),
+        mann_whitney=[
+            {"variant": name, **mann_whitney(histograms[control], histograms[name])._asdict()}
+            for name in rivals
+        ],
+        associations=_associations(reduce(add, variants.values()), design) if variants else [],
+        sample_ratio=balance,
+        crossed_users=summary.crossed,
+        extreme_ids={"ids": set_aside.extreme_ids, "requests": set_aside.extreme_requests},
+        deviation=deviation,
+        detectable=detectable,
+        method=_method(design, control, tests),
+        findings=[
+            *notes,
+            *set_aside.findings(summary.requests(), summary.limits),
+            *_findings(summary, design, users, balance, effects),
+        ],
+    )
+
+
+def _decide(effects: Sequence[Effect]) -> str:
+    """One variant's verdict, from its effects with the primary one first."""
+    primary = effects[0]
+    if primary.benefit < 0:  # Click nDCG can fall merely because users do more.
+        more_reward = any(effect.metric == "reward" and effect.benefit > 0 for effect in effects)
+        return "conflict" if more_reward else "worse"
+    if any(effect.harmed for effect in effects):
+        return "conflict"
+    return "better" if primary.benefit else "inconclusive"
+
+
+def _overall(verdicts: Collection[str]) -> str:
+    """The verdict on all variants, in which one's gain never hides another's harm."""
+    if "better" in verdicts and "worse" in verdicts:
+        return "conflict"
+    return min(verdicts, key=VERDICTS.index, default="inconclusive")
+
+
+def _variants(variants: Mapping[str, Moments], design: Design) -> list[dict[str, Any]]:
+    metrics = [metric for metric in design.metrics if not metric.per_user]
+    estimates = {metric.name: design.estimate(metric, [*variants.values()]) for metric in metrics}
+    return [
+        {
+            "variant": name,
+            "users": round(float(moments.units)),
+            "requests": round(float(moments.sum(REQUESTS.name))),
+            "metrics": {metric: float(own[at].mean) for metric, own in estimates.items()},
+        }
+        for at, (name, moments) in enumerate(variants.items())
+    ]
+
+
+def _associations(everyone: Moments, design: Design) -> list[dict[str, Any]]:
+    """The correlation across users of mean nDCG with each other mean per request."""
+    return [
+        {
+            "metric": metric.name,
+            "correlation": everyone.correlation(NDCG.mean, metric.numerator.mean),
+        }
+        for metric in design.metrics
+        if metric.denominator == REQUESTS and metric.numerator not in (NDCG, CLICKED)
+    ]
+
+
+def _sample_ratio(users: Mapping[str, int], design: Design) -> dict[str, Any]:
+    planned = design.experiment.split or {name: 1 / len(users) for name in users}
+    observed = {name: users.get(name, 0) for name in planned}
+    sequential = design.experiment.horizon == "sequential"
+    p = mismatch_p_value([*observed.values()], [*planned.values()], sequential=sequential)
+    return {"planned": planned, "users": observed, "p_value": p, "mismatch": p < ALARM}
+
+
+def _sensitivity(
+    variants: Mapping[str, Moments],
+    control: str,
+    rivals: Sequence[str],
+    design: Design,
+    horizon: Horizon,
+) -> tuple[float, float]:
+    """The primary metric's deviation per user, and the difference found with chance 80%."""
+    if control not in variants:
+        return math.nan, math.nan
+    found = dict(zip(variants, design.estimate(design.primary, [*variants.values()]), strict=True))
+    base = found[control]
+    variances = [difference(base, found[name], design.primary.bounds).variance for name in rivals]
+    detectable = horizon.detectable(float(np.max(variances)), 0.8) if rivals else math.nan
+    return math.sqrt(base.variance * base.units), detectable
+
+
+def _method(design: Design, control: str, tests: int) -> dict[str, Any]:
+    experiment = design.experiment
+    options = experiment.to_dict()
+    del options["max_variants"], options["max_segments"]
+    return options | {
+        "control": control or None,
+        "split": experiment.split or "equal",
+        "grades": design.grades,
+        "cutoff_by": experiment.cutoff_by if experiment.cutoffs else None,
+        "planned_users": experiment.planned_users if experiment.horizon == "sequential" else None,
+        "unit": "user" if design.users else "request",
+        "test": "delta method",
+        "lower_is_better": [m.name for m in design.metrics if m.lower_is_better] or None,
+        "no_click": "zero",
+        "correction": "bonferroni" if tests > 1 else None,
+    }
+
+
+def _findings(
+    summary: Summary,
+    design: Design,
+    users: Mapping[str, int],
+    balance: Mapping[str, Any],
+    effects: Sequence[Effect],
+) -> Iterator[Finding]:
+    unit, total = "user" if design.users else "request", sum(users.values())
+    if balance["mismatch"]:
+        shares = ", ".join(
+            f"{name} has {count:,} ({count / total:.1%}, planned {balance['planned'][name]:.1%})"
+            for name, count in balance["users"].items()
+        )
+        yield Finding(
+            "sample_ratio_mismatch",
+            f"Sample-ratio mismatch in {unit}s: {shares}; p {p_value(balance['p_value'])}. "
+            "Look for a fault in assignment or logging, or give the planned split.",
+        )
+    if not design.users:
+        yield Finding(
+            "independent_requests",
+            "The log has no user column, so requests were taken as independent. If people made "
+            "several each, the intervals are too narrow: give --column user=NAME.",
+        )
+    if summary.crossed:
+        yield Finding(
+            "crossed_users",
+            f"Seen in several variants, and counted in each: {counted(summary.crossed, 'user')}"
+            ". This blurs the difference; check that assignment is stable.",
+        )
+    if few := [f"{name} has {count:,}" for name, count in users.items() if count < FEW_USERS]:
+        yield Finding(
+            "few_users",
+            f"With fewer than {FEW_USERS:,} {unit}s in a variant the intervals are approximate: "
+            f"{', '.join(few)}.",
+        )
+    if total and not any(m.sum(REWARD.name) for m in summary.variants.values()):
+        yield Finding("no_actions", "No request has a graded action. Check that clicks are logged.")
+    for effect in effects:
+        if effect.metric == "requests_per_user" and effect.direction and not balance["mismatch"]:
+            yield Finding(
+                "requests_moved",
+                f"Requests per user moved by {effect.lift:+.1%} in {effect.variant}, so figures "
+                "per request compare different traffic. Check the result with average=user.",
+            )
+    for name in design.by:
+        if lacking := summary.requests() - summary.requests(name):
+            message = f"With no {name}, so in none of its segments: {counted(lacking, 'request')}."
+            yield Finding("missing_segment", message)
+    seen = {cell.value for cell in summary.moments if cell.by == design.experiment.cutoff_by}
+    if design.cutoffs and (others := sorted(seen - set(design.experiment.cutoffs or ()))):
+        message = (
+            f"These have no cutoff of their own, and use {design.k}: {', '.join(others[:10])}."
+        )
+        yield Finding("default_cutoff", message)

@@ -1,0 +1,1 @@
+"""Label and score arrays, whose items are their positions."""

@@ -1,0 +1,1 @@
+"""Ids: how they compare, and how rows are grouped and matched by them."""

@@ -1,0 +1,1 @@
+"""Truths and runs given as Python dicts, lists and arrays of ids."""

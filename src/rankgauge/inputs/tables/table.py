@@ -1,0 +1,239 @@
+"""A file or frame whose columns are known by their roles, typed and checked as they are read."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.display import counted
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.inputs.files import open_file
+from rankgauge.inputs.files.letor import Labels, with_scores
+from rankgauge.inputs.objects.padding import Padding
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.frames import open_frame
+from rankgauge.inputs.tables.large_scores import LargeScores
+from rankgauge.inputs.tables.layouts import against_order, rank_or_score
+from rankgauge.inputs.tables.progress import shown
+from rankgauge.inputs.tables.reader import Chunk, Reader
+from rankgauge.inputs.tables.roles import (
+    bare,
+    check_values,
+    chosen_columns,
+    declined,
+    find,
+    judges,
+    listing,
+    match,
+    way_out,
+)
+from rankgauge.inputs.tables.schemas import DISTANCE, RUN, TRUTH, Role, Schema
+from rankgauge.inputs.tables.unused import refuse_unused
+from rankgauge.inputs.tables.values import BadValue, convert
+
+_DEFAULTS = Reading()
+
+
+def open_table(
+    source: Any, schema: Schema, reading: Reading = _DEFAULTS, *, name: str | None = None
+) -> "Table":
+    """Open a path, ``"-"``, a frame or a list of records. ``name`` names one that has no path."""
+    if isinstance(source, str | os.PathLike):
+        source = open_file(os.fspath(source), schema, reading)
+    elif not isinstance(source, Reader):
+        source = open_frame(source, schema, name or schema.name)
+    return Table(source, schema, reading)
+
+
+def open_run(
+    source: Any, truth: "Table | None", reading: Reading = _DEFAULTS, name: str | None = None
+) -> "Table":
+    """Open a run. Beside a label file, it may be a file with one score for each label."""
+    if truth and isinstance(truth.reader, Labels) and isinstance(source, str | os.PathLike):
+        source = with_scores(truth.reader, os.fspath(source), reading)
+    return open_table(source, RUN, reading, name=name)
+
+
+class Table:
+    """``columns`` has the roles found, under their role names, then the other columns."""
+
+    def __init__(self, reader: Reader, schema: Schema, reading: Reading) -> None:
+        self.reader, self.name, self.in_memory = reader, reader.name, reader.in_memory
+        self._schema, self._reading = schema, reading
+        found = match(reader, schema, reading)
+        check_values(reader, schema, found, reading)
+        self._roles = {role.name: role for role in schema.roles if role.name in found}
+        if "distance" in found and schema == RUN:  # It is read as a score, with its sign turned.
+            found["score"], self._roles["score"] = found.pop("distance"), DISTANCE
+            note = f"ranked by {found['score']!r}, lowest first. If it holds similarities, use"
+            reader.note("distance_order", f"{note} {way_out('score', found['score'])}.")
+        taken = {*found.values(), *(role.name for role in schema.roles)}
+        self._stored = found | {name: name for name in reader.columns if name not in taken}
+        self._judges = judges(reader, schema, reading)
+        # Quepid exports the pairs that nobody has rated yet, with a blank rating.
+        by_docid = schema == TRUTH and bare(found["item"]) == "docid" and "grade" in found
+        exported = bare(found.get("grade", "")) == "rating" and not reader.counts_rows
+        one_judge = "grade" in chosen_columns(schema, reading)
+        self._unrated = bool(self._judges) or (by_docid and (exported or one_judge))
+        values = {"grade", "score", "rank", "distance"} & {
+            *found,
+            *declined(reader, schema, reading),
+        }
+        self.lacks_values = schema in (TRUTH, RUN) and not values
+        self._dropped_rows = False
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._stored)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the reader must know about how the table was read; complete after one pass."""
+        return list(self.reader.findings.values())
+
+    def with_roles(self, *roles: Role) -> "Table":
+        """This table with more columns typed. An absent role is an error if it is required."""
+        table = copy.copy(self)
+        table._roles, table._stored = dict(self._roles), dict(self._stored)
+        chosen = chosen_columns(self._schema, self._reading)
+        for role in roles:
+            column = table._stored.get(role.name) if role.name in table._roles else None
+            column = column or find(role, self.reader.columns, chosen.get(role.name))
+            if column:
+                if column not in table._roles:
+                    table._stored.pop(column, None)
+                table._roles[role.name], table._stored[role.name] = role, column
+            elif role.required:
+                raise self._absent(role.name)
+        return table
+
+    def refuse_unused(self) -> None:
+        """Refuse a truth with no grade, or a run with no order, if a spare column could be it."""
+        if self.lacks_values:
+            used = self.stored(list(self._roles))
+            refuse_unused(
+                self.reader, self._schema, [c for c in self.reader.columns if c not in used]
+            )
+            self.lacks_values = False
+
+    def collect(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """The typed and checked rows. A column that already has its type is not copied."""
+        frames = list(self._read(columns, whole=True))
+        return frames[0] if len(frames) == 1 else pl.concat(frames, how="vertical_relaxed")
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """The same rows, in order and in bounded memory."""
+        frames = self._read(columns, whole=False)
+        return frames if self.in_memory else shown(frames, self.reader)
+
+    def stored(self, columns: Sequence[str]) -> list[str]:
+        """The reader's columns that hold these."""
+        stored = [self._stored[name] for name in columns]
+        return list(dict.fromkeys(stored + self._judges if "grade" in columns else stored))
+
+    def place(self, row: int) -> str:
+        """Where a row of ``collect`` is stored. A file is read again to find out."""
+        if self.reader.counts_rows and not (self._dropped_rows and self.reader.rereadable):
+            return f"{self.name}, row {row}"
+        for chunk in self._chunks(self.columns[:2], whole=False):
+            if row < chunk.frame.height:
+                return f"{self.name}, {chunk.place(row)}"
+            row -= chunk.frame.height
+        return self.name
+
+    def _read(self, columns: Sequence[str] | None, whole: bool) -> Iterator[pl.DataFrame]:
+        names = self.columns if columns is None else list(dict.fromkeys(columns))
+        empty = True
+        for chunk in self._exact_chunks(names, whole):
+            if chunk.frame.height:
+                empty = False
+                frame = pl.DataFrame([self._typed(chunk, name) for name in names])
+                yield self._in_order(frame, chunk) if self._schema == RUN else frame
+        if empty:
+            raise InputError(f"{self.name} has no {'rated ' * self._unrated}rows.")
+
+    def _in_order(self, frame: pl.DataFrame, chunk: Chunk) -> pl.DataFrame:
+        """A run's rows, whose ranks are checked and whose higher scores are the better ones."""
+        names, role = frame.columns, self.reader.inferred_order
+        if role and {"query", role} <= {*names}:
+            row = against_order(frame["query"], frame[role], role)
+            if row is not None:
+                raise rank_or_score(f"{self.name}, {chunk.place(row)}")
+        if "rank" in names and "score" not in names and (below := frame["rank"] < 0).any():
+            row = below.arg_true()[0]
+            raise InputError(
+                f"{self.name}, {chunk.place(row)}: the rank is {frame['rank'][row]:g}, which could "
+                "mean first or not ranked at all. Remove the rows that were not ranked, or if "
+                f"lowest is best, use {way_out('distance', self._stored['rank'])}."
+            )
+        if "score" in names and self._roles["score"] == DISTANCE:
+            distances = frame["score"]
+            return frame.with_columns(~distances if distances.dtype.is_integer() else -distances)
+        return frame
+
+    def _exact_chunks(self, names: Sequence[str], whole: bool) -> Iterator[Chunk]:
+        """Chunks in which scores that differ still differ as floats."""
+        if self._schema != RUN or "score" not in names:
+            return self._chunks(names, whole)
+        scores = LargeScores(self.reader, self._stored["score"], lambda c: self._typed(c, "score"))
+        return scores.exact(lambda as_text: self._chunks(names, whole, as_text))
+
+    def _chunks(
+        self, names: Sequence[str], whole: bool, text_scores: bool = False
+    ) -> Iterator[Chunk]:
+        for name in names:
+            if name not in self._stored:
+                raise self._absent(name)
+        names = [*names, "grade"] if self._unrated else names
+        numbers = {self._stored[n] for n, role in self._roles.items() if role.kind == "number"}
+        numbers |= {*self._judges}
+        numbers -= {self._stored[n] for n, role in self._roles.items() if role.kind != "number"}
+        if text_scores:
+            numbers.remove(self._stored["score"])
+        padding = Padding(self.reader, quick="score" in self._roles)
+        unrated = 0
+        for chunk in (self.reader.whole if whole else self.reader.chunks)(
+            self.stored(names), numbers
+        ):
+            rows = chunk.frame.height
+            if self._schema in (TRUTH, RUN) and "item" in names:
+                chunk = padding.removed(chunk, self._stored["item"])
+            if self._unrated:
+                unrated += chunk.frame.height
+                chunk = self._rated(chunk)
+                unrated -= chunk.frame.height
+            self._dropped_rows |= chunk.frame.height < rows
+            yield chunk
+        if unrated:
+            note = f"{counted(unrated, 'row')} with a blank rating left out as unjudged."
+            self.reader.note("unrated_pairs", note)
+
+    def _rated(self, chunk: Chunk) -> Chunk:
+        """The rows that some judge has rated, with the mean rating as their grade."""
+        grade, role = self._stored["grade"], replace(self._roles["grade"], nullable=True)
+        ratings = [self._converted(chunk, column, role) for column in self._judges or [grade]]
+        mean = pl.DataFrame(ratings).mean_horizontal().alias(grade)
+        return replace(chunk, frame=chunk.frame.with_columns(mean)).keep(mean.is_not_null())
+
+    def _typed(self, chunk: Chunk, name: str) -> pl.Series:
+        if name not in self._roles:
+            return chunk.frame.get_column(self._stored[name])
+        return self._converted(chunk, self._stored[name], self._roles[name]).alias(name)
+
+    def _converted(self, chunk: Chunk, column: str, role: Role) -> pl.Series:
+        try:
+            return convert(chunk.frame[column], role, self._reading, self.reader.decimal_comma)
+        except BadValue as bad:
+            row = chunk.frame.row(bad.row, named=True)
+            keys = [key for key in ("query", "request", "item") if key != role.name]
+            ids = {key: row.get(self._stored.get(key, "")) for key in keys}
+            known = ", ".join(f"{key} {id!r:.80}" for key, id in ids.items() if id is not None)
+            about = f" ({known})" if known else ""
+            raise InputError(f"{self.name}, {chunk.place(bad.row)}{about}: {bad}") from None
+
+    def _absent(self, name: str) -> InputError:
+        return InputError(f"{self.name} has no column {name!r}. {listing(self.reader)}")

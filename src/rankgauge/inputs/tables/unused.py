@@ -1,0 +1,76 @@
+"""Finds the columns that could be a truth's missing grade, or a run's missing order."""
+
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+from rankgauge.base.errors import InputError
+from rankgauge.inputs.tables.reader import Reader
+from rankgauge.inputs.tables.roles import bare, spelled, way_out
+from rankgauge.inputs.tables.schemas import ITEM, QUERY, TRUTH, Schema
+
+# The names of ids, times and row numbers, which are neither grades nor scores.
+_ID = r"(?i:(.*[\W_])?(id|idx|uuid|key))|.*[a-z]I[dD]"
+_OTHER = (
+    r"ts|time|.*timestamp|date(time)?|(created|updated)(at)?|iter(ation)?|q0"
+    r"|index|indexlevel\d|level\d|unnamed\d+|column1"
+)
+_MAYBE_TIME = r".*(time|date|at|ts)"  # A watch time may be a grade; a count since 1970 is not.
+_NUMBER = r"[-+]?[.,]?\d[\d.,' |]*(e[-+]?\d+)?%?"
+_VERDICT = (
+    r"true|false|yes|no|[yn]|(\w+[ _-]|ir)?relevant|exact|partial|substitute|complement"
+    r"|perfect|excellent|good|fair|poor|bad"
+)
+_BLANK = r"|na|n/a|nan|null|none|-"
+_MANY_WORDS = 10
+
+
+def refuse_unused(reader: Reader, schema: Schema, columns: Sequence[str]) -> None:
+    """Refuse a table without a grade or order if one of ``columns`` could be that."""
+    ids = spelled([*QUERY.spellings, *ITEM.spellings, "query", "item"], columns)
+    suspects = [
+        column
+        for column in columns
+        if column not in ids
+        and not (re.fullmatch(_ID, column) or re.fullmatch(_OTHER, bare(column)))
+        and _holds_ratings(reader.values_of(column), bool(re.fullmatch(_MAYBE_TIME, bare(column))))
+    ]
+    if not suspects:
+        return
+    names = " or ".join(map(repr, suspects[:5]))
+    first = re.sub(r"^field (?=\d+$)", "", suspects[0])
+    if schema == TRUTH:
+        judges = f" For the mean of several judges, join their columns: {'+'.join(suspects[:2])}."
+        raise InputError(
+            f"{reader.name} has no grade column, but {names} could be one. Say so with "
+            f"{way_out('grade', first)}.{judges * (len(suspects) > 1)} If there is none, and "
+            f"every row has grade 1, use {way_out('grade', 'none')}."
+        )
+    raise InputError(
+        f"{reader.name} has no score or rank column, but {names} could give the order. If higher "
+        f"is better, use {way_out('score', first)}; if lower is, name it as the rank or the "
+        f"distance instead. If row order is the ranking, use {way_out('score', 'none')}."
+    )
+
+
+def _holds_ratings(pieces: Iterable[list[Any]], maybe_time: bool) -> bool:
+    """Whether a column tells rows apart by numbers or verdicts. It is read until that is plain."""
+    ratings, words, blank = set(), set(), False
+    for piece in pieces:
+        for value in piece:
+            text = str(value).strip().casefold()
+            if re.fullmatch(_BLANK, text):
+                blank = True
+            elif maybe_time and re.match(r"\d{8}", text):
+                return False
+            elif isinstance(value, Real | Decimal) or re.fullmatch(f"{_NUMBER}|{_VERDICT}", text):
+                ratings.add(text)
+            else:
+                words.add(text)
+        if len(ratings) + blank > 1 and len(ratings) >= len(words):
+            return True
+        if len(words) > _MANY_WORDS:
+            break
+    return False

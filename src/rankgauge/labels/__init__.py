@@ -1,0 +1,1 @@
+"""Makes judgments, and says what their grades mean."""

@@ -1,0 +1,1 @@
+"""Grades from what users did in a log."""

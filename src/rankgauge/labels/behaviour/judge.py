@@ -1,0 +1,227 @@
+"""Makes a truth table from a behaviour log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.display import Block, Grid, brief, counted, figure
+from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.results import Finding, Result
+from rankgauge.clicks.sums import Sums
+from rankgauge.clicks.traffic import owner
+from rankgauge.inputs.logs import Log, open_log
+from rankgauge.inputs.logs.schema import usual_name
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.values import parse_time
+from rankgauge.labels.behaviour.blending import blend, read_labels
+from rankgauge.labels.behaviour.options import DEFAULT_GRADES, Judging
+from rankgauge.labels.behaviour.pooling import Pooled, pool
+from rankgauge.labels.scales import SCALE, SHARED_ERRORS, Scale
+
+EVERYONE = "all"  # the one query of a log that names no query, user or request
+STALE = 2.0**-5  # the weight of one impression after five half-lives
+_COLUMNS = ["query", "item", "grade", "impressions", "source"]
+_PREVIEW = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Grades(Result):
+    """A truth table, which ``evaluate`` and ``compare`` take as it is.
+
+    ``table`` has ``query``, ``item``, ``grade``, ``impressions`` and ``source``. Its further
+    columns tell ``compare`` what scale the grades have and how sure they are, so keep them.
+    """
+
+    table: pl.DataFrame
+    method: Mapping[str, Any]
+    findings: Sequence[Finding]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, column: str) -> pl.Series:
+        return self.table[column]
+
+    def content(self) -> dict[str, Any]:
+        return {"queries": self.table["query"].n_unique(), "judgments": self.table.to_dicts()}
+
+    def summary(self) -> str:
+        queries = counted(self.table["query"].n_unique(), "query")
+        positive = (self.table["grade"] > 0).sum()
+        return f"{counted(len(self), 'judgment')} for {queries}; {positive:,} above grade 0"
+
+    def blocks(self) -> list[Block]:
+        rows = [
+            [str(query), str(item), figure(grade), f"{shown:,}", source]
+            for query, item, grade, shown, source in self.table[:_PREVIEW, _COLUMNS].rows()
+        ]
+        more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
+        return [Grid(_COLUMNS, rows, self.summary() + more)]
+
+
+@fork_safe
+def judge(
+    log: Any, grades: Mapping[str, float] | None = None, *, labels: Any = None, **options: Any
+) -> Grades:
+    """Grade each query's items by what users did with them.
+
+    Within a request the strongest action counts. A grade is the sum of those over the sum of
+    the chances that the item was examined, which is right on average wherever it was shown.
+    ``labels`` is a truth table whose grades win, or act as a prior with ``label_weight``.
+    """
+    refuse_unknown(options, Judging, Reading)
+    settings, reading = Judging.pick(options | {"grades": grades}), Reading.pick(options)
+    worth = dict(settings.grades or DEFAULT_GRADES)
+    worth |= {f"dwell>={brief(least)}": grade for least, grade in (settings.dwell or {}).items()}
+    floor = max([worth.pop(n) for n in list(worth) if usual_name(n) == "impression"], default=0.0)
+    if labels is None and settings.label_weight:
+        raise InputError("label_weight needs labels. Give them with --labels FILE.")
+    known, notes = (None, []) if labels is None else read_labels(labels, reading, settings.combine)
+    opened = open_log(log, reading, actions=worth)
+    lifts = {name: max(worth.get(name, 0) - floor, 0) for name in opened.actions}
+
+    per = _unit(opened, settings, notes)
+    cells, window = _count(opened, per, lifts, settings, notes)
+    pooled = pool(opened, cells, per, max(lifts.values()), settings, notes)
+    table, scale = _well_shown(pooled, opened.name, settings, notes), pooled.scale
+    table = table.with_columns(pl.col("grade") + floor, source=pl.lit("behaviour"))
+    if known is not None:
+        table, scale = blend(table, scale, known, settings, notes)
+    notes += _about(scale)
+
+    used = {name: worth[name] for name in opened.actions if name in worth}
+    method: dict[str, Any] = {"grades": used | ({"impression": floor} if floor else {}), "per": per}
+    method |= {SCALE: scale.value, **pooled.method}
+    method |= {"min_impressions": settings.min_impressions, "half_life": settings.half_life}
+    if known is not None:
+        method |= {"labels": "prior" if settings.label_weight else "win"}
+        method |= {"label_weight": settings.label_weight, "rescale": settings.rescale}
+    grade = pl.col("grade").round_sig_figs(12)  # The last digits vary with the order of summing.
+    errors = [name for name in SHARED_ERRORS if name in table.columns and scale is Scale.RATE]
+    table = table.with_columns(grade).select(
+        *_COLUMNS,
+        pl.lit(scale.value).alias(SCALE),
+        *(pl.col(name).round(9) + 0.0 for name in errors),
+    )
+    table = table.sort("query", pl.col("grade").neg(), "item")
+    return Grades(table, method | window, [*opened.findings, *notes])
+
+
+def _well_shown(
+    pooled: Pooled, log_name: str, settings: Judging, notes: list[Finding]
+) -> pl.DataFrame:
+    """The pairs that were shown often enough and, for a rate, lately enough."""
+    least, pairs = settings.min_impressions, pooled.pairs
+    rules = [
+        (
+            "few_impressions",
+            pl.col("impressions") >= least,
+            f"for fewer than {least:,} impressions",
+            "Lower min_impressions",
+        )
+    ]
+    if pooled.scale is Scale.RATE and settings.half_life:
+        reason = "as their impressions have faded, after five half-lives or more"
+        rules.append(("stale", pl.col("weight") >= STALE, reason, "Raise half_life"))
+    for code, rule, reason, way_out in rules:
+        kept = pairs.filter(rule)
+        if kept.is_empty():
+            raise InputError(f"{log_name}: Left out {reason}: every item. {way_out}.")
+        if left_out := len(pairs) - len(kept):
+            notes.append(Finding(code, f"Left out {reason}: {counted(left_out, 'judgment')}."))
+        pairs = kept
+    return pairs
+
+
+def _about(scale: Scale) -> list[Finding]:
+    """Says what the grades are good for, where they are not a plain truth."""
+    if scale.flaw:
+        return [Finding("biased_grades", f"compare will give no verdict. {scale.flaw}")]
+    message = (
+        "Grades are gain per examination: right on average, but noisy, and at times above the top "
+        "grade. Keep every column, as evaluate and compare need them to measure fairly."
+    )
+    return [Finding("rate_grades", message)] if scale is Scale.RATE else []
+
+
+def _unit(log: Log, settings: Judging, notes: list[Finding]) -> str:
+    """The column whose values become the truth's queries."""
+    per = owner(log, settings.per)
+    if per == "item":
+        per = "request" if "request" in log.columns else EVERYONE
+    if settings.per is None and per != "query":
+        unit = f"each {per} is one" if per != EVERYONE else f"all traffic is the query {per!r}"
+        notes.append(Finding("no_query_column", f"The log has no query column, so {unit}."))
+    return per
+
+
+def _count(
+    log: Log, per: str, lifts: Mapping[str, float], settings: Judging, notes: list[Finding]
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """Sums by query, item and position, and the dates that bound them."""
+    since, until = _moment(settings.since, "since"), _moment(settings.until, "until")
+    timed = bool(since or until or settings.half_life)
+    if timed and "time" not in log.columns:
+        raise InputError(
+            f"{log.name} has no time column, which since, until and half_life need. "
+            "Name it with --column time=NAME."
+        )
+    time, weight, now = pl.col("time"), pl.lit(1.0, pl.Float64), until
+    if settings.half_life:
+        now = until or log.latest()
+        weight = 0.5 ** ((now - time).dt.total_microseconds() / (86_400e6 * settings.half_life))
+    inside = [*([time >= since] if since else []), *([time <= until] if until else [])]
+    lift = pl.max_horizontal(pl.col(name).cast(pl.Float64) * grade for name, grade in lifts.items())
+
+    placed = "position" in log.columns and settings.debias
+    sums, outside = Sums(["query", "item", *["position"] * placed]), 0
+    acted, gain = pl.any_horizontal(*lifts), lift * weight
+    wanted = {
+        "shown": pl.len(),
+        "clicks": acted.sum(),
+        "gain": gain.sum(),
+        "squares": (gain * gain).sum(),
+        "largest": gain.max(),
+        "requests": (weight * pl.col("#opens")).sum(),
+    }
+    if settings.half_life:
+        wanted |= {"weight": weight.sum(), "acted": (weight * acted).sum()}
+    for pages in log.parts([*[per] * (per != EVERYONE), *lifts, *["time"] * timed]):
+        opens = np.zeros(len(pages.rows), np.bool_)
+        opens[pages.starts[:-1]] = True
+        query = pl.lit(EVERYONE) if per == EVERYONE else pl.col(per)
+        rows = pages.rows.with_columns(pl.Series("#opens", opens), query=query)
+        rows = rows.filter(*inside) if inside else rows
+        outside += len(pages.rows) - len(rows)
+        sums.add(rows, **wanted)
+    cells = sums.total()
+    if not settings.half_life:
+        cells = cells.with_columns(weight="shown", acted="clicks")
+    if not cells["item"].count():
+        raise InputError(f"{log.name} has no traffic between since and until. Widen the window.")
+    if outside:
+        message = f"Left out as outside the date window: {counted(outside, 'row')}."
+        notes.append(Finding("outside_window", message))
+    return cells, {"since": since, "until": now}
+
+
+def _moment(value: Any, name: str) -> datetime | None:
+    """A bound of the window. As ``until``, a date alone takes in its whole day."""
+    if value is None:
+        return None
+    try:
+        moment = parse_time(value)
+    except ValueError:
+        raise InputError(f"{name} cannot be {value!r}: give a date such as 2025-03-31.") from None
+    day = type(value) is date or (isinstance(value, str) and ":" not in value)
+    whole = name == "until" and day and moment.time() == datetime.min.time()
+    return moment + timedelta(days=1, microseconds=-1) if whole else moment

@@ -1,0 +1,160 @@
+"""Pools each query and item's impressions into one grade, and says what scale that has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.ragged import Array
+from rankgauge.base.results import Finding
+from rankgauge.clicks import pbm
+from rankgauge.clicks.bias import ADVICE
+from rankgauge.inputs.logs import Log
+from rankgauge.labels.behaviour.options import LEARNT, Judging
+from rankgauge.labels.behaviour.prior import shrink
+from rankgauge.labels.scales import CURVE_ERROR, Scale
+
+FEW_REPEATS = 0.05  # Where fewer rows show a pair again, only a correction makes grades rates.
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """``pairs`` has each pair's grade, impressions, their decayed weight and its examinations."""
+
+    pairs: pl.DataFrame
+    scale: Scale
+    method: Mapping[str, Any]
+
+
+def pool(
+    log: Log, cells: pl.DataFrame, per: str, top: float, settings: Judging, notes: list[Finding]
+) -> Pooled:
+    """Grade the pairs of ``cells``, which are sums by query, item and position."""
+    cells = cells.with_columns(pl.sum("requests").over("query")).drop_nulls("item")
+    pair = pbm.pair_numbers(cells, ["query", "item"])
+    # A log of actions alone does not say how often an item was shown.
+    actions_only = cells["clicks"].sum() == cells["shown"].sum()
+    events = log.layout.events.values()
+    no_impressions = actions_only or (bool(events) and "impression" not in events)
+    of_user = no_impressions and per == "user"
+    curve = _curve(cells, per, actions_only or of_user, settings, notes)
+
+    strongest = of_user or (per == "request" and curve is None)
+    repeats = 1 - (pair[-1] + 1) / float(cells["shown"].sum())
+    once = repeats < FEW_REPEATS and curve is None
+    once = once and settings.smoothing is None and not settings.propensity
+    rated = not (strongest or once)
+    if not cells["clicks"].sum():
+        notes.append(Finding("no_actions", "No row has a graded action, so all grades are equal."))
+    if once and per != "request":
+        message = "Items are seldom or never shown twice, so grades are as mapped, not rates."
+        notes.append(Finding("no_repeats", message))
+    elif of_user:
+        message = "Impressions are unknown, so an item's grade is its strongest action."
+        notes.append(Finding("actions_only", message))
+    elif actions_only and per != "request":
+        message = "Impressions are unknown, so an item's grade is its mean over a query's requests."
+        notes.append(Finding("actions_only", message))
+
+    pairs = _by_pair(cells, pair, curve, per_request=actions_only and rated)
+    unbiased = curve is not None or not settings.debias
+    smoothing = settings.smoothing if rated else None
+    if rated and smoothing is None:
+        smoothing = 0.0 if unbiased else LEARNT
+    if not rated:
+        grade = pairs["largest"] if strongest else pairs["gain"] / pairs["impressions"]
+    elif smoothing:
+        strength = None if isinstance(smoothing, str) else smoothing
+        grade = pl.Series(shrink(pairs, strength)).clip(0, top)
+    else:  # A cap would cut the rare clicks of low positions, which stand for many.
+        grade = (pairs["gain"] / pairs["looks"]).fill_nan(0)
+
+    # Ratings and users' purchases were not chosen from a ranker's lists, so they favour none.
+    listed = "position" in log.columns or ("request" in log.columns and not no_impressions)
+    ratings = per == "user" or all(action.least is not None for action in log.layout.actions)
+    if unbiased and rated:
+        scale = Scale.SMOOTHED if smoothing else Scale.RATE
+    elif not unbiased and (listed or (rated and not ratings)):
+        scale = Scale.UNCORRECTED
+    else:
+        scale = Scale.MAPPED
+    method = {
+        "pooling": "strongest" if strongest else "mean",
+        "smoothing": smoothing,
+        "position_bias": "none" if curve is None else "given" if settings.propensity else "pbm",
+        "propensity": None if curve is None else curve.propensity.round(4).tolist(),
+    }
+    return Pooled(pairs.with_columns(grade=grade), scale, method)
+
+
+def _by_pair(
+    cells: pl.DataFrame, pair: Array, curve: pbm.Curve | None, per_request: bool
+) -> pl.DataFrame:
+    """Each pair's sums. With ``per_request``, each of its query's requests is an examination."""
+    # Without a curve, a prior by position would only repeat the bias.
+    depth = np.ones(len(cells), int) if curve is None else cells["position"].to_numpy()
+    chance = 1.0 if curve is None else curve.at(depth)
+    shown, looks = pl.col("shown"), pl.col("weight") * chance
+    cells = cells.with_columns(looks=looks, depth=shown * depth, pair=pair)
+    sums = {
+        "looks": pl.first("requests") if per_request else pl.sum("looks"),
+        "depth": pl.sum("depth") / shown.sum(),
+        "impressions": shown.sum().cast(pl.Int64),
+    }
+    if curve is not None and curve.covariance.any():
+        cells = cells.with_columns(tilt=pl.col("looks") * pl.Series(_tilt(curve, cells)))
+        sums[CURVE_ERROR] = (-pl.sum("gain") * pl.sum("tilt") / pl.sum("looks") ** 2).fill_nan(0)
+    return cells.group_by("pair", maintain_order=True).agg(
+        pl.first("query", "item"),
+        pl.sum("gain", "squares", "acted", "weight"),
+        pl.max("largest"),
+        **sums,
+    )
+
+
+def _tilt(curve: pbm.Curve, cells: pl.DataFrame) -> Array:
+    """For each cell, the change in log examination that is one standard error of the steepness.
+
+    A ranker that departs from the logged order moves gain between high and low positions, so of
+    all the errors that the curve can have, this one reaches a comparison.
+    """
+    places, size = curve.places(cells["position"].to_numpy()), len(curve.propensity)
+    gain = np.bincount(places, cells["gain"].to_numpy() / curve.propensity[places], size)
+    share, discount = gain / (gain.sum() or 1), 1 / np.log2(np.arange(size) + 2)
+    moved = share * (discount - share @ discount)
+    covariance = np.nan_to_num(curve.covariance)
+    tilt: Array = covariance @ moved / (np.sqrt(max(moved @ covariance @ moved, 0)) or 1)
+    return np.asarray(tilt - share @ tilt)[places]
+
+
+def _curve(
+    cells: pl.DataFrame, per: str, no_impressions: bool, settings: Judging, notes: list[Finding]
+) -> pbm.Curve | None:
+    """The examination curve to correct with; without one, a finding says why."""
+    advice = ""
+    if not settings.debias:
+        message = "Position is taken to play no part in clicks, as debias is off."
+        notes.append(Finding("debias_off", message))
+        return None
+    if per == "request" and not settings.propensity:
+        reason = "each request is judged alone"
+    elif "position" not in cells.columns:
+        reason = "the log has no position column"
+    elif no_impressions:
+        reason = "the log has no impressions without an action"
+    elif settings.propensity:
+        return pbm.Curve.given(settings.propensity)
+    else:
+        advice = f" {ADVICE}"
+        try:
+            curve = pbm.fit(cells, ["query", "item"])
+            if curve.is_precise(cells):
+                return curve
+            reason = "too few clicked items move to estimate the bias"
+        except pbm.Unidentified as error:
+            reason = str(error).partition(" (--")[0]
+    message = f"Grades are not corrected for position: {reason}."
+    notes.append(Finding("not_debiased", message + advice))
+    return None

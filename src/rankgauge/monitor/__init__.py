@@ -1,0 +1,1 @@
+"""A live test: its samples, storage, alerts and HTTP service."""

@@ -1,1 +1,0 @@
-"""Makes and reshapes grades, from behaviour and from business goals."""
