@@ -37,5 +37,5 @@ def test_different_items_with_one_hash_are_not_matched(monkeypatch):
     real = matching.keys
     monkeypatch.setattr(matching, "keys", lambda ids, seed: real(ids, seed) * (seed > 0))
     items, judged = pl.Series([*"abca"]), pl.Series([*"cx"])
-    found, repeats = matching.match(items, np.array([0, 4]), judged, np.array([0, 2]))
-    assert (found.tolist(), repeats.tolist()) == ([-1, -1, 0, -1], [[3, 0]])
+    found = matching.match(items, np.array([0, 4]), judged, np.array([0, 2]))
+    assert [each.tolist() for each in found] == [[2], [0], [[3, 0]]]

@@ -12,8 +12,8 @@ from rankgauge.base.ragged import (
     chunks,
     owners,
     owners_of,
+    owners_where,
     rows_between,
-    rows_where,
     starts_of,
 )
 from rankgauge.base.threads import in_threads
@@ -114,8 +114,8 @@ def _bytes(flags: pl.Series) -> Array:
 
 def _patterns(starts: Array, positions: Array, actions: Array, width: int) -> Array:
     """``width`` bits for each position. A request acted on too far down gets a key of its own."""
-    rows, acted = rows_where(actions > 0, starts - starts[0])
-    pages, ends = owners(acted), positions.take(rows) * width
+    rows, pages = owners_where(actions > 0, starts - starts[0])
+    ends = positions.take(rows) * width
     keys = np.zeros(len(starts) - 1, np.int64)
     np.add.at(keys, pages, actions.take(rows).astype(np.int64) << ends - width)
     beyond = pages[ends > 63]

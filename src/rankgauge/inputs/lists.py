@@ -23,6 +23,9 @@ class Unconverted(Protocol):
 
     key_type: type | None  # ``str`` or ``int``, where every list is a dict with such keys
 
+    def glimpse(self) -> object:
+        """The lengths and first items of a few lists, to tell later whether they have changed."""
+
     def keys_of(self, queries: Array, key_type: type) -> Iterable[Any] | None:
         """The items of the queries with these indices, if they are keys of this type."""
 

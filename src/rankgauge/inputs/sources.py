@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
@@ -201,10 +200,7 @@ def _glimpse(lists: Lists) -> object:
     """Some of the items, to tell later whether they have changed."""
     if isinstance(lists.items, pl.Series):
         return glimpse(lists.items)
-    try:
-        return lists.items_at(np.linspace(0, lists.starts[-1] - 1, 16, dtype=int)).to_list()
-    except IndexError:
-        return []
+    return lists.items.glimpse()
 
 
 def _framed(source: Any, name: str) -> Any:

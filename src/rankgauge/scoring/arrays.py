@@ -92,7 +92,7 @@ def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
         if options.id_order:
             order = top.order_within_ties(options.id_order * text_order(columns(), top.size > 1))
             top = replace(top, rows=top.rows[order])
-        rows = Rows(top, _at(truth, before_exclusion(top.rows)), columns)
+        rows = Rows.graded(top, _at(truth, before_exclusion(top.rows)), columns)
         above = None if shuffled else partial(count_above, scores, starts)
         return Ranking.of(rows, lengths_of(starts), judged, count_above=above)
 

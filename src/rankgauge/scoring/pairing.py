@@ -198,9 +198,9 @@ class _Chunk:
         if self.options.id_order and top.size.max(initial=1) > 1:
             order = top.order_within_ties(self.options.id_order * text_order(items, top.size > 1))
             top, items = replace(top, rows=top.rows[order]), items.gather(order)
-        found, repeats = match(items, top.starts, judged_items, self.judged.starts)
-        grades = np.append(self.judged.grades, np.nan).take(found)
-        return Rows(top, grades, lambda: items, found), repeats[:, 0], ranks
+        hits, judgments, repeats = match(items, top.starts, judged_items, self.judged.starts)
+        grades = self.judged.grades.take(judgments).astype(np.float64, copy=False)
+        return Rows(top, hits, grades, lambda: items, judgments), repeats[:, 0], ranks
 
     def looked_up(self, depth: int) -> Hits | None:
         """The hits of a run of dicts, found by key, which spares reading its other ids."""

@@ -40,7 +40,7 @@ def measure_positions(
         top = Top(local, np.empty(0), first[low:high], np.ones(high - low, np.int32))
         judged, length = Judged(own, local), np.full(len(local) - 1, longest)
         k = None if cutoffs is None else cutoffs[pages]
-        return plan.measure(Ranking.of(Rows(top, own), length, judged, cutoffs=k))
+        return plan.measure(Ranking.of(Rows(top, None, own), length, judged, cutoffs=k))
 
     measured = Measured.join(in_threads(measure, chunks(starts, CHUNK_ROWS // 8)))
     return {metric.name: values for metric, values in measured.values.items()}

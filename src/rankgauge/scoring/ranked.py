@@ -201,7 +201,9 @@ class Ranked(Remembering):
 
     def _best_gains(self, depth: int) -> Rectangles:
         options, source = self.options, self._among(self.options.ideal)
-        if options.gain in ("linear", "exponential"):  # These keep the grades' order.
+        if options.gain == "linear":
+            return [(queries, grades[:, :depth]) for queries, grades in source.best_first()]
+        if options.gain == "exponential":  # It keeps the grades' order.
             return [(q, gains(options, grades[:, :depth])) for q, grades in source.best_first()]
         worth = self.once("worth", lambda: Judged(gains(options, source.grades), source.starts))
         return [(queries, matrix[:, :depth]) for queries, matrix in worth.best_first()]
@@ -257,8 +259,9 @@ class TopItems:
 
     @property
     def judgments(self) -> Array:
+        """The index of each row's judgment in the chunk, or -1."""
         assert self._rows.judgments is not None
-        return self._rows.judgments
+        return self._rows.spread(self._rows.judgments, -1)
 
     def attribute(self, name: str) -> pl.Series:
         """A column of the items table that the metric declares; null for an item that it lacks."""

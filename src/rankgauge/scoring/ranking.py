@@ -50,7 +50,7 @@ class Judged(Remembering):
         return self.count_at_least(lowest_relevant(options))
 
     def best_first(self) -> Rectangles:
-        """Each query's grades, descending. Those up to 0 may be missing, and 0 pads a row."""
+        """Each query's grades above 0, descending and padded with 0."""
         return self.once("best_first", self._sorted)
 
     def _sorted(self) -> Rectangles:
@@ -58,42 +58,72 @@ class Judged(Remembering):
         if len(grades) > 16 * len(starts) and 8 * np.count_nonzero(grades[:1024]) < 1024:
             rows, starts = rows_where(grades > 0, starts)  # Mostly zeros, which need no sorting.
             grades = grades.take(rows)
-        grades = grades.astype(np.result_type(grades, np.float32), copy=False)
-        found = []
-        for queries, matrix in rectangles(grades, starts, 0):
-            matrix = matrix if matrix.flags.owndata else matrix.copy()
+        clipped = np.maximum(grades, 0, dtype=np.result_type(grades, np.float32))
+        found = list(rectangles(clipped, starts, 0))
+        for _, matrix in found:
             matrix.sort()
-            found.append((queries, matrix[:, ::-1]))
-        return found
+        return [(queries, matrix[:, ::-1]) for queries, matrix in found]
 
 
 @dataclass(frozen=True)
 class Rows:
     """The leading rows of each query. Ties by id are in that order already.
 
-    ``grades`` is NaN for an item that is unjudged or a repeat. ``judgments`` has each row's index
-    in ``Judged``, or -1. ``items`` is ``None`` where the rows have no ids.
+    Attributes:
+        judged: The rows that have a judgment, in order, or ``None`` if they all have.
+        judged_grades: The grade of each of those. A repeated item has one in its first row alone.
+        items: Gives the ids, where the rows have any.
+        judgments: The index in ``Judged`` of each judged row's judgment, where it is known.
     """
 
     top: Top
-    grades: Array
+    judged: Array | None
+    judged_grades: Array
     items: Callable[[], pl.Series] | None = None
     judgments: Array | None = None
+
+    @classmethod
+    def graded(
+        cls, top: Top, grades: Array, items: Callable[[], pl.Series] | None = None
+    ) -> "Rows":
+        """From a grade for each row, which is NaN for an unjudged one."""
+        if (known := grades == grades).all():
+            return cls(top, None, grades, items)
+        return cls(top, judged := known.nonzero()[0], grades.take(judged), items)
+
+    def spread(self, values: Array, fill: float) -> Array:
+        """Values of the judged rows, with ``fill`` in every other row."""
+        if self.judged is None:
+            return values
+        every = np.full(len(self.top.first), fill, values.dtype)
+        every[self.judged] = values
+        return every
+
+    @property
+    def grades(self) -> Array:
+        return self.spread(self.judged_grades, np.nan)
 
     def tie_order(self, options: Options) -> Array | None:
         """The order that puts the best or the worst of each tie first, if the options ask."""
         if options.ties not in ("best", "worst"):
             return None
-        unjudged = np.isnan(self.grades)
-        known = np.where(unjudged, -np.inf, self.grades)
+        unjudged = np.isnan(grades := self.grades)
+        known = np.where(unjudged, -np.inf, grades)
         sign = -1 if options.ties == "best" else 1
         worth = np.where(unjudged, 0, gains(options, known))
         return self.top.order_within_ties(sign * known, sign * worth)
 
     def hits(self) -> Hits:
-        rows, starts = rows_where(self.grades == self.grades, self.top.starts)
-        columns = (column.take(rows) for column in (self.top.first, self.top.size, self.grades))
-        return Hits(len(starts) - 1, owners(starts), *columns).in_fixed_order()
+        top, rows = self.top, self.judged
+        if rows is None:
+            columns = owners(top.starts), top.first, top.size
+        else:
+            columns = (
+                owners(rows.searchsorted(top.starts)),
+                top.first.take(rows),
+                top.size.take(rows),
+            )
+        return Hits(len(top.starts) - 1, *columns, self.judged_grades).in_fixed_order()
 
 
 @dataclass(frozen=True)
@@ -134,7 +164,7 @@ class Ranking(Remembering):
         if options.ties != "expected" and hits.tied:
             rows = self.rows()
             order = rows.tie_order(options)
-            hits = Rows(
+            hits = Rows.graded(
                 rows.top.untied(), rows.grades[slice(None) if order is None else order]
             ).hits()
         return hits.take((hits.first < options.max_rank).nonzero()[0]) if options.max_rank else hits

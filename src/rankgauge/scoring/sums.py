@@ -96,7 +96,7 @@ def row_sums(matrix: Array, weights: Array) -> Array:
         return np.asarray((matrix * weights).cumsum(1)[:, -1])
     totals = np.zeros(len(matrix))  # Many short rows are quicker to add a column at a time.
     for column, weight in zip(matrix.T, weights, strict=True):
-        totals += column * weight
+        totals += np.multiply(column, weight, dtype=np.float64)
     return totals
 
 

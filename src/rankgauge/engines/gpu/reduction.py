@@ -88,7 +88,9 @@ class _Reduction(Rows):
                 yield from replace(self, block=smaller).measure()
             return
         above = None if self.plan.options.order == "random" else self._count_above
-        ranking = Ranking.of(RankedRows(*self._top()), self.length, self.judged, count_above=above)
+        ranking = Ranking.of(
+            RankedRows.graded(*self._top()), self.length, self.judged, count_above=above
+        )
         done = self.plan.measure(ranking)
         if self.data.excluded is not None:
             done.flag(arrays.EXCLUDED_RELEVANT, self.hides_relevant())

@@ -26,7 +26,8 @@ class Groups:
         """A column of numbers in that order."""
         if (order := self.order) is None:
             return values
-        arranged = np.empty(len(order), values.dtype)
+        # Fetching from all over is twice as fast from NumPy's own memory, which has huge pages.
+        arranged, values = np.empty(len(order), values.dtype), np.require(values, requirements="O")
 
         def fetch(at: int) -> None:
             piece = slice(at, at + CHUNK_ROWS)

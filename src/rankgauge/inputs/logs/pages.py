@@ -120,7 +120,8 @@ def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[Any]) -> pl.Da
 
 
 def _positions(frame: pl.DataFrame) -> Array:
-    return frame["position"].fill_null(UNPLACED).to_numpy()
+    positions = frame["position"]
+    return (positions.fill_null(UNPLACED) if positions.has_nulls() else positions).to_numpy()
 
 
 def _in_jobs(starts: Array, work: Callable[[int, int], T]) -> list[T]:
@@ -135,9 +136,8 @@ def _faulty(frame: pl.DataFrame, starts: Array) -> Array:
     def inspect(first: int, end: int) -> None:
         rows = frame[int(starts[first]) : int(starts[end])]
         local, items = starts[first : end + 1] - starts[first], rows["item"]
-        keys = (
-            items.fill_null(0) if items.dtype == pl.Int64 else items.hash().reinterpret(signed=True)
-        )
+        plain = items.dtype == pl.Int64 and not items.has_nulls()
+        keys = items if plain else items.hash().reinterpret(signed=True)
         positions, own = _positions(rows), faulty[starts[first] : starts[end]]
         falling = follows(positions[1:] <= positions[:-1], local)
         np.logical_or(falling[1:], falling[:-1], out=own)

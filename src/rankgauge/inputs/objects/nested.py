@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
-from itertools import chain, filterfalse, pairwise, repeat
+from itertools import chain, filterfalse, islice, pairwise, repeat
 from operator import contains, iadd, itemgetter
 from typing import Any
 
@@ -141,6 +141,9 @@ class _Rows:
         for low, high in pairwise(cuts):
             picked += map(list(self.entries[owner[low]]).__getitem__, within[low:high])
         return self._checked(_joined([self._ids(picked)]), owner[cuts[:-1]].tolist())
+
+    def glimpse(self) -> object:
+        return [(len(e), *islice(e, 2)) for e in self.entries[:: len(self.entries) // 8 + 1]]
 
     def keys_of(self, queries: Array, key_type: type) -> Iterable[Any] | None:
         if key_type is not self.key_type:
