@@ -1,104 +1,81 @@
-"""nDCG@10 through each interface, beside the fastest rival for that shape, on synthetic data."""
+"""The speed targets of evaluation, each beside the fastest rival for its shape."""
 
-import json
 import shutil
 import tempfile
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
-import polars as pl
-from harness import Row, benchmark, process, race, script
+import rivals
+from harness import Row, benchmark, best_time, process, race, script
+from rivals import DEEP, SHALLOW, frames
 
 import rankgauge as rg
 
-DUCKDB = """
-with top as (select query, max_by(item, score, 10) as items from run group by query),
-ranked as (select query, unnest(items) as item, generate_subscripts(items, 1) as rank from top),
-dcg as (select query, sum(grade / log2(rank + 1)) as dcg
-        from ranked join truth using (query, item) group by query),
-best as (select query, max(grade, 10) as grades from truth group by query),
-ideal as (select query, list_sum(list_transform(grades, lambda g, i: g / log2(i + 1))) as idcg
-          from best)
-select avg(coalesce(dcg, 0) / idcg) from ideal left join dcg using (query)
-"""
 TEN_METRICS = """ndcg@10 ndcg@5 precision@10 recall@10 f1@10 map@10 mrr@10 hit_rate@10 err@10
     rbp@10""".split()  # noqa: SIM905
 
 
-@lru_cache(maxsize=1)
-def frames(users, rows=100, judged=10):
-    """Scores in no order. Half of each user's judged items are among those ranked."""
-    draw = np.random.default_rng(0)
-    gaps = draw.integers(1, 10**6 // (rows + judged), (users, rows + judged))
-    items = draw.permuted(gaps.cumsum(axis=1), axis=1)
-    run = {"query": np.repeat(np.arange(users), rows), "item": items[:, :rows].ravel()}
-    known = items[:, rows - judged // 2 :][:, :judged]
-    truth = {"query": np.repeat(np.arange(users), judged), "item": known.ravel()}
-    return (
-        pl.DataFrame(truth | {"grade": draw.integers(1, 4, users * judged)}),
-        pl.DataFrame(run | {"score": draw.random(users * rows)}),
-    )
-
-
-def with_text_ids(frame):
-    return frame.with_columns(query=pl.format("user{}", "query"), item=pl.format("sku{}", "item"))
-
-
-def ours(truth, run, **options):
-    return lambda: rg.evaluate(truth, run, **options)["ndcg@10"]
-
-
-def against_duckdb(work, truth, run, target):
-    """DuckDB gets its best start: the rows are in its own tables already."""
-    import duckdb
-
-    with duckdb.connect() as database:
-        for name, frame in {"truth": truth, "run": run}.items():
-            database.from_arrow(frame.to_arrow()).create(name)
-        return race(
-            work, "DuckDB", ours(truth, run), lambda: database.sql(DUCKDB).fetchall()[0][0], target
-        )
+def against(work, pair, target, repeats=5):
+    calls = pair.ours, pair.theirs
+    return race(work, pair.rival, *calls, target, tolerance=pair.tolerance, repeats=repeats)
 
 
 @benchmark
-def grouped(scale):
-    users = int(200_000 * scale)
-    yield against_duckdb(f"Frames, {users:,} users x 100, integer ids", *frames(users), 4)
+def dicts(scale):
+    for queries, depth, target in ((50, 100, 2), (300, 100, 2), (int(2400 * scale), 900, 6)):
+        work = f"Dicts, {queries:,} x {depth}, three metrics"
+        yield against(work, rivals.dicts(queries, depth, DEEP), target, 5 + 5000 // queries)
+    queries = int(2000 * scale)
+    yield against(f"Dicts, {queries:,} x 1,000", rivals.dicts(queries, 1000, SHALLOW), 10)
 
 
 @benchmark
-def shuffled(scale):
-    tables = [t.sample(fraction=1, shuffle=True, seed=0) for t in frames(int(200_000 * scale))]
-    yield against_duckdb("The same rows shuffled", *tables, 3)
+def lists(scale):
+    count = int(100_000 * scale)
+    yield against(f"{count:,} lists of 20", rivals.lists(count, 20, SHALLOW), 2)
+    as_text = rivals.lists(count, 20, SHALLOW, rivals.with_text_ids)
+    yield against("The same, text ids", as_text, None)
 
 
 @benchmark
-def text_ids(scale):
-    tables = map(with_text_ids, frames(int(200_000 * scale)))
-    yield against_duckdb("The same, grouped, text ids", *tables, 2)
-
-
-@benchmark
-def ten_metrics(scale):
-    tables = frames(int(200_000 * scale))
-    yield race(
-        "Ten metrics", "our time for one", ours(*tables, metrics=TEN_METRICS), ours(*tables), 1 / 2
-    )
+def batches(scale):
+    for count, height, width, target in ((40, 256, 1000, 2), (200, 32, 100, 0.5)):
+        pair = rivals.accumulator(int(count * scale) * height, width, SHALLOW, height)
+        yield against(f"{int(count * scale)} batches of {height} x {width:,}", pair, target)
 
 
 @benchmark
 def matrix(scale):
-    from sklearn.metrics import ndcg_score
+    queries = int(16_000 * scale)
+    yield against(f"Score matrix {queries:,} x 1,200", rivals.arrays(queries, 1200, SHALLOW), 5)
 
-    draw, shape = np.random.default_rng(0), (int(20_000 * scale), 1000)
-    grades, scores = draw.integers(1, 4, shape) * (draw.random(shape) < 0.02), draw.random(shape)
+
+@benchmark
+def tables(scale):
+    users = int(200_000 * scale)
+    yield against(f"Frames, {users:,} users x 100", rivals.tables(users, 100, SHALLOW), 6)
+    for work, change, target in (
+        ("The same rows shuffled", rivals.shuffled, 3),
+        ("The same, grouped, text ids", rivals.with_text_ids, 2.5),
+    ):
+        yield against(work, rivals.tables(users, 100, SHALLOW, change), target, 3)
+
+
+@benchmark
+def ten_metrics(scale):
+    truth, run = frames(int(200_000 * scale))
+    ten, one = (lambda m=m: rg.evaluate(truth, run, m)["ndcg@10"] for m in (TEN_METRICS, SHALLOW))
+    yield race("Ten metrics", "our time for one", ten, one, 1 / 2)
+
+
+@benchmark
+def reconcile(scale):
+    truth, run = frames(int(50_000 * scale))
     yield race(
-        f"Score matrix {shape[0]:,} x 1,000",
-        "scikit-learn",
-        lambda: rg.evaluate_scores(grades, scores)["ndcg@10"],
-        lambda: ndcg_score(grades, scores, k=10),
-        50,
+        f"reconcile, {len(run) / 1e6:g}M rows",
+        "our evaluate",
+        lambda: rg.reconcile(truth, run).value,
+        lambda: rg.evaluate(truth, run)["ndcg@10"],
+        1 / 20,
         repeats=3,
     )
 
@@ -119,39 +96,9 @@ def learning_to_rank(scale):
         "XGBoost",
         lambda: rg.evaluate_scores(grades, scores, group=sizes)["ndcg@10"],
         lambda: float(booster.eval(data).split(":")[-1]),
-        3,
+        4,
         tolerance=1e-6,
     )
-
-
-def as_dicts(frame):
-    grouped = frame.group_by("query", maintain_order=True).agg(pl.all())
-    return {
-        query: dict(zip(items, values, strict=True)) for query, items, values in grouped.iter_rows()
-    }
-
-
-@benchmark
-def dicts(scale):
-    import pytrec_eval
-
-    truth, run = (as_dicts(with_text_ids(t)) for t in frames(int(2000 * scale), 1000, 30))
-    peer = pytrec_eval.RelevanceEvaluator(truth, {"ndcg_cut_10"})
-    yield race(
-        f"Dict of dicts, {len(run):,} x 1,000, text ids",
-        "pytrec_eval",
-        ours(truth, run),
-        lambda: np.mean([values["ndcg_cut_10"] for values in peer.evaluate(run).values()]),
-        8,
-        tolerance=1e-6,
-    )
-
-
-def by_hand(relevant, ranking, k=10):
-    """The usual recipe."""
-    dcg = sum((item in relevant) / np.log2(rank + 2) for rank, item in enumerate(ranking[:k]))
-    idcg = sum(1 / np.log2(rank + 2) for rank in range(min(k, len(relevant))))
-    return dcg / idcg if idcg else 0.0
 
 
 def graded_by_hand(grades, ranking, k=10):
@@ -159,28 +106,6 @@ def graded_by_hand(grades, ranking, k=10):
     ideal = sorted(grades.values(), reverse=True)[:k]
     idcg = sum(grade / np.log2(rank + 2) for rank, grade in enumerate(ideal))
     return dcg / idcg if idcg else 0.0
-
-
-@benchmark
-def lists(scale):
-    from joblib import Parallel, delayed
-
-    truth, run = frames(int(100_000 * scale), 20, 5)
-    run = run.sort("query", "score")
-    for kind, tables in {"integer": (truth, run), "text": map(with_text_ids, (truth, run))}.items():
-        judged, ranked = (
-            t.group_by("query", maintain_order=True).agg("item")["item"].to_list() for t in tables
-        )
-        yield race(
-            f"{len(ranked):,} lists of 20, {kind} ids",
-            "joblib loop",
-            ours(judged, ranked),
-            lambda: np.mean(
-                Parallel(-1)(delayed(by_hand)(*pair) for pair in zip(judged, ranked, strict=True))
-            ),
-            20,
-            repeats=3,
-        )
 
 
 @benchmark
@@ -192,68 +117,34 @@ def one_list(scale):
         "five-line function",
         lambda: [rg.ndcg(truth, ranking, k=10) for _ in range(calls)],
         lambda: [graded_by_hand(truth, ranking, k=10) for _ in range(calls)],
-        1,
+        2.5,
     )
     yield Row(row.work, row.rival, row.ours / calls, row.theirs / calls, row.target)
 
 
-def write_trec(folder, queries, depth):
-    truth, run = frames(queries, depth, 10)
-    run = run.sort("query", "score", descending=[False, True])
-    rank, zero = pl.int_range(1, pl.len() + 1).over("query"), pl.lit("Q0")
-    layouts = {
-        "qrels.txt": truth.select("query", pl.lit(0), "item", "grade"),
-        "run.txt": run.select(
-            "query",
-            zero,
-            "item",
-            rank=rank,
-            score=1000 - rank - pl.col("score") / 9,
-            tag=pl.lit("bm25"),
-        ),
-    }
-    for name, frame in layouts.items():
-        frame.write_csv(Path(folder, name), separator=" ", include_header=False, float_precision=4)
-    return [Path(folder, name) for name in layouts]
-
-
-def race_commands(work, rival, files, their_command, target, repeats, fresh=False):
-    ours, theirs = [], []
-    for _ in range(repeats):
-        with tempfile.TemporaryDirectory() as empty:
-            cache = {"NUMBA_CACHE_DIR": empty} if fresh else {}
-            ours.append(process(script("rankgauge"), "evaluate", *files, "--json", **cache))
-        theirs.append(process(*their_command))
-    value = json.loads(ours[0].out)["metrics"]["ndcg@10"]
-    np.testing.assert_allclose(value, float(theirs[0].out.split()[-1]), atol=5.1e-5)
-    times = [min(done.seconds for done in runs) for runs in (ours, theirs)]
-    return Row(
-        work,
-        rival,
-        *times,
-        target,
-        f"({ours[-1].megabytes:.0f} MB against {theirs[-1].megabytes:.0f} MB)",
-    )
-
-
 @benchmark
-def large_command(scale):
+def commands(scale):
     if not shutil.which("trec_eval"):
-        print("Skipped large_command: trec_eval 9.0.8 is not on PATH (conda-forge has it).")
+        print("Skipped commands: trec_eval 9.0.8 is not on PATH (conda-forge has it).")
         return
-    with tempfile.TemporaryDirectory() as folder:
-        files = write_trec(folder, int(7000 * scale), 1000)
-        theirs = ["trec_eval", "-c", "-m", "ndcg_cut.10", *files]
-        yield race_commands(
-            f"Command, TREC run of {7 * scale:g}M lines", "trec_eval", files, theirs, 3, 3
-        )
+    for queries, targets in ((7000, {DEEP: 2.5, SHALLOW: 3.5}), (1000, {DEEP: 0.8})):
+        with tempfile.TemporaryDirectory() as folder:
+            files = rivals.write_trec(folder, int(queries * scale), 1000)
+            for metrics, target in targets.items():
+                work = f"Command, {queries * scale / 1000:g}M lines"
+                work += ", three metrics" * (metrics == DEEP)
+                yield against(work, rivals.command(files, metrics), target, 2)
 
 
 @benchmark
 def small_command(scale):
     with tempfile.TemporaryDirectory() as folder:
-        files = write_trec(folder, 43, 100)
-        theirs = [script("ir_measures"), *files, "nDCG@10"]
-        yield race_commands(
-            "Command, 4,300 lines, first run", "ir_measures", files, theirs, 1 / 3, 9, fresh=True
+        files = rivals.write_trec(folder, 43, 100)
+        ours, theirs = (
+            best_time(lambda argv=argv: process(*argv), 9)[1]
+            for argv in (
+                [script("rankgauge"), "evaluate", *files],
+                [script("ir_measures"), *files, "nDCG@10"],
+            )
         )
+        yield Row("Command, 4,300 lines", "ir_measures", ours, theirs, 0.4)

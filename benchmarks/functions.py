@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from clicks import CURVES, World
-from evaluating import frames
 from harness import Row, benchmark, best_time, seconds
 from online import synthetic_log
+from rivals import frames
 
 import rankgauge as rg
 

@@ -99,7 +99,7 @@ def log_file(folder, rows):
 def growth(work, rows, arguments, megabytes=2000):
     """Run a command on a tenth of the rows and on all; gives a row and the larger run's output."""
     sizes = []
-    for size, repeats in ((rows // 10, 2), (rows, 1)):  # The first run warms the compile cache.
+    for size, repeats in ((rows // 10, 2), (rows, 1)):  # The first run warms the file cache.
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as scratch:
             line = [script("rankgauge"), *arguments(Path(folder), size)]
             sizes.append([process(*line, TMPDIR=scratch) for _ in range(repeats)][-1])

@@ -2,8 +2,8 @@
 
 import numpy as np
 import polars as pl
-from evaluating import frames, with_text_ids
 from harness import Row, benchmark, best_time
+from rivals import frames, with_text_ids
 
 import rankgauge as rg
 

@@ -1,22 +1,30 @@
 """Measures label and score arrays, whose items are their positions."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, lengths_of, owners
+from rankgauge.base.ragged import Array, lengths_of, owners
 from rankgauge.base.threads import in_threads
 from rankgauge.inputs.arrays.matrices import Cells, Matrices
 from rankgauge.scoring.checks import Check
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.options import LARGEST_GRADE
-from rankgauge.scoring.ordering import NotANumber, comparable, count_above, text_order, top_rows
+from rankgauge.scoring.ordering import (
+    NotANumber,
+    Top,
+    comparable,
+    count_above,
+    spans_for,
+    text_order,
+    top_rows,
+)
 from rankgauge.scoring.plan import Plan, measure_each
-from rankgauge.scoring.ranking import Judged, Ranking, Rows
+from rankgauge.scoring.ranking import Judged, Ranking, Rows, hits_by_score
 
 EXCLUDED_RELEVANT = Check(
     "excluded_relevant", "Relevant items were among those excluded, and left the truth too"
@@ -25,8 +33,7 @@ EXCLUDED_RELEVANT = Check(
 
 def measure_arrays(data: Matrices, plan: Plan, n_jobs: int = -1) -> Measured:
     plan = on_scale(data, plan)
-    # Long rows leave few items to measure, so their chunks can be larger.
-    spans = chunks(data.starts, CHUNK_ROWS * (1 + (len(data.scores) > 500 * len(data.starts))))
+    spans = spans_for(data.starts, plan.depth())
     return Measured.join(in_threads(lambda span: _measure(data, span, plan), spans, n_jobs))
 
 
@@ -77,24 +84,33 @@ def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
     def before_exclusion(rows: Array) -> Array:
         return rows if gaps is None else rows + gaps.searchsorted(rows, "right")
 
+    def columns(top: Top) -> pl.Series:
+        return pl.Series(before_exclusion(top.rows) - origins[owners(top.starts)])
+
     def rank(plans: list[Plan]) -> Ranking:
         options, depth = plans[0].options, max(plan.depth(None, judged) for plan in plans)
         shuffled = options.order == "random"
         keys = np.zeros(len(scores)) if shuffled else comparable(scores, options.score_bits)
-        try:
+
+        @cache
+        def rows() -> Rows:
             top = top_rows(keys, starts, depth)
+            if options.id_order:
+                ids = text_order(columns(top), top.size > 1)
+                top = replace(top, rows=top.rows[top.order_within_ties(options.id_order * ids)])
+            return Rows.graded(top, _at(truth, before_exclusion(top.rows)), partial(columns, top))
+
+        every_row = isinstance(truth_left, Cells) or any(plan.reads_zeros for plan in plans)
+        try:
+            if few := None if every_row else judged.few_above_zero():
+                scored = owners(few[1]), keys.take(few[0]), judged.grades.take(few[0])
+                hits = hits_by_score(*scored, keys, starts, depth)
+            else:
+                hits = rows().hits()
         except NotANumber as error:
             raise refuse_nan(data, low + int(before_exclusion(np.array(error.args))[0])) from None
-
-        def columns() -> pl.Series:
-            return pl.Series(before_exclusion(top.rows) - origins[owners(top.starts)])
-
-        if options.id_order:
-            order = top.order_within_ties(options.id_order * text_order(columns(), top.size > 1))
-            top = replace(top, rows=top.rows[order])
-        rows = Rows.graded(top, _at(truth, before_exclusion(top.rows)), columns)
         above = None if shuffled else partial(count_above, scores, starts)
-        return Ranking.of(rows, lengths_of(starts), judged, count_above=above)
+        return Ranking(hits, lengths_of(starts), judged, rows, count_above=above)
 
     (measured,) = measure_each([plan], rank)
     measured.flag(EXCLUDED_RELEVANT, hiding)

@@ -123,7 +123,7 @@ def _within_depth(r: Ranked, queries: Array, ranks: Array) -> Array:
 
 
 def _tied(r: Ranked) -> Array | None:
-    if not (hits := r.ranking.hits).tied:
+    if not (hits := r.scored_hits).tied:
         return None
     return _within_depth(r, hits.query[hits.size > 1], hits.first[hits.size > 1])
 

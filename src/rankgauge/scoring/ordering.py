@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.ragged import (
+    CHUNK_ROWS,
     Array,
     along_lists,
+    chunks,
     count_where,
     follows,
     lengths_of,
@@ -15,11 +17,13 @@ from rankgauge.base.ragged import (
     owners,
     rows_between,
     rows_where,
+    sorted_distinct,
     starts_of,
 )
 
 EVERYTHING = 1 << 40  # a depth or cutoff that no list reaches
 _SHORT_LIST = 256  # Up to this length, 32 bits hold a row's index and enough of its score.
+_TOP_ROWS = 1 << 17
 _TENS = 10 ** np.arange(15)
 _FEW_ROWS = 20_000  # For fewer rows, 32-bit keys save less than their close calls cost.
 _WORTH_SIFTING = 32  # how many times the depth a list must hold for sifting to beat sorting
@@ -92,21 +96,27 @@ def text_order(items: pl.Series, wanted: Array) -> Array:
     return order
 
 
+def spans_for(starts: Array, depth: int) -> list[slice]:
+    """Runs of whole lists to rank at once: as many as leave a top that stays in the cache."""
+    if starts[-1] <= _TOP_ROWS:
+        return [slice(0, len(starts) - 1)]
+    rows, kept = int(starts[-1]), int(np.minimum(lengths_of(starts), depth).sum())
+    for_threads = max(rows // 8, 2 * _TOP_ROWS)
+    return chunks(starts, min(_TOP_ROWS * rows // kept, for_threads, 2 * CHUNK_ROWS))
+
+
 def top_rows(scores: Array | None, starts: Array, depth: int) -> Top:
     """Rank lists by descending score, or as they stand when there are no scores."""
     if scores is None:
         lows, kept = starts[:-1], np.minimum(lengths_of(starts), depth)
         return Top.in_order(starts_of(kept), rows_between(lows, lows + kept))
-    try:
-        if _in_order(scores, starts):
-            return _top_of_sorted(scores, starts, depth)
-        if not _worth_sifting(starts, depth):
-            return _top_by_sorting(scores, starts, depth)
-        kept, starts = contenders(scores, starts, depth)
-        top = _top_by_sorting(scores.take(kept), starts, depth)
-        return replace(top, rows=kept.take(top.rows))
-    except NotANumber:
-        raise NotANumber(int(np.isnan(scores).argmax())) from None
+    if _in_order(scores, starts):
+        return _top_of_sorted(scores, starts, depth)
+    if not _worth_sifting(starts, depth):
+        return _top_by_sorting(scores, starts, depth)
+    kept, starts = _reaching(_floors(scores, starts, depth), scores, starts)
+    top = _top_by_sorting(scores.take(kept), starts, depth)
+    return replace(top, rows=kept.take(top.rows))
 
 
 def ranks_of(
@@ -116,11 +126,21 @@ def ranks_of(
 
     Of a score that ranks below ``depth``, only that much is known.
     """
-    if np.isnan(scores.min(initial=0)):
-        raise NotANumber(int(np.isnan(scores).argmax()))
+    first, size = np.full(len(values), depth), np.ones(len(values), np.int64)
+    sifted: Array | slice = slice(None)
     if _worth_sifting(starts, depth):
-        kept, starts = contenders(scores, starts, depth)
+        floors = _floors(scores, starts, depth)
+        sifted = (values >= floors.take(lists)).nonzero()[0]
+        kept, starts = _reaching(floors, scores, starts, sorted_distinct(lists[sifted]))
         scores = scores.take(kept)
+    elif np.isnan(scores.min(initial=0)):
+        raise NotANumber(int(np.isnan(scores).argmax()))
+    first[sifted], size[sifted] = _search(values[sifted], lists[sifted], scores, starts)
+    return first, size
+
+
+def _search(values: Array, lists: Array, scores: Array, starts: Array) -> tuple[Array, Array]:
+    """How many scores of its list lie above each value, and how many equal it."""
     ordered, lows = along_lists(np.ndarray.sort, -scores, starts, np.inf)
     values, lows, lengths = -values, lows.take(lists), lengths_of(starts).take(lists)
     lasts, size = lows + lengths - 1, np.ones(len(values), np.int64)
@@ -146,24 +166,40 @@ def _worth_sifting(starts: Array, depth: int) -> bool:
     return int(starts[-1]) >= _WORTH_SIFTING * depth * len(starts)
 
 
-def contenders(scores: Array, starts: Array, depth: int) -> tuple[Array, Array]:
-    """Drop most rows that cannot rank within ``depth``. Returns the others, and their starts.
+def _floors(scores: Array, starts: Array, depth: int) -> Array:
+    """For each list, a score that ``depth`` rows reach, and few more do. No lower row matters.
 
     Each list is cut into stretches. The ``depth`` best stretches each hold a score at or above the
-    lowest of their maxima, so no row below that floor matters.
+    lowest of their maxima.
     """
-    filled, stretches = lengths_of(starts).nonzero()[0], 2 * depth
-    lengths = lengths_of(starts)[filled]
-    cuts = (lengths[:, None] * (np.arange(stretches) / stretches)).astype(np.int64)
+    lengths, stretches = lengths_of(starts), 2 * depth
+    filled, floors = lengths.nonzero()[0], np.full(len(lengths), -np.inf, scores.dtype)
+    cuts = (lengths[filled, None] * (np.arange(stretches) / stretches)).astype(np.int64)
     cuts += starts[filled, None]
     maxima = np.maximum.reduceat(scores, cuts.ravel()).reshape(cuts.shape)
     maxima.sort()
     if np.isnan(maxima[:, -1]).any():
-        raise NotANumber
-    floors = np.where(lengths > 2 * stretches, maxima[:, -depth], -np.inf)
-    if lengths.max() * len(lengths) == len(scores):
-        return rows_where((scores.reshape(len(floors), -1) >= floors[:, None]).ravel(), starts)
-    return rows_where(scores >= floors.repeat(lengths), starts)
+        raise NotANumber(int(np.isnan(scores).argmax()))
+    floors[filled] = np.where(lengths[filled] > 2 * stretches, maxima[:, -depth], -np.inf)
+    return floors
+
+
+def _reaching(
+    floors: Array, scores: Array, starts: Array, wanted: Array | None = None
+) -> tuple[Array, Array]:
+    """The rows at or above their list's floor, and where each list starts among them.
+
+    Lists other than the ``wanted`` ones may be left empty.
+    """
+    lengths = lengths_of(starts)
+    if (width := lengths.max()) * len(lengths) != len(scores):
+        return rows_where(scores >= floors.repeat(lengths), starts)
+    matrix = scores.reshape(-1, width)
+    if wanted is None or 2 * len(wanted) > len(matrix):
+        return rows_where((matrix >= floors[:, None]).ravel(), starts)
+    lists, columns = np.divmod(np.flatnonzero(matrix[wanted] >= floors[wanted, None]), width)
+    rows = starts[wanted[lists]] + columns
+    return rows, rows.searchsorted(starts)
 
 
 def _in_order(scores: Array, starts: Array) -> bool:
@@ -239,7 +275,7 @@ def _as_integers(scores: Array, wide: bool) -> Array:
     with np.errstate(over="ignore"):
         floats = scores.astype(np.float64 if wide else np.float32)
     if np.isnan(lowest := floats.min(initial=1)):
-        raise NotANumber
+        raise NotANumber(int(np.isnan(scores).argmax()))
     keys: Array = floats.view(np.int64 if wide else np.int32)
     if lowest <= 0:  # A float holds its sign apart, and 0.0 may have either.
         signs = keys >> 8 * keys.itemsize - 1

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.ragged import Array, chunks, lengths_of, owners, rows_between, starts_of
+from rankgauge.base.ragged import Array, lengths_of, owners, rows_between, starts_of
 from rankgauge.base.threads import in_threads
 from rankgauge.inputs.keys.grouping import alike, locate
 from rankgauge.inputs.keys.matching import match
@@ -23,12 +23,12 @@ from rankgauge.scoring.ordering import (
     NotANumber,
     comparable,
     count_above,
-    ranks_of,
+    spans_for,
     text_order,
     top_rows,
 )
 from rankgauge.scoring.plan import Plan, measure_each
-from rankgauge.scoring.ranking import Judged, Ranking, Rows
+from rankgauge.scoring.ranking import Judged, Ranking, Rows, hits_by_score
 from rankgauge.scoring.sums import Hits
 
 SELF_MATCHES = Check("self_matches", "A result with the query's own id was dropped")
@@ -61,7 +61,6 @@ class Pairing:
             self.queries = pl.concat(alike(run.queries, truth.queries.gather(missing)))
             self._starts = np.pad(run.starts, (0, len(missing)), mode="edge")
             self.in_truth = np.concatenate([in_truth, missing])
-        self.chunks = chunks(self._starts)
 
     def but(self, truth: Judgments, run: Lists | None = None) -> "Pairing":
         """This pairing with other rows for the same queries."""
@@ -95,13 +94,16 @@ class Pairing:
 
         # Python objects are read by one thread at a time, and a second would only hold it up.
         threads = n_jobs if isinstance(self.run.items, pl.Series) else 1
-        by_chunk = in_threads(measure_chunk, self.chunks, threads)
+        by_chunk = in_threads(measure_chunk, self._spans(plans, cutoffs), threads)
         found = [Measured.join(parts) for parts in zip(*by_chunk, strict=True)]
         for measured in found:
             measured.flag(SELF_MATCHES, self._self_matches)
             if len(self.truth.repeated):
                 measured.flag(REPEATED_JUDGMENTS, np.isin(self.in_truth, self.truth.repeated))
         return found
+
+    def _spans(self, plans: Sequence[Plan], cutoffs: Array | None) -> list[slice]:
+        return spans_for(self._starts, max(plan.depth(cutoffs) for plan in plans))
 
     def rank(self, span: slice, plans: Sequence[Plan], cutoffs: Array | None = None) -> Ranking:
         """Rank some queries as deep as the plans need. They all rank alike."""
@@ -155,7 +157,7 @@ class Pairing:
     def unjudged(self, plan: Plan, cutoffs: Array | None = None) -> pl.DataFrame:
         """The unjudged items within the cutoff, for judged queries: query's index, item, rank."""
         found, judged = [], self.judgment_counts > 0
-        for span in self.chunks:
+        for span in self._spans([plan], cutoffs):
             own = None if cutoffs is None else cutoffs[span]
             ranking = self.rank(span, [plan], own)
             rows = ranking.rows()
@@ -214,11 +216,8 @@ class _Chunk:
         found = (values == values).nonzero()[0]
         query, values = owners(self.judged.starts).take(found), values.take(found)
         values = comparable(values, self.options.score_bits)
-        first, size = ranks_of(values, query, self.scores, self.starts, depth)
-        within = (first < depth).nonzero()[0]
-        order = within.take((query << 32 | first).take(within).argsort())
-        grade = self.judged.grades.take(found).astype(np.float64)
-        return Hits(len(self.starts) - 1, query, first, size, grade).take(order).in_fixed_order()
+        grade = self.judged.grades.take(found)
+        return hits_by_score(query, values, grade, self.scores, self.starts, depth)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from rankgauge.base.ragged import Array
 from rankgauge.scoring.checks import CHECKS
 from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.definitions import Metric, Needs
-from rankgauge.scoring.gains import gains
+from rankgauge.scoring.gains import gains, lowest_relevant
 from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.options import Options
@@ -100,6 +100,13 @@ class Plan:
     def attributes(self) -> Mapping[str, Literal["number", "text"]]:
         """The columns of the items table that the metrics read."""
         return {name: kind for m in self.metrics for name, kind in m.definition.attributes.items()}
+
+    @property
+    def reads_zeros(self) -> bool:
+        """Whether an item with a grade of 0 or less can differ from one that has no judgment."""
+        options = self.options
+        earns = isinstance(options.gain, Mapping) or lowest_relevant(options) <= 0
+        return bool(earns or self.needs & (Needs.JUDGMENTS | Needs.ITEMS))
 
     @property
     def own_cutoffs(self) -> bool:

@@ -27,8 +27,9 @@ Weights = Callable[[int], Array]  # the weights of the first n positions
 class Ranked(Remembering):
     """A chunk of ranked queries. ``k`` is always an array with each query's cutoff.
 
-    ``hits`` are the ranked items that have a judgment. ``gain`` and ``relevant`` have an entry for
-    each hit, and most other arrays one for each query.
+    ``hits`` are the ranked items with a grade above 0, or with any judgment if a metric declares
+    ``Needs.JUDGMENTS``. ``gain`` and ``relevant`` have an entry for each hit, and most other
+    arrays one for each query.
     """
 
     plan: "Plan"
@@ -44,7 +45,12 @@ class Ranked(Remembering):
 
     @property
     def hits(self) -> Hits:
-        return self.once("hits", lambda: self.ranking.hits_under(self.options))
+        return self.once("hits", self._hits_under_rule)
+
+    @property
+    def scored_hits(self) -> Hits:
+        """The hits with their ties as the scores have them, whatever rule the options give."""
+        return self.once("scored_hits", lambda: self._mattering(self.ranking.hits))
 
     @property
     def length(self) -> Array:
@@ -182,6 +188,19 @@ class Ranked(Remembering):
         if deepest > self.once("deepest", lambda: self.depth.max(initial=0)):
             raise TypeError("A metric that reads below its cutoff must declare its depth.")
         return k, weights(deepest)
+
+    def _mattering(self, hits: Hits) -> Hits:
+        if self.plan.reads_zeros or (above_zero := hits.grade > 0).all():
+            return hits
+        return hits.take(above_zero.nonzero()[0])
+
+    def _hits_under_rule(self) -> Hits:
+        hits, options = self.scored_hits, self.options
+        if options.ties != "expected" and hits.tied:
+            hits = self._mattering(self.ranking.rows().untied(options).hits())
+        if options.max_rank:
+            hits = hits.take((hits.first < options.max_rank).nonzero()[0])
+        return hits
 
     def _longest(self) -> int:
         return int(self.length.max(initial=0))

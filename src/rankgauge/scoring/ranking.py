@@ -10,7 +10,7 @@ import polars as pl
 from rankgauge.base.ragged import Array, count_where, lengths_of, owners, rectangles, rows_where
 from rankgauge.scoring.gains import gains, lowest_relevant
 from rankgauge.scoring.options import Options
-from rankgauge.scoring.ordering import Top
+from rankgauge.scoring.ordering import Top, ranks_of
 from rankgauge.scoring.subtopics import Subtopics
 from rankgauge.scoring.sums import Hits
 
@@ -53,11 +53,20 @@ class Judged(Remembering):
         """Each query's grades above 0, descending and padded with 0."""
         return self.once("best_first", self._sorted)
 
+    def few_above_zero(self) -> tuple[Array, Array] | None:
+        """The rows with a grade above 0 and their starts, where long lists hold mostly zeros."""
+
+        def find() -> tuple[Array, Array] | None:
+            grades, head = self.grades, self.grades[:1024]
+            few = len(grades) > 16 * len(self.starts) and 8 * np.count_nonzero(head) < len(head)
+            return rows_where(grades > 0, self.starts) if few else None
+
+        return self.once("few_above_zero", find)
+
     def _sorted(self) -> Rectangles:
         grades, starts = self.grades, self.starts
-        if len(grades) > 16 * len(starts) and 8 * np.count_nonzero(grades[:1024]) < 1024:
-            rows, starts = rows_where(grades > 0, starts)  # Mostly zeros, which need no sorting.
-            grades = grades.take(rows)
+        if few := self.few_above_zero():
+            grades, starts = grades.take(few[0]), few[1]
         clipped = np.maximum(grades, 0, dtype=np.result_type(grades, np.float32))
         found = list(rectangles(clipped, starts, 0))
         for _, matrix in found:
@@ -113,6 +122,11 @@ class Rows:
         worth = np.where(unjudged, 0, gains(options, known))
         return self.top.order_within_ties(sign * known, sign * worth)
 
+    def untied(self, options: Options) -> "Rows":
+        """These rows with their ties broken by the options' rule."""
+        order = self.tie_order(options)
+        return Rows.graded(self.top.untied(), self.grades if order is None else self.grades[order])
+
     def hits(self) -> Hits:
         top, rows = self.top, self.judged
         if rows is None:
@@ -158,13 +172,13 @@ class Ranking(Remembering):
     def of(cls, rows: Rows, length: Array, judged: Judged, **more: Any) -> "Ranking":
         return cls(rows.hits(), length, judged, lambda: rows, **more)
 
-    def hits_under(self, options: Options) -> Hits:
-        """The hits, with their ties broken by the options' rule and cut at ``max_rank``."""
-        hits = self.hits
-        if options.ties != "expected" and hits.tied:
-            rows = self.rows()
-            order = rows.tie_order(options)
-            hits = Rows.graded(
-                rows.top.untied(), rows.grades[slice(None) if order is None else order]
-            ).hits()
-        return hits.take((hits.first < options.max_rank).nonzero()[0]) if options.max_rank else hits
+
+def hits_by_score(
+    query: Array, score: Array, grade: Array, scores: Array, starts: Array, depth: int
+) -> Hits:
+    """The hits among judged items whose scores are known. No other row needs to be identified."""
+    first, size = ranks_of(score, query, scores, starts, depth)
+    within = (first < depth).nonzero()[0]
+    order = within.take((query << 32 | first).take(within).argsort())
+    hits = Hits(len(starts) - 1, query, first, size, grade.astype(np.float64, copy=False))
+    return hits.take(order).in_fixed_order()
