@@ -199,7 +199,6 @@ def test_metric_names():
     ("name", "advice"),
     [
         *((name, "'rbp' with persistence=0.95") for name in ("rbp.95", "rbp_95", "rbp@0.95")),
-        ("RBP(p=0.95)", "persistence=0.95"),
         ("P", "'precision@10'"),
         ("R", "'recall@10'"),
         ("ndcg_cut", "'ndcg@10'"),
@@ -209,8 +208,9 @@ def test_metric_names():
         ("recip_rank.5", "'mrr@5'"),
         ("map@10-", "'map@10' with convention=xgboost and no_relevant=zero"),
         ("ndcg-", "'ndcg' with convention=xgboost"),
-        ("ndcg_burges@5", "'ndcg@5' with gain=exponential"),
-        ("map@5-l2", "'map@5' with min_grade=2"),
+        ("ndcg(rel=2)@5", "ndcg has no min_grade"),
+        ("P(relative=True)@5", "Unknown parameter"),
+        ("RR(rel=high)", "give a number"),
     ],
 )
 def test_a_name_that_another_tool_reads_otherwise_is_refused(name, advice):

@@ -80,9 +80,9 @@ def missing_queries(r: Ranked) -> Array | None:
     )
 )
 def empty_rankings(r: Ranked) -> Array | None:
-    if r.length.all():
+    if r.ranking.length.all():
         return None
-    empty: Array = (r.length == 0) & (r.judged.counts > 0)
+    empty: Array = (r.ranking.length == 0) & (r.judged.counts > 0)
     return empty if r.ranking.absent is None else empty & ~r.ranking.absent
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from rankgauge.base.display import brief
+
 if TYPE_CHECKING:
     from rankgauge.base.ragged import Array
     from rankgauge.scoring.options import Options
@@ -103,6 +105,12 @@ def metric(
     return register
 
 
+def _spelled(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "{" + ",".join(f"{brief(grade)}:{brief(gain)}" for grade, gain in value) + "}"
+    return brief(value)
+
+
 def _defined(module: str, name: str) -> Definition:
     __import__(module)
     return DEFINITIONS[name]
@@ -112,17 +120,25 @@ def _defined(module: str, name: str) -> Definition:
 class Metric:
     """A definition at a cutoff: a number, ``"k"`` for each query's own, or ``None``.
 
-    Business options also report parts of a metric, such as ``ndcg@10[margin]``.
+    ``settings`` are the options that its name sets, as in ``mrr(min_grade=2)``; a map is held as
+    pairs. Business options also report parts of a metric, such as ``ndcg@10[margin]``.
     """
 
     definition: Definition
     cutoff: int | Literal["k"] | None
     part: str | None = None
+    settings: tuple[tuple[str, Any], ...] = ()
 
     @property
     def name(self) -> str:
         cutoff = "" if self.cutoff is None else f"@{self.cutoff}"
-        return f"{self.definition.name}{cutoff}{f'[{self.part}]' if self.part else ''}"
+        settings = ",".join(f"{option}={_spelled(value)}" for option, value in self.settings)
+        name = f"{self.definition.name}({settings})" if settings else self.definition.name
+        return f"{name}{cutoff}[{self.part}]" if self.part else name + cutoff
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: dict(v) if isinstance(v, tuple) else v for name, v in self.settings}
 
     @property
     def whole(self) -> "Metric":

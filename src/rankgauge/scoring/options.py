@@ -160,6 +160,9 @@ class Options(Settings):
     combine: str | None = option(
         None, "settle repeated judgments that disagree", choices=("max", "mean", "last")
     )
+    judged_only: bool = option(
+        False, "remove unjudged items from each ranking first, as trec_eval -J does", switch
+    )
     drop_self: bool = option(False, "drop a result whose id is its query's, as BEIR does", switch)
     # The convention's settings for single metrics, less those that were given as options.
     by_metric: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -190,9 +193,10 @@ class Options(Settings):
 
     def of_metric(self, metric: Metric) -> Self:
         """The options that one metric is measured with."""
-        if not self.by_metric:
+        if not (self.by_metric or metric.settings):
             return self
-        return replace(self, **metric.entry_in(self.by_metric) or {}, by_metric={})
+        own = {**(metric.entry_in(self.by_metric) or {}), **metric.options}
+        return replace(self, **own, by_metric={})
 
 
 def _without(

@@ -35,7 +35,10 @@ class Plan:
     needs: Needs = field(init=False, repr=False)  # of all the metrics together
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "needs", reduce(or_, (m.definition.needs for m in self.metrics)))
+        needs = reduce(or_, (metric.definition.needs for metric in self.metrics))
+        object.__setattr__(
+            self, "needs", needs | Needs.JUDGMENTS if self.options.judged_only else needs
+        )
 
     @classmethod
     def of(cls, metrics: str | Iterable[str] | None, options: Options) -> "Plan":
@@ -50,8 +53,12 @@ class Plan:
             tool, refusal = self.options.convention, metric.definition.refusal
             if tool and (reason := metric.entry_in(CONVENTIONS[tool].refused)):
                 return f"{metric.name} is not reproduced under {tool}: {reason}."
-            if refusal and (reason := refusal(self.options.of_metric(metric))):
+            options = self.options.of_metric(metric)
+            if refusal and (reason := refusal(options)):
                 return reason
+            cut_in_a_tie = options.max_rank and options.ties == "expected"
+            if options.judged_only and (cut_in_a_tie or options.score_floor is not None):
+                return 'judged_only takes no score_floor, and max_rank only with ties="id".'
         return None
 
     def but(self, **options: Any) -> "Plan":
@@ -61,9 +68,14 @@ class Plan:
         """The same options for other metrics."""
         return replace(self, metrics=metrics)
 
+    @property
+    def has_own_settings(self) -> bool:
+        """Whether its convention or its name may give some metric other options than the plan's."""
+        return bool(self.options.by_metric) or any(metric.settings for metric in self.metrics)
+
     def split(self) -> list["Plan"]:
         """A plan for each set of metrics that share their options. Usually there is one."""
-        if not self.options.by_metric and Needs.TIE_ORDER not in self.needs:
+        if not self.has_own_settings and Needs.TIE_ORDER not in self.needs:
             return [self]
         own = [self._options_of(metric) for metric in self.metrics]
         plans = []
@@ -86,7 +98,7 @@ class Plan:
 
     def method(self) -> dict[str, Any]:
         """The first metric's options, and under ``by_metric`` where the others' differ."""
-        if not self.options.by_metric:
+        if not self.has_own_settings:
             return self.options.to_dict()
         first, *others = [self.options.of_metric(metric).to_dict() for metric in self.metrics]
         by_metric = {
@@ -141,7 +153,11 @@ class Plan:
         """Each query's own depth, or one that holds for all."""
         options = self.options
         depths = np.array(
-            [EVERYTHING if "retrieved" in (options.ideal, options.relevant_among) else 1]
+            [
+                EVERYTHING
+                if options.judged_only or "retrieved" in (options.ideal, options.relevant_among)
+                else 1
+            ]
         )
         for metric in self.metrics:
             if (own := metric.definition.depth) is None:
@@ -191,7 +207,7 @@ class Plan:
         if definition.bounded and values.max(initial=0) > 1:
             values[(values > 1) & (values < 1 + _ROUNDING)] = 1
         if not definition.needs & Needs.TRUTH:
-            values[ranked.length == 0] = np.nan
+            values[ranked.ranking.length == 0] = np.nan
             return values
         if (
             options.no_relevant != "zero"
@@ -200,11 +216,11 @@ class Plan:
             if options.no_relevant == "skip":
                 values[none] = np.nan
             elif definition.bounded:
-                values[none & (ranked.length > 0)] = 1
+                values[none & (ranked.ranking.length > 0)] = 1
         if options.unjudged != "irrelevant" and not ranked.judged.counts.all():
             values[ranked.judged.counts == 0] = np.nan if options.unjudged == "skip" else 0
         if options.missing == "skip_empty":
-            values[ranked.length == 0] = np.nan
+            values[ranked.ranking.length == 0] = np.nan
         elif options.missing == "skip" and absent is not None:
             values[absent] = np.nan
         return values

@@ -55,6 +55,8 @@ class Ranked(Remembering):
     @property
     def length(self) -> Array:
         """How many items each ranking holds."""
+        if self.options.judged_only:
+            return lengths_of(self.hits.starts)
         most = self.options.max_rank
         return np.minimum(self.ranking.length, most) if most else self.ranking.length
 
@@ -200,6 +202,8 @@ class Ranked(Remembering):
             hits = self._mattering(self.ranking.rows().untied(options).hits())
         if options.max_rank:
             hits = hits.take((hits.first < options.max_rank).nonzero()[0])
+        if options.judged_only:
+            hits = (judged := hits.among_judged()).take((judged.grade >= 0).nonzero()[0])
         return hits
 
     def _longest(self) -> int:
@@ -261,6 +265,8 @@ class TopItems:
             first = np.empty_like(first)
             first[order] = top.first
         self.positions = Hits(len(top.starts) - 1, self.query, first, top.size, self._rows.grades)
+        if ranked.options.judged_only:
+            self.positions = self.positions.among_judged()
         self.repeated = np.zeros(len(first), bool)
         if ranked.ranking.repeats is not None:
             self.repeated[ranked.ranking.repeats] = True

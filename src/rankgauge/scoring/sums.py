@@ -19,6 +19,7 @@ from rankgauge.base.ragged import (
     similar_lengths,
     starts_of,
 )
+from rankgauge.scoring.ordering import EVERYTHING
 
 _ZERO = np.zeros(1)
 _NEGLIGIBLE = 45  # A chance below e^-45 no longer changes a sum.
@@ -59,6 +60,15 @@ class Hits:
         opens = np.ones(len(self.query) + 1, bool)
         opens[1:-1] = (self.first[1:] != self.first[:-1]) | (self.query[1:] != self.query[:-1])
         return opens.nonzero()[0]
+
+    def among_judged(self) -> "Hits":
+        """With ranks that count only the hits graded 0 or more. The others rank past any cutoff."""
+        ranks, judged = self.query << 32 | self.first, self.grade >= 0
+        kept = np.sort(ranks[judged])
+        above = kept.searchsorted(ranks)
+        first = np.where(judged, above - kept.searchsorted(self.query << 32), EVERYTHING)
+        size = np.where(judged, kept.searchsorted(ranks, "right") - above, 1)
+        return Hits(self.queries, self.query, first, size, self.grade)
 
     def in_fixed_order(self) -> "Hits":
         """With each tie's grades descending, so that row order cannot change a sum's last digit."""
