@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from rankgauge.scoring.single import dcg as dcg
     from rankgauge.scoring.single import ndcg as ndcg
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Monitor": "monitor.monitor",
