@@ -20,10 +20,10 @@ from rankgauge.base.threads import in_threads
 from rankgauge.experiments.design import Design
 from rankgauge.inputs.keys.grouping import encode
 from rankgauge.inputs.logs import Pages
+from rankgauge.inputs.logs.actions import ActionGrades
 from rankgauge.inputs.logs.schema import usual_name
 
 _WORTH_NUMBERING = 250_000  # rows, from which numbering the keys beats a group-by
-_SAMPLE = 10_000  # requests
 
 
 def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
@@ -60,9 +60,9 @@ def _numbers(rows: pl.DataFrame, values: pl.Expr) -> Array:
 
 def _measure(rows: pl.DataFrame, starts: Array, design: Design) -> dict[str, Array]:
     """Each request's metrics. In a large log, requests that were acted on alike are scored once."""
-    flags = [name for name in (*design.grades, "click") if name in rows.columns]
-    flags = [name for name in dict.fromkeys(flags) if usual_name(name) != "impression"]
-    shown = max((g for n, g in design.grades.items() if usual_name(n) == "impression"), default=0)
+    grading = ActionGrades.of(design.grades)
+    flags = [name for name in dict.fromkeys([*grading.actions, "click"]) if name in rows.columns]
+    shown = grading.shown
     touched = pl.any_horizontal(*flags, *([pl.col("item").is_not_null()] if shown else []))
     cutoffs = None
     if design.cutoffs:
@@ -74,14 +74,13 @@ def _measure(rows: pl.DataFrame, starts: Array, design: Design) -> dict[str, Arr
         lows, highs = starts[firsts], starts[firsts + 1]
         rows, starts = rows[rows_between(lows, highs)], starts_of(highs - lows)
 
-    places = rows["#touched"].arg_true()
-    strengths = [pl.col(name) * design.grades.get(name, 0.0) for name in flags]
+    touched_rows = rows["#touched"].arg_true()
     clicks = [name for name in flags if usual_name(name) == "click"] or flags
-    acted = rows[places].select(
-        "position", grade=pl.max_horizontal(*strengths, shown), click=pl.any_horizontal(clicks)
+    acted = rows[touched_rows].select(
+        "position", grade=grading.strongest(flags), click=pl.any_horizontal(clicks)
     )
     positions, grades, clicked = (column.to_numpy() for column in acted)
-    count, pages = len(starts) - 1, owners(starts)[places.to_numpy()]
+    count, pages = len(starts) - 1, owners(starts)[touched_rows.to_numpy()]
     ndcg, reward = score(count, pages, positions, grades, cutoffs, design)
     with_click = np.zeros(count)
     with_click[pages[clicked]] = 1
@@ -172,22 +171,15 @@ def _number(keys: pl.Series) -> tuple[Array, Array]:
 
 
 def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
-    """The requests with rows of several variants.
+    """The requests with rows of several variants."""
 
-    A large part is searched whole only if a random sample holds one.
-    """
+    def among(span: slice) -> Array:
+        own = variants[int(starts[span.start]) : int(starts[span.stop])]
+        changes = np.append(False, (own[1:] != own[:-1]).fill_null(False).to_numpy())
+        changes[starts[span] - starts[span.start]] = False
+        return np.unique(owners_of(starts, np.flatnonzero(changes) + starts[span.start]))
 
-    def among(own: pl.Series, own_starts: Array) -> Array:
-        changes = (own[1:] != own[:-1]).arg_true().to_numpy() + 1
-        requests = owners_of(own_starts, changes)
-        return np.unique(requests[own_starts[requests] != changes])
-
-    if len(starts) > _WORTH_NUMBERING:
-        sample = np.sort(np.random.default_rng(0).integers(len(starts) - 1, size=_SAMPLE))
-        lows, highs = starts[sample], starts[sample + 1]
-        if not len(among(variants.gather(rows_between(lows, highs)), starts_of(highs - lows))):
-            return sample[:0]
-    return among(variants, starts)
+    return np.concatenate([starts[:0], *in_threads(among, chunks(starts))])
 
 
 def _keys(design: Design) -> dict[str, pl.Expr]:

@@ -1,6 +1,8 @@
-"""Finds which of a log's columns or events are actions."""
+"""Finds which of a log's columns or events are actions, and grades an item by them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
@@ -13,6 +15,25 @@ from rankgauge.inputs.tables.schemas import Schema
 from rankgauge.inputs.tables.table import Table
 
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "t", "f"}
+
+
+@dataclass(frozen=True)
+class ActionGrades:
+    """An item earns the grade of its strongest action, and at least ``shown`` for being shown."""
+
+    actions: Mapping[str, float]
+    shown: float
+
+    @classmethod
+    def of(cls, grades: Mapping[str, float]) -> Self:
+        """From a ``grades`` option, in which the impression may have a grade too."""
+        actions = {name: g for name, g in grades.items() if usual_name(name) != "impression"}
+        return cls(actions, max((grades[name] for name in grades.keys() - actions), default=0.0))
+
+    def strongest(self, flags: Iterable[str]) -> pl.Expr:
+        """Each row's grade, from the Boolean columns ``flags``."""
+        earned = (pl.col(name).cast(pl.Float64) * self.actions.get(name, 0.0) for name in flags)
+        return pl.max_horizontal(*earned, self.shown)
 
 
 def find_actions(
