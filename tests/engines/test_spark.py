@@ -172,6 +172,23 @@ def test_messy_logs(spread):
         rg.abtest(spread(log).limit(0))
 
 
+def test_distances_spare_columns_and_counts_of_an_action(spread):
+    run = RUN.select("query", "item", "score")
+    near = run.select("query", "item", distance=-pl.col("score"))
+    want = rg.evaluate(TRUTH, run)["ndcg@10"]
+    assert rg.evaluate(spread(TRUTH), spread(near))["ndcg@10"] == pytest.approx(want)
+    for truth, ranking, message in [
+        (TRUTH, run.rename({"score": "bm25"}), "'bm25' could give the order"),
+        (TRUTH, near.with_columns(rerank_score="distance"), "could each give the order"),
+        (TRUTH.rename({"grade": "stars"}), run, "'stars' could be one"),
+    ]:
+        with pytest.raises(rg.InputError, match=message):
+            rg.evaluate(spread(truth), spread(ranking))
+    log = shop_log().with_columns(click=pl.col("click").cast(int) * pl.col("position"))
+    result = rg.abtest(spread(log), business="click")
+    assert_close(result.to_dict(), rg.abtest(log, business="click").to_dict())
+
+
 def test_other_functions_collect_the_rows(spread):
     assert_close(rg.judge(spread(shop_log())).to_dict(), rg.judge(shop_log()).to_dict())
 

@@ -172,7 +172,7 @@ def test_other_encodings_on_request(opened, encoding):
 
 def test_decimal_option_settles_grouped_thousands(opened):
     content = "query;item;grade\na;b;1.234\n"
-    assert rows(opened(content))[0][2] == 1.234
+    assert rows(opened(content, decimal="point"))[0][2] == 1.234
     assert rows(opened(content, decimal="comma"))[0][2] == 1234
 
 

@@ -1,6 +1,6 @@
 """How far each group of users moves a fitted curve, and the intervals that follow from that."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -36,6 +36,21 @@ def allow_for_users(
     return {name: _widened(curve, influence[name], users.sizes) for name, curve in curves.items()}
 
 
+def allow_for_users_in_pbm(
+    curve: Curve,
+    counts: pl.DataFrame,
+    pair: list[str],
+    parts: Iterable[tuple[Pages, Array]],
+    users: Users,
+) -> Curve:
+    """The same for one curve that was fitted to ``counts``, from ``users.parts`` of their rows."""
+    residuals = _Residuals.of(curve, counts, pair)
+    influence = np.zeros((GROUPS, len(curve.propensity)))
+    for pages, groups in parts:
+        influence += residuals.influence(pages, groups)
+    return _widened(curve, influence, users.sizes)
+
+
 def _widened(curve: Curve, influence: Array, sizes: Array) -> Curve:
     """The spread among users, topped up where it happens to fall short of the model's own."""
     influence, own = jackknifed(influence, sizes), curve.covariance.diagonal()
@@ -48,7 +63,7 @@ def _widened(curve: Curve, influence: Array, sizes: Array) -> Curve:
 
 
 def _cascade_influence(curve: Curve, counts: pl.DataFrame, pages: Pages, groups: Array) -> Array:
-    """The rows that each group reached, less those expected, as a share of all that were."""
+    """Each group's examined rows less the expected number, as a share of all examined rows."""
     share, width = np.nan_to_num(curve.propensity), len(curve.propensity) + 2
 
     def count(span: slice) -> Array:

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from rankgauge.base.options import Settings, number, option, several, whole
 
 MODELS = ("pbm", "swaps", "sdbn")
+MAX_REQUESTS_HELP = (
+    "set aside ids with more requests than this, as robots (default: a limit far beyond the "
+    "activity of the other users)"
+)
 
 
 def curve(value: object) -> tuple[float, ...]:
@@ -29,12 +33,7 @@ class Bias(Settings):
         "(default: the first that the log has)",
         choices=("query", "user", "item"),
     )
-    max_requests: int | None = option(
-        None,
-        "set aside ids with more requests than this, as robots (default: a limit far beyond the "
-        "activity of the other users)",
-        whole(1),
-    )
+    max_requests: int | None = option(None, MAX_REQUESTS_HELP, whole(1))
 
 
 @dataclass(frozen=True)

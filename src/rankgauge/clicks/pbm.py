@@ -28,7 +28,18 @@ NEARLY_SURE = 0.95
 
 
 class Unidentified(InputError):
-    """The log cannot tell position from attractiveness."""
+    """The log cannot tell position from attractiveness.
+
+    ``linked_depth`` is the number of leading positions that it could estimate, if there are any.
+    """
+
+    def __init__(self, reason: str, linked_depth: int | None = None) -> None:
+        super().__init__(reason, linked_depth)
+        self.reason, self.linked_depth = reason, linked_depth
+
+    def __str__(self) -> str:
+        way_out = f" (--depth {self.linked_depth} estimates those)" if self.linked_depth else ""
+        return self.reason + way_out
 
 
 @dataclass(frozen=True)
@@ -176,8 +187,8 @@ def _linked_cells(every: Cells, positions: Array) -> Cells:
         raise Unidentified("no clicked items appear both at the top and lower down")
     if every.shown[every.place >= linked].sum() > MOST_UNLINKED * every.shown.sum():
         raise Unidentified(
-            f"no clicked items link position {positions[linked]} to those above it "
-            f"(--depth {positions[linked - 1]} estimates those)"
+            f"no clicked items link position {positions[linked]} to those above it",
+            linked_depth=int(positions[linked - 1]),
         )
     return cells
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.clicks.sums import Sums
-from rankgauge.clicks.users import Users
+from rankgauge.clicks.users import Users, count_people
 from rankgauge.inputs.logs import Log, Pages, open_log
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.schemas import Role
@@ -67,22 +68,8 @@ class Traffic:
     def of(cls, log: Log, per: str, max_requests: int | None = None) -> Self:
         """Robots and shared ids are left out, which takes a second pass if there are any."""
         pair, swapped = list(dict.fromkeys([per, "item"])), "original_position" in log.columns
-        columns, activity = _columns(pair, swapped), Sums(["user"])
-
-        def noted(pages: Pages) -> Pages:
-            if "user" in log.columns:
-                activity.add(pages.rows.select("user")[pages.starts[:-1]], requests=pl.len())
-            return pages
-
-        traffic = cls._count(map(noted, log.parts(columns)), pair, swapped)
-        users = Users.of(activity.total(), max_requests) if "user" in log.columns else None
-        if users and len(users.extreme):
-            if np.count_nonzero(users.sizes) < 2:
-                raise InputError(
-                    f"{log.name} has under two users with at most {users.limit:,} requests. "
-                    "Raise max_requests."
-                )
-            traffic = cls._count((pages for pages, _ in users.parts(log, columns)), pair, swapped)
+        count = partial(cls._count, pair=pair, swapped=swapped)
+        traffic, users = count_people(log, _columns(pair, swapped), count, max_requests)
         return replace(traffic, users=users)
 
     @classmethod
@@ -112,7 +99,7 @@ class Traffic:
         return cls(pair, totals, swaps.total() if swapped else None, sample, asked.total())
 
     def without_sample(self) -> Self:
-        """The counts less the sample, whose ``cell`` column gives each row's place in them."""
+        """The counts less the sample, whose ``cell`` column gives each row's index in them."""
         counts, cells = _less(self.counts, self.sample, self.pair)
         swaps = None if self.swaps is None else _less(self.swaps, self.sample, SWAP_PAIR)[0]
         return replace(self, counts=counts, swaps=swaps, sample=self.sample.with_columns(cells))
@@ -136,7 +123,7 @@ def _columns(pair: list[str], swapped: bool) -> list[str]:
 
 
 def marked(pages: Pages, swapped: bool) -> pl.DataFrame:
-    """The rows, with each request's last click and the rows down to it marked."""
+    """The rows, with flags for each request's ``last`` click and the rows ``examined`` up to it."""
     starts, size = pages.starts, len(pages.rows)
     clicked = np.concatenate([[-1], pages.rows["click"].arg_true().to_numpy()])
     final = clicked[np.searchsorted(clicked, starts[1:]) - 1]

@@ -1,22 +1,26 @@
 """Groups a log's requests by user, since one user's requests are not independent evidence.
 
-Users are dealt into a fixed number of groups. Groups are as independent as users are, and their
+Users are divided into a fixed number of groups. Groups are as independent as users are, and their
 sums take the same memory however long the log is.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.display import counted
+from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array, starts_of
 from rankgauge.base.results import Finding
+from rankgauge.clicks.sums import Sums
 from rankgauge.inputs.logs import Log, Pages
 from rankgauge.statistics.activity import LEAST_LIMIT, LEAST_MULTIPLE, busy_and_limit
+
+T = TypeVar("T")
 
 GROUPS = 2048
 # An id far beyond a busy user, with this share of all requests, would leave the intervals with
@@ -95,6 +99,33 @@ class Users:
                 "requests. If these are people, raise max_requests; if one id stands for many "
                 "people, leave it blank.",
             )
+
+
+def count_people(
+    log: Log, columns: list[str], count: Callable[[Iterable[Pages]], T], max_requests: int | None
+) -> tuple[T, Users | None]:
+    """What ``count`` makes of the log without its robots and shared ids, and the log's users.
+
+    Only the whole log tells which ids those are, so it is read again if it has any.
+    """
+    if "user" not in log.columns:
+        return count(log.parts(columns)), None
+    activity = Sums(["user"])
+
+    def noted(pages: Pages) -> Pages:
+        activity.add(pages.rows.select("user")[pages.starts[:-1]], requests=pl.len())
+        return pages
+
+    counts = count(map(noted, log.parts(columns)))
+    users = Users.of(activity.total(), max_requests)
+    if users and len(users.extreme):
+        if np.count_nonzero(users.sizes) < 2:
+            raise InputError(
+                f"{log.name} has under two users with at most {users.limit:,} requests. "
+                "Raise max_requests."
+            )
+        counts = count(pages for pages, _ in users.parts(log, columns))
+    return counts, users
 
 
 def jackknifed(influence: Array, sizes: Array) -> Array:

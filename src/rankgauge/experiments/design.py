@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.ragged import Array
@@ -19,6 +20,7 @@ from rankgauge.experiments.metrics import (
     business_metrics,
 )
 from rankgauge.experiments.options import Experiment
+from rankgauge.inputs.logs.schema import count_column
 from rankgauge.labels.behaviour.options import DEFAULT_GRADES
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.positions import measure_positions
@@ -87,7 +89,17 @@ class Design:
     @cached_property
     def metrics(self) -> list[Metric]:
         """As results name and order them: the primary one first, and totals per user last."""
-        ordered = sorted(self.chosen, key=lambda m: (m.name != self.experiment.primary, m.per_user))
+        # An action's own name holds a flag, so as a business column it is read from its counts.
+        actions = {
+            f"business:{name}": pl.col(count_column(name)) for name in (*self.grades, "click")
+        }
+        chosen = [
+            replace(m, numerator=replace(m.numerator, rows=actions[m.numerator.name]))
+            if m.numerator.name in actions
+            else m
+            for m in self.chosen
+        ]
+        ordered = sorted(chosen, key=lambda m: (m.name != self.experiment.primary, m.per_user))
         return [
             replace(metric, name=self.ndcg_name) if metric.name == "ndcg" else metric
             for metric in ordered

@@ -54,8 +54,8 @@ class Effect:
 
     def change(self) -> str:
         """The effect in words, as ``revenue fell by 64.0%``."""
-        size = abs(self.lift) if math.isfinite(self.lift) else None
-        amount = f"{abs(self.difference):.4g}" if size is None else f"{size:.1%}"
+        visible = 0.0005 <= abs(self.lift) < math.inf  # Otherwise it would read as 0.0%.
+        amount = f"{abs(self.lift):.1%}" if visible else f"{abs(self.difference):.4g}"
         return f"{self.metric} {'rose' if self.difference > 0 else 'fell'} by {amount}"
 
     def cells(self) -> list[str]:
@@ -112,7 +112,7 @@ def _effects(
 ) -> list[tuple[Effect, ...]]:
     """For each pair of stacked groups, the effect on each metric.
 
-    The guardrails, other than one called ``uncorrected``, share one chance of a false alarm.
+    The guardrails, other than one called ``uncorrected``, have one chance of a false alarm in all.
     """
     guardrails = [metric for metric in design.metrics[1:] if metric.guardrail]
     sharing = [metric for metric in guardrails if metric.name != uncorrected]

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from rankgauge.inputs.logs.amounts import is_wait
+
 
 @dataclass(frozen=True)
 class Total:
@@ -77,8 +79,11 @@ def business_metrics(column: str, name: str, *, lower_is_better: bool) -> list[M
     """The guardrails of a number column.
 
     A cost such as latency has no total per user, which would rise when users merely return more.
+    A latency is the mean over the requests that have one, since a blank is no wait of 0.
     """
     total = Total(f"business:{column}", pl.col(column))
-    each = Metric(name, total, REQUESTS, guardrail=True, lower_is_better=lower_is_better)
+    measured = Total(f"measured:{column}", pl.col(column) != 0, np.maximum)
+    requests = measured if is_wait(column) else REQUESTS
+    each = Metric(name, total, requests, guardrail=True, lower_is_better=lower_is_better)
     per_user = Metric(f"{name}_per_user", total, USERS, guardrail=True)
     return [each] if lower_is_better else [each, per_user]

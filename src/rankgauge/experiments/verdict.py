@@ -138,7 +138,7 @@ def _associations(everyone: Moments, design: Design) -> list[dict[str, Any]]:
             "correlation": everyone.correlation(NDCG.mean, metric.numerator.mean),
         }
         for metric in design.metrics
-        if metric.denominator == REQUESTS and metric.numerator not in (NDCG, CLICKED)
+        if not metric.per_user and metric.numerator not in (NDCG, CLICKED)
     ]
 
 

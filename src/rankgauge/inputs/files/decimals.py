@@ -43,7 +43,8 @@ def check_marks(
 ) -> None:
     """Refuse 1.234 or 1,234 among ``numbers`` if the file's other numbers put it in doubt.
 
-    ``chunks`` hold text. With ``comma``, 1,234 is taken for a decimal unless others contradict it.
+    ``chunks`` hold text. With ``comma``, 1,234 is taken for a decimal unless others contradict it,
+    and 1.234 is in doubt unless another number has a decimal point.
     """
     marks: dict[str, dict[str, _Marks]] = {}
     words = set(ids)
@@ -70,9 +71,14 @@ def check_marks(
                 rivals = [own[other].decimal]
             elif mark == "," and own["."].decimal:  # Beside 0.5, 1,234 was read as thousands.
                 rivals = []
+            reason = None
             if rival := next(filter(None, rivals), None):
+                reason = f"the file also has {rival!r}"
+            elif comma and mark == "." and not any(seen["."].decimal for seen in columns.values()):
+                reason = "a file with semicolons often groups thousands with points"
+            if reason:
                 raise InputError(
                     f"{name}, {doubtful[1]}: {doubtful[0]!r} in {field!r} could be two numbers, "
-                    f"as the file also has {rival!r}. Say which mark is the decimal one with "
+                    f"as {reason}. Say which mark is the decimal one with "
                     "--decimal point or --decimal comma (decimal= in Python)."
                 )

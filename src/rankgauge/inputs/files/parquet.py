@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.tables.frames import Lazy, is_uuid, reading_errors, uuid_texts
+from rankgauge.inputs.tables.large_scores import EXACT_BELOW
 
 
 class Parquet(Lazy):
@@ -33,9 +35,7 @@ class Parquet(Lazy):
         with reading_errors(name):
             frame = pl.scan_parquet(parts, **how)
             if isinstance(parts, list) and _differ(parts):
-                frame = pl.concat(
-                    [pl.scan_parquet(p, **how) for p in parts], how="diagonal_relaxed"
-                )
+                frame = _joined([pl.scan_parquet(part, **how) for part in parts])
             if pl.Binary in frame.collect_schema().dtypes():
                 frame = frame.with_columns(uuid_texts(pl.col(c)) for c in _uuid_columns(parts))
         super().__init__(name, frame)
@@ -54,6 +54,17 @@ def _uuid_columns(parts: list[str] | bytes) -> list[str]:
 
     schema = read_schema(parts[0] if isinstance(parts, list) else io.BytesIO(parts))
     return [field.name for field in schema if is_uuid(field.type)]
+
+
+def _joined(parts: list[pl.LazyFrame]) -> pl.LazyFrame:
+    """Parts whose types differ. A column becomes text where floats would round its integers."""
+    floats = pl.concat(parts, how="diagonal_relaxed").select(cs.float()).collect_schema().names()
+    whole = cs.by_name(floats, require_all=False) & cs.by_dtype(pl.Int64, pl.UInt64)
+    large = (whole.cast(pl.Float64).abs() >= EXACT_BELOW).any()
+    found = pl.collect_all(part.select(large) for part in parts)
+    rounded = cs.by_name({c.name for part in found for c in part if c.any()}, require_all=False)
+    as_text = rounded.cast(pl.String).str.strip_suffix(".0")
+    return pl.concat([part.with_columns(as_text) for part in parts], how="diagonal_relaxed")
 
 
 def _differ(parts: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """Reads a text file in blocks. Polars parses a clean block; any other takes a tolerant path."""
 
+import re
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -14,6 +15,7 @@ from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.tables.reader import Chunk, Reader
 
 _AHEAD = 3  # Blocks being parsed while the caller works on the one before.
+_THREE_DECIMALS = re.compile(rb"\.\d{3}(?![\d.])")
 
 
 class Wanted(NamedTuple):
@@ -37,12 +39,13 @@ class Text(Reader):
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         unchecked = ({*columns} & {*numbers}) - self._checked if self.checks_marks else set()
-        ids, commas = {*columns} - {*numbers}, False
+        ids, in_doubt = {*columns} - {*numbers}, False
         for block, chunk in self._parsed(Wanted(columns, numbers if self.parses_numbers else ())):
-            if unchecked and not commas and self._may_hold_commas(block):
-                commas = numbers_with_commas(chunk.frame, ids)
+            if unchecked and not in_doubt:
+                in_doubt = self._may_hold_commas(block) and numbers_with_commas(chunk.frame, ids)
+                in_doubt |= self.decimal_comma and bool(_THREE_DECIMALS.search(block))
             yield chunk
-        if commas:  # Only then is the file read once more, as text.
+        if in_doubt:  # Only then is the file read once more, as text.
             texts = (chunk for _, chunk in self._parsed(Wanted(columns, ())))
             check_marks(self.name, texts, sorted(unchecked), ids, self.decimal_comma)
         self._checked |= unchecked

@@ -21,14 +21,19 @@ _MOST_LOST = 0.001  # on rows that belong to no request
 _MOST_DUPLICATED = 0.01  # on exact duplicates
 _EQUAL_ORDERS = 0.1  # on duplicate rows with no item, which two orders of one size can explain
 _MANY_VALUES = 10
-_WAIT = r".*(latency|responsetime|loadtime|ttfb).*|took(ms)?"  # What a request has just one of.
+_WAIT = r".*(latency|responsetime|loadtime|ttfb).*|took(ms)?"
+
+
+def is_wait(name: str) -> bool:
+    """Whether a column is named like a latency: one value a request, blank if not measured."""
+    return bool(re.fullmatch(_WAIT, bare(name)))
 
 
 def settle(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     """Whole requests with no blank in the amount ``name``, and a latency only once."""
     amount, request = pl.col(name), pl.col("request")
     frame = frame.with_columns(amount.cast(pl.Float64).fill_nan(0).fill_null(0))
-    if not re.fullmatch(_WAIT, bare(name)):
+    if not is_wait(name):
         return frame
     stated = amount.filter(amount != 0)
     repeated = (stated.min() == stated.max()).over(request)

@@ -18,9 +18,9 @@ from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
 from rankgauge.inputs.logs.paging import Paging
 from rankgauge.inputs.logs.requests import by_impression, by_query, by_user, may_mix_users
 from rankgauge.inputs.logs.scanning import Scan, sample_requests, scan_here
-from rankgauge.inputs.logs.schema import Action, usual_name
+from rankgauge.inputs.logs.schema import Action, count_column, usual_name
 from rankgauge.inputs.tables.roles import bare
-from rankgauge.inputs.tables.schemas import Schema
+from rankgauge.inputs.tables.schemas import Role, Schema
 from rankgauge.inputs.tables.table import Table
 
 _ASIDE = {
@@ -61,6 +61,13 @@ class Log:
         self._notes = [*notes, *assumed]
         shared = [role.name for role in schema.roles if role.kind in ("id", "text", "time")]
         shared = [name for name in shared if name not in ("request", "item", "event")]
+        # An action's own column may hold counts, which its flag would lose.
+        stored = [a for a in found if a.least is None and not events and a.source in table.columns]
+        counts = [
+            Role(count_column(a.name), "number", tuple(table.stored([a.source])), nullable=True)
+            for a in stored
+        ]
+        summed = [*summed, *(role.name for role in counts)]
         self.layout = Layout(tuple(found), 1, spellings, tuple(shared), amounts=tuple(summed))
         self.actions = [action.name for action in found]
         own = [name for name in table.columns if name != "event"]
@@ -72,7 +79,7 @@ class Log:
         # An order's row, or one event of several, may leave blank what its request states.
         roles = [role for role in schema.roles if events or role.name in shared]
         self._required = [role.name for role in roles if not role.nullable and not events]
-        self.table = table.with_roles(*(replace(role, nullable=True) for role in roles))
+        self.table = table.with_roles(*(replace(role, nullable=True) for role in roles), *counts)
         lists = "impression" in spellings.values() if events else "request" in own
         self._paging = Paging.of(scan, self.table, chosen, self.layout.shown(own), lists)
         typed = {role.name for role in schema.roles}
@@ -101,7 +108,7 @@ class Log:
     def needed(self, columns: Sequence[str]) -> list[str]:
         """The table's columns that ``rows`` reads to give these."""
         for name in columns:
-            if name not in (*self.columns, "request", "position"):
+            if name not in (*self.columns, "request", "position", *map(count_column, self.actions)):
                 raise unknown(f"column of {self.name}", name, self.columns)
         sources = [action.source for action in self._actions(columns)]
         names = ["request", "item", "position", *columns, *sources]
@@ -144,6 +151,11 @@ class Log:
             tally["reused"] += reused
         for name in layout.amounts:
             amounts.count_doubts(frame, name, shown, len(pages.rows) < len(frame), tally)
+        # An event or a threshold has no column of counts, and counts once for each item.
+        once = {count_column(name): name for name in self.actions}
+        once = {n: flag for n, flag in once.items() if n in columns and n not in layout.amounts}
+        if once:
+            pages = replace(pages, rows=pages.rows.with_columns(**once))
         tally.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
         acted = sum(int(pages.rows[action.name].sum()) for action in actions)
         tally.update(acted=acted if actions else 1, requests=len(pages.starts) - 1)
@@ -194,7 +206,8 @@ class Log:
         return max(times)
 
     def _actions(self, columns: Sequence[str]) -> tuple[Action, ...]:
-        return tuple(action for action in self.layout.actions if action.name in columns)
+        actions = self.layout.actions
+        return tuple(a for a in actions if a.name in columns or count_column(a.name) in columns)
 
     @property
     def _keys(self) -> list[str]:

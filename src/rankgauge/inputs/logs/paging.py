@@ -11,7 +11,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.logs.scanning import Scan, as_number
-from rankgauge.inputs.tables.roles import bare
+from rankgauge.inputs.tables.roles import bare, way_out
 from rankgauge.inputs.tables.table import Table
 
 _NAMES = {
@@ -20,6 +20,7 @@ _NAMES = {
     "page_size": r"pagesize|(results|hits|items)?perpage",
 }
 _DEEPEST = 10_000  # The survey counts anything deeper as this.
+_FARTHEST_NEXT_PAGE = 2  # in page lengths
 _ADVICE = "Add an offset or page_size column, or count positions on across pages."
 
 
@@ -61,6 +62,8 @@ class Paging:
             later = [position for value, position in placed if value > first]
             restart = max(top, default=1) if not whole_lists else min(top, default=0) + 1
             if not later or min(later) <= min(restart, max(top, default=1)):
+                if role == "offset" and whole_lists and role not in chosen:
+                    _refuse_far_offsets(table.name, column, first, cells)
                 columns[role], firsts[role] = column, first
                 deepest = max([deepest, *(top or later)])
         return cls(columns, firsts, deepest, whole_lists) if firsts else None
@@ -131,6 +134,18 @@ class Paging:
             spreads = (unstated & (value.min() == value.max())) | (role == "page_size")
             value = value.fill_null(pl.when(spreads).then(value.max()).over("request"))
         return value if role == "page_size" else (value - self.firsts[role]).clip(0).fill_null(0)
+
+
+def _refuse_far_offsets(name: str, column: str, first: float, cells: Counter[Any]) -> None:
+    """Refuse offsets that all lie many pages down, as a time zone's minutes would."""
+    longest = max((position for _, position in cells if position is not None), default=None)
+    nearest = min(value for value, _ in cells if value is not None and value > first)
+    if longest is not None and nearest - first > _FARTHEST_NEXT_PAGE * (longest + 1):
+        raise InputError(
+            f"{name}: {column!r} jumps to {nearest:g} although no position is above {longest:g}, "
+            "so it could count the items on earlier pages, or something else. If it counts those "
+            f"items, use {way_out('offset', column)}. Otherwise rename or remove it."
+        )
 
 
 def _survey(names: Sequence[str], shown: pl.Expr, table: Table) -> Counter[Any]:

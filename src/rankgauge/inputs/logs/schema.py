@@ -81,6 +81,11 @@ def usual_name(action: str) -> str:
     return _USUAL.get(bare(name), name)
 
 
+def count_column(action: str) -> str:
+    """The column in which ``Log.parts`` gives an action as an amount, such as units bought."""
+    return f"{action} (count)"
+
+
 @dataclass(frozen=True)
 class Action:
     """A flag column or an event, or a threshold on a number column such as ``dwell>=30``."""

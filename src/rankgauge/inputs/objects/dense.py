@@ -29,6 +29,7 @@ class NumberRows:
     width: int | None  # None if the rows differ in length
     repeats: Array  # for each row, how many of its cells repeat an earlier one
     repeats_zero: bool
+    permuted: bool  # whether the rows hold 0, 1, 2... once each, in several orders
     flags: bool  # whether the cells are true and false
 
     @classmethod
@@ -53,6 +54,8 @@ class NumberRows:
             len(rows[0]) if len({*map(len, rows)}) == 1 else None,
             np.array([len(row) - len(set(row)) for row in real]),
             any(row.count(0) > 1 for row in real),
+            all(sorted(row) == [*range(len(rows[0]))] for row in rows)
+            and len({*map(tuple, rows)}) > 1,
             all(isinstance(row[0], bool | np.bool_) for row in rows if row),
         )
 
@@ -60,6 +63,8 @@ class NumberRows:
         """Whether the rows show by themselves that they hold grades."""
         small = np.abs(self.cells).max(initial=0) <= TOP_GRADE
         zeros = np.count_nonzero(self.cells == 0)
+        if small and self.permuted:  # As ids, these would make the same items relevant everywhere.
+            return True
         if self.flags or np.mean(self.repeats > 0) < 0.3:  # Ids repeat now and then too.
             return self.flags
         if self.repeats_zero and (small or 4 * zeros > len(self.cells)):

@@ -29,10 +29,11 @@ from rankgauge.inputs.tables.roles import (
     judges,
     listing,
     match,
+    spelled,
     way_out,
 )
-from rankgauge.inputs.tables.schemas import DISTANCE, RUN, TRUTH, Role, Schema
-from rankgauge.inputs.tables.unused import refuse_unused
+from rankgauge.inputs.tables.schemas import DISTANCE, GRADE, RUN, SCORE, TRUTH, Role, Schema
+from rankgauge.inputs.tables.unused import refuse_rival, refuse_unused
 from rankgauge.inputs.tables.values import BadValue, convert
 
 _DEFAULTS = Reading()
@@ -83,7 +84,17 @@ class Table:
             *found,
             *declined(reader, schema, reading),
         }
-        self.lacks_values = schema in (TRUTH, RUN) and not values
+        # A grade or order may rest on a name that counts only for lack of a better one.
+        role = "grade" if schema == TRUTH else "score"
+        weak = (
+            GRADE.fallbacks
+            if schema == TRUTH
+            else (*SCORE.fallbacks, DISTANCE.name, *DISTANCE.spellings)
+        )
+        named = {*map(bare, chosen_columns(schema, reading).values())}
+        guessed = values == {role} and role in found and bare(found[role]) not in named
+        self._guessed = spelled(weak, [found[role]]) if guessed else []
+        self.lacks_values = schema in (TRUTH, RUN) and (not values or bool(self._guessed))
         self._dropped_rows = False
 
     @property
@@ -112,12 +123,14 @@ class Table:
         return table
 
     def refuse_unused(self) -> None:
-        """Refuse a truth with no grade, or a run with no order, if a spare column could be it."""
+        """Refuse a truth or run with no sure grade or order, if a spare column could be it."""
         if self.lacks_values:
             used = self.stored(list(self._roles))
-            refuse_unused(
-                self.reader, self._schema, [c for c in self.reader.columns if c not in used]
-            )
+            spare = [column for column in self.reader.columns if column not in used]
+            if self._guessed:
+                refuse_rival(self.reader, self._schema, self._guessed[0], spare)
+            else:
+                refuse_unused(self.reader, self._schema, spare)
             self.lacks_values = False
 
     def collect(self, columns: Sequence[str] | None = None) -> pl.DataFrame:

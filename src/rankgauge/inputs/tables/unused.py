@@ -9,7 +9,7 @@ from typing import Any
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.tables.reader import Reader
 from rankgauge.inputs.tables.roles import bare, spelled, way_out
-from rankgauge.inputs.tables.schemas import ITEM, QUERY, TRUTH, Schema
+from rankgauge.inputs.tables.schemas import DISTANCE, ITEM, QUERY, TRUTH, Schema
 
 # The names of ids, times and row numbers, which are neither grades nor scores.
 _ID = r"(?i:(.*[\W_])?(id|idx|uuid|key))|.*[a-z]I[dD]"
@@ -21,8 +21,12 @@ _MAYBE_TIME = r".*(time|date|at|ts)"  # A watch time may be a grade; a count sin
 _NUMBER = r"[-+]?[.,]?\d[\d.,' |]*(e[-+]?\d+)?%?"
 _VERDICT = (
     r"true|false|yes|no|[yn]|(\w+[ _-]|ir)?relevant|exact|partial|substitute|complement"
-    r"|perfect|excellent|good|fair|poor|bad"
+    r"|perfect|excellent|good|fair|poor|bad|(dis)?liked?|positive|negative|(in)?correct"
+    r"|thumbs[ _-]?(up|down)|(un|not[ _-])?helpful|(no[ _-]|mis)?match"
 )
+# Names that suggest a grade or an order, whatever else they say.
+_GRADE_NAME = r"label|(?<!up)(?<!down)grade|relevan|rating|judge?ment"
+_ORDER_NAME = r"score|rank(?!er)|predict|position"
 _BLANK = r"|na|n/a|nan|null|none|-"
 _MANY_WORDS = 10
 
@@ -34,7 +38,7 @@ def refuse_unused(reader: Reader, schema: Schema, columns: Sequence[str]) -> Non
         column
         for column in columns
         if column not in ids
-        and not (re.fullmatch(_ID, column) or re.fullmatch(_OTHER, bare(column)))
+        and not (_is_id(column) or re.fullmatch(_OTHER, bare(column)))
         and _holds_ratings(reader.values_of(column), bool(re.fullmatch(_MAYBE_TIME, bare(column))))
     ]
     if not suspects:
@@ -52,6 +56,30 @@ def refuse_unused(reader: Reader, schema: Schema, columns: Sequence[str]) -> Non
         f"{reader.name} has no score or rank column, but {names} could give the order. If higher "
         f"is better, use {way_out('score', first)}; if lower is, name it as the rank or the "
         f"distance instead. If row order is the ranking, use {way_out('score', 'none')}."
+    )
+
+
+def refuse_rival(reader: Reader, schema: Schema, used: str, columns: Sequence[str]) -> None:
+    """Refuse a grade or order that was taken from ``used`` for lack of a better name, if one of
+    ``columns`` has as good a claim, as a reranker's score has beside a distance.
+    """
+    role, names = ("grade", _GRADE_NAME) if schema == TRUTH else ("score", _ORDER_NAME)
+    for column in (c for c in columns if re.search(names, bare(c)) and not _is_id(c)):
+        if _holds_ratings(reader.values_of(column), bool(re.fullmatch(_MAYBE_TIME, bare(column)))):
+            own = "distance" if spelled([DISTANCE.name, *DISTANCE.spellings], [used]) else role
+            other = (
+                "rank" if schema != TRUTH and re.search("rank$|position", bare(column)) else role
+            )
+            raise InputError(
+                f"{reader.name}: {used!r} and {column!r} could each give the "
+                f"{'grade' if schema == TRUTH else 'order'}. Say which with "
+                f"{way_out(other, column)} or {way_out(own, used)}."
+            )
+
+
+def _is_id(column: str) -> bool:
+    return bool(re.fullmatch(_ID, column)) and not re.search(
+        "(rank|position|order)idx", bare(column)
     )
 
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from rankgauge.base.display import Block, Grid, brief, counted, figure
@@ -13,18 +11,16 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
-from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.traffic import owner
 from rankgauge.inputs.logs import Log, open_log
-from rankgauge.inputs.logs.schema import usual_name
+from rankgauge.inputs.logs.actions import ActionGrades
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.tables.values import parse_time
 from rankgauge.labels.behaviour.blending import blend, read_labels
+from rankgauge.labels.behaviour.counting import EVERYONE, count
 from rankgauge.labels.behaviour.options import DEFAULT_GRADES, Judging
 from rankgauge.labels.behaviour.pooling import Pooled, pool
 from rankgauge.labels.scales import SCALE, SHARED_ERRORS, Scale
 
-EVERYONE = "all"  # the one query of a log that names no query, user or request
 STALE = 2.0**-5  # the weight of one impression after five half-lives
 _COLUMNS = ["query", "item", "grade", "impressions", "source"]
 _PREVIEW = 10
@@ -82,16 +78,17 @@ def judge(
     settings, reading = Judging.pick(options | {"grades": grades}), Reading.pick(options)
     worth = dict(settings.grades or DEFAULT_GRADES)
     worth |= {f"dwell>={brief(least)}": grade for least, grade in (settings.dwell or {}).items()}
-    floor = max([worth.pop(n) for n in list(worth) if usual_name(n) == "impression"], default=0.0)
+    grading = ActionGrades.of(worth)
+    worth, floor = dict(grading.actions), grading.shown
     if labels is None and settings.label_weight:
         raise InputError("label_weight needs labels. Give them with --labels FILE.")
     known, notes = (None, []) if labels is None else read_labels(labels, reading, settings.combine)
     opened = open_log(log, reading, actions=worth)
-    lifts = {name: max(worth.get(name, 0) - floor, 0) for name in opened.actions}
+    top = max(floor, *(worth.get(name, 0) for name in opened.actions)) - floor
 
     per = _unit(opened, settings, notes)
-    cells, window = _count(opened, per, lifts, settings, notes)
-    pooled = pool(opened, cells, per, max(lifts.values()), settings, notes)
+    counts = count(opened, per, grading, settings, notes)
+    pooled = pool(counts, top, settings, notes)
     table, scale = _well_shown(pooled, opened.name, settings, notes), pooled.scale
     table = table.with_columns(pl.col("grade") + floor, source=pl.lit("behaviour"))
     if known is not None:
@@ -113,7 +110,7 @@ def judge(
         *(pl.col(name).round(9) + 0.0 for name in errors),
     )
     table = table.sort("query", pl.col("grade").neg(), "item")
-    return Grades(table, method | window, [*opened.findings, *notes])
+    return Grades(table, method | counts.method, [*opened.findings, *notes])
 
 
 def _well_shown(
@@ -162,66 +159,3 @@ def _unit(log: Log, settings: Judging, notes: list[Finding]) -> str:
         unit = f"each {per} is one" if per != EVERYONE else f"all traffic is the query {per!r}"
         notes.append(Finding("no_query_column", f"The log has no query column, so {unit}."))
     return per
-
-
-def _count(
-    log: Log, per: str, lifts: Mapping[str, float], settings: Judging, notes: list[Finding]
-) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """Sums by query, item and position, and the dates that bound them."""
-    since, until = _moment(settings.since, "since"), _moment(settings.until, "until")
-    timed = bool(since or until or settings.half_life)
-    if timed and "time" not in log.columns:
-        raise InputError(
-            f"{log.name} has no time column, which since, until and half_life need. "
-            "Name it with --column time=NAME."
-        )
-    time, weight, now = pl.col("time"), pl.lit(1.0, pl.Float64), until
-    if settings.half_life:
-        now = until or log.latest()
-        weight = 0.5 ** ((now - time).dt.total_microseconds() / (86_400e6 * settings.half_life))
-    inside = [*([time >= since] if since else []), *([time <= until] if until else [])]
-    lift = pl.max_horizontal(pl.col(name).cast(pl.Float64) * grade for name, grade in lifts.items())
-
-    placed = "position" in log.columns and settings.debias
-    sums, outside = Sums(["query", "item", *["position"] * placed]), 0
-    acted, gain = pl.any_horizontal(*lifts), lift * weight
-    wanted = {
-        "shown": pl.len(),
-        "clicks": acted.sum(),
-        "gain": gain.sum(),
-        "squares": (gain * gain).sum(),
-        "largest": gain.max(),
-        "requests": (weight * pl.col("#opens")).sum(),
-    }
-    if settings.half_life:
-        wanted |= {"weight": weight.sum(), "acted": (weight * acted).sum()}
-    for pages in log.parts([*[per] * (per != EVERYONE), *lifts, *["time"] * timed]):
-        opens = np.zeros(len(pages.rows), np.bool_)
-        opens[pages.starts[:-1]] = True
-        query = pl.lit(EVERYONE) if per == EVERYONE else pl.col(per)
-        rows = pages.rows.with_columns(pl.Series("#opens", opens), query=query)
-        rows = rows.filter(*inside) if inside else rows
-        outside += len(pages.rows) - len(rows)
-        sums.add(rows, **wanted)
-    cells = sums.total()
-    if not settings.half_life:
-        cells = cells.with_columns(weight="shown", acted="clicks")
-    if not cells["item"].count():
-        raise InputError(f"{log.name} has no traffic between since and until. Widen the window.")
-    if outside:
-        message = f"Left out as outside the date window: {counted(outside, 'row')}."
-        notes.append(Finding("outside_window", message))
-    return cells, {"since": since, "until": now}
-
-
-def _moment(value: Any, name: str) -> datetime | None:
-    """A bound of the window. As ``until``, a date alone takes in its whole day."""
-    if value is None:
-        return None
-    try:
-        moment = parse_time(value)
-    except ValueError:
-        raise InputError(f"{name} cannot be {value!r}: give a date such as 2025-03-31.") from None
-    day = type(value) is date or (isinstance(value, str) and ":" not in value)
-    whole = name == "until" and day and moment.time() == datetime.min.time()
-    return moment + timedelta(days=1, microseconds=-1) if whole else moment

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rankgauge.base.options import Settings, mapping, number, option, source, switch, whole
-from rankgauge.clicks.options import curve
+from rankgauge.clicks.options import MAX_REQUESTS_HELP, curve
 
 DEFAULT_GRADES = {"click": 1.0, "cart": 2.0, "purchase": 3.0}
 LEARNT = "learnt"
@@ -39,6 +39,7 @@ class Judging(Settings):
         choices=("query", "user", "request"),
     )
     min_impressions: int = option(1, "leave out items shown less often than this", whole(1))
+    max_requests: int | None = option(None, MAX_REQUESTS_HELP, whole(1))
     smoothing: float | str | None = option(
         None,
         "examinations at the mean grade added to each item, or learnt; smoothed grades suit "

@@ -11,7 +11,7 @@ from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding
 from rankgauge.clicks import pbm
 from rankgauge.clicks.bias import ADVICE
-from rankgauge.inputs.logs import Log
+from rankgauge.labels.behaviour.counting import Counts
 from rankgauge.labels.behaviour.options import LEARNT, Judging
 from rankgauge.labels.behaviour.prior import shrink
 from rankgauge.labels.scales import CURVE_ERROR, Scale
@@ -28,18 +28,17 @@ class Pooled:
     method: Mapping[str, Any]
 
 
-def pool(
-    log: Log, cells: pl.DataFrame, per: str, top: float, settings: Judging, notes: list[Finding]
-) -> Pooled:
-    """Grade the pairs of ``cells``, which are sums by query, item and position."""
-    cells = cells.with_columns(pl.sum("requests").over("query")).drop_nulls("item")
+def pool(counts: Counts, top: float, settings: Judging, notes: list[Finding]) -> Pooled:
+    """Grade each pair of a query and an item. ``top`` caps a smoothed grade."""
+    log, per = counts.selection.log, counts.selection.per
+    cells = counts.cells.with_columns(pl.sum("requests").over("query")).drop_nulls("item")
     pair = pbm.pair_numbers(cells, ["query", "item"])
     # A log of actions alone does not say how often an item was shown.
     actions_only = cells["clicks"].sum() == cells["shown"].sum()
     events = log.layout.events.values()
     no_impressions = actions_only or (bool(events) and "impression" not in events)
     of_user = no_impressions and per == "user"
-    curve = _curve(cells, per, actions_only or of_user, settings, notes)
+    curve = _curve(counts, cells, actions_only or of_user, settings, notes)
 
     strongest = of_user or (per == "request" and curve is None)
     repeats = 1 - (pair[-1] + 1) / float(cells["shown"].sum())
@@ -118,7 +117,7 @@ def _tilt(curve: pbm.Curve, cells: pl.DataFrame) -> Array:
     """For each cell, the change in log examination that is one standard error of the steepness.
 
     A ranker that departs from the logged order moves gain between high and low positions, so of
-    all the errors that the curve can have, this one reaches a comparison.
+    all the errors that the curve can have, this is the one that affects a comparison.
     """
     places, size = curve.places(cells["position"].to_numpy()), len(curve.propensity)
     gain = np.bincount(places, cells["gain"].to_numpy() / curve.propensity[places], size)
@@ -130,7 +129,11 @@ def _tilt(curve: pbm.Curve, cells: pl.DataFrame) -> Array:
 
 
 def _curve(
-    cells: pl.DataFrame, per: str, no_impressions: bool, settings: Judging, notes: list[Finding]
+    counts: Counts,
+    cells: pl.DataFrame,
+    no_impressions: bool,
+    settings: Judging,
+    notes: list[Finding],
 ) -> pbm.Curve | None:
     """The examination curve to correct with; without one, a finding says why."""
     advice = ""
@@ -138,7 +141,7 @@ def _curve(
         message = "Position is taken to play no part in clicks, as debias is off."
         notes.append(Finding("debias_off", message))
         return None
-    if per == "request" and not settings.propensity:
+    if counts.selection.per == "request" and not settings.propensity:
         reason = "each request is judged alone"
     elif "position" not in cells.columns:
         reason = "the log has no position column"
@@ -151,10 +154,10 @@ def _curve(
         try:
             curve = pbm.fit(cells, ["query", "item"])
             if curve.is_precise(cells):
-                return curve
+                return counts.allow_for_users(curve)
             reason = "too few clicked items move to estimate the bias"
         except pbm.Unidentified as error:
-            reason = str(error).partition(" (--")[0]
+            reason = error.reason
     message = f"Grades are not corrected for position: {reason}."
     notes.append(Finding("not_debiased", message + advice))
     return None

@@ -1,0 +1,155 @@
+"""Adds up a log's impressions and actions by query, item and position."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.display import counted
+from rankgauge.base.errors import InputError
+from rankgauge.base.ragged import Array
+from rankgauge.base.results import Finding
+from rankgauge.clicks.influence import allow_for_users_in_pbm
+from rankgauge.clicks.pbm import Curve
+from rankgauge.clicks.sums import Sums
+from rankgauge.clicks.users import Users, count_people
+from rankgauge.inputs.logs import Log, Pages
+from rankgauge.inputs.logs.actions import ActionGrades
+from rankgauge.inputs.tables.values import parse_time
+from rankgauge.labels.behaviour.options import Judging
+
+EVERYONE = "all"  # the one query of a log that names no query, user or request
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows of a log that are judged, and the column ``per`` that gives their queries."""
+
+    log: Log
+    per: str
+    since: datetime | None
+    until: datetime | None
+    timed: bool  # whether the time column is needed
+
+    @classmethod
+    def of(cls, log: Log, per: str, settings: Judging) -> Self:
+        since, until = _moment(settings.since, "since"), _moment(settings.until, "until")
+        timed = bool(since or until or settings.half_life)
+        if timed and "time" not in log.columns:
+            raise InputError(
+                f"{log.name} has no time column, which since, until and half_life need. "
+                "Name it with --column time=NAME."
+            )
+        return cls(log, per, since, until, timed)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*[self.per] * (self.per != EVERYONE), *self.log.actions, *["time"] * self.timed]
+
+    @property
+    def query(self) -> pl.Expr:
+        return pl.lit(EVERYONE) if self.per == EVERYONE else pl.col(self.per)
+
+    @property
+    def acted(self) -> pl.Expr:
+        return pl.any_horizontal(*self.log.actions)
+
+    @property
+    def in_window(self) -> pl.Expr:
+        inside = pl.col("time") >= self.since if self.since else pl.lit(True)
+        return inside & (pl.col("time") <= self.until) if self.until else inside
+
+
+@dataclass(frozen=True)
+class Counts:
+    """``cells`` has the sums by query, item and position, without robots and shared ids."""
+
+    cells: pl.DataFrame
+    selection: Selection
+    users: Users | None
+    method: dict[str, Any]
+
+    def allow_for_users(self, curve: Curve) -> Curve:
+        """A curve fitted to ``cells``, with users as the independent units of its error."""
+        if not (users := self.users):
+            return curve
+        selection = self.selection
+        owner = "user" if selection.per == "user" else "query"
+        item = pl.when(selection.in_window).then("item")  # A row with no item has no influence.
+        columns = {owner: selection.query, "item": item, "click": selection.acted}
+        parts: Iterator[tuple[Pages, Array]] = (
+            (replace(pages, rows=pages.rows.with_columns(**columns)), groups)
+            for pages, groups in users.parts(selection.log, selection.columns)
+        )
+        cells = self.cells.drop_nulls("item").rename({"query": owner})
+        return allow_for_users_in_pbm(curve, cells, [owner, "item"], parts, users)
+
+
+def count(
+    log: Log, per: str, grading: ActionGrades, settings: Judging, notes: list[Finding]
+) -> Counts:
+    """An impression's gain is its grade above that of being shown, times its decayed weight."""
+    selection = Selection.of(log, per, settings)
+    weight, now = pl.lit(1.0, pl.Float64), selection.until
+    if settings.half_life:
+        now = now or log.latest()
+        age = (now - pl.col("time")).dt.total_microseconds()
+        weight = 0.5 ** (age / (86_400e6 * settings.half_life))
+    acted, gain = selection.acted, (grading.strongest(log.actions) - grading.shown) * weight
+    wanted = {
+        "shown": pl.len(),
+        "clicks": acted.sum(),
+        "gain": gain.sum(),
+        "squares": (gain * gain).sum(),
+        "largest": gain.max(),
+        "requests": (weight * pl.col("#opens")).sum(),
+    }
+    if settings.half_life:
+        wanted |= {"weight": weight.sum(), "acted": (weight * acted).sum()}
+    by_position = "position" in log.columns and settings.debias
+
+    def add_up(parts: Iterable[Pages]) -> tuple[pl.DataFrame, int]:
+        sums, outside = Sums(["query", "item", *["position"] * by_position]), 0
+        for pages in parts:
+            opens = np.zeros(len(pages.rows), np.bool_)
+            opens[pages.starts[:-1]] = True
+            rows = pages.rows.with_columns(pl.Series("#opens", opens), query=selection.query)
+            rows = rows.filter(selection.in_window) if selection.timed else rows
+            outside += len(pages.rows) - len(rows)
+            sums.add(rows, **wanted)
+        return sums.total(), outside
+
+    # Where each user or request is a query, one id moves others' grades only through the curve.
+    fits_curve = by_position and per != "request" and not settings.propensity
+    if per in ("query", EVERYONE) or fits_curve or settings.max_requests:
+        found, users = count_people(log, selection.columns, add_up, settings.max_requests)
+    else:
+        found, users = add_up(log.parts(selection.columns)), None
+    cells, outside = found
+    if not settings.half_life:
+        cells = cells.with_columns(weight="shown", acted="clicks")
+    if not cells["item"].count():
+        raise InputError(f"{log.name} has no traffic between since and until. Widen the window.")
+    if outside:
+        message = f"Left out as outside the date window: {counted(outside, 'row')}."
+        notes.append(Finding("outside_window", message))
+    notes += users.findings() if users else ()
+    limit = users.limit if users and len(users.extreme) else settings.max_requests
+    method = {"max_requests": limit, "since": selection.since, "until": now}
+    return Counts(cells, selection, users, method)
+
+
+def _moment(value: Any, name: str) -> datetime | None:
+    """A bound of the window. As ``until``, a date alone takes in its whole day."""
+    if value is None:
+        return None
+    try:
+        moment = parse_time(value)
+    except ValueError:
+        raise InputError(f"{name} cannot be {value!r}: give a date such as 2025-03-31.") from None
+    day = type(value) is date or (isinstance(value, str) and ":" not in value)
+    whole = name == "until" and day and moment.time() == datetime.min.time()
+    return moment + timedelta(days=1, microseconds=-1) if whole else moment
