@@ -1,5 +1,8 @@
 import errno
 import json
+import subprocess
+import sys
+from importlib import import_module
 
 import pytest
 
@@ -20,6 +23,28 @@ def test_each_help_has_an_example(name, command):
     done = command(name, "--help")
     assert done.status == 0
     assert f"example:\n  rankgauge {name}" in done.out
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_is_short_and_leads_to_the_rest(name, command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    short, whole = (command(name, flag).out for flag in ("--help", "--help-all"))
+    assert len(short.splitlines()) <= 32
+    assert f"rankgauge {name} --help-all" in short
+    assert "--config" in whole and "--config" not in short
+    for flag in import_module(f"rankgauge.cli.{name}").COMMON.split():
+        assert f"\n  {flag}" in short and f"\n  {flag}" in whole
+
+
+def test_help_loads_nothing_heavy():
+    code = (
+        "import contextlib, sys; from rankgauge.cli.main import COMMANDS, main\n"
+        "for name in COMMANDS:\n"
+        "    with contextlib.suppress(SystemExit): main([name, '--help'])\n"
+        "sys.exit(', '.join({'numpy', 'polars', 'scipy', 'pyarrow'} & {*sys.modules}) or 0)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +107,7 @@ def test_a_report_gives_the_command_that_made_it(files, command, tmp_path):
 
 @pytest.mark.parametrize(
     "flag, name, words",
-    [("--per-query", "out.txt", ".parquet"), ("--html", "absent/out.html", "another place")],
+    [("--per-query", "out.txt", ".parquet"), ("--html", "absent/out.html", "another path")],
 )
 def test_an_unusable_output_is_refused_before_any_reading(flag, name, words, command, tmp_path):
     done = command("evaluate", "no-truth.csv", "no-run.csv", flag, tmp_path / name)

@@ -1,1 +1,1 @@
-"""What every layer shares: errors, results, options and threads."""
+"""What every layer uses: errors, results, options and threads."""

@@ -92,7 +92,8 @@ def as_text(blocks: Sequence[Block]) -> str:
     return "\n\n".join("\n".join(render(block)) for block in blocks)
 
 
-def as_html(blocks: Sequence[Block]) -> str:
+def as_html(blocks: Sequence[Block], svg: str = "") -> str:
+    """``svg`` goes before the first table, so that any warning and verdict come first."""
     from html import escape
 
     def each(tag: str, texts: Sequence[str]) -> str:
@@ -108,7 +109,9 @@ def as_html(blocks: Sequence[Block]) -> str:
         head = f"<thead><tr>{each('th', block.header)}</tr></thead>"
         return f"{title}<table>{head}<tbody>{body}</tbody></table>"
 
-    return f'<div class="rankgauge tex2jax_ignore">{"".join(map(render, blocks))}</div>'
+    parts = [*map(render, blocks)]
+    parts.insert(next((i for i, b in enumerate(blocks) if isinstance(b, Grid)), len(parts)), svg)
+    return f'<div class="rankgauge tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def as_markdown(blocks: Sequence[Block]) -> str:
@@ -157,7 +160,7 @@ def as_latex(blocks: Sequence[Block]) -> str:
 
 
 def _width(text: str) -> int:
-    """Terminal cells: two for a wide character, none for a combining mark."""
+    """Terminal cells: two for a wide character, none for a combining accent."""
     letters = (char for char in text if not unicodedata.combining(char))
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in letters)
 

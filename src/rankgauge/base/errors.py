@@ -1,4 +1,4 @@
-"""The error that bad input raises, and wording that its messages share."""
+"""The error that bad input raises, and wording common to its messages."""
 
 from collections.abc import Iterable
 from importlib import import_module

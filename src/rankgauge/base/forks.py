@@ -21,10 +21,10 @@ R = TypeVar("R")
 _START = "import sys; sys.path[:] = sys.argv[1:]; from rankgauge.base.forks import serve; serve()"
 
 
-class _Deputy:
-    """The fresh process, started by the first call."""
+class _Worker:
+    """The fresh process that works for a forked child. The child's first call starts it."""
 
-    current: "_Deputy | None" = None  # None outside a forked child
+    current: "_Worker | None" = None  # None outside a forked child
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -45,7 +45,7 @@ class _Deputy:
             command, pipe = [sys.executable, "-c", _START, *sys.path], subprocess.PIPE
             process: Any = self._process
             process = process or subprocess.Popen(command, stdin=pipe, stdout=pipe)
-            self._process = None  # An interrupted exchange must not answer the next call.
+            self._process = None  # If interrupted, the next call must not read this one's answer.
             _send(process.stdin, request)
             error_raised, result = pickle.load(process.stdout)
             self._process = process
@@ -57,17 +57,17 @@ class _Deputy:
 
 def forked() -> bool:
     """Whether this is a forked child, in which Polars must not be used."""
-    return _Deputy.current is not None
+    return _Worker.current is not None
 
 
 def fork_safe(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a module-level function that uses Polars."""
+    """Decorate a module-level function that uses Polars, so that a forked child can call it."""
 
     @wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
-        if _Deputy.current is None:
+        if _Worker.current is None:
             return function(*args, **kwargs)
-        return _Deputy.current.call(guarded, args, kwargs)
+        return _Worker.current.call(guarded, args, kwargs)
 
     return guarded
 
@@ -114,7 +114,7 @@ def _send(stream: IO[bytes], message: bytes) -> None:
 
 
 def _after_fork() -> None:
-    _Deputy.current = _Deputy() if "polars" in sys.modules else None
+    _Worker.current = _Worker() if "polars" in sys.modules else None
 
 
 if hasattr(os, "register_at_fork"):

@@ -11,6 +11,7 @@ from functools import cache
 from operator import call
 from typing import Any, Self
 
+from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError, unknown
 
 Parser = Callable[[Any], Any]
@@ -22,22 +23,35 @@ def option(
     parse: Parser = str,
     *,
     choices: Iterable[str] = (),
+    also: Iterable[object] = (),
     flag: str | None = None,
     repeat: bool = False,
 ) -> Any:
     """Declare an option.
 
     ``parse`` takes a Python value or a flag's text, returns the checked value and raises
-    ``ValueError`` with what it expected. It must accept its own output. ``flag`` replaces the
-    flag derived from the name, and ``repeat`` lets the flag be given several times.
+    ``ValueError`` with what it expected. It must accept its own output. ``also`` tells type
+    checkers what ``parse`` takes besides the field's type: further types, or the exact words or
+    numbers. ``flag`` replaces the flag derived from the name, and ``repeat`` lets the flag be
+    given several times.
     """
     details = {"help": help, "parse": parse, "choices": tuple(choices), "flag": flag}
-    return field(default=default, metadata=details | {"repeat": repeat})
+    return field(default=default, metadata=details | {"also": tuple(also), "repeat": repeat})
+
+
+def described(spec: Field[Any]) -> str:
+    """An option's help, with its default."""
+    unset = spec.default is False or spec.default in (None, ())
+    note = "" if unset else f" (default: {brief(spec.default)})"
+    return f"{spec.metadata['help']}{note}"
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A group of options, checked on construction. ``None`` means "not given"."""
+    """A group of options, checked on construction. ``None`` means "not given".
+
+    The first line of a group's docstring heads its options in ``help()``.
+    """
 
     def __post_init__(self) -> None:
         for spec in _fields(type(self)):
@@ -82,7 +96,7 @@ _defaults: Callable[[type], Any] = cache(call)
 
 
 def _declared(group: type) -> Collection[str]:
-    """A field that ``option`` did not declare is derived, and is no keyword."""
+    """The names of the options. Other fields are worked out from them."""
     return dict.fromkeys(spec.name for spec in fields(group) if spec.metadata).keys()
 
 

@@ -15,7 +15,7 @@ def table_format(path: str | os.PathLike[str]) -> str:
     return extension
 
 
-def check_place(path: str | os.PathLike[str]) -> None:
+def check_writable(path: str | os.PathLike[str]) -> None:
     """Fail now as writing there would fail later."""
     with _draft(path):
         pass
@@ -23,7 +23,7 @@ def check_place(path: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a draft path beside ``path``, which takes its place once the block succeeds."""
+    """Yield a draft path beside ``path``, which replaces it once the block succeeds."""
     with _draft(path) as (draft, target):
         yield draft
         draft.replace(target)
@@ -41,7 +41,7 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
         yield draft, target
     except OSError as error:
         reason = error.strerror or error
-        raise InputError(f"Cannot write {path}: {reason}. Choose another place.") from None
+        raise InputError(f"Cannot write {path}: {reason}. Choose another path.") from None
     finally:
         if draft.exists():
             draft.unlink()

@@ -10,6 +10,7 @@ from rankgauge.experiments.options import Analysis, Experiment
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 
 EXAMPLE = "rankgauge abtest rankgauge-demo/log.csv --control a --by device --business revenue"
+COMMON = "--control --split -m --horizon --by --business --column --html --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

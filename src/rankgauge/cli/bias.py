@@ -10,6 +10,7 @@ from rankgauge.clicks.options import Bias, Replay
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 
 EXAMPLE = "rankgauge bias rankgauge-demo/log.csv --run rankgauge-demo/new.csv --html bias.html"
+COMMON = "--run -k --model --depth --column --html --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

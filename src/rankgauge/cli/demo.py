@@ -17,9 +17,10 @@ from rankgauge.cli import flags
 from rankgauge.monitor.service.options import port
 
 EXAMPLE = "rankgauge demo"
+COMMON = "-o --seed --play"
 
 # Holds the digest of each file that the demo wrote, so that it replaces no other.
-_RECEIPT = ".rankgauge-demo.json"
+_MANIFEST = ".rankgauge-demo.json"
 _REPORT = "report.html"
 
 
@@ -48,11 +49,11 @@ def run(options: dict[str, Any], output: flags.Output) -> Result | None:
         return None
     folder = Path(demo.folder).expanduser()
     tables = {f"{name}.csv": table for name, table in shop(demo.seed).items()}
-    receipt = _claim(folder, [*tables, _REPORT])
+    manifest = _check_folder(folder, [*tables, _REPORT])
     for name, table in tables.items():
         with replacing(folder / name) as draft:
             table.write_csv(draft)
-        _record(folder, name, receipt)
+        _record(folder, name, manifest)
     truth, old, new, queries = (
         str(folder / f"{n}.csv") for n in ("truth", "old", "new", "queries")
     )
@@ -60,34 +61,34 @@ def run(options: dict[str, Any], output: flags.Output) -> Result | None:
     grouping = ["--queries", queries, "--by", "device,frequency"]
     command = flags.command_line("compare", truth, old, new, *grouping)
     rg.write_report(result, folder / _REPORT, command)
-    _record(folder, _REPORT, receipt)
+    _record(folder, _REPORT, manifest)
     print(f"Wrote synthetic {', '.join(tables)} to {folder}.", file=sys.stderr)
     print(f"Open the report: {folder / _REPORT}\n\n$ {command}\n", file=sys.stderr)
     return result
 
 
-def _claim(folder: Path, names: list[str]) -> dict[str, str]:
-    """The folder's receipt, once it is sure that writing ``names`` there loses nothing."""
+def _check_folder(folder: Path, names: list[str]) -> dict[str, str]:
+    """Refuse if writing ``names`` would lose a user's file. Returns the folder's manifest."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        known = folder / _RECEIPT
-        receipt = dict(json.loads(known.read_bytes())["files"]) if known.exists() else {}
+        known = folder / _MANIFEST
+        manifest = dict(json.loads(known.read_bytes())["files"]) if known.exists() else {}
         present = [name for name in names if (folder / name).exists()]
-        foreign = [name for name in present if receipt.get(name) != _digest(folder / name)]
+        changed = [name for name in present if manifest.get(name) != _digest(folder / name)]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"Cannot use {folder}: {error}. Choose another --folder.") from None
-    if foreign:
+    if changed:
         raise InputError(
-            f"{folder / foreign[0]} is not as the demo left it, and would be overwritten. "
+            f"{folder / changed[0]} is not as the demo left it, and would be overwritten. "
             "Move it, or choose another --folder."
         )
-    return receipt
+    return manifest
 
 
-def _record(folder: Path, name: str, receipt: dict[str, str]) -> None:
-    receipt[name] = _digest(folder / name)
-    with replacing(folder / _RECEIPT) as draft:
-        draft.write_text(json.dumps({"version": 1, "files": receipt}, indent=2))
+def _record(folder: Path, name: str, manifest: dict[str, str]) -> None:
+    manifest[name] = _digest(folder / name)
+    with replacing(folder / _MANIFEST) as draft:
+        draft.write_text(json.dumps({"version": 1, "files": manifest}, indent=2))
 
 
 def _digest(path: Path) -> str:

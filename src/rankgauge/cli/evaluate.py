@@ -15,6 +15,7 @@ from rankgauge.scoring.metrics import DEFINITIONS
 from rankgauge.scoring.options import Options
 
 EXAMPLE = "rankgauge evaluate qrels.txt run.txt -m ndcg@10 -m map --convention trec_eval"
+COMMON = "-m --convention --gain --by --queries --column --per-query --audit --html --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,6 +10,7 @@ from rankgauge.inputs.options import Reading
 from rankgauge.scoring.options import Options
 
 EXAMPLE = 'rankgauge explain truth.csv run.csv --query "running shoes" -k 5'
+COMMON = "--query -k --gain --convention --column --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

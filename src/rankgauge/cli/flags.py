@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import rankgauge as rg
-from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError, unknown
-from rankgauge.base.options import Settings, switch
+from rankgauge.base.options import Settings, described, switch
 from rankgauge.base.results import Result
-from rankgauge.base.saving import check_place, table_format
+from rankgauge.base.saving import check_writable, table_format
 from rankgauge.engines.options import Engine
 
 OUTPUTS = ("output", "per_query", "export_unjudged", "html")  # options that name a file to write
@@ -49,15 +48,39 @@ def command_line(*argv: str) -> str:
     return shlex.join(["rankgauge", *argv])
 
 
-def new_parser(name: str, summary: str, example: str) -> argparse.ArgumentParser:
-    """A parser that reports only the options that were given."""
+class _ShortHelp(argparse.Action):
+    """Prints the arguments and the common flags, whose names ``const`` holds in order."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        named = [action for action in parser._actions if action.option_strings]
+        common = [a for flag in self.const.split() for a in named if flag in a.option_strings]
+        short = argparse.ArgumentParser(
+            usage=parser.usage,
+            description=parser.description,
+            epilog=f"For every option: {parser.prog} --help-all",
+            formatter_class=parser.formatter_class,
+            add_help=False,
+        )
+        for action in [*(a for a in parser._actions if a not in named), *common]:
+            short._add_action(action)
+        short.print_help()
+        parser.exit()
+
+
+def new_parser(name: str, summary: str, example: str, common: str) -> argparse.ArgumentParser:
+    """A parser that reports only the options given. ``--help`` shows the flags in ``common``."""
     parser = argparse.ArgumentParser(
         prog=f"rankgauge {name}",
         description=f"{summary[0].upper()}{summary[1:]}.\n\nexample:\n  {example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
+        add_help=False,
     )
+    parser.add_argument(
+        "-h", "--help", action=_ShortHelp, nargs=0, const=common, help="show the common options"
+    )
+    parser.add_argument("--help-all", action="help", dest="help", help="show every option")
     parser.add_argument("--config", metavar="FILE", help="read options from a TOML file; flags win")
     return parser
 
@@ -72,16 +95,14 @@ def add_settings(
             continue
         details = spec.metadata
         names = (details["flag"] or "--" + spec.name.replace("_", "-")).split()
-        note = "" if spec.default in (None, (), False) else f" (default: {brief(spec.default)})"
-        how: dict[str, Any] = {
-            "dest": spec.name,
-            "help": (details["help"] + note).replace("%", "%%"),
-        }
+        how: dict[str, Any] = {"dest": spec.name, "help": described(spec).replace("%", "%%")}
         if details["parse"] is switch:
             how["action"] = argparse.BooleanOptionalAction
         else:
             how["action"] = "append" if details["repeat"] else "store"
             how["metavar"] = "|".join(details["choices"]) or "X"
+            if len(how["metavar"]) > 60:  # A metavar never wraps.
+                how |= {"metavar": "X", "help": f"{how['help']}: {', '.join(details['choices'])}"}
         section.add_argument(*names, **how)
 
 
@@ -96,8 +117,8 @@ def add_styles(parser: argparse.ArgumentParser) -> None:
 def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> dict[str, Any]:
     """The options of a command line, laid over those of its ``--config`` file."""
     actions = parser._actions
-    places = [a for a in actions if not a.option_strings]
-    usage = [f"{a.metavar or a.dest}{'...' if a.nargs in ('+', '*') else ''}" for a in places]
+    positionals = [a for a in actions if not a.option_strings]
+    usage = [f"{a.metavar or a.dest}{'...' if a.nargs in ('+', '*') else ''}" for a in positionals]
     parser.usage = " ".join([parser.prog, *usage, "[options]"])
     options = vars(parser.parse_intermixed_args(argv))
     if "config" not in options:
@@ -122,7 +143,7 @@ def check_outputs(options: dict[str, Any]) -> None:
         if not isinstance(target, str):
             raise InputError(f"{name} cannot be {target!r}: give a file's name.")
         if not Engine.pick(options).is_spark():  # Spark makes folders, wherever they are.
-            check_place(target)
+            check_writable(target)
             if name != "html":
                 table_format(target)
         for other, value in options.items():

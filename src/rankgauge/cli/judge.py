@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rankgauge.labels.behaviour.judge import Grades
 
 EXAMPLE = "rankgauge judge rankgauge-demo/log.csv --grades click=1,purchase=3 -o judged.csv"
+COMMON = "-o --grades --labels --min-impressions --since --column --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

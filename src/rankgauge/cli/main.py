@@ -1,7 +1,8 @@
 """Parses the command line, runs one subcommand and prints its result.
 
-A subcommand is a module here with ``EXAMPLE``, ``configure(parser)`` and
-``run(options, output)``, which imports the library, so that ``--help`` loads nothing heavy.
+A subcommand is a module here with an ``EXAMPLE``, the ``COMMON`` flags that ``--help`` shows,
+``configure(parser)`` and ``run(options, output)``. Only ``run`` imports the library, so that
+``--help`` loads nothing heavy.
 """
 
 import argparse
@@ -35,7 +36,7 @@ BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 def launch() -> None:
     """The process's entry point."""
-    # Idle BLAS threads and collections during imports both slow the start measurably.
+    # Starting BLAS threads, and collecting garbage during imports, both slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
     # Polars would otherwise read ahead by about 40 MB of Parquet for each core.
@@ -56,7 +57,7 @@ def main(argv: Sequence[str]) -> int:
         overview.print_help(sys.stderr)
         return BAD_INPUT
     command = import_module(f"rankgauge.cli.{argv[0]}")
-    parser = flags.new_parser(argv[0], COMMANDS[argv[0]], command.EXAMPLE)
+    parser = flags.new_parser(argv[0], COMMANDS[argv[0]], command.EXAMPLE, command.COMMON)
     command.configure(parser)
     try:
         options = flags.parse(parser, argv[1:])
@@ -73,7 +74,7 @@ def main(argv: Sequence[str]) -> int:
         _complain("Interrupted.")
         return INTERRUPTED
     except OSError as error:
-        with suppress(io.UnsupportedOperation):  # Python would write what is left again at exit.
+        with suppress(io.UnsupportedOperation):  # Or Python would retry the write at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         # Windows reports a closed pipe as an invalid argument.
         if error.errno == errno.EPIPE or (error.errno == errno.EINVAL and os.name == "nt"):

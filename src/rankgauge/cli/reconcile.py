@@ -9,6 +9,7 @@ from rankgauge.inputs.options import Reading
 from rankgauge.scoring.options import Options
 
 EXAMPLE = "rankgauge reconcile qrels.txt run.txt -m ndcg@10 --value 0.4123"
+COMMON = "-m --value --column --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,6 +10,7 @@ from rankgauge.monitor.options import Watching
 from rankgauge.monitor.service.options import Serving
 
 EXAMPLE = "rankgauge serve --db experiment.db --port 8000"
+COMMON = "--db --port --host --token-file --control --split -m"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

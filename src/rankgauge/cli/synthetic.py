@@ -65,7 +65,7 @@ class _Search:
     scores: Array
 
     def table(self, query: Array, slots: Array, **values: Array) -> pl.DataFrame:
-        """A row for each slot; ``slots`` has a row of candidates' places for each ``query``."""
+        """A row for each slot; ``slots`` has a row of candidate indices for each ``query``."""
         return pl.DataFrame(
             {
                 "query": self.queries["query"].gather(query.repeat(slots.shape[1])),
@@ -115,7 +115,7 @@ def _search(rng: np.random.Generator) -> _Search:
 
     grades = rng.choice(4, (len(texts), _CANDIDATES), p=[0.36, 0.3, 0.2, 0.14])
     grades[:, _MATCHING:] = rng.random((len(texts), _CANDIDATES - _MATCHING)) < 0.06
-    # The rankers share most of their mistakes, and some queries are harder than others.
+    # The rankers make mostly the same mistakes, and some queries are harder than others.
     mistakes = rng.normal(size=grades.shape) + 0.5 * rng.normal(size=(2, *grades.shape))
     blur = np.stack([np.full(len(texts), 1.5), np.where(device == "tablet", 1.85, 1.12)])
     blur *= rng.lognormal(0, 0.45, len(texts))

@@ -1,6 +1,7 @@
 """Options of the click models and of the inverse-propensity estimate."""
 
 from dataclasses import dataclass
+from typing import ForwardRef
 
 from rankgauge.base.options import Settings, number, option, several, whole
 
@@ -21,6 +22,8 @@ def curve(value: object) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Bias(Settings):
+    """Options of the click model."""
+
     model: str | None = option(
         None,
         "the click model to report (default: pbm, unless random swaps contradict it)",
@@ -38,6 +41,8 @@ class Bias(Settings):
 
 @dataclass(frozen=True)
 class Replay(Settings):
+    """Options of the estimate."""
+
     k: int = option(10, "the cutoff of the DCG", whole(1), flag="-k --k")
     clip: float = option(100.0, "the largest weight that one click may get", number(1))
     discount: str = option(
@@ -47,5 +52,8 @@ class Replay(Settings):
     )
     order: str | None = option(None, "the run's column to rank by", choices=("score", "rank"))
     propensity: tuple[float, ...] | None = option(
-        None, "known examination chances by position, as 1,0.6,0.4, in place of a model", curve
+        None,
+        "known examination chances by position, as 1,0.6,0.4, in place of a model",
+        curve,
+        also=[ForwardRef("PositionBias")],
     )

@@ -15,11 +15,15 @@ def _jobs(value: Any) -> int:
 
 @dataclass(frozen=True)
 class Execution(Settings):
+    """Options for threads."""
+
     n_jobs: int = option(-1, "threads to rank with; -1 is every core", _jobs)
 
 
 @dataclass(frozen=True)
 class Engine(Settings):
+    """Options for Spark."""
+
     engine: str | None = option(
         None,
         "where the work runs (default: spark for Spark DataFrames)",

@@ -24,7 +24,7 @@ TIERS = ("head", "torso", "tail")
 
 @dataclass(frozen=True)
 class Grouping(Settings):
-    """Which queries count, how much, and in which segments."""
+    """Options for segments, weights and which queries count."""
 
     queries: Any = option(None, "table of query, weight, k, frequency and segments", source)
     by: tuple[str, ...] = option(
@@ -56,6 +56,8 @@ def _bands(value: Any) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Auditing(Settings):
+    """Options of the audit."""
+
     audit: bool = option(False, "check the data, and show quality bands beside chance", switch)
     bands: tuple[float, ...] = option(
         (0.9, 0.7, 0.5), "lowest nDCG of excellent, needs work and poor", _bands

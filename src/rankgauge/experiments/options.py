@@ -47,12 +47,13 @@ def shares(value: Any) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Experiment(Settings):
-    """What ``abtest`` and the monitor share."""
+    """Options of the experiment."""
 
     control: str | None = option(
         None,
         "the variant to compare with (default: the one named like control, baseline, prod or a)",
         _name,
+        also=[int],
     )
     split: dict[str, float] | None = option(
         None, "the planned shares of users, as a=90,b=10 (default: equal)", shares
@@ -74,7 +75,7 @@ class Experiment(Settings):
     alpha: float = option(0.05, "the chance of a false alarm", number(1e-12, 0.5))
     horizon: str | None = option(
         None,
-        "fixed allows one look, at the planned end; sequential is safe to watch "
+        "fixed allows one analysis, at the planned end; sequential is safe to watch "
         "(default: fixed for abtest, sequential for the monitor)",
         choices=("fixed", "sequential"),
     )
@@ -93,7 +94,7 @@ class Experiment(Settings):
 
 @dataclass(frozen=True)
 class Analysis(Settings):
-    """What only a whole log allows."""
+    """Options for analysing a whole log."""
 
     by: tuple[str, ...] = option((), "also test each value of this column", several(), repeat=True)
     business: tuple[str, ...] = option(
@@ -117,6 +118,8 @@ class Analysis(Settings):
 
 @dataclass(frozen=True)
 class Planning(Settings):
+    """Options of the plan."""
+
     power: float = option(0.8, "the chance of finding the effect", number(0.5, 0.9999))
     variants: int = option(2, "how many variants, the control among them", whole(2))
     split: dict[str, float] | None = _same_as(Experiment, "split")  # noqa: RUF009

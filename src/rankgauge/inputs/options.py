@@ -27,6 +27,8 @@ def _encoding(value: Any) -> str | dict[str, str]:
 
 @dataclass(frozen=True)
 class Reading(Settings):
+    """Options for reading tables."""
+
     columns: Mapping[str, str] | None = option(
         None,
         "which column fills a role, as in item=sku or grade=none; truth.item=sku aims at one table",
@@ -42,7 +44,9 @@ class Reading(Settings):
     )
     sheet: str | None = option(None, "the sheet to read from a workbook")
     decimal: str | None = option(
-        None, "the decimal mark, where 1,234 could mean two numbers", choices=("point", "comma")
+        None,
+        "the decimal separator, where 1,234 could mean two numbers",
+        choices=("point", "comma"),
     )
     dates: str | None = option(
         None,
@@ -54,6 +58,7 @@ class Reading(Settings):
         None,
         "a file of group sizes for a label file without qid (default: LABELS.query)",
         os.fspath,
+        also=[os.PathLike[str]],
     )
 
     def encoding_of(self, table: str) -> str | None:

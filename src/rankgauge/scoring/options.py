@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from rankgauge.base.errors import unknown
 from rankgauge.base.options import (
-    Parser,
     Settings,
     capped,
     mapping,
@@ -51,8 +50,8 @@ def _log_base(value: Any) -> float:
     return math.e if value == "e" else float(number(1, strict=True)(value))
 
 
-def _rule(*choices: str) -> Parser:
-    """A parser of a named rule, which may spell "zero" and "one" as numbers."""
+def _rule(help: str, *choices: str) -> Any:
+    """An option whose default is its first choice. 0 and 1 may stand for "zero" and "one"."""
 
     def parse(value: Any) -> str:
         word = {"0": "zero", "1": "one"}.get(str(value).removesuffix(".0"), value)
@@ -60,7 +59,8 @@ def _rule(*choices: str) -> Parser:
             raise ValueError(f"choose from {', '.join(choices)}")
         return str(word)
 
-    return parse
+    numbers = [value for value, word in enumerate(("zero", "one")) if word in choices]
+    return option(choices[0], help, parse, also=[*choices, *numbers])
 
 
 def _bits(value: Any) -> int:
@@ -71,16 +71,24 @@ def _bits(value: Any) -> int:
 
 @dataclass(frozen=True)
 class Options(Settings):
-    """Build with ``pick``, which lays the options given over their convention's."""
+    """Options that define the metrics.
 
-    convention: str | None = option(None, "reproduce another tool", choices=CONVENTIONS)
+    Build with ``pick``, which lays the options given over their convention's.
+    """
+
+    convention: str | None = option(
+        None, "reproduce another tool", choices=CONVENTIONS, also=OTHER_NAMES
+    )
     gain: str | Mapping[float, float] = option(
-        "linear", "linear, exponential, binary, or a map such as 1=1,2=3,3=7", _gain
+        "linear", "linear, exponential, binary, or a map such as 1=1,2=3,3=7", _gain, also=GAINS
     )
     discount: str | tuple[float, ...] = option(
-        "log", "log, jarvelin, reciprocal, or position weights such as 1,0.6,0.3", _discount
+        "log",
+        "log, jarvelin, reciprocal, or position weights such as 1,0.6,0.3",
+        _discount,
+        also=DISCOUNTS,
     )
-    log_base: float = option(2.0, "base of the log and jarvelin discounts", _log_base)
+    log_base: float = option(2.0, "base of the log and jarvelin discounts", _log_base, also=["e"])
     ideal: str = option(
         "judged",
         "what the ideal list is made of; shared divides by the mean ideal of all queries",
@@ -94,7 +102,7 @@ class Options(Settings):
         "order of tied scores; id is descending, as in trec_eval",
         choices=("expected", "input", "id", "id_ascending", "best", "worst"),
     )
-    score_bits: int = option(64, "compare scores as 32-bit or 64-bit numbers", _bits)
+    score_bits: int = option(64, "compare scores as 32-bit or 64-bit numbers", _bits, also=(32, 64))
     order: str | None = option(
         None,
         "the column that ranks a run that has both; random gives the chance level",
@@ -142,20 +150,20 @@ class Options(Settings):
     diversity_alpha: float = option(
         0.5, "alpha_ndcg's penalty on a repeated subtopic", number(0, 1)
     )
-    no_relevant: str = option(
-        "zero",
-        "judged query with nothing relevant: zero, skip or one",
-        _rule("zero", "skip", "one"),
+    no_relevant: str = _rule(
+        "judged query with nothing relevant: zero, skip or one", "zero", "skip", "one"
     )
-    missing: str = option(
-        "zero",
+    missing: str = _rule(
         "judged query absent from the run: zero, skip, or skip_empty (empty rankings too)",
-        _rule("zero", "skip", "skip_empty"),
-    )
-    unjudged: str = option(
+        "zero",
         "skip",
+        "skip_empty",
+    )
+    unjudged: str = _rule(
         "run query with no judgments: skip, zero, or irrelevant (no_relevant decides)",
-        _rule("skip", "zero", "irrelevant"),
+        "skip",
+        "zero",
+        "irrelevant",
     )
     combine: str | None = option(
         None, "settle repeated judgments that disagree", choices=("max", "mean", "last")

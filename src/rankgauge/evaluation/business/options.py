@@ -30,6 +30,8 @@ def _blend(value: Any) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Business(Settings):
+    """Options for business goals."""
+
     items: Any = option(None, "table of item attributes: category, published, margin...", source)
     cold_start: float | str | None = option(
         None,

@@ -19,14 +19,20 @@ def _test(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Comparing(Settings):
-    test: str = option("t", f"the paired test: {', '.join(TESTS)}", _test)
+    """Options of the test and the gate."""
+
+    test: str = option(
+        "t", f"the paired test: {', '.join(TESTS)}", _test, also=[*TESTS, "randomization"]
+    )
     draws: int = option(
         10_000, "draws of the randomisation and bootstrap tests", capped(whole(99), MOST_DRAWS)
     )
     seed: int = option(0, "seed of those draws", whole())
     top: int = option(5, "how many of the queries that lost and gained most to list", whole())
     margin: float | None = option(
-        None, "gate: the largest loss to accept; exits 0 pass, 1 fail, 3 inconclusive", number(0)
+        None,
+        "gate a release: the largest loss to accept; exit status 0 is pass, 1 fail, 3 inconclusive",
+        number(0),
     )
     gate_segments: bool = option(False, "hold each segment of --by to the margin too", switch)
 

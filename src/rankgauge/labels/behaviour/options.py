@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ForwardRef
 
 from rankgauge.base.options import Settings, mapping, number, option, source, switch, whole
 from rankgauge.clicks.options import MAX_REQUESTS_HELP, curve
@@ -19,6 +20,8 @@ def _smoothing(value: object) -> float | str:
 
 @dataclass(frozen=True)
 class Judging(Settings):
+    """Options for grading."""
+
     grades: Mapping[str, float] | None = option(
         None,
         "each action's grade; impression and thresholds such as rating>=4 may have one too "
@@ -45,10 +48,14 @@ class Judging(Settings):
         "examinations at the mean grade added to each item, or learnt; smoothed grades suit "
         "training, and cannot compare rankers (default: 0, or learnt if position bias remains)",
         _smoothing,
+        also=[LEARNT],
     )
     debias: bool = option(True, "correct for position where the log allows it", switch)
     propensity: tuple[float, ...] | None = option(
-        None, "known examination chances by position, as 1,0.6,0.4, in place of a model", curve
+        None,
+        "known examination chances by position, as 1,0.6,0.4, in place of a model",
+        curve,
+        also=[ForwardRef("PositionBias")],
     )
     half_life: float | None = option(
         None, "days in which an impression's weight halves", number(0, strict=True)
