@@ -1,5 +1,6 @@
 """Measure ranking quality, from one list to a live A/B test.
 
+Start with ``evaluate``, ``compare``, ``ndcg`` or ``abtest``; ``help()`` on each lists its options.
 Each public name loads on first use, so importing the package costs nothing.
 """
 
@@ -8,23 +9,35 @@ from typing import TYPE_CHECKING
 
 from rankgauge.base import forks as _forks  # noqa: F401  It must see every fork from now on.
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.base.errors import InputError as InputError
     from rankgauge.base.results import Finding as Finding
+    from rankgauge.base.results import Result as Result
+    from rankgauge.clicks.bias import PositionBias as PositionBias
     from rankgauge.clicks.bias import position_bias as position_bias
+    from rankgauge.clicks.counterfactual import Counterfactual as Counterfactual
     from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
+    from rankgauge.clicks.swapping import Swapped as Swapped
     from rankgauge.clicks.swapping import swap as swap
     from rankgauge.evaluation.accumulator import Accumulator as Accumulator
     from rankgauge.evaluation.comparing.compare import compare as compare
+    from rankgauge.evaluation.comparing.comparison import Comparison as Comparison
     from rankgauge.evaluation.evaluate import evaluate as evaluate
     from rankgauge.evaluation.evaluate import evaluate_scores as evaluate_scores
+    from rankgauge.evaluation.explain import Explanation as Explanation
     from rankgauge.evaluation.explain import explain as explain
+    from rankgauge.evaluation.reconcile import Reconciliation as Reconciliation
     from rankgauge.evaluation.reconcile import reconcile as reconcile
+    from rankgauge.evaluation.result import Evaluation as Evaluation
     from rankgauge.experiments.abtest import abtest as abtest
     from rankgauge.experiments.assigning import assign as assign
+    from rankgauge.experiments.outcome import ABTest as ABTest
+    from rankgauge.experiments.planning import SampleSize as SampleSize
     from rankgauge.experiments.planning import sample_size as sample_size
+    from rankgauge.labels.behaviour.judge import Grades as Grades
     from rankgauge.labels.behaviour.judge import judge as judge
     from rankgauge.monitor.monitor import Monitor as Monitor
+    from rankgauge.monitor.status import Status as Status
     from rankgauge.report.writing import write_report as write_report
     from rankgauge.scoring.single import dcg as dcg
     from rankgauge.scoring.single import ndcg as ndcg
@@ -51,6 +64,18 @@ _HOMES = {
     "position_bias": "clicks.bias",
     "swap": "clicks.swapping",
     "write_report": "report.writing",
+    "Evaluation": "evaluation.result",
+    "Comparison": "evaluation.comparing.comparison",
+    "Explanation": "evaluation.explain",
+    "Reconciliation": "evaluation.reconcile",
+    "Grades": "labels.behaviour.judge",
+    "PositionBias": "clicks.bias",
+    "Counterfactual": "clicks.counterfactual",
+    "ABTest": "experiments.outcome",
+    "SampleSize": "experiments.planning",
+    "Status": "monitor.status",
+    "Result": "base.results",
+    "Swapped": "clicks.swapping",
 }
 __all__ = list(_HOMES)
 

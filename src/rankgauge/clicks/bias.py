@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, counted, figure, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
+from rankgauge.base.signatures import takes
 from rankgauge.clicks import models
 from rankgauge.clicks.influence import allow_for_users
 from rankgauge.clicks.options import Bias
 from rankgauge.clicks.pbm import MOST_STEPS, Curve, Unidentified
 from rankgauge.clicks.traffic import Traffic, open_clicks, owner
 from rankgauge.inputs.logs import Log
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 
 ADVICE = (
     "The same items must be seen at several positions: log two rankers side by side, or serve "
@@ -28,12 +30,20 @@ _CONTRADICTION = 3  # standard errors
 LABELS = {"pbm": "position-based (EM)", "swaps": "random swaps", "sdbn": "cascade (SDBN)"}
 
 
+@takes(Bias, Reading, skip=NOT_FOR_LOGS)
 @fork_safe
 def position_bias(log: Any, **options: Any) -> "PositionBias":
-    """Estimate examination by position from a click log.
+    """Estimate from a click log how likely each position is to be examined.
 
-    ``model`` is ``"pbm"``, ``"swaps"`` or ``"sdbn"``; the result scores each that the log
-    supports on held-out requests. A log that cannot identify the bias is refused.
+    Args:
+        log: The items shown and what users did: a path, a table, or UBI files.
+
+    Returns:
+        A ``PositionBias``: the ``propensity`` of each position with its ``intervals``, and the
+        held-out ``log_likelihood`` of each click model that the log supports.
+
+    Raises:
+        InputError: An input or option cannot be used, or the log cannot identify the bias.
     """
     refuse_unknown(options, Bias, Reading)
     settings, opened = Bias.pick(options), open_clicks(log, Reading.pick(options))
@@ -99,6 +109,17 @@ class PositionBias(Result):
             title = "Held-out fit per impression (higher is better)"
             blocks.append(Grid(["model", "log-likelihood"], fits, title))
         return blocks
+
+    def _tables(self) -> dict[str, Any]:
+        names = ("position", "propensity", "interval", "click_rate", "impressions", "clicks")
+        counts = self.click_rate, self.impressions, self.clicks
+        rows = enumerate(zip(self.propensity, self.intervals, *counts, strict=True), 1)
+        return {"positions": [dict(zip(names, (i, *row), strict=True)) for i, row in rows]}
+
+    def _chart(self) -> Chart:
+        rows = enumerate(zip(self.propensity, self.intervals, strict=True), 1)
+        points = [Point(str(position), *row) for position, row in rows]
+        return Chart("Examination by position, with 95% intervals", points)
 
 
 def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, counted, figure, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.ragged import Array, owners, owners_of
 from rankgauge.base.results import Finding, Result
+from rankgauge.base.signatures import takes
 from rankgauge.clicks.bias import PositionBias, measure
 from rankgauge.clicks.options import Bias, Replay
 from rankgauge.clicks.pbm import Curve
@@ -21,7 +23,7 @@ from rankgauge.clicks.traffic import Traffic, open_clicks, owner
 from rankgauge.clicks.users import GROUPS, Users, degrees_of_freedom, jackknifed
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.logs import Pages
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.inputs.sources import Input, open_ranking
 from rankgauge.scoring.checks import RANK_CHECK_DEPTH, compare_with_ranks, refuse_distances
 from rankgauge.scoring.gains import discounts
@@ -92,7 +94,17 @@ class Counterfactual(Result):
     def blocks(self) -> list[Block]:
         return [*(self.bias.blocks() if self.bias else []), *self.own_blocks()]
 
+    def _tables(self) -> dict[str, Any]:
+        rows = [{"estimate": name} | self.content()["ips"][name] for name in _ROWS]
+        return {"estimates": rows} | (self.bias._tables() if self.bias else {})
 
+    def _chart(self) -> Chart:
+        estimates = {label: getattr(self, name) for name, label in _ROWS.items()}
+        points = [Point(label, each.mean, each.interval) for label, each in estimates.items()]
+        return Chart(f"dcg@{self.method['k']}, with 95% intervals", points)
+
+
+@takes(Replay, Bias, Reading, skip=NOT_FOR_LOGS)
 @fork_safe
 def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     """Estimate the DCG that ``run`` would have earned on the log's requests.
@@ -100,6 +112,17 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     A click is divided by its item's mean examination over the query's requests, which also
     allows for items that only some of them showed. Examination comes from ``propensity``, or
     else from the click model.
+
+    Args:
+        log: The items shown and what users did: a path, a table, or UBI files.
+        run: The new ranker's rankings, in any form that ``evaluate`` takes.
+
+    Returns:
+        A ``Counterfactual``: a ``verdict``, and the ``mean`` and ``interval`` of ``dcg``,
+        ``logged`` and their ``difference``.
+
+    Raises:
+        InputError: An input or option cannot be used, or the log cannot identify the bias.
     """
     refuse_unknown(options, Replay, Bias, Reading)
     settings, model, reading = Replay.pick(options), Bias.pick(options), Reading.pick(options)

@@ -20,10 +20,21 @@ class Swapped(NamedTuple, Generic[T]):
 def swap(
     ranking: Iterable[T], request: object, *, rate: float = 0.1, depth: int = 10, salt: str = ""
 ) -> Swapped[T]:
-    """In a share ``rate`` of requests, swap the first item with one at positions 2 to ``depth``.
+    """Swap the first item with a later one in some requests, so that position bias can be measured.
 
-    The request id decides, so a retry or another server shows the same list. Log each item's
-    ``original_position`` beside its ``position``.
+    Args:
+        ranking: The items, best first.
+        request: The request's id. It decides, so a retry or another server shows the same list.
+        rate: The fraction of requests with a swap.
+        depth: The other item comes from positions 2 to this.
+        salt: Any text. Another salt chooses other requests.
+
+    Returns:
+        The ``items`` to show and their ``original_positions``. Log each item's
+        ``original_position`` beside its ``position``.
+
+    Raises:
+        InputError: The request id is missing, or ``rate`` or ``depth`` is out of range.
     """
     try:
         rate, depth = number(0, 1)(rate), whole(2)(depth)

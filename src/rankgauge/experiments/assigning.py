@@ -21,8 +21,16 @@ def assign(
 ) -> V:
     """The variant of ``user``: the same in every process, on every machine and in every version.
 
-    ``variants`` lists names that share users equally, or maps each to its weight; their order
-    makes no difference. Give each experiment its own ``salt``, or they all split users alike.
+    Args:
+        user: The user's id. It counts as text, so 7 and "7" are the same user.
+        variants: Names that split users equally, or a map from name to weight, in any order.
+        salt: Give each experiment its own, or they all split users alike.
+
+    Returns:
+        One of ``variants``.
+
+    Raises:
+        InputError: The id is missing, or no variant has a weight above 0.
     """
     try:
         given = variants if isinstance(variants, Mapping) else dict.fromkeys(variants, 1.0)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, figure, p_value
 from rankgauge.base.results import Finding, Result
 from rankgauge.experiments.effects import Effect, SegmentEffect
@@ -26,6 +27,8 @@ class Keyed(Result):
 
 @dataclass(repr=False)
 class ABTest(Keyed):
+    """A test's ``verdict`` and ``headline``, and each variant's ``effects`` on each metric."""
+
     verdict: str
     verdicts: Mapping[str, str]  # of each variant against the control
     control: str
@@ -164,3 +167,24 @@ class ABTest(Keyed):
                 f"of {self.control} raised a false alarm, with {looks} each."
             )
         return [*remarks, *map(str, self.plan.blocks() if self.plan else [])]
+
+    def _tables(self) -> dict[str, Any]:
+        variants = [
+            {name: value for name, value in row.items() if name != "metrics"} | row["metrics"]
+            for row in self.variants
+        ]
+        segments = [
+            {"by": row.by, "segment": row.value, "users": row.users} | vars(effect)
+            for row in self.segments
+            for effect in (row.effect, *row.others)
+        ]
+        return {"effects": [*map(vars, self.effects)], "variants": variants, "segments": segments}
+
+    def _chart(self) -> Chart:
+        """Metrics differ in unit, so each is drawn as a fraction of the control's value."""
+        points = [
+            Point(f"{e.variant}: {e.metric}", e.difference / size, [x / size for x in e.interval])
+            for e in self.effects
+            if (size := abs(e.control_value)) and self.verdict != "invalid"
+        ]
+        return Chart(f"Change against {self.control}, with intervals", points, "+.1%")

@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.options import number, refuse_unknown
 from rankgauge.base.results import Result
+from rankgauge.base.signatures import takes
 from rankgauge.experiments.options import Planning
 from rankgauge.experiments.variants import usual_control
 from rankgauge.statistics.horizons import Horizon
@@ -15,6 +17,8 @@ from rankgauge.statistics.horizons import Horizon
 
 @dataclass(repr=False)
 class SampleSize(Result):
+    """The ``users`` that a test needs in all; ``users_per_variant`` is the smallest variant's."""
+
     effect: float
     deviation: float
     planning: Planning
@@ -50,12 +54,27 @@ class SampleSize(Result):
             f"for {each}, {self.users:,} in all."
         ]
 
+    def _tables(self) -> dict[str, Any]:
+        return {"variants": [{"variant": name, "users": n} for name, n in self._sizes.items()]}
 
+    def _chart(self) -> Chart:
+        return Chart("Users by variant", [Point(*pair) for pair in self._sizes.items()], ",")
+
+
+@takes(Planning)
 def sample_size(effect: float, deviation: float, **options: Any) -> SampleSize:
-    """The users needed to find a true difference of ``effect``, in an equal or a given ``split``.
+    """Plan how many users an A/B test needs.
 
-    ``deviation`` is the metric's standard deviation per user. Every A/B result has one; take it
-    from a log that is as long as the planned test.
+    Args:
+        effect: The true difference in the metric that the test should find.
+        deviation: The metric's standard deviation per user. Every A/B result has one; take it
+            from a log that is as long as the planned test.
+
+    Returns:
+        A ``SampleSize``, with ``users`` in all and ``users_per_variant``.
+
+    Raises:
+        InputError: A number is out of range, or an option is unknown.
     """
     refuse_unknown(options, Planning)
     for name, value in (("effect", effect), ("deviation", deviation)):

@@ -10,6 +10,7 @@ import numpy as np
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown, whole
+from rankgauge.base.signatures import takes
 from rankgauge.inputs.objects.one_list import checked_list
 from rankgauge.scoring.definitions import LARGEST_CUTOFF
 from rankgauge.scoring.gains import discounts, gains
@@ -20,12 +21,20 @@ _SHORT = 1000  # the longest list that skips the batch machinery
 _LOG_DISCOUNTS = discounts(_DEFAULTS, _SHORT).tolist()
 
 
+@takes(Options)
 def ndcg(truth: Any, ranking: Any, k: int | None = None, **options: Any) -> float:
-    """nDCG of one ranking; 0.0 when the truth or the ranking is empty.
+    """nDCG of one ranking.
 
-    ``truth`` is a dict from item to grade, or a set or list of relevant items. ``ranking`` is a
-    list of items, best first, or a dict from item to score. Without ``k``, the whole ranking is
-    set against the whole ideal. ``options`` are those of ``evaluate``.
+    Args:
+        truth: A dict from item to grade, or a set or list of relevant items.
+        ranking: A list of items, best first, or a dict from item to score.
+        k: The cutoff. Without it, the whole ranking counts.
+
+    Returns:
+        The ranking's DCG over the ideal's; 0.0 when the truth or the ranking is empty.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
 
     >>> round(ndcg({"a": 3, "b": 2, "c": 1}, ["b", "c", "a"], k=3), 4)
     0.8675
@@ -38,8 +47,21 @@ def ndcg(truth: Any, ranking: Any, k: int | None = None, **options: Any) -> floa
     return min(sum(map(mul, earned, weights), 0.0) / best, 1.0) if best else 0.0
 
 
+@takes(Options)
 def dcg(truth: Any, ranking: Any, k: int | None = None, **options: Any) -> float:
-    """DCG of one ranking. The arguments are those of ``ndcg``."""
+    """DCG of one ranking.
+
+    Args:
+        truth: A dict from item to grade, or a set or list of relevant items.
+        ranking: A list of items, best first, or a dict from item to score.
+        k: The cutoff. Without it, the whole ranking counts.
+
+    Returns:
+        The sum of each item's gain times its position's discount.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
+    """
     truth, ranking = checked_list(truth, "truth", False), checked_list(ranking, "ranking", True)
     if (plain := _plain_gains(truth, ranking, k, options)) is None:
         return _as_batch("dcg", truth, ranking, k, options)

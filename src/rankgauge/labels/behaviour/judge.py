@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, brief, counted, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
+from rankgauge.base.signatures import takes
 from rankgauge.clicks.traffic import owner
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.actions import ActionGrades
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.labels.behaviour.blending import blend, read_labels
 from rankgauge.labels.behaviour.counting import EVERYONE, count
 from rankgauge.labels.behaviour.options import DEFAULT_GRADES, Judging
@@ -44,9 +47,6 @@ class Grades(Result):
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, column: str) -> pl.Series:
-        return self.table[column]
-
     def content(self) -> dict[str, Any]:
         return {"queries": self.table["query"].n_unique(), "judgments": self.table.to_dicts()}
 
@@ -63,7 +63,23 @@ class Grades(Result):
         more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
         return [Grid(_COLUMNS, rows, self.summary() + more)]
 
+    def _entries(self) -> Mapping[str, pl.Series]:
+        return self.table.to_dict()
 
+    def _tables(self) -> dict[str, Any]:
+        return {"judgments": self.table}
+
+    def _chart(self) -> Chart:
+        grades = self.table["grade"].to_numpy()
+        values, counts = np.unique(grades, return_counts=True)
+        labels = [f"{value:.3g}" for value in values[:11]]
+        if len(values) > 10:
+            counts, edges = np.histogram(grades)
+            labels = [f"{low:.3g} to {high:.3g}" for low, high in pairwise(edges)]
+        return Chart("Judgments by grade", [*map(Point, labels, counts.tolist())], ",")
+
+
+@takes(Judging, Reading, skip=NOT_FOR_LOGS)
 @fork_safe
 def judge(
     log: Any, grades: Mapping[str, float] | None = None, *, labels: Any = None, **options: Any
@@ -72,7 +88,16 @@ def judge(
 
     Within a request the strongest action counts. A grade is the sum of those over the sum of
     the chances that the item was examined, which is right on average wherever it was shown.
-    ``labels`` is a truth table whose grades win, or act as a prior with ``label_weight``.
+
+    Args:
+        log: The items shown and what users did: a path, a table, or UBI files.
+        labels: A truth whose grades win, or act as a prior with ``label_weight``.
+
+    Returns:
+        ``Grades``, which ``evaluate`` and ``compare`` take as a truth. ``table`` has its rows.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
     """
     refuse_unknown(options, Judging, Reading)
     settings, reading = Judging.pick(options | {"grades": grades}), Reading.pick(options)
