@@ -1,11 +1,15 @@
 """Runs the manual's examples, and keeps its tables and links in step with the code."""
 
+import ast
 import doctest
+import io
 import os
 import pkgutil
 import re
 import shlex
 import shutil
+import tokenize
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
@@ -19,6 +23,7 @@ from rankgauge.scoring.metrics import DEFINITIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DECIMAL = r"-?\d+\.\d+"
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +35,53 @@ def demo(tmp_path_factory):
     return folder
 
 
+def run_example(code, scope):
+    """Run the code, and check the values in the comment that ends each expression.
+
+    A comment that is a Python literal is the value, and a number is right to its last digit.
+    In any other comment, each decimal number must be among those printed or returned.
+    """
+    tokens = tokenize.generate_tokens(io.StringIO(code).readline)
+    comments = {t.start[0]: t.string[1:].strip() for t in tokens if t.type == tokenize.COMMENT}
+    for statement in ast.parse(code).body:
+        if not isinstance(statement, ast.Expr):
+            exec(compile(ast.Module([statement], []), "example", "exec"), scope)
+            continue
+        with redirect_stdout(io.StringIO()) as printed:
+            value = eval(compile(ast.Expression(statement.value), "example", "eval"), scope)
+        comment, source = comments.get(statement.end_lineno, ""), ast.unparse(statement)
+        try:
+            literal = ast.literal_eval(comment)
+        except (SyntaxError, ValueError):
+            found = re.findall(DECIMAL, printed.getvalue() or repr(value)) if comment else []
+            for shown in re.findall(DECIMAL, comment):
+                assert shown in [rounded_like(shown, x) for x in found], f"{source}  # {comment}"
+        else:
+            value = float(rounded_like(comment, value)) if isinstance(literal, float) else value
+            assert (printed.getvalue().strip() or repr(value)) == repr(literal), source
+
+
+def rounded_like(shown, number):
+    return f"{float(number):.{len(shown.partition('.')[2])}f}"
+
+
+@pytest.mark.parametrize(
+    ("code", "right", "wrong"),
+    [
+        ("2 / 3", "0.667", "0.666"),
+        ("1 + 1", "2", "3"),
+        ("'ab'.upper()", '"AB"', '"ab"'),
+        ("[*'ab']", '["a", "b"]', '["a"]'),
+        ("print('DCG', 4.1309)", "DCG 4.13", "DCG 4.14"),
+        ("[1.0, 0.5]", "starts at 1.0", "starts at -1.0"),
+    ],
+)
+def test_a_wrong_value_in_a_comment_is_caught(code, right, wrong):
+    run_example(f"{code}  # {right}", {})
+    with pytest.raises(AssertionError):
+        run_example(f"{code}  # {wrong}", {})
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, demo, tmp_path, monkeypatch, command):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "work"))
@@ -38,7 +90,7 @@ def test_examples_run(page, demo, tmp_path, monkeypatch, command):
         r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S
     ):
         if kind == "python":
-            exec(compile(code, str(page), "exec"), scope)
+            run_example(code, scope)
             continue
         for line in re.findall(r"^\$ rankgauge (.*)", code.replace("\\\n", " "), re.M):
             done = command(*shlex.split(line, comments=True))

@@ -45,7 +45,9 @@ class Chart:
 
         parts = [_text(0, 14, title, 'font-weight="600"')]
         parts.append(f'<path d="M{x(0)} {_ROW + 2}V{bottom}" stroke="currentColor" opacity=".5"/>')
-        parts.append(_text(x(0), bottom + 13, "0", 'text-anchor="middle"'))
+        ticks = {end: format(end, self.spec) for end in (low, high) if abs(x(end) - x(0)) > 40}
+        for tick, text in (ticks | {0: "0"}).items():
+            parts.append(_text(x(tick), bottom + 13, text, 'text-anchor="middle" opacity=".7"'))
         for row, (label, (_, value, interval)) in enumerate(zip(labels, points, strict=True)):
             y = _ROW * row + 39
             dot = len(interval) > 0

@@ -49,9 +49,10 @@ def _accepted_type(spec: Field[Any]) -> Any:
     extras = [*spec.metadata["choices"], *spec.metadata["also"]]
     values = tuple(dict.fromkeys(extra for extra in extras if isinstance(extra, str | int)))
     kinds: list[Any] = [Literal[values]] if values else []
-    for kind in get_args(spec.type) if isinstance(spec.type, UnionType) else [spec.type]:
+    is_union = get_origin(spec.type) in (Union, UnionType)
+    for kind in get_args(spec.type) if is_union else [spec.type]:
         origin, parts = get_origin(kind), get_args(kind)
-        if kind in (Any, object) or origin is Union:
+        if kind in (Any, object):
             return Any
         if origin is tuple:
             kinds += [str, Iterable[str]] if parts[0] is str else [Iterable[float]]
@@ -67,7 +68,7 @@ def _accepted_type(spec: Field[Any]) -> Any:
 @cache
 def _entry(spec: Field[Any]) -> str:
     """An option's lines in a docstring. Flags in its help become keywords."""
-    text = re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), described(spec))
+    text = re.sub(r"--([a-z-]+)", lambda flag: f"``{flag[1].replace('-', '_')}``", described(spec))
     if choices := spec.metadata["choices"]:
         text = f"one of {', '.join(choices)}; {text}"
     lines = re.findall(r"\S.{0,78}(?= |$)", f"{spec.name}: {text}")
