@@ -46,6 +46,13 @@ def test_an_action_adds_up_its_counts_and_keeps_its_grade(name, columns, tmp_pat
         assert found["reward"].control_value == pytest.approx(mean)  # A purchase has grade 3.
 
 
+@pytest.mark.parametrize(("name", "action"), [("dwell", "dwell"), ("dwell_time", "dwell>=30")])
+def test_a_graded_dwell_time_adds_up_as_a_time(name, action):
+    log = LOG.with_columns((pl.col("click") * (20 + 7 * pl.col("item"))).alias(name))
+    found = effects(log, grades={"click": 1, action: 2}, business=name)[name]
+    assert found.value == pytest.approx(log.filter(IN_B)[name].sum() / (len(log) / 10))
+
+
 def test_an_event_or_a_flag_counts_once_for_each_item():
     shown = LOG.drop("click").with_columns(event=pl.lit("impression"))
     clicked = LOG.filter(click=1).drop("click").with_columns(event=pl.lit("click"))

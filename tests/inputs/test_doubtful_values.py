@@ -55,8 +55,9 @@ def test_a_truths_score_does_not_win_over_a_named_grade():
 def test_spare_columns_of_feedback_or_ranks_are_not_passed_over():
     with pytest.raises(rg.InputError, match="'feedback' could be one"):
         ndcg(IDS.with_columns(feedback=pl.Series(["dislike", "like", "like"])), {"q": ["a"]})
-    with pytest.raises(rg.InputError, match="'rank_idx' could give the order"):
-        ndcg(TRUTH, IDS.with_columns(rank_idx=2 - pl.int_range(3)))
+    for name in ("idx", "rank_idx"):
+        with pytest.raises(rg.InputError, match=f"'{name}' could give the order"):
+            ndcg(TRUTH, IDS.with_columns((2 - pl.int_range(3)).alias(name)))
 
 
 @pytest.mark.parametrize("grades", [[[1, 0], [0, 1], [1, 0]], [[3, 2, 1, 0], [0, 1, 2, 3]]])

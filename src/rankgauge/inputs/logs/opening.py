@@ -15,7 +15,7 @@ from rankgauge.inputs.logs.scanning import Scan, scan_here
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
-from rankgauge.inputs.tables.roles import bare, chosen_columns
+from rankgauge.inputs.tables.roles import chosen_columns, spelled
 from rankgauge.inputs.tables.schemas import Role, Schema
 from rankgauge.inputs.tables.table import Table, open_table
 
@@ -43,16 +43,10 @@ def open_log(
     """
     wanted = [Action.parse(name) for name in actions or STANDARD_ACTIONS]
     # A column such as ``purchases`` may be both an amount and an action, so it is typed last.
-    sources = {action.source for action in wanted}
-    named = {
-        bare(c) for role, c in chosen_columns(log_schema(), reading).items() if role in sources
-    }
-    shared = [
-        role
-        for role in extra
-        if role.name not in sources
-        and (usual_name(role.name) in sources or bare(role.name) in named)
-    ]
+    sources, plain = {action.source for action in wanted}, log_schema(wanted)
+    names = [name for role in plain.roles if role.name in sources for name in role.spellings]
+    names += [name for role, name in chosen_columns(plain, reading).items() if role in sources]
+    shared = [role for role in extra if role.name not in sources and spelled(names, [role.name])]
     schema = log_schema(wanted, [role for role in extra if role not in shared])
     table, notes = _open(source, schema, reading)
     table, schema = table.with_roles(*shared), log_schema(wanted, extra)

@@ -38,7 +38,8 @@ def refuse_unused(reader: Reader, schema: Schema, columns: Sequence[str]) -> Non
         column
         for column in columns
         if column not in ids
-        and not (_is_id(column) or re.fullmatch(_OTHER, bare(column)))
+        and not re.fullmatch(_OTHER, bare(column))
+        and (not _is_id(column) or (schema != TRUTH and bare(column) == "idx"))
         and _holds_ratings(reader.values_of(column), bool(re.fullmatch(_MAYBE_TIME, bare(column))))
     ]
     if not suspects:
