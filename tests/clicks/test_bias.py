@@ -139,8 +139,10 @@ def test_the_cascade_by_hand():
     assert rg.position_bias(log, model="sdbn").propensity == [1, 3 / 4, 2 / 4]
 
     traffic = Traffic.of(open_clicks(log, Reading()), "query")
-    page = log[3:6].with_columns(last=pl.col("click") == 1, click=pl.col("click") == 1, lot=0)
-    page = page.with_columns(reached=pl.col("position") == 1, cell="item")
+    page = log[3:6].with_columns(
+        last=pl.col("click") == 1, click=pl.col("click") == 1, request_hash=0
+    )
+    page = page.with_columns(examined=pl.col("position") == 1, cell="item")
     liked = [(clicks + 2 * 5 / 11) / (reached + 2) for clicks, reached in [(2, 4), (1, 3), (1, 2)]]
     pleased = (1 + 2 * 4 / 6) / (2 + 2)
     chance = liked[0] * (pleased + (1 - pleased) * (1 - liked[1]) * (1 - liked[2]))

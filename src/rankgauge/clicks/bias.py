@@ -151,9 +151,9 @@ def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
 
     curve = curves[model]
     depth, counts = len(curve.propensity), traffic.counts
-    places = np.minimum(counts["position"].to_numpy() - 1, depth)
+    indices = np.minimum(counts["position"].to_numpy() - 1, depth)
     shown, clicks = (
-        np.bincount(places, counts[name].to_numpy(), depth + 1).astype(int).tolist()
+        np.bincount(indices, counts[name].to_numpy(), depth + 1).astype(int).tolist()
         for name in ("shown", "clicks")
     )
     method = {
@@ -163,7 +163,7 @@ def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
         "per": traffic.pair[0],
         "depth": depth,
         "em_steps": curve.steps or None,
-        "held_out_requests": traffic.sample["lot"].n_unique(),
+        "held_out_requests": traffic.sample["request_hash"].n_unique(),
     }
     findings = [*log.findings, *aside, *_cautions(model, traffic, curves, fits, shown)]
     if contradicted and model != "sdbn":

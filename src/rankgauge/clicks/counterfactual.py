@@ -183,7 +183,7 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
         b=((clicks * pl.col("new")).sum() ** 2 / (clicks * pl.col("new") ** 2).sum()).fill_nan(0),
         c=(clicks.filter("clipped").sum() / clicks.sum()).fill_nan(0),
     ).row(0)
-    slots = pl.col("requests") * pl.col("share")
+    slots = pl.col("requests") * pl.col("in_top")
     unseen = top.join(cells, _PAIR, "anti").select(slots.sum()).item()
     never = unseen / top.select(slots.sum()).item()
     if left := traffic.requests - requests:
@@ -202,7 +202,7 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
 
 
 def _top(run: Lists, order: str | None, k: int, discount: Discount) -> pl.DataFrame:
-    """The run's items within reach of the top k, with their discount and share of a slot.
+    """The run's leading items, with their discount and their chance of being in the top k.
 
     Tied items take the mean over the ranks of their tie; a repeated item counts at its best.
     """
@@ -221,7 +221,7 @@ def _top(run: Lists, order: str | None, k: int, discount: Discount) -> pl.DataFr
         "item": run.items_at(rows),
         "rank": first + 1,
         "discount": (totals[end] - totals[first]) / top.size,
-        "share": (np.clip(k, first, end) - first) / top.size,
+        "in_top": (np.clip(k, first, end) - first) / top.size,
     }
     return pl.DataFrame(columns).unique(_PAIR, keep="first", maintain_order=True)
 
@@ -231,13 +231,13 @@ def _weigh(
 ) -> pl.DataFrame:
     """What one click in each cell is worth to the ``new`` ranker and to the ``logged`` ones."""
     positions = counts["position"].to_numpy()
-    chance, looks = curve.at(positions), pl.col("looks")
+    chance, examinations = curve.at(positions), pl.col("examinations")
     cells = counts.with_columns(
-        looks=counts["shown"] * chance,
+        examinations=counts["shown"] * chance,
         logged_discount=discount(positions),
         logged=discount(positions) * np.minimum(1 / chance, clip),
     ).join(top, _PAIR, "left", maintain_order="left")
-    weight = (pl.col("requests") / looks.sum().over(_PAIR)).fill_null(0)
+    weight = (pl.col("requests") / examinations.sum().over(_PAIR)).fill_null(0)
     return cells.with_columns(
         pl.col("discount").fill_null(0),
         pl.col("rank").fill_null(1),
@@ -248,12 +248,14 @@ def _weigh(
 
 def _gradients(cells: pl.DataFrame, curve: Curve, own_discount: bool) -> Array:
     """How the new and the logged total move with the logarithm of each propensity."""
-    value, looks = pl.col("clicks") * pl.col("new"), pl.col("looks")
-    divided = value.sum().over(_PAIR) * looks / looks.sum().over(_PAIR) * ~pl.col("clipped")
+    value, examinations = pl.col("clicks") * pl.col("new"), pl.col("examinations")
+    divided = (
+        value.sum().over(_PAIR) * examinations / examinations.sum().over(_PAIR) * ~pl.col("clipped")
+    )
 
     def by(column: str, amount: pl.Expr) -> Array:
         amounts = cells.select(amount).to_series().to_numpy()
-        return np.bincount(curve.places(cells[column].to_numpy()), amounts, len(curve.propensity))
+        return np.bincount(curve.indices(cells[column].to_numpy()), amounts, len(curve.propensity))
 
     if own_discount:
         return np.array([by("rank", value) - by("position", divided), 0 * curve.errors])

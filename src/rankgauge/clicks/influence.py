@@ -11,7 +11,7 @@ import polars as pl
 from rankgauge.base.ragged import Array, chunks
 from rankgauge.base.threads import in_threads
 from rankgauge.clicks.pbm import Cells, Curve, pair_numbers
-from rankgauge.clicks.traffic import SWAP_PAIR, Traffic, marked
+from rankgauge.clicks.traffic import SWAP_PAIR, Traffic, with_cascade_flags
 from rankgauge.clicks.users import GROUPS, Users, degrees_of_freedom, jackknifed
 from rankgauge.inputs.logs import Log, Pages
 
@@ -30,7 +30,7 @@ def allow_for_users(
         measures["sdbn"] = partial(_cascade_influence, curves["sdbn"], traffic.counts)
     influence = {name: np.zeros((GROUPS, len(curve.propensity))) for name, curve in curves.items()}
     for pages, groups in users.parts(log, traffic.columns):
-        pages = replace(pages, rows=marked(pages, traffic.swaps is not None))
+        pages = replace(pages, rows=with_cascade_flags(pages, traffic.swaps is not None))
         for name, measure in measures.items():
             influence[name] += measure(pages, groups)
     return {name: _widened(curve, influence[name], users.sizes) for name, curve in curves.items()}
@@ -70,14 +70,14 @@ def _cascade_influence(curve: Curve, counts: pl.DataFrame, pages: Pages, groups:
         rows, starts = _chunk(pages, span)
         slots = (groups[span] * width).repeat(np.diff(starts))
         slots += rows["position"].to_numpy().clip(max=width - 1)
-        return np.bincount(2 * slots + rows["reached"].to_numpy(), minlength=2 * GROUPS * width)
+        return np.bincount(2 * slots + rows["examined"].to_numpy(), minlength=2 * GROUPS * width)
 
     sums = np.sum(in_threads(count, chunks(pages.starts)), axis=0).reshape(GROUPS, width, 2)[
         :, 1:-1
     ]
     positions = counts["position"].to_numpy().clip(max=width - 1)
-    reached = np.bincount(positions, counts["reached"].to_numpy(), width)[1:-1]
-    return np.asarray((sums[..., 1] - share * sums.sum(2)) / np.maximum(reached, 1))
+    examined = np.bincount(positions, counts["examined"].to_numpy(), width)[1:-1]
+    return np.asarray((sums[..., 1] - share * sums.sum(2)) / np.maximum(examined, 1))
 
 
 def _chunk(pages: Pages, span: slice) -> tuple[pl.DataFrame, Array]:
@@ -106,12 +106,14 @@ class _Residuals:
 
         known = np.flatnonzero(~np.isnan(curve.propensity))
         counts = counts.filter(pl.col("position") <= len(curve.propensity))
-        place = known.searchsorted(counts["position"].to_numpy() - 1)
+        position = known.searchsorted(counts["position"].to_numpy() - 1)
         shown, clicks = counts["shown"].to_numpy(), counts["clicks"].to_numpy()
-        every = Cells(pair_numbers(counts, pair), place, shown, clicks, len(known))
+        every = Cells(pair_numbers(counts, pair), position, shown, clicks, len(known))
         cells, seen = every.informative(len(known)), curve.propensity[known]
-        looks = cells.by_pair(cells.shown * seen[cells.place])
-        leverage = seen[cells.place] / looks[cells.pair]  # one row's share of its pair's looks
+        examinations = cells.by_pair(cells.shown * seen[cells.position])
+        leverage = (
+            seen[cells.position] / examinations[cells.pair]
+        )  # a row's share of its pair's total
         chance = leverage * cells.by_pair(cells.clicks)[cells.pair]
         # A row of a rare pair hides part of its residual, unless one user has the whole pair.
         scale = np.ones(len(chance)) if "user" in pair else (1 - leverage).clip(1e-9) ** -0.5
@@ -120,8 +122,10 @@ class _Residuals:
             rows = np.arange(len(numbers) + 2).clip(max=len(numbers))
             return csr_array((np.ones(len(numbers)), numbers, rows), (len(numbers) + 1, count))
 
-        # A cell's residual counts for its own place, less its pair's mean over places.
-        sums = hstack([indicator(cells.place, len(known)), indicator(cells.pair, len(looks))])
+        # A cell's residual counts for its own position, less its pair's mean over positions.
+        sums = hstack(
+            [indicator(cells.position, len(known)), indicator(cells.pair, len(examinations))]
+        )
         scores = hstack([eye_array(len(known)), -cells.matrix(cells.shown * leverage).T]).T
         inverse = np.zeros((len(known), len(curve.propensity)))
         inverse[:, known] = cells.inverse_information(cells.shown * chance)

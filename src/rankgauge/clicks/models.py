@@ -42,34 +42,36 @@ def log_likelihood(model: str, traffic: Traffic, depth: int | None) -> float:
 
     if model != "sdbn":
         counts = counts.with_columns(
-            looks=counts["shown"] * curve.at(counts["position"].to_numpy())
+            examinations=counts["shown"] * curve.at(counts["position"].to_numpy())
         )
-        chance = pl.lit(rate("clicks", "looks") * curve.at(rows["position"].to_numpy()))
+        chance = pl.lit(rate("clicks", "examinations") * curve.at(rows["position"].to_numpy()))
         return float(rows.select(outcome(click, chance).mean()).item())
-    rows = rows.with_columns(liked=rate("clicks", "reached"), pleased=rate("last", "clicks"))
-    clicking, pleased, reached = (
-        outcome(click, pl.col("liked")),
-        pl.col("pleased"),
-        pl.col("reached"),
+    rows = rows.with_columns(
+        attractiveness=rate("clicks", "examined"), satisfaction=rate("last", "clicks")
     )
-    # After the last click the user either stopped, or read on and liked nothing.
-    stop = pleased.filter(last).sum()
-    ending = (stop + (1 - stop) * clicking.filter(~reached).sum().exp()).log()
-    reading = clicking.filter(reached).sum() + (1 - pleased).log().filter(click & ~last).sum()
-    return float(rows.group_by("lot").agg(page=reading + ending)["page"].sum()) / len(rows)
+    clicking, satisfaction, examined = (
+        outcome(click, pl.col("attractiveness")),
+        pl.col("satisfaction"),
+        pl.col("examined"),
+    )
+    # After the last click the user either stopped, or read on and clicked nothing.
+    stop = satisfaction.filter(last).sum()
+    ending = (stop + (1 - stop) * clicking.filter(~examined).sum().exp()).log()
+    reading = clicking.filter(examined).sum() + (1 - satisfaction).log().filter(click & ~last).sum()
+    return float(rows.group_by("request_hash").agg(page=reading + ending)["page"].sum()) / len(rows)
 
 
 def _cascade(counts: pl.DataFrame, depth: int) -> Curve:
     """SDBN assumes that users read down to their last click, so examination is observed."""
     counts = counts.filter(pl.col("position") <= depth)
-    places = counts["position"].to_numpy() - 1
-    shown, clicks, reached = (
-        np.bincount(places, counts[name].to_numpy(), 1) for name in ("shown", "clicks", "reached")
+    indices = counts["position"].to_numpy() - 1
+    shown, clicks, examined = (
+        np.bincount(indices, counts[name].to_numpy(), 1) for name in ("shown", "clicks", "examined")
     )
     if not shown[0] or not 0 < clicks.sum() < shown.sum():
         raise Unidentified("it needs position 1, and both clicked and unclicked impressions")
-    share = np.divide(reached, shown, out=np.full(len(shown), np.nan), where=reached > 0)
-    variance = np.nan_to_num((1 - share + 1 / np.maximum(shown, 1)) / np.maximum(reached, 1))
+    share = np.divide(examined, shown, out=np.full(len(shown), np.nan), where=examined > 0)
+    variance = np.nan_to_num((1 - share + 1 / np.maximum(shown, 1)) / np.maximum(examined, 1))
     variance[0] = 0
-    # Whoever reached a position also reached those above it, so they share the upper one's error.
+    # Whoever examined a position also examined those above it, so their errors are correlated.
     return Curve(share, np.minimum.outer(variance, variance))

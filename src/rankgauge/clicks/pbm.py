@@ -60,23 +60,23 @@ class Curve:
     @property
     def intervals(self) -> Array:
         width = 1.959964 if self.degrees is None else t_quantile(0.975, max(self.degrees, 1))
-        reach = np.exp(np.minimum(width * self.errors, 700))
-        return np.column_stack([self.propensity / reach, self.propensity * reach])
+        factor = np.exp(np.minimum(width * self.errors, 700))
+        return np.column_stack([self.propensity / factor, self.propensity * factor])
 
-    def places(self, positions: Array) -> Array:
+    def indices(self, positions: Array) -> Array:
         """The entry that stands for each position: its own, or the nearest known above it."""
         known = np.flatnonzero(~np.isnan(self.propensity))
         entries = known[np.searchsorted(known, np.arange(len(self.propensity)), side="right") - 1]
         return entries.take(positions - 1, mode="clip")
 
     def at(self, positions: Array) -> Array:
-        chances: Array = self.propensity[self.places(positions)]
+        chances: Array = self.propensity[self.indices(positions)]
         return chances
 
     def is_precise(self, counts: pl.DataFrame) -> bool:
         """Whether the error is small enough, averaged over the rows below position 1."""
-        places, shown = self.places(counts["position"].to_numpy()), counts["shown"].to_numpy()
-        return bool((self.errors[places] * shown).sum() <= IMPRECISE * shown[places > 0].sum())
+        indices, shown = self.indices(counts["position"].to_numpy()), counts["shown"].to_numpy()
+        return bool((self.errors[indices] * shown).sum() <= IMPRECISE * shown[indices > 0].sum())
 
     @classmethod
     def given(cls, propensity: tuple[float, ...]) -> Self:
@@ -85,13 +85,16 @@ class Curve:
 
 @dataclass(frozen=True)
 class Cells:
-    """Impressions and clicks by pair and place, both numbered from 0, in that order."""
+    """Impressions and clicks, sorted by pair and then position.
+
+    Both are numbered from 0, leaving out those that do not occur. ``depth`` counts the positions.
+    """
 
     pair: Array
-    place: Array
+    position: Array
     shown: Array
     clicks: Array
-    places: int
+    depth: int
 
     @cached_property
     def starts(self) -> Array:
@@ -100,27 +103,27 @@ class Cells:
     def by_pair(self, values: Array) -> Array:
         return np.bincount(self.pair, values)
 
-    def by_place(self, values: Array) -> Array:
-        return np.bincount(self.place, values, self.places)
+    def by_position(self, values: Array) -> Array:
+        return np.bincount(self.position, values, self.depth)
 
     def matrix(self, values: Array) -> Any:
         from scipy.sparse import csr_array
 
-        return csr_array((values, self.place, self.starts), (len(self.starts) - 1, self.places))
+        return csr_array((values, self.position, self.starts), (len(self.starts) - 1, self.depth))
 
     def is_informative(self, depth: int) -> Array:
-        """Which cells lie in the first ``depth`` places, in a clicked pair that has several."""
-        inside = self.place < depth
+        """Which cells lie in the first ``depth`` positions, in a clicked pair that has several."""
+        inside = self.position < depth
         useful = (self.by_pair(inside) > 1) & (self.by_pair(self.clicks * inside) > 0)
         return np.asarray(inside & useful[self.pair])
 
     def informative(self, depth: int) -> "Cells":
         keep = self.is_informative(depth)
         pair = np.cumsum(np.diff(self.pair[keep], prepend=-1) > 0) - 1
-        return Cells(pair, self.place[keep], self.shown[keep], self.clicks[keep], depth)
+        return Cells(pair, self.position[keep], self.shown[keep], self.clicks[keep], depth)
 
     def linked(self) -> int:
-        """How many leading places the clicks tie to the first, in both directions."""
+        """How many leading positions the clicks tie to the first, in both directions."""
         from scipy.sparse.csgraph import connected_components
 
         graph = self.matrix(self.shown).T @ self.matrix(self.clicks)
@@ -129,19 +132,21 @@ class Cells:
         return int(np.append(labels != labels[0], True).argmax())
 
     def inverse_information(self, weights: Array) -> Array:
-        """For log examination below the first place, with attractiveness profiled out."""
+        """For log examination below the first position, with attractiveness profiled out."""
         shares = self.matrix(weights / self.by_pair(weights)[self.pair])
-        information = np.diag(self.by_place(weights)) - (self.matrix(weights).T @ shares).toarray()
-        inverse = np.zeros((self.places, self.places))
+        information = (
+            np.diag(self.by_position(weights)) - (self.matrix(weights).T @ shares).toarray()
+        )
+        inverse = np.zeros((self.depth, self.depth))
         inverse[1:, 1:] = np.linalg.inv(information[1:, 1:])
         return inverse
 
 
 class _Point(NamedTuple):
-    """Examination by place, attractiveness by pair, and what follows for each cell."""
+    """Examination by position, attractiveness by pair, and what follows for each cell."""
 
     seen: Array
-    liked: Array
+    attractiveness: Array
     chance: Array
     miss: Array  # the variance of a cell's clicks over their mean
     likelihood: float
@@ -159,7 +164,7 @@ def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curv
         pl.col("shown") > 0, pl.col("position") <= min(depth or DEEPEST, DEEPEST)
     )
     present = np.bincount(counts["position"].to_numpy()) > 0
-    positions, place = (
+    positions, index = (
         np.flatnonzero(present),
         (present.cumsum() - 1)[counts["position"].to_numpy()],
     )
@@ -169,10 +174,10 @@ def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curv
     shown, clicks = counts["shown"].to_numpy(), counts["clicks"].to_numpy()
     if not 0 < clicks.sum() < shown.sum():
         raise Unidentified("it needs both clicked and unclicked impressions")
-    cells = _linked_cells(Cells(numbers, place, shown, clicks, len(positions)), positions)
+    cells = _linked_cells(Cells(numbers, index, shown, clicks, len(positions)), positions)
 
     examination, covariance, steps = _maximise(cells, _start(cells))
-    at = positions[: cells.places] - 1
+    at = positions[: cells.depth] - 1
     curve = Curve(np.full(at[-1] + 1, np.nan), np.zeros((at[-1] + 1, at[-1] + 1)), steps)
     curve.propensity[at] = examination / examination[0]
     curve.covariance[np.ix_(at, at)] = covariance
@@ -180,12 +185,12 @@ def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curv
 
 
 def _linked_cells(every: Cells, positions: Array) -> Cells:
-    cells = every.informative(every.places)
-    while 1 < (linked := cells.linked()) < cells.places:
+    cells = every.informative(every.depth)
+    while 1 < (linked := cells.linked()) < cells.depth:
         cells = every.informative(linked)
     if linked == 1:
         raise Unidentified("no clicked items appear both at the top and lower down")
-    if every.shown[every.place >= linked].sum() > MOST_UNLINKED * every.shown.sum():
+    if every.shown[every.position >= linked].sum() > MOST_UNLINKED * every.shown.sum():
         raise Unidentified(
             f"no clicked items link position {positions[linked]} to those above it",
             linked_depth=int(positions[linked - 1]),
@@ -195,11 +200,11 @@ def _linked_cells(every: Cells, positions: Array) -> Cells:
 
 def _start(cells: Cells) -> Array:
     """Newton's method on where each pair's clicks fall, given their number: a concave problem."""
-    totals, logs = cells.by_pair(cells.clicks), np.zeros(cells.places)
+    totals, logs = cells.by_pair(cells.clicks), np.zeros(cells.depth)
     for _ in range(MOST_STEPS):
-        looks = cells.shown * np.exp(logs)[cells.place]
-        expected = looks * (totals / cells.by_pair(looks))[cells.pair]
-        step = cells.inverse_information(expected) @ cells.by_place(cells.clicks - expected)
+        examinations = cells.shown * np.exp(logs)[cells.position]
+        expected = examinations * (totals / cells.by_pair(examinations))[cells.pair]
+        step = cells.inverse_information(expected) @ cells.by_position(cells.clicks - expected)
         size = np.ptp(step)
         logs += step / max(1, size)  # A step of this size cannot lower the likelihood.
         if size < TOLERANCE:
@@ -214,36 +219,38 @@ def _maximise(cells: Cells, seen: Array) -> tuple[Array, Array, int]:
     EM alone needs thousands of steps when clicks are rare, so a Newton step follows each one. The
     likelihood is concave in the logarithms, and a step that would lower it is shortened.
     """
-    pair, place, shown, clicks = cells.pair, cells.place, cells.shown, cells.clicks
-    looks = cells.by_pair(shown * seen[place])
-    liked = cells.by_pair(clicks) / looks
-    bernoulli = ((looks >= WELL_SEEN) & (liked < NEARLY_SURE))[pair]
+    pair, position, shown, clicks = cells.pair, cells.position, cells.shown, cells.clicks
+    examinations = cells.by_pair(shown * seen[position])
+    attractiveness = cells.by_pair(clicks) / examinations
+    bernoulli = ((examinations >= WELL_SEEN) & (attractiveness < NEARLY_SURE))[pair]
     unclicked = shown - clicks * bernoulli
 
-    def at(seen: Array, liked: Array) -> _Point:
-        chance = seen[place] * liked[pair]
+    def at(seen: Array, attractiveness: Array) -> _Point:
+        chance = seen[position] * attractiveness[pair]
         # The Poisson likelihood takes over from the Bernoulli one where that nears its edge.
         bent = np.minimum(chance, NEARLY_SURE) * bernoulli
         miss = 1 - bent
         terms = clicks * np.log(chance) + unclicked * (np.log(miss) - (chance - bent) / miss)
-        return _Point(seen, liked, chance, miss, terms.sum())
+        return _Point(seen, attractiveness, chance, miss, terms.sum())
 
-    def climb(old: _Point, seen_by: Array, liked_by: Array) -> _Point:
+    def climb(old: _Point, examination_by: Array, attractiveness_by: Array) -> _Point:
         """Multiply by these factors, or by the first of their square roots that is no worse."""
         for power in 0.5 ** np.arange(20):
-            new = at(old.seen * seen_by**power, old.liked * liked_by**power)
+            new = at(
+                old.seen * examination_by**power, old.attractiveness * attractiveness_by**power
+            )
             if new.likelihood >= old.likelihood * (1 + 1e-14):  # Allows for rounding.
                 return new
         return old
 
-    now, steps, moved = at(seen, liked), 0, np.inf
+    now, steps, moved = at(seen, attractiveness), 0, np.inf
     while moved > TOLERANCE and steps < MOST_STEPS:
         before, rest = now.seen, unclicked / now.miss
-        examined = clicks + rest * now.seen[place] * np.maximum(1 - now.liked, 0)[pair]
-        attracted = clicks + rest * now.liked[pair] * np.maximum(1 - now.seen, 0)[place]
-        seen = cells.by_place(examined) / cells.by_place(shown)
-        liked = cells.by_pair(attracted) / cells.by_pair(shown)
-        now = max(now, at(seen, liked), key=lambda point: point.likelihood)
+        examined = clicks + rest * now.seen[position] * np.maximum(1 - now.attractiveness, 0)[pair]
+        attracted = clicks + rest * now.attractiveness[pair] * np.maximum(1 - now.seen, 0)[position]
+        seen = cells.by_position(examined) / cells.by_position(shown)
+        attractiveness = cells.by_pair(attracted) / cells.by_pair(shown)
+        now = max(now, at(seen, attractiveness), key=lambda point: point.likelihood)
 
         expected = unclicked * now.chance / now.miss
         scores = clicks - expected
@@ -251,8 +258,8 @@ def _maximise(cells: Cells, seen: Array) -> tuple[Array, Array, int]:
         weights = np.maximum(weights, 0.1 * shown * now.chance)
         totals = cells.by_pair(weights)
         own = cells.by_pair(scores) / totals
-        shift = cells.inverse_information(weights) @ cells.by_place(scores - weights * own[pair])
-        own -= cells.by_pair(weights * shift[place]) / totals
+        shift = cells.inverse_information(weights) @ cells.by_position(scores - weights * own[pair])
+        own -= cells.by_pair(weights * shift[position]) / totals
         size = max(1, np.abs(shift).max(), np.abs(own).max())
         now = climb(now, np.exp(shift / size), np.exp(own / size))
         steps, moved = steps + 1, np.ptp(np.log(now.seen / before))

@@ -16,24 +16,24 @@ class Sums:
     def __init__(self, keys: Sequence[str]) -> None:
         self._keys = list(dict.fromkeys(keys))
         self._buckets: dict[int, list[pl.DataFrame]] = {}
-        self._latest = pl.DataFrame()  # Dealt only when more follows, which it often does not.
+        self._latest = pl.DataFrame()  # It goes into buckets only if more rows follow.
 
     def add(self, rows: pl.DataFrame, **sums: pl.Expr) -> None:
         """Add the aggregates ``sums`` of ``rows``. One named ``largest`` is a maximum."""
-        self._deal()
+        self._fill_buckets()
         totals = _grouped(rows, self._keys, sums)
         self._latest = totals.cast(dict.fromkeys(sums, pl.Float64))
 
     def total(self) -> pl.DataFrame:
         """Sorted by key, so that results do not depend on the order of rows."""
         if self._buckets:
-            self._deal()
+            self._fill_buckets()
         merged = [self._merge(frames) for frames in self._buckets.values()] or [self._latest]
         totals = pl.concat(merged, how="vertical_relaxed")
         packing = _packing(totals, self._keys)
         return totals.sort(self._keys if packing is None else packing[0])
 
-    def _deal(self) -> None:
+    def _fill_buckets(self) -> None:
         totals, self._latest = self._latest, self._latest.clear()
         for bucket, piece in (deal(totals, self._keys[0], _BUCKETS) if len(totals) else {}).items():
             frames = self._buckets.setdefault(bucket, [])

@@ -22,7 +22,7 @@ _ORIGINAL = Role("original_position", "number", ("original_rank", "unswapped_pos
 _COUNTS = {
     "shown": pl.len(),
     "clicks": pl.sum("click"),
-    "reached": pl.sum("reached"),  # at or above the request's last click, or on a page with none
+    "examined": pl.sum("examined"),  # at or above the request's last click, or on a page with none
     "last": pl.sum("last"),
 }
 
@@ -79,21 +79,25 @@ class Traffic:
         samples: list[pl.DataFrame] = []
         asked, highest = Sums([per]), int(HELD_OUT_SHARE * 2**64)
         for pages in parts:
-            rows, lengths = marked(pages, swapped), np.diff(pages.starts)
+            rows, lengths = with_cascade_flags(pages, swapped), np.diff(pages.starts)
             heads = rows.select("request", per)[pages.starts[:-1]]
             asked.add(heads, requests=pl.len())
             counts.add(rows, **_COUNTS)
             if swapped:
                 swaps.add(rows.drop_nulls("item"), **_COUNTS)
             # The requests with the lowest hashes are the same however the log is ordered or cut.
-            lots = heads["request"].cast(pl.String).hash().to_numpy()
-            earlier = [sample["lot"].unique().to_numpy() for sample in samples]
-            if len(drawn := np.concatenate([lots[lots <= highest], *earlier])) > MOST_HELD_OUT:
+            hashes = heads["request"].cast(pl.String).hash().to_numpy()
+            earlier = [sample["request_hash"].unique().to_numpy() for sample in samples]
+            if len(drawn := np.concatenate([hashes[hashes <= highest], *earlier])) > MOST_HELD_OUT:
                 highest = int(np.partition(drawn, MOST_HELD_OUT - 1)[MOST_HELD_OUT - 1])
-            chosen = lots <= highest
-            lot = np.repeat(lots[chosen], lengths[chosen])
-            samples.append(rows.filter(np.repeat(chosen, lengths)).with_columns(lot=lot))
-            samples = [pl.concat(samples, how="vertical_relaxed").filter(pl.col("lot") <= highest)]
+            chosen = hashes <= highest
+            request_hash = np.repeat(hashes[chosen], lengths[chosen])
+            samples.append(
+                rows.filter(np.repeat(chosen, lengths)).with_columns(request_hash=request_hash)
+            )
+            samples = [
+                pl.concat(samples, how="vertical_relaxed").filter(pl.col("request_hash") <= highest)
+            ]
         totals = counts.total().drop_nulls("item")
         sample = samples[0].drop_nulls("item")
         return cls(pair, totals, swaps.total() if swapped else None, sample, asked.total())
@@ -122,7 +126,7 @@ def _columns(pair: list[str], swapped: bool) -> list[str]:
     return [*pair, "click", *["original_position"] * swapped]
 
 
-def marked(pages: Pages, swapped: bool) -> pl.DataFrame:
+def with_cascade_flags(pages: Pages, swapped: bool) -> pl.DataFrame:
     """The rows, with flags for each request's ``last`` click and the rows ``examined`` up to it."""
     starts, size = pages.starts, len(pages.rows)
     clicked = np.concatenate([[-1], pages.rows["click"].arg_true().to_numpy()])
@@ -133,7 +137,7 @@ def marked(pages: Pages, swapped: bool) -> pl.DataFrame:
     last[final] = True
     skipping[final + 1] = 1
     skipping[ends] -= 1
-    rows = pages.rows.with_columns(last=last, reached=skipping[:-1].cumsum(dtype=np.int8) == 0)
+    rows = pages.rows.with_columns(last=last, examined=skipping[:-1].cumsum(dtype=np.int8) == 0)
     if not swapped:
         return rows
     # A short list can be swapped in fewer ways, so lengths stay apart.

@@ -76,8 +76,8 @@ class Users:
             heads = heads.cast({"user": known.schema["user"]})
             group = pl.col("group")
             if self.anonymous:
-                lot = pl.col("request").cast(pl.String).hash() % GROUPS
-                group = group.fill_null(lot.cast(pl.Int64))
+                by_request = pl.col("request").cast(pl.String).hash() % GROUPS
+                group = group.fill_null(by_request.cast(pl.Int64))
             heads = heads.join(known, "user", "left", maintain_order="left")
             groups = heads.select(group)["group"].to_numpy()
             if aside:

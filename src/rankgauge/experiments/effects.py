@@ -115,7 +115,7 @@ def _effects(
     The guardrails, other than one called ``uncorrected``, have one chance of a false alarm in all.
     """
     guardrails = [metric for metric in design.metrics[1:] if metric.guardrail]
-    sharing = [metric for metric in guardrails if metric.name != uncorrected]
+    corrected = [metric for metric in guardrails if metric.name != uncorrected]
     by_metric = []
     for metric in design.metrics:
         before, after = design.estimate(metric, sides)
@@ -123,7 +123,7 @@ def _effects(
         p, half_width = horizon.p_value(gap), horizon.half_width(gap)
         adjusted = np.minimum(p * horizon.tests, 1)
         adverse = gap.value > 0 if metric.lower_is_better else gap.value < 0
-        alpha = horizon.alpha / (len(sharing) if metric in sharing else 1)
+        alpha = horizon.alpha / (len(corrected) if metric in corrected else 1)
         harmed = adverse & (adjusted < alpha) & (metric in (design.primary, *guardrails))
         columns = (before.mean, after.mean, gap.value, half_width, p, adjusted, harmed)
         by_metric.append(

@@ -31,7 +31,7 @@ def group_moments(sums: pl.DataFrame, design: Design, seed: int) -> pl.DataFrame
     sums = sums if design.days else sums.with_columns(day=0)
     user, added = ["user", "variant"], pl.col("requests", primary)
     days = add_up(sums, [*user, "day"], ["requests", primary])
-    # Sorted rows and a mark on each user's first are ten times quicker than windows by user.
+    # Sorted rows and a flag on each user's first are ten times quicker than windows by user.
     opens = pl.any_horizontal(pl.col(user).ne_missing(pl.col(user).shift()))
     so_far = days.with_columns(one=1.0)
     if design.days:
@@ -58,8 +58,8 @@ def replay(groups: pl.DataFrame, design: Design, control: str, replays: int, see
     days, day = np.unique(groups["day"].to_numpy(), return_inverse=True)
     looks = min(len(days), _MOST_LOOKS)
     steps = np.zeros((_GROUPS, looks, 9))
-    places = (groups["group"].to_numpy(), day * looks // len(days))
-    np.add.at(steps, places, groups[_PRODUCTS].to_numpy())
+    cells = (groups["group"].to_numpy(), day * looks // len(days))
+    np.add.at(steps, cells, groups[_PRODUCTS].to_numpy())
     moments = steps.cumsum(axis=1).reshape(_GROUPS, -1)
     whole = moments.sum(axis=0).reshape(looks, 3, 3)
     progress = whole[:, 0, 0] / experiment.planned_users

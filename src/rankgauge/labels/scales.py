@@ -4,7 +4,7 @@ from collections.abc import Collection
 from enum import StrEnum
 
 SCALE = "grade_scale"
-# Each of these columns says how far a grade moves under an error that all queries share.
+# Each of these columns says how far a grade moves under an error common to all queries.
 CURVE_ERROR = "curve_error"  # The examination curve is off by a standard error.
 RESCALE_ERROR = "rescale_error"  # So is the factor that puts behaviour on the labels' scale.
 LABEL_GAP = "label_gap"  # Labels that follow the logged order give way to behaviour.

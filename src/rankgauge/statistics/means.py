@@ -42,8 +42,8 @@ class Estimate:
     @property
     def interval(self) -> tuple[float, float]:
         """The two-sided 95% interval."""
-        reach = t_quantile(0.975, self.degrees) * self.error if self.degrees else math.nan
-        return self.mean - reach, self.mean + reach
+        half_width = t_quantile(0.975, self.degrees) * self.error if self.degrees else math.nan
+        return self.mean - half_width, self.mean + half_width
 
 
 def estimate(values: Array, weights: Array | None = None) -> Estimate:

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down adjustment. A NaN marks a test that was not made, and stays NaN."""
+    """Holm's step-down adjustment. A NaN stands for a test that was not made, and stays NaN."""
     adjusted = np.array(p_values, dtype=np.float64)
     made = np.count_nonzero(~np.isnan(adjusted))
     order = np.argsort(adjusted)[:made]

@@ -114,6 +114,6 @@ def _wilcoxon(outcome: Outcome, values: Array) -> Outcome:
 
 def _size_levels(sizes: Array) -> Array:
     """Whole numbers from 1 in the order of ``sizes``, equal where only rounding parts those."""
-    distinct, places = np.unique(sizes, return_inverse=True)
+    distinct, indices = np.unique(sizes, return_inverse=True)
     steps = np.diff(distinct, prepend=-np.inf) > SAME_DIFFERENCE * distinct
-    return np.asarray(steps.cumsum()[places])
+    return np.asarray(steps.cumsum()[indices])

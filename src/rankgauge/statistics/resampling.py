@@ -60,12 +60,12 @@ def resampled_t(
     def block(start: int) -> Array:
         """Each sample first splits its picks among spans, which then stay in the cache."""
         random, rows = np.random.default_rng([seed, start]), min(step, draws - start)
-        sums, shares = (
+        sums, counts = (
             np.zeros((len(moments), rows)),
             random.multinomial(count, sizes / count, rows),
         )
-        for span, share in zip(spans, shares.T, strict=True):
-            starts = starts_of(share)
+        for span, span_counts in zip(spans, counts.T, strict=True):
+            starts = starts_of(span_counts)
             picks = random.integers(span.shape[1], size=starts[-1])
             for moment, own in zip(span, sums, strict=True):
                 own += np.add.reduceat(moment.take(picks, mode="wrap"), starts[:-1])

@@ -62,7 +62,9 @@ class Log:
         shared = [role.name for role in schema.roles if role.kind in ("id", "text", "time")]
         shared = [name for name in shared if name not in ("request", "item", "event")]
         # An action's own column may hold counts, which its flag would lose.
-        stored = [a for a in found if a.name == a.source == "dwell" or (a.least is None and not events)]
+        stored = [
+            a for a in found if a.name == a.source == "dwell" or (a.least is None and not events)
+        ]
         stored = [action for action in stored if action.source in table.columns]
         counts = [
             Role(count_column(a.name), "number", tuple(table.stored([a.source])), nullable=True)

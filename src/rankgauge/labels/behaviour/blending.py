@@ -41,7 +41,7 @@ def blend(
         ours, theirs = alike(behaviour[name], labels[name])
         behaviour, labels = behaviour.with_columns(ours), labels.with_columns(theirs)
     both = behaviour.join(labels, _PAIR, "full", coalesce=True, maintain_order="left_right")
-    grade, label, looks = pl.col("grade"), pl.col("label"), pl.col("looks")
+    grade, label, examinations = pl.col("grade"), pl.col("label"), pl.col("examinations")
     if not settings.label_weight and not both["label"].has_nulls():
         scale = Scale.MAPPED  # The labels replace every grade.
 
@@ -67,12 +67,14 @@ def blend(
         if scale is Scale.RATE and both.select(beside.sum()).item() >= ENOUGH_OVERLAP:
             scale = Scale.MIXED
 
-    if scale is Scale.RATE:  # If labels had more say at low positions, rankers would not be equal.
-        looks = pl.col("weight") * (looks.sum() / pl.sum("weight")).over("query")
+    if (
+        scale is Scale.RATE
+    ):  # If labels had more weight at low positions, rankers would not be equal.
+        examinations = pl.col("weight") * (examinations.sum() / pl.sum("weight")).over("query")
     weight = settings.label_weight
-    say = looks / (looks + weight) if weight else pl.lit(0.0)  # of behaviour, beside a label
-    blended = pl.coalesce(grade * say + label * (1 - say), label, grade)
-    part = pl.when(label.is_null()).then(1.0).otherwise(say)
+    behaviour_share = examinations / (examinations + weight) if weight else pl.lit(0.0)
+    blended = pl.coalesce(grade * behaviour_share + label * (1 - behaviour_share), label, grade)
+    part = pl.when(label.is_null()).then(1.0).otherwise(behaviour_share)
     errors = {name: pl.col(name) * part for name in SHARED_ERRORS if name in both.columns}
     if scale is Scale.RATE and _follow_positions(both):
         errors[LABEL_GAP] = (grade - blended) * label.has_nulls().over("query")

@@ -68,7 +68,7 @@ def pool(counts: Counts, top: float, settings: Judging, notes: list[Finding]) ->
         strength = None if isinstance(smoothing, str) else smoothing
         grade = pl.Series(shrink(pairs, strength)).clip(0, top)
     else:  # A cap would cut the rare clicks of low positions, which stand for many.
-        grade = (pairs["gain"] / pairs["looks"]).fill_nan(0)
+        grade = (pairs["gain"] / pairs["examinations"]).fill_nan(0)
 
     # Ratings and users' purchases were not chosen from a ranker's lists, so they favour none.
     listed = "position" in log.columns or ("request" in log.columns and not no_impressions)
@@ -95,16 +95,18 @@ def _by_pair(
     # Without a curve, a prior by position would only repeat the bias.
     depth = np.ones(len(cells), int) if curve is None else cells["position"].to_numpy()
     chance = 1.0 if curve is None else curve.at(depth)
-    shown, looks = pl.col("shown"), pl.col("weight") * chance
-    cells = cells.with_columns(looks=looks, depth=shown * depth, pair=pair)
+    shown, examinations = pl.col("shown"), pl.col("weight") * chance
+    cells = cells.with_columns(examinations=examinations, depth=shown * depth, pair=pair)
     sums = {
-        "looks": pl.first("requests") if per_request else pl.sum("looks"),
+        "examinations": pl.first("requests") if per_request else pl.sum("examinations"),
         "depth": pl.sum("depth") / shown.sum(),
         "impressions": shown.sum().cast(pl.Int64),
     }
     if curve is not None and curve.covariance.any():
-        cells = cells.with_columns(tilt=pl.col("looks") * pl.Series(_tilt(curve, cells)))
-        sums[CURVE_ERROR] = (-pl.sum("gain") * pl.sum("tilt") / pl.sum("looks") ** 2).fill_nan(0)
+        cells = cells.with_columns(tilt=pl.col("examinations") * pl.Series(_tilt(curve, cells)))
+        sums[CURVE_ERROR] = (
+            -pl.sum("gain") * pl.sum("tilt") / pl.sum("examinations") ** 2
+        ).fill_nan(0)
     return cells.group_by("pair", maintain_order=True).agg(
         pl.first("query", "item"),
         pl.sum("gain", "squares", "acted", "weight"),
@@ -119,13 +121,13 @@ def _tilt(curve: pbm.Curve, cells: pl.DataFrame) -> Array:
     A ranker that departs from the logged order moves gain between high and low positions, so of
     all the errors that the curve can have, this is the one that affects a comparison.
     """
-    places, size = curve.places(cells["position"].to_numpy()), len(curve.propensity)
-    gain = np.bincount(places, cells["gain"].to_numpy() / curve.propensity[places], size)
+    indices, size = curve.indices(cells["position"].to_numpy()), len(curve.propensity)
+    gain = np.bincount(indices, cells["gain"].to_numpy() / curve.propensity[indices], size)
     share, discount = gain / (gain.sum() or 1), 1 / np.log2(np.arange(size) + 2)
     moved = share * (discount - share @ discount)
     covariance = np.nan_to_num(curve.covariance)
     tilt: Array = covariance @ moved / (np.sqrt(max(moved @ covariance @ moved, 0)) or 1)
-    return np.asarray(tilt - share @ tilt)[places]
+    return np.asarray(tilt - share @ tilt)[indices]
 
 
 def _curve(
