@@ -1,6 +1,5 @@
 import json
 import pickle
-import shutil
 
 import numpy as np
 import polars as pl
@@ -13,15 +12,6 @@ MARKUP = "</script><img src=x onerror='document.title=1'>\"{{7*7}}"
 TRUTH = {query: {MARKUP: 3, "耳机": 1} for query in (MARKUP, "无线耳机", "x" * 400)}
 RUNS = {"old": dict.fromkeys(TRUTH, (MARKUP, "耳机")), MARKUP: dict.fromkeys(TRUTH, ("?", MARKUP))}
 GROUPS = {"queries": {"query": [*TRUTH], "kind": [MARKUP, MARKUP, "中文"]}, "by": "kind"}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
 
 
 @pytest.mark.parametrize("kind", ["compare", "evaluate"])

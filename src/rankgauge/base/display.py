@@ -61,6 +61,19 @@ def brief(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def natural(value: Any) -> tuple[Any, ...]:
+    """A sort key: numbers by size, then text with its digits read as numbers, then ``None``.
+
+    So ``6-10`` comes before ``11-20``, and ``week 2`` before ``week 10``.
+    """
+    text = str(value)
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return 0, float(text), text
+    pieces = re.split(r"(\d+(?:\.\d+)?)", text)
+    read = [float(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
+    return 1 + (value is None), read, text
+
+
 def settings(values: Mapping[str, Any]) -> str:
     given = {name: v for name, v in values.items() if v is not None and v is not False and v != ()}
     return ", ".join(f"{name}={brief(value)}" for name, value in given.items())

@@ -69,13 +69,27 @@ class Counterfactual(Result):
         # What was never shown or was clipped could only add to the estimate.
         return "worse" if high < 0 and self.never_shown + self.clipped < 0.01 else "inconclusive"
 
+    @property
+    def reason(self) -> str:
+        """Why the verdict is what it is."""
+        low, high = self.difference.interval
+        if self.verdict != "inconclusive":
+            return f"The whole interval lies {'above' if low > 0 else 'below'} 0."
+        if high < 0:
+            return (
+                f"The interval lies below 0, but the estimate errs low: {self.never_shown:.1%} of "
+                f"the new top {self.method['k']} was never shown and earns nothing, and "
+                f"{self.clipped:.1%} of clicks were clipped. The new ranker may be no worse."
+            )
+        return "The interval includes 0." if low <= high else "There is too little data to tell."
+
     def content(self) -> dict[str, Any]:
         estimates: dict[str, Any] = {
             name: {"mean": getattr(self, name).mean, "interval": getattr(self, name).interval}
             for name in _ROWS
         }
-        names = ("verdict", "naive_difference", "effective_clicks", "clipped", "never_shown")
-        estimates |= {name: getattr(self, name) for name in (*names, "requests")}
+        names = "verdict", "reason", "naive_difference", "effective_clicks", "clipped"
+        estimates |= {name: getattr(self, name) for name in (*names, "never_shown", "requests")}
         curve = self.bias.content() if self.bias else {"propensity": self.propensity}
         return curve | {"ips": estimates}
 
@@ -85,6 +99,7 @@ class Counterfactual(Result):
         metric = f"dcg@{self.method['k']}"
         return [
             Grid(["", metric, "95% interval"], rows, f"By inverse propensity: {self.verdict}"),
+            self.reason,
             f"Uncorrected clicks give a difference of {self.naive_difference:+.4f}. Effective "
             f"sample size {self.effective_clicks:,.0f} clicks in {self.requests:,} requests; "
             f"{self.clipped:.1%} of clicks clipped; {self.never_shown:.1%} of its top "

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankgauge.base.display import figure, p_value, span
+from rankgauge.base.display import figure, natural, p_value, span
 from rankgauge.experiments.design import Design
 from rankgauge.experiments.summary import Cell, Summary
 from rankgauge.statistics.horizons import Horizon
@@ -93,7 +93,7 @@ def segment_effects(
     nobody = Moments.raw(design.entries, np.zeros((len(design.entries),) * 2))
     segments = sorted({(cell.by, cell.value) for cell in summary.moments if cell.by})
     for by, size in Counter(by for by, _ in segments).items():
-        values = [value for column, value in segments if column == by]
+        values = sorted((value for column, value in segments if column == by), key=natural)
         sides = {
             name: Moments.stack([summary.moments.get(Cell(name, by, v), nobody) for v in values])
             for name in (control, *variants)

@@ -69,8 +69,8 @@ class ABTest(Keyed):
         }
 
     def blocks(self) -> list[Block]:
-        tables = [self.variant_table(), self.effect_table(), self.segment_table()]
-        tables.append(self.segment_lift_table())
+        tables = [self.variant_table(), self.sample_ratio_table(), self.effect_table()]
+        tables += [self.segment_table(), self.segment_lift_table()]
         filled: list[Block] = [table for table in (*tables, *self.side_tables()) if table.rows]
         return [
             f"Verdict: {self.verdict}. {self.headline}",
@@ -93,6 +93,17 @@ class ABTest(Keyed):
         ]
         return Grid(["variant", "verdict", "users", "requests", *metrics], rows)
 
+    def sample_ratio_table(self) -> Grid:
+        check, total = self.sample_ratio, sum(self.sample_ratio["users"].values())
+        rows = [
+            [name, f"{users:,}", f"{check['planned'][name]:.1%}", f"{users / total:.1%}"]
+            for name, users in check["users"].items()
+            if total
+        ]
+        outcome = "failed" if check["mismatch"] else "passed"
+        title = f"Sample-ratio check: {outcome}, p {p_value(check['p_value'])}"
+        return Grid(["variant", "users", "planned", "observed"], rows, title)
+
     def effect_table(self) -> Grid:
         rows = [
             [
@@ -106,6 +117,7 @@ class ABTest(Keyed):
         level = f"{100 * (1 - self.method['alpha']):g}%"
         kind = "intervals, safe to watch" if self.method["horizon"] == "sequential" else "intervals"
         title = f"Against {self.control} ({level} {kind})"
+        title += ", not to be trusted" * (self.verdict == "invalid")
         return Grid(["variant", "metric", *_EFFECT_HEADER, "guardrail"], rows, title)
 
     def segment_table(self) -> Grid:

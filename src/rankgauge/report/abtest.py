@@ -1,8 +1,9 @@
 """The page of an A/B test."""
 
+import math
 from typing import Any
 
-from rankgauge.experiments.effects import Effect
+from rankgauge.experiments.effects import Effect, SegmentEffect
 from rankgauge.experiments.outcome import ABTest
 from rankgauge.report import charts
 from rankgauge.report.page import render
@@ -21,16 +22,18 @@ def test_parts(test: ABTest) -> dict[str, Any]:
         trusted = test.verdict != "invalid"
         return {1: "good", -1: "bad", 0: "muted"}[effect.benefit * trusted]
 
+    def label(effect: Effect, subject: str) -> list[str]:
+        return [effect.variant, subject] if len(test.verdicts) > 1 else [subject]
+
     def relative(effect: Effect) -> charts.Interval:
         scale = 100 / abs(effect.control_value)
-        ends = [end * scale for end in effect.interval]
-        label = f"{effect.variant}: {effect.metric}"
-        return charts.Interval(label, effect.difference * scale, ends, tone(effect))
+        value, ends = effect.difference * scale, [end * scale for end in effect.interval]
+        return charts.Interval(label(effect, effect.metric), value, ends, tone(effect))
 
     lifts = [relative(effect) for effect in test.effects if effect.control_value]
     segments = [
-        charts.Interval(f"{e.variant}: {row.value}", e.difference, e.interval, tone(e))
-        for row in sorted(test.segments, key=lambda row: -row.users)[:_MOST_ROWS]
+        charts.Interval(label(e, row.name), e.difference, e.interval, tone(e))
+        for row in charts.worst_if_cut(test.segments, _MOST_ROWS, _harm_first)
         for e in [row.effect]
     ]
     harms_a_segment = any(e.harmed for row in test.segments for e in (row.effect, *row.others))
@@ -44,3 +47,10 @@ def test_parts(test: ABTest) -> dict[str, Any]:
         "lifts": charts.intervals(lifts, "difference, as % of the control's value", zero),
         "segments": charts.intervals(segments, "difference", zero),
     }
+
+
+def _harm_first(row: SegmentEffect) -> tuple[bool, float]:
+    """Segments with a proven harm come first, and then those whose primary metric did worst."""
+    gain = -row.effect.difference if row.effect.lower_is_better else row.effect.difference
+    harmed = any(effect.harmed for effect in (row.effect, *row.others))
+    return not harmed, math.inf if math.isnan(gain) else gain

@@ -25,7 +25,7 @@ def page(result: PositionBias | Counterfactual, command: str | None = None) -> s
 
 
 def _curves(bias: PositionBias) -> list[charts.Series]:
-    """Raw click rate comes first, which is the palette's place for a baseline."""
+    """Raw click rate comes first, so that it takes the baseline's colour."""
     top, (low, high) = bias.click_rate[0], zip(*bias.intervals, strict=True)
     rates = [rate / top if top and rate is not None else None for rate in bias.click_rate]
     return [

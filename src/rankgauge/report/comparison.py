@@ -18,8 +18,8 @@ def page(result: Comparison, command: str | None) -> str:
         marks["margin"] = -margin
 
     def forest(contrasts: Sequence[Contrast]) -> charts.Chart:
-        def label(each: Contrast) -> str:
-            return f"{each.run}\n{each.segment}" if len(result.leading) > 1 else each.segment
+        def label(each: Contrast) -> list[str]:
+            return [each.run, each.segment] if len(result.leading) > 1 else [each.segment]
 
         rows = [
             charts.Interval(label(each), each.difference, each.interval, charts.TONES[each.verdict])
