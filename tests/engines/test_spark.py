@@ -238,3 +238,11 @@ def test_the_command_reads_parquet_on_the_executors(spark, command, tmp_path):
         refused = command(*line, "--engine", "spark", *flags)
         assert refused.status == 2
         assert flags[0][2:] in refused.err
+
+
+def test_metrics_over_all_queries_with_no_truth(spread):
+    options = {"items": pl.DataFrame({"item": range(5000)}), "queries": QUERIES, "by": "device"}
+    found, expected = (
+        rg.evaluate(None, run, ["coverage@3", "gini@3"], **options) for run in (spread(RUN), RUN)
+    )
+    assert_close(found.to_dict(), expected.to_dict())

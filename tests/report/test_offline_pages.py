@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import rankgauge as rg
-from rankgauge.report.figures import rankings
+from rankgauge.report.figures import details_of, rankings
 
 MARKUP = "</script><img src=x onerror='document.title=1'>\"{{7*7}}"
 TRUTH = {query: {MARKUP: 3, "耳机": 1} for query in (MARKUP, "无线耳机", "x" * 400)}
@@ -97,7 +97,7 @@ def test_rankings_share_the_ideal_that_was_scored():
     runs = {"old": {"q": ["a", "x", "late"]}, "new": {"q": ["n", "a"]}, "other": {"q": ["m"]}}
     items = {"item": ["a", "n", "m", "late"], "new": [0, 1, 1, 1]}
     result = rg.compare({"q": {"a": 1}}, runs, "ndcg@2", items=items, cold_start=2)
-    rows = rankings(result.evaluations, ["q"])["new", "q"]["rows"]
+    rows = rankings(details_of(result.evaluations), ["old", "new"], ["q"])["new", "q"]["rows"]
     assert [ideal["item"] for _, _, ideal in rows] == ["m", "n"]
     _, new, ideal = rows[-1]
     assert new["dcg"] / ideal["dcg"] == pytest.approx(result.comparisons[0].mean)

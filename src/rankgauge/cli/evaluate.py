@@ -19,7 +19,7 @@ COMMON = "-m --convention --gain --by --queries --column --per-query --audit --h
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_inputs(parser)
+    add_inputs(parser, optional_truth=True)
     add_metrics(parser)
     parser.add_argument(
         "--per-query", metavar="FILE", help="write each query's values (CSV, Parquet)"
@@ -32,8 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Engine, "Spark")
 
 
-def add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("truth", metavar="TRUTH", help="judgments: query, item, grade")
+def add_inputs(parser: argparse.ArgumentParser, optional_truth: bool = False) -> None:
+    truth = "judgments: query, item, grade" + "; coverage and gini need none" * optional_truth
+    parser.add_argument("truth", metavar="TRUTH", nargs="?" if optional_truth else None, help=truth)
     parser.add_argument("run", metavar="RUN", help="rankings: query, item, and score or rank")
 
 
@@ -74,7 +75,7 @@ def run(options: dict[str, Any], output: flags.Output) -> Result:
 
     per_query, unjudged = options.pop("per_query", None), options.pop("export_unjudged", None)
     save = per_query_writer(per_query, options, export_unjudged=unjudged, html=output.html)
-    result = evaluate(**options)
+    result = evaluate(options.pop("truth", None), **options)
     save(result)
     if unjudged:
         write_table(result.unjudged(), unjudged)

@@ -11,7 +11,7 @@ from rankgauge.base.options import refuse_unknown
 from rankgauge.base.ragged import Array, lengths_of, starts_of
 from rankgauge.engines.options import Execution
 from rankgauge.engines.tensors import measure_scores, read_on_host, stays_on_device
-from rankgauge.evaluation.evaluate import summarise_rows
+from rankgauge.evaluation.evaluate import catalogue_size, summarise_rows
 from rankgauge.evaluation.evaluator import method_of
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.evaluation.shared_ideal import refuse_shared_ideal
@@ -76,7 +76,7 @@ class Accumulator:
         refuse_shared_ideal(self._plan.options)
         self._n_jobs = Execution.pick(options).n_jobs
         self._batches: list[Measured] = []
-        self._queue = _Queue()
+        self._queue, self._columns = _Queue(), 0
         if any(p.needs_scale and p.options.max_grade is None for p in self._plan.split()):
             what = "ERR" if Needs.GRADE_SCALE in self._plan.needs else 'ideal="slots"'
             raise InputError(
@@ -89,9 +89,10 @@ class Accumulator:
         if all(getattr(array, "shape", ())[:1] == (0,) for array in (y_true, y_score)):
             return  # A worker's last batch may be empty.
         plan, arrays = self._plan, (y_true, y_score, group, exclude)
+        columns = self._same_columns(catalogue_size(y_score, group, plan))
         if stays_on_device(y_score, plan):
             measured = measure_scores(*arrays, plan)
-        elif self._queue.takes(batch := read_on_host(*arrays), plan):
+        elif self._queue.takes(batch := read_on_host(*arrays), plan) and not columns:
             self._queue.add(batch)
             if self._queue.is_full:
                 self._measure_queued()
@@ -99,7 +100,20 @@ class Accumulator:
         else:
             measured = measure_arrays(batch, plan, self._n_jobs)
         self._measure_queued()
+        for metric, items in measured.exposure.items():  # Only the totals of each item are kept.
+            first = np.full(measured.size, items.owner[:1].sum())
+            measured.exposure[metric] = items.regrouped(first)
         self._batches.append(measured)
+        self._columns = columns
+
+    def _same_columns(self, *sizes: int) -> int:
+        """The size of the catalogue, on which all batches must agree; 0 if none is needed."""
+        if len(known := sorted({self._columns, *sizes} - {0})) > 1:
+            raise InputError(
+                f"The batches have {known[0]:,} and {known[1]:,} columns. These metrics take the "
+                "columns for the catalogue, so give every batch the same ones."
+            )
+        return max(known, default=0)
 
     def _measure_queued(self) -> list[Measured]:
         """Measure the batches that wait. Returns all that have been measured."""
@@ -122,6 +136,7 @@ class Accumulator:
                     )
         if len({*map(id, (self, *others))}) <= len(others):
             raise InputError("An accumulator was given twice, and would count twice.")
+        self._columns = self._same_columns(*(other._columns for other in others))
         self._measure_queued().extend(b for other in others for b in other._measure_queued())
         return self
 
@@ -130,11 +145,11 @@ class Accumulator:
         if not self._measure_queued():
             raise InputError("The accumulator is empty. Call update with a batch first.")
         self._batches = [Measured.join(self._batches)]
-        return summarise_rows(self._batches[0], self._plan)
+        return summarise_rows(self._batches[0], self._plan, self._columns)
 
     def reset(self) -> None:
         """Forget every batch, as at the start of an epoch."""
-        self._batches, self._queue = [], _Queue()
+        self._batches, self._queue, self._columns = [], _Queue(), 0
 
     def __getstate__(self) -> dict[str, Any]:
         self._measure_queued()

@@ -1,27 +1,21 @@
 """A checklist of what could make an nDCG mislead, computed from the data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from rankgauge.base.display import Block, Grid, counted, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array, owners
-from rankgauge.evaluation.breakdown import Breakdown
-from rankgauge.evaluation.evaluator import Evaluator
-from rankgauge.evaluation.findings import take_census
+from rankgauge.evaluation.details import Details, chance_plan
 from rankgauge.evaluation.options import Auditing
-from rankgauge.evaluation.part import Part
-from rankgauge.evaluation.result import Evaluation
-from rankgauge.evaluation.tally import Tally
-from rankgauge.evaluation.unchanged import refuse_changed
+from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.summary import Flagged
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.sources import Input
 from rankgauge.scoring import checks, metrics
-from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.gains import lowest_relevant
 from rankgauge.scoring.judgments import REPEATED_JUDGMENTS
 from rankgauge.scoring.ordering import EVERYTHING, comparable, top_rows
@@ -98,74 +92,41 @@ class Audit:
         ]
 
 
-def audit(result: Evaluation, auditing: Auditing) -> Audit:
+def audit(details: Details, auditing: Auditing, with_bands: bool) -> Audit:
     """Audit the first nDCG that was asked for, or else nDCG@10."""
-    evaluator, run = sources_of(result)
-    metric = lead_ndcg(evaluator.plan)
-    plan = replace(evaluator.plan, metrics=(metric,))
-    judged = metrics.judged.at(metric.cutoff)
+    if not details.has_truth:
+        raise InputError("The audit checks a run against its truth. Give one, or leave audit out.")
+    metric = details.lead
+    plan, judged = details.plan.measuring(metric), metrics.judged.at(metric.cutoff)
     plans = {
         "own": plan.measuring(metric, judged),
         "best": plan.but(ties="best"),
         "worst": plan.but(ties="worst"),
         "chance": chance_plan(plan),
     }
-    if {"score", "rank"} <= {*run.columns}:
+    if {"score", "rank"} <= {*details.columns("run")}:
         plans |= {"score": plan.but(order="score"), "rank": plan.but(order="rank")}
-    profile = _Profile()
-    parts = []
-    for part, scaled in evaluator.parts([run], [*plans.values()]):
-        parts.append([runs[0] for runs in part.all_tallies(scaled)])
-        profile.add(part, scaled[0])
-    tallies = dict(zip(plans, map(Tally.join, zip(*parts, strict=True)), strict=True))
-    values = {name: tally.values[metric] for name, tally in tallies.items()}
-    breakdown = Breakdown(tallies["own"], evaluator.facts.grouping)
-    means = {name: breakdown.overall(v).mean for name, v in values.items()}
-    judged_share = breakdown.overall(tallies["own"].values[judged]).mean
+    profile, every = _Profile(), [*plans.values()]
+
+    def work(partition: Partition) -> list[PerQuery]:
+        profile.add(partition, plan)
+        return [runs[0] for runs in partition.measure(every)]
+
+    measured = dict(zip(plans, details.measure(every, work), strict=True))
+    values = {name: rows.values[metric] for name, (_, rows) in measured.items()}
+    means = {name: own.estimate(metric).mean for name, (own, _) in measured.items()}
     found = [
         profile.relevant_items(auditing.min_relevant),
-        _judged_share(judged_share, judged.name),
-        *_marked(tallies["chance"]),  # A random order reads every ranking to its end.
+        _judged_share(measured["own"][0].estimate(judged).mean, judged.name),
+        # A random order reads every ranking to its end.
+        *_from_checks(measured["chance"][0].summary.flagged),
         profile.short_rankings(),
         _ties(values, means),
         profile.ranks(means),
         profile.metric_choice(),
     ]
-    bands = (
-        quality_bands(values["own"], values["chance"], auditing.bands) if result.has_bands else []
-    )
+    bands = quality_bands(values["own"], values["chance"], auditing.bands) if with_bands else []
     return Audit(metric.name, means["own"], means["chance"], found, bands)
-
-
-def unjudged_items(result: Evaluation) -> pl.DataFrame:
-    """The unjudged items in judged queries' top k, with an empty grade column to fill in."""
-    evaluator, run = sources_of(result)
-    cut = [m for m in evaluator.plan.metrics if m.cutoff] or [metrics.ndcg.at(10)]
-    found = []
-    for part, (plan,) in evaluator.parts([run], [replace(evaluator.plan, metrics=(*cut,))]):
-        job, _ = part.job(plan)
-        rows = job.pairings[0].unjudged(plan, job.cutoffs[0])
-        found.append(rows.with_columns(query=job.pairings[0].queries.gather(rows["index"])))
-    joined = pl.concat(found, how="vertical_relaxed")
-    return joined.select("query", "item", "rank", grade=pl.lit(None, pl.Float64))
-
-
-def sources_of(result: Evaluation) -> tuple[Evaluator, Input]:
-    if result.evaluator is None or result.run is None:
-        raise InputError(
-            "This needs the truth and run. Only a fresh result of rg.evaluate has them."
-        )
-    refuse_changed(result)
-    return result.evaluator, result.run
-
-
-def lead_ndcg(plan: Plan) -> Metric:
-    return next(m for m in (*plan.metrics, metrics.ndcg.at(10)) if m.definition.normalised)
-
-
-def chance_plan(plan: Plan) -> Plan:
-    """The expected values when each ranking's items are shuffled."""
-    return plan.but(order="random", ties="expected")
 
 
 def quality_bands(ndcg: Array, chance: Array, bounds: Sequence[float]) -> list[Band]:
@@ -184,16 +145,16 @@ def quality_bands(ndcg: Array, chance: Array, bounds: Sequence[float]) -> list[B
 
 
 class _Profile:
-    """Counts about the judged queries, gathered part by part."""
+    """Counts about the judged queries, gathered one partition at a time."""
 
     def __init__(self) -> None:
         self._rows: list[Array] = []
         self._grades: set[float] = set()
         self._lowest_rank, self._contradicting = np.inf, 0
 
-    def add(self, part: Part, plan: Plan) -> None:
-        job, _ = part.job(plan)
-        pairing, truth = job.pairings[0], part.truth
+    def add(self, partition: Partition, plan: Plan) -> None:
+        job, _ = partition.job(plan)
+        pairing, truth = job.pairings[0], partition.truth
         judged = pairing.judgment_counts > 0
         whole = Judged(truth.grades, truth.starts)
         relevant = whole.count_at_least(lowest_relevant(plan.options))[pairing.in_truth[judged]]
@@ -258,8 +219,7 @@ def _judged_share(share: float, name: str) -> Check:
     return Check("judged_share", ok, f"{name} is {figure(share, '.1%')}{advice}", {"share": share})
 
 
-def _marked(tally: Tally) -> list[Check]:
-    census = take_census(tally)
+def _from_checks(flagged: Flagged) -> list[Check]:
     topics = {
         "missing_queries": [
             ("missing", checks.missing_queries, "absent from the run"),
@@ -276,7 +236,7 @@ def _marked(tally: Tally) -> list[Check]:
     }
     found = []
     for name, kinds in topics.items():
-        counts = {key: census[check].count if check in census else 0 for key, check, _ in kinds}
+        counts = {key: flagged[check].queries if check in flagged else 0 for key, check, _ in kinds}
         message = ", ".join(f"{counted(counts[key], 'query')} {text}" for key, _, text in kinds)
         found.append(Check(name, not any(counts.values()), message, counts))
     return found

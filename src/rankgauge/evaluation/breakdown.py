@@ -1,12 +1,12 @@
-"""Weights and segments: how per-query values become means."""
+"""Weights and segments: how the sums of a summary become means."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from rankgauge.base.display import brief, counted
 from rankgauge.base.errors import InputError
@@ -14,111 +14,90 @@ from rankgauge.base.options import respelled
 from rankgauge.base.ragged import Array, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.evaluation.options import TIERS, Grouping
-from rankgauge.evaluation.tally import Tally
-from rankgauge.inputs.keys.grouping import encode
+from rankgauge.evaluation.summary import Summary, refuse_many_segments
+from rankgauge.evaluation.sums import pooled
+from rankgauge.scoring.definitions import Metric
 from rankgauge.statistics.means import Estimate, pool
-
-MOST_SEGMENTS = 10_000
 
 
 @dataclass(frozen=True)
 class Segment:
-    """The queries, as rows of the tally, whose column ``by`` has ``value`` (``None``: no value)."""
+    """The queries whose column ``by`` has ``value`` (``None``: no value)."""
 
     by: str
     value: Any
-    rows: Array
+    groups: Array  # their rows among the summary's groups of that column
+    queries: int
 
 
 class Breakdown:
-    """Averages any per-query values of a tally, such as a metric or a difference between runs.
+    """Estimates each column of a summary, such as a metric or a difference between runs.
 
-    ``grouping.weight`` names the weight column or is ``None``, as ``Facts`` leaves it.
+    ``grouping.weight`` names the weight column or is ``None``, as ``Attributes`` leaves it.
     """
 
-    def __init__(self, tally: Tally, grouping: Grouping) -> None:
+    def __init__(self, summary: Summary, grouping: Grouping, catalogue_size: int = 0) -> None:
+        self.summary, self.grouping, self._catalogue_size = summary, grouping, catalogue_size
         self.findings: list[Finding] = []
-        self._tally, self._counted = tally, np.flatnonzero(tally.counted)
-        self.weights = self._numbers(grouping.weight) if grouping.weight else None
         if grouping.weight:
+            self._require(grouping.weight, summary.weighted)
             message = f"Means are weighted by the column {grouping.weight!r}; counts are not."
             self.findings.append(Finding("weighted", message))
-        columns = list(grouping.by)
-        if "k" in tally.facts and not grouping.cutoffs and "k" not in columns:
-            columns += ["k"] * (len(np.unique(self._numbers("k")[self._counted])) > 1)
+        columns = [
+            by for by, own in summary.by.items() if by in grouping.by or len({*own.keys}) > 1
+        ]
         self.segments = [segment for by in columns for segment in self._split(by)]
         self.shares = self._fixed_shares(grouping, columns)
 
-    def overall(self, values: Array) -> Estimate:
-        """The mean over all queries: pooled with the fixed shares, where there are any."""
-        if self.shares is None:
-            return self._tally.estimate(values, self.weights)
-        pooled = self.segments[: len(self.shares)]
-        return pool([self.within(s, values) for s in pooled], list(self.shares.values()))
+    def means(self) -> dict[Any, float]:
+        return {key: self.estimate(key).mean for key in self.summary.overall.sums}
 
-    def within(self, segment: Segment, values: Array) -> Estimate:
-        weights = None if self.weights is None else self.weights[segment.rows]
-        return self._tally.estimate(values[segment.rows], weights)
+    def estimate(self, key: Any, segment: Segment | None = None) -> Estimate:
+        """A column's mean in a segment, or overall, where fixed shares may pool the segments."""
+        groups = self.summary.by[segment.by] if segment else self.summary.overall
+        exposure = groups.exposure.get(key)
+        if self.shares and not (segment or exposure):
+            parts = [self.estimate(key, each) for each in self.segments[: len(self.shares)]]
+            return pool(parts, list(self.shares.values()))
+        found = pooled(groups.sums[key][segment.groups] if segment else groups.sums[key])
+        if not (exposure and found.count):
+            return found
+        formula = (key if isinstance(key, Metric) else key.metric).definition.over_all
+        shown = (exposure.take(segment.groups) if segment else exposure).shown(self._catalogue_size)
+        return Estimate(formula(shown) if formula else math.nan, math.nan, found.count, 0)
 
-    def _numbers(self, name: str) -> Array:
-        """A column that every counted query must have, with values from 0 up."""
-        numbers = self._tally.facts[name].to_numpy().astype(np.float64, copy=False)
-        used = numbers[self._counted]
-        if not (fine := used >= 0).all():
-            row, lacking = int(self._counted[fine.argmin()]), self._tally.size(self._counted[~fine])
-            value = "missing" if np.isnan(numbers[row]) else brief(numbers[row])
+    def _require(self, name: str, any_positive: bool) -> None:
+        """Every counted query must have a number from 0 up in this column."""
+        if lacking := self.summary.lacking.get(name):
+            value = "missing" if np.isnan(lacking.value) else brief(float(lacking.value))
             raise InputError(
-                f"The {name} of query {self._tally.queries[row]!r} is {value} "
-                f"({counted(lacking, 'such query')}). Give each a number, 0 or more."
+                f"The {name} of query {lacking.example!r} is {value} "
+                f"({counted(lacking.queries, 'such query')}). Give each a number, 0 or more."
             )
-        if len(used) and not used.any():
+        if self.summary.queries and not any_positive:
             raise InputError(f"Every query's {name} is 0. Give at least one a value above 0.")
-        return numbers
 
-    def _split(self, by: str) -> Iterator[Segment]:
-        codes, values = self._tiers() if by == "frequency" else self._codes(by)
-        if len(values) > MOST_SEGMENTS:
-            raise InputError(
-                f"Column {by!r} has {len(values):,} values, and the limit is {MOST_SEGMENTS:,} "
-                "segments. Group its values first, or use the per-query table."
-            )
-        codes = codes.astype(np.uint16)[self._counted]
-        rows = self._counted[np.argsort(codes, kind="stable")]
+    def _split(self, by: str) -> list[Segment]:
+        groups = self.summary.by[by]
+        keys, codes = np.unique(groups.keys, return_inverse=True)
+        if by == "frequency":
+            self._require(by, bool(keys.any()))
+            codes, values = _tiers(keys * np.bincount(codes, groups.sizes))[codes], list[Any](TIERS)
+        else:
+            refuse_many_segments(by, len(keys))
+            values = [*map(_segment_value, keys.tolist())]
+        order = codes.argsort(kind="stable")
         spans = pairwise(starts_of(np.bincount(codes, minlength=len(values))))
         found = [
-            Segment(by, v, rows[low:high]) for v, (low, high) in zip(values, spans, strict=True)
+            Segment(by, value, order[low:high], int(groups.sizes[order[low:high]].sum()))
+            for value, (low, high) in zip(values, spans, strict=True)
+            if high > low
         ]
-        if lacking := [
-            segment.rows for segment in found if segment.value is None and len(segment.rows)
-        ]:
-            example = self._tally.queries.gather(lacking[0]).min()
-            queries = counted(self._tally.size(lacking[0]), "query")
-            message = f"No {by} is given for {queries} (such as {example!r})."
+        if lacking := self.summary.lacking.get(by):
+            queries = counted(lacking.queries, "query")
+            message = f"No {by} is given for {queries} (such as {lacking.example!r})."
             self.findings.append(Finding("no_segment", message))
-        if by != "frequency":
-            found.sort(key=lambda segment: _natural(segment.value))
-        return (segment for segment in found if len(segment.rows))
-
-    def _codes(self, by: str) -> tuple[Array, list[Any]]:
-        column = self._tally.facts[by]
-        if column.dtype != pl.String:
-            numbers, codes = np.unique(column.to_numpy(), return_inverse=True)
-            return codes, [
-                None if n != n else int(n) if n % 1 == 0 else n for n in numbers.tolist()
-            ]
-        codes, distinct = encode(column.fill_null("") if column.has_nulls() else column)
-        return codes, [value or None for value in distinct]
-
-    def _tiers(self) -> tuple[Array, list[Any]]:
-        """Thirds of the traffic, most frequent queries first; equal frequencies stay together."""
-        frequency = self._numbers("frequency")
-        levels, counts = self._tally.levels(frequency, self._counted)
-        traffic = levels * counts
-        busier = traffic.sum() - np.cumsum(traffic)
-        floors = [
-            levels[3 * busier < thirds * traffic.sum()].min(initial=np.inf) for thirds in (1, 2)
-        ]
-        return (frequency < floors[0]).astype(np.uint16) + (frequency < floors[1]), list(TIERS)
+        return found if by == "frequency" else sorted(found, key=lambda each: _natural(each.value))
 
     def _fixed_shares(self, grouping: Grouping, columns: list[str]) -> Mapping[str, float] | None:
         given = grouping.segment_weights
@@ -154,6 +133,18 @@ class Breakdown:
         )
         self.findings.append(Finding("fixed_shares", message))
         return shares
+
+
+def _tiers(traffic: Array) -> Array:
+    """From the traffic of each distinct frequency, ascending: its third of the whole, 0 to 2."""
+    busier = traffic.sum() - np.cumsum(traffic)
+    return np.asarray((3 * busier >= traffic.sum()).astype(int) + (3 * busier >= 2 * traffic.sum()))
+
+
+def _segment_value(key: str | float) -> Any:
+    if isinstance(key, str):
+        return key or None
+    return None if math.isnan(key) else int(key) if key % 1 == 0 else key
 
 
 def _natural(value: Any) -> tuple[int, float, str]:

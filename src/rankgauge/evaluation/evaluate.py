@@ -1,22 +1,29 @@
 """``rg.evaluate`` and ``rg.evaluate_scores``."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
+from rankgauge.engines.choice import backend_for
+from rankgauge.engines.local.backend import Kept
 from rankgauge.engines.options import Engine, Execution, refuse_on_spark
 from rankgauge.engines.tensors import measure_scores
-from rankgauge.evaluation import findings
+from rankgauge.evaluation.audit import audit
 from rankgauge.evaluation.breakdown import Breakdown
+from rankgauge.evaluation.details import Details
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator, method_of
+from rankgauge.evaluation.findings import describe
 from rankgauge.evaluation.options import Auditing, Grouping
-from rankgauge.evaluation.result import Evaluation
+from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.result import Evaluation, evaluations
 from rankgauge.evaluation.shared_ideal import refuse_shared_ideal
-from rankgauge.evaluation.tally import Tally
+from rankgauge.evaluation.summary import Summary
+from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Plan
@@ -46,21 +53,16 @@ def evaluate(
     1.0
     """
     refuse_unknown(options, *OPTION_GROUPS, Auditing, Engine)
-    auditing, engine = Auditing.pick(options), Engine.pick(options)
-    options = {n: v for n, v in options.items() if n not in (*Auditing.names(), *Engine.names())}
     options |= {"convention": convention, "queries": queries, "items": items, "by": by}
-    if engine.is_spark(truth, run):
-        from rankgauge.evaluation.spark.evaluate import evaluate_on_spark
-
-        refuse_on_spark(audit=auditing.audit)
-        return cast(
-            Evaluation, evaluate_on_spark(truth, run, metrics, engine, n_jobs=n_jobs, **options)
-        )
-    result = Evaluator(truth, metrics, n_jobs=n_jobs, **options).evaluate({"run": run})["run"]
+    auditing, backend = (
+        Auditing.pick(options),
+        backend_for([truth, run], options | {"n_jobs": n_jobs}),
+    )
+    refuse_on_spark(audit=auditing.audit and not backend.keeps_rows)
+    evaluator = Evaluator(truth, {"run": run}, metrics, options, backend)
+    result = evaluations(evaluator, evaluator.measure([evaluator.plan]))["run"]
     if auditing.audit:
-        from rankgauge.evaluation.audit import audit
-
-        result.audit = audit(result, auditing)
+        result.audit = audit(Details(evaluator, {}), auditing, result.has_bands)
     return result
 
 
@@ -86,12 +88,30 @@ def evaluate_scores(
     plan = Plan.of(metrics, Options.pick(options))
     refuse_shared_ideal(plan.options)
     n_jobs = Execution.pick(options).n_jobs
-    return summarise_rows(measure_scores(y_true, y_score, group, exclude, plan, n_jobs), plan)
+    columns = catalogue_size(y_score, group, plan)
+    return summarise_rows(
+        measure_scores(y_true, y_score, group, exclude, plan, n_jobs), plan, columns
+    )
 
 
-def summarise_rows(measured: Measured, plan: Plan) -> Evaluation:
+def catalogue_size(y_score: Any, group: Any, plan: Plan) -> int:
+    """The number of a score matrix's columns, if a metric takes them for the catalogue."""
+    if Needs.CATALOGUE not in plan.needs:
+        return 0
+    if group is not None or len(shape := np.shape(y_score)) != 2:
+        raise InputError(
+            "These metrics need the catalogue, and flat scores do not tell which item each is for. "
+            "Give a matrix with a column for each item, or use rg.evaluate with items=."
+        )
+    return int(shape[1])
+
+
+def summarise_rows(measured: Measured, plan: Plan, catalogue_size: int) -> Evaluation:
     """The evaluation of queries that are known by their position alone."""
-    tally = Tally(pl.Series(np.arange(measured.size)), measured)
-    found = findings.describe(findings.take_census(tally), plan)
-    breakdown = Breakdown(tally, Grouping())
-    return Evaluation.of(tally, breakdown, found, method=method_of(plan), by_index=True)
+    table, grouping = PerQuery(pl.Series(np.arange(measured.size)), measured), Grouping.pick({})
+    summary = Summary.of(grouping, table)
+    breakdown, found = (
+        Breakdown(summary, grouping, catalogue_size),
+        describe(summary.reported, plan),
+    )
+    return Evaluation.of(breakdown, found, method_of(plan), Kept(table))

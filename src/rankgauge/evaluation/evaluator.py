@@ -1,170 +1,166 @@
-"""Holds a truth and every setting, and evaluates any number of runs against them."""
+"""Opens the inputs and options of an evaluation, and has an engine work on their partitions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from rankgauge import __version__
-from rankgauge.base.options import refuse_unknown
+from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
-from rankgauge.engines.local import streaming
+from rankgauge.engines.interface import Backend, R, S, Stored
+from rankgauge.engines.local.backend import LocalBackend
 from rankgauge.engines.options import Execution
 from rankgauge.evaluation import findings, scale
+from rankgauge.evaluation.attributes import Attributes
 from rankgauge.evaluation.breakdown import Breakdown
-from rankgauge.evaluation.business.goals import Goals, imputed_share
+from rankgauge.evaluation.business.goals import Goals
 from rankgauge.evaluation.business.options import Business
-from rankgauge.evaluation.facts import Facts
 from rankgauge.evaluation.options import Grouping
-from rankgauge.evaluation.part import TOO_FEW, Further, Part
-from rankgauge.evaluation.result import Evaluation
-from rankgauge.evaluation.shared_ideal import MeanIdeals, ideal_plans
-from rankgauge.evaluation.tally import Tally
-from rankgauge.inputs.keys.grouping import overlap
+from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.shared_ideal import MeanIdeals
+from rankgauge.evaluation.summary import Summary
+from rankgauge.inputs.keys.grouping import alike, overlap
+from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import Input, open_keyed, open_ranking, open_truth
 from rankgauge.inputs.tables.schemas import ITEMS
+from rankgauge.inputs.tables.table import Table
 from rankgauge.labels.scales import SCALE, Scale
-from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING
 from rankgauge.scoring.plan import Plan
 
 OPTION_GROUPS = (Options, Grouping, Business, Reading, Execution)
+Summarised = tuple[Summary, Stored[PerQuery]]
 
 
 class Evaluator:
-    """``options`` are the fields of ``OPTION_GROUPS``."""
+    """``options`` has the fields of ``OPTION_GROUPS``. ``truth`` is ``None`` if there is none."""
 
     def __init__(
-        self, truth: Any, metrics: str | Iterable[str] | None = None, **options: Any
+        self,
+        truth: Any,
+        runs: Mapping[str, Any],
+        metrics: str | Iterable[str] | None,
+        options: Mapping[str, Any],
+        backend: Backend | None = None,
     ) -> None:
-        refuse_unknown(options, *OPTION_GROUPS)
-        self.plan = Plan.of(metrics, Options.pick(options))
-        self.reading, self.n_jobs = Reading.pick(options), Execution.pick(options).n_jobs
-        business, grouping = Business.pick(options), Grouping.pick(options)
-        self.truth = open_truth(truth, self.reading)
-        self.business, self._mean_ideals = business, dict[str, Mapping[Metric, float]]()
-        self.scale = Scale.of(self.stated_scales() if scale.states_scale(self.truth) else ())
+        self.backend = backend = backend or LocalBackend(Execution.pick(options).n_jobs)
+        options = {name: backend.portable(name, v) for name, v in options.items() if v is not None}
+        self.plan, reading = Plan.of(metrics, Options.pick(options)), Reading.pick(options)
+        self.business, grouping = Business.pick(options), Grouping.pick(options)
+        self.has_truth, self.scale = truth is not None, Scale.MAPPED
+        self.truth = (
+            _no_truth(self.plan)
+            if truth is None
+            else open_truth(backend.source(truth, "truth", reading), reading)
+        )
+        if (table := self.truth.table) and SCALE in table.columns:
+            stated = backend.scan(table.with_roles(scale.SCALE_ROLE), [SCALE], scale.stated_scales)
+            self.scale = Scale.of(set().union(*stated))
         if self.scale is Scale.RATE:
-            self.plan = scale.plan_for_rates(self.plan, business, options)
+            self.plan = scale.plan_for_rates(self.plan, self.business, options)
             self.truth = self.truth.with_roles(*scale.ERROR_ROLES)
-        self.facts = Facts.read(grouping, self.plan.own_cutoffs, self.reading)
-        self.goals = None
-        if Goals.apply_to(business, self.plan):
-            self.goals = Goals(business, self.plan, "subtopic" in self.truth.columns, self.reading)
-        elif business.items is not None:  # No option uses it, but a wrong path must not pass.
-            open_keyed(business.items, ITEMS, self.reading)
+        self.attributes = Attributes.read(grouping, self.plan.own_cutoffs, reading, backend)
+        self.grouping, self.goals = self.attributes.grouping, None
+        if Goals.apply_to(self.business, self.plan):
+            self.goals = Goals(self.business, self.plan, "subtopic" in self.truth.columns, reading)
+        elif self.business.items is not None:  # No option uses it, but a wrong path must not pass.
+            open_keyed(self.business.items, ITEMS, reading)
+        self.runs = {
+            name: open_ranking(backend.source(run, name, reading), self.truth, reading, name)
+            for name, run in runs.items()
+        }
+        self._mean_ideals = MeanIdeals()
 
-    def stated_scales(self) -> set[str]:
-        return scale.stated_scales(self.truth)
+    def measure(self, plans: Sequence[Plan]) -> list[Summarised]:
+        """The first plan's table of each run, then the next plan's, from one pass."""
+        return self.summarise(plans, lambda p: [t for tables in p.measure(plans) for t in tables])
 
-    def open(self, run: Any, name: str = "run") -> Input:
-        """``name`` stands in messages for a run that has no path."""
-        return open_ranking(run, self.truth, self.reading, name)
+    def summarise(
+        self, plans: Sequence[Plan], work: Callable[[Partition], Sequence[PerQuery]]
+    ) -> list[Summarised]:
+        """The summary and rows of each table that ``work`` makes. It may measure ``plans``."""
+        return self.apply(plans, work, partial(Summary.of, self.grouping))
 
-    def evaluate(self, runs: Mapping[str, Any]) -> dict[str, Evaluation]:
-        """Each run's evaluation, from one pass over the truth."""
-        opened = [self.open(run, name) for name, run in runs.items()]
-        (tallies,) = self.tallies(opened, [self.plan])
-        return dict(zip(runs, map(self.summarise, opened, tallies), strict=True))
-
-    def tallies(
-        self, runs: Sequence[Input], plans: Sequence[Plan], further: Further | None = None
-    ) -> list[list[Tally]]:
-        """For each plan and then ``further``, each run's tally, from one pass over the data."""
-        found, rows = [], []
-        for part, scaled in self.parts(runs, plans):
-            found.append(part.all_tallies(scaled, further))
-            rows.append(streaming.first_rows(part.truth.source))
-        return [
-            [Tally.in_truth_order(parts, rows) for parts in zip(*by_part, strict=True)]
-            for by_part in zip(*found, strict=True)
-        ]
-
-    def parts(
-        self, runs: Sequence[Input], plans: Sequence[Plan]
-    ) -> Iterator[tuple[Part, list[Plan]]]:
-        """Shares of the queries, read as deep as ``plans`` need, with the plans on scale."""
-        ideals = self.mean_ideals(runs, plans)
-        truth, *runs = self.facts.find_columns([self.truth, *runs])
-        options = plans[0].options
+    def apply(
+        self,
+        plans: Sequence[Plan],
+        work: Callable[[Partition], Sequence[R]],
+        summary: Callable[[R], S],
+    ) -> list[tuple[S, Stored[R]]]:
+        """Read the inputs as deep as ``plans`` need, and apply ``work`` to each partition."""
+        if ideals := self._mean_ideals.lacking(plans):  # These take a pass of their own.
+            first_run = self.measure(ideals)[:: len(self.runs)]
+            for ideal, (found, _) in zip(ideals, first_run, strict=True):
+                self._mean_ideals.add(ideal, self.breakdown(found).means())
+        truth, *runs = self.attributes.find_columns([self.truth, *self.runs.values()])
         if all(plan.options.order == "rank" for plan in plans):
             runs = [run.by_rank() for run in runs]
-        in_parts = truth.table and not all(source.in_memory for source in [truth, *runs])
-        highest = streaming.highest_grade(truth) if in_parts and self.needs_scale(plans) else None
-        for lists in streaming.parts(truth, runs, self.depth(plans), options, self.n_jobs):
-            judgments = Judgments.prepare(lists[0], options.combine, self.n_jobs)
-            part = Part(judgments, lists[1:], self.facts, self.goals, self.n_jobs, ideals)
-            yield (
-                part,
-                [
-                    plan.on_scale(judgments.highest if highest is None else highest)
-                    for plan in plans
-                ],
-            )
+        tables = [truth] * self.has_truth + [*self.attributes.remote]
+        partitions = self.backend.by_query(tables, runs, plans[0], self._depth(plans))
+        scaled = self.goals or any(plan.needs_scale or plan.options.max_grade for plan in plans)
+        highest = self.highest_grade() if scaled and not partitions.single else None
+        # The work may be sent to other machines, so it must not refer to ``self``.
+        stand_in, count = [] if self.has_truth else [truth.lists()], len(runs)
+        settings = self.attributes, self.goals
+        means, combine, n_jobs = self._mean_ideals, plans[0].options.combine, self.backend.n_jobs
 
-    def mean_ideals(self, runs: Sequence[Input], plans: Sequence[Plan]) -> MeanIdeals:
-        """The ideals that ``plans`` share between queries. They take a pass of their own."""
-        wanted = {key: p for key, p in ideal_plans(plans).items() if key not in self._mean_ideals}
-        tallies = self.first_tallies(runs, [*wanted.values()]) if wanted else []
-        for key, tally in zip(wanted, tallies, strict=True):
-            breakdown = Breakdown(tally, self.facts.grouping)
-            self._mean_ideals[key] = {n: breakdown.overall(v).mean for n, v in tally.values.items()}
-        return self._mean_ideals
+        def on_partition(lists: list[Lists]) -> Sequence[R]:
+            own, *others = *stand_in, *lists
+            judged = Judgments.prepare(own, combine, n_jobs)
+            top = judged.highest if highest is None else highest
+            rows = others[-count:], others[:-count]
+            return work(Partition(judged, *rows, *settings, top, means, n_jobs))
 
-    def first_tallies(self, runs: Sequence[Input], plans: Sequence[Plan]) -> Sequence[Tally]:
-        """The first run's tally under each plan."""
-        return [tallies[0] for tallies in self.tallies(runs, plans)]
+        return partitions.summarise(on_partition, summary)
 
-    def summarise(self, run: Input, tally: Tally) -> Evaluation:
-        census = findings.take_census(tally)
-        findings.refuse_nonsense(census, tally.size(), self.truth.name, run.name)
-        if TOO_FEW in census:  # These are left out, whatever other rules would count them as.
-            few = tally.measured.flags[TOO_FEW]
-            flags = {check: mask & ~few for check, mask in tally.measured.flags.items()}
-            measured = replace(tally.measured, flags=flags | {TOO_FEW: few})
-            census = findings.take_census(replace(tally, measured=measured))
-        found = self.reading_findings(run) + findings.describe(census, self.plan)
-        if tally.strangers and not tally.shares_items and not self.share_unseen_items(run):
-            found.insert(0, findings.no_common_item(tally.strangers, self.truth.name, run.name))
-        result = Evaluation.of(
-            tally,
-            Breakdown(tally, self.facts.grouping),
-            found,
-            method=self.method(),
-            by_index=self.truth.by_index or run.by_index,
-            evaluator=self,
-            run=run,
+    def highest_grade(self) -> float:
+        """The top of the whole truth's scale, which no single partition knows."""
+        if (table := self.truth.table) is None:
+            grades = self.truth.lists().values
+            return 1.0 if grades is None else float(grades.max(initial=0))
+        if "grade" not in self.truth.columns:
+            return 1.0
+        return max(self.backend.scan(table, self.truth.columns, _highest_grade), default=0.0)
+
+    def breakdown(self, summary: Summary) -> Breakdown:
+        return Breakdown(
+            summary, self.grouping, len(self.goals.catalogue.frame) if self.goals else 0
         )
-        result.findings = [*result.findings, *imputed_share(result.overall.means)]
-        return result
 
-    def share_unseen_items(self, run: Input) -> bool:
-        """Whether the two share an item after all, in rows that were shed or lay in other parts."""
-        if self.truth.in_memory and run.in_memory:
-            return False
-        return overlap(*map(streaming.distinct_items, (run, self.truth)))
+    def findings(self, name: str, summary: Summary) -> list[Finding]:
+        """What a reader must know about one run's values. Raises if they mean nothing."""
+        run, truth = self.runs[name], self.truth
+        findings.refuse_nonsense(summary, truth.name, run.name)
+        found = self.reading_findings(name) + findings.describe(summary.reported, self.plan)
+        if self.has_truth and not summary.matched:
+            judged, ranked = map(self._distinct_items, (truth, run))
+            if not overlap(ranked, judged):
+                examples = str(judged.min()), str(ranked.min())
+                found.insert(0, findings.no_common_item(examples, truth.name, run.name))
+        return found
 
-    def reading_findings(self, run: Input) -> list[Finding]:
-        goals = self.goals.findings if self.goals else []
+    def reading_findings(self, name: str) -> list[Finding]:
+        run, goals = self.runs[name], self.goals.findings if self.goals else []
         grades = scale.describe(self.scale, self.plan, self.business)
         return [*grades, *self.truth.findings, *run.findings, *goals, *run.order_findings()]
 
     def method(self) -> dict[str, Any]:
         """Every setting that the numbers depend on."""
-        grouping = {name: value for name, value in self.facts.grouping.to_dict().items() if value}
+        grouping = {name: value for name, value in self.grouping.to_dict().items() if value}
         if "cutoffs" in grouping:
             grouping.setdefault("segment_weights", dict.fromkeys(grouping["cutoffs"], 1.0))
         grades = {} if self.scale is Scale.MAPPED else {SCALE: self.scale.value}
         goals = self.goals.method() if self.goals else {}
         return method_of(self.plan) | grades | grouping | goals
 
-    def needs_scale(self, plans: Sequence[Plan]) -> bool:
-        """Whether the whole truth's highest grade matters."""
-        return bool(self.goals) or any(plan.needs_scale or plan.options.max_grade for plan in plans)
-
-    def depth(self, plans: Sequence[Plan]) -> int:
+    def _depth(self, plans: Sequence[Plan]) -> int:
         """How much of each ranking must be kept while a run is read."""
         first = plans[0].options
         ranked_alike = all(
@@ -172,12 +168,41 @@ class Evaluator:
             for whole in plans
             for plan in whole.split()
         )
-        if not ranked_alike or (self.goals and self.goals.business.sponsored):
+        if not ranked_alike or self.business.sponsored:
             return EVERYTHING
-        cutoffs = self.facts.possible_cutoffs()
-        return max(self.facts.grouping.min_results, *(plan.depth(cutoffs) for plan in plans))
+        cutoffs = self.attributes.possible_cutoffs()
+        return max(self.grouping.min_results, *(plan.depth(cutoffs) for plan in plans))
+
+    def _distinct_items(self, source: Input) -> pl.Series:
+        if source.table is None:
+            return source.lists().grouped_items().unique()
+        return pl.concat(alike(*self.backend.scan(source.table, source.columns, _distinct_items)))
 
 
 def method_of(plan: Plan) -> dict[str, Any]:
     metrics = [metric.name for metric in plan.metrics]
     return {"metrics": metrics, **plan.method(), "interval": "t", "version": __version__}
+
+
+def _no_truth(plan: Plan) -> Input:
+    """A truth with no queries, for metrics that need none."""
+    if needing := [metric.name for metric in plan.metrics if metric.definition.needs_truth]:
+        raise InputError(
+            f"{', '.join(needing)} cannot be measured without a truth. Give judgments before the "
+            "run, or choose a metric that needs none, such as coverage@10."
+        )
+    ids = pl.Series(dtype=pl.Int64)
+    return Input(Lists("truth", ids, np.zeros(1, np.int64), ids, distinct=True))
+
+
+def _highest_grade(table: Table) -> float:
+    return max(float(b["grade"].to_numpy().max(initial=0)) for b in table.batches(["grade"]))
+
+
+def _distinct_items(table: Table) -> pl.Series:
+    seen = [pl.Series("item", dtype=pl.Int64)]
+    for batch in table.batches(["item"]):
+        seen.append(batch["item"].unique())
+        if sum(map(len, seen)) > 2 * len(seen[0]):
+            seen = [pl.concat(alike(*seen)).unique()]
+    return pl.concat(alike(*seen))

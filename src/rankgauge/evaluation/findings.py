@@ -1,34 +1,17 @@
 """Words what was noticed about the queries: one line for each thing that applies."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 
-from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
-from rankgauge.evaluation.tally import Tally
+from rankgauge.evaluation.summary import Affected, Flagged, Summary
 from rankgauge.scoring import checks
-from rankgauge.scoring.checks import CHECKS, Check
+from rankgauge.scoring.checks import CHECKS
 from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.judgments import REPEATED_JUDGMENTS
 from rankgauge.scoring.plan import Plan
 
-
-@dataclass(frozen=True)
-class Sighting:
-    """How many queries a check applies to, and the least of their ids."""
-
-    count: int
-    example: str
-
-    def __str__(self) -> str:
-        return f"{counted(self.count, 'query')} ({'such as ' * (self.count > 1)}{self.example!r})"
-
-
-Census = Mapping[Check, Sighting]
-_UNSEEN = Sighting(0, "")
-
-
+_NONE = Affected(0, "")
 # Findings under which the figures cannot show that nothing was lost, each with its gist.
 ALARMS = {
     "no_common_items": "the truth and a run have no item in common",
@@ -43,42 +26,35 @@ def raised_alarms(findings: Iterable[Finding]) -> list[Finding]:
     return [raised[code] for code in ALARMS if code in raised]
 
 
-def take_census(tally: Tally) -> Census:
-    flags = tally.measured.flags
-    return {
-        check: Sighting(tally.size(flags[check]), str(tally.queries.filter(flags[check]).min()))
-        for check in CHECKS.values()
-        if check in flags and flags[check].any()
-    }
-
-
-def refuse_nonsense(census: Census, queries: int, truth: str, run: str) -> None:
+def refuse_nonsense(summary: Summary, truth: str, run: str) -> None:
     """Raise where the inputs, though readable, cannot mean what the user intends."""
     missing, unjudged = (
-        census.get(flag, _UNSEEN) for flag in (checks.missing_queries, checks.unjudged_queries)
+        summary.flagged.get(check, _NONE)
+        for check in (checks.missing_queries, checks.unjudged_queries)
     )
-    if missing.count + unjudged.count == queries:
+    if missing.queries + unjudged.queries == summary.size:
         raise InputError(
             f"{truth} and {run} have no query in common: the first has ids such as "
-            f"{missing.example!r}, the second such as {unjudged.example!r}. Ids are compared as "
-            "text; spell them the same way, or name the right column with --column query=NAME."
+            f"{str(missing.example)!r}, the second such as {str(unjudged.example)!r}. Ids are "
+            "compared as text; spell them the same way, or name the right column with "
+            "--column query=NAME."
         )
-    refuse_distances(census, run)
+    refuse_distances(summary.flagged, run)
 
 
-def refuse_distances(census: Census, run: str) -> None:
+def refuse_distances(flagged: Flagged, run: str) -> None:
     votes = checks.ranks_contradict_scores, checks.ranks_agree_with_scores
-    against, along = (census.get(check, _UNSEEN).count for check in votes)
+    against, along = (flagged.get(check, _NONE).queries for check in votes)
     checks.refuse_distances(run, against, along)
 
 
-def describe(census: Census, plan: Plan) -> list[Finding]:
+def describe(flagged: Flagged, plan: Plan) -> list[Finding]:
     """Where metrics follow different rules, each rule's line names its metrics."""
     lines: dict[Finding, list[str]] = {}
     for own in plan.split():
-        for check, queries in census.items():
+        for check in filter(flagged.__contains__, CHECKS.values()):
             if words := check.words(own):
-                line = Finding(check.code, f"{words}: {queries}.")
+                line = Finding(check.code, f"{words}: {flagged[check]}.")
                 lines.setdefault(line, []).extend(metric.name for metric in own.metrics)
     found = [
         line
@@ -86,18 +62,18 @@ def describe(census: Census, plan: Plan) -> list[Finding]:
         else Finding(line.code, f"{', '.join(names)}: {line}")
         for line, names in lines.items()
     ]
-    return found + about_convention(census, plan)
+    return found + about_convention(flagged, plan)
 
 
-def no_common_item(strangers: tuple[str, str], truth: str, run: str) -> Finding:
+def no_common_item(examples: tuple[str, str], truth: str, run: str) -> Finding:
     return Finding(
         "no_common_items",
-        f"NO ITEM IN COMMON, so nothing can score: {truth} has ids such as {strangers[0]!r}, and "
-        f"{run} such as {strangers[1]!r}. Check that both spell their ids the same way.",
+        f"NO ITEM IN COMMON, so nothing can score: {truth} has ids such as {examples[0]!r}, and "
+        f"{run} such as {examples[1]!r}. Check that both spell their ids the same way.",
     )
 
 
-def about_convention(census: Census, plan: Plan) -> list[Finding]:
+def about_convention(flagged: Flagged, plan: Plan) -> list[Finding]:
     """Says where a match with the convention's tool is not to be assumed."""
     if (tool := plan.options.convention) is None:
         return []
@@ -105,7 +81,7 @@ def about_convention(census: Census, plan: Plan) -> list[Finding]:
     if lacking := [metric.name for metric in plan.metrics if not metric.entry_in(has)]:
         message = f"The tool has no {', '.join(lacking)}; this is our definition with its settings."
         found.append(Finding("unchecked_metric", message))
-    if checks.repeated_items in census or REPEATED_JUDGMENTS in census:
+    if checks.repeated_items in flagged or REPEATED_JUDGMENTS in flagged:
         message = "The tool's handling of duplicates is not reproduced, so its value may differ."
         found.append(Finding("duplicates_not_reproduced", message))
     return found

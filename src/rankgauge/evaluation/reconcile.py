@@ -1,8 +1,7 @@
 """``rg.reconcile``: a metric under every tool's convention, and what causes each gap."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from decimal import Decimal, InvalidOperation
@@ -13,13 +12,12 @@ import numpy as np
 from rankgauge.base.display import Block, Grid, brief, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
+from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
 from rankgauge.evaluation import findings
-from rankgauge.evaluation.breakdown import Breakdown
-from rankgauge.evaluation.evaluator import Evaluator
-from rankgauge.evaluation.result import brief_method
-from rankgauge.evaluation.tally import Tally
-from rankgauge.inputs.sources import Input
+from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
+from rankgauge.evaluation.result import brief_method, evaluations
+from rankgauge.evaluation.summary import Flagged
 from rankgauge.scoring import checks
 from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.definitions import Metric, Needs
@@ -113,12 +111,13 @@ def reconcile(
     """
     if options.get("convention"):
         raise InputError("reconcile shows every convention. Leave convention out.")
-    evaluator = Evaluator(truth, metrics, **options)
-    ours, opened = evaluator.plan, evaluator.open(run)
+    refuse_unknown(options, *OPTION_GROUPS)
+    evaluator = Evaluator(truth, {"run": run}, metrics, options)
+    ours = evaluator.plan
     if len(ours.metrics) > 1:
         raise InputError("reconcile takes one metric at a time. Give one, such as ndcg@10.")
     name, target = ours.metrics[0].name, None if value is None else _typed(value, ours.metrics[0])
-    own = evaluator.evaluate({"run": opened})["run"]
+    own = evaluations(evaluator, evaluator.measure([ours]))["run"]
     tools = {
         tool: replace(ours, options=Options.pick(options | {"convention": tool}))
         for tool in CONVENTIONS
@@ -126,16 +125,15 @@ def reconcile(
     paths = {tool: _path(ours, plan) for tool, plan in tools.items()}
     searched = _candidates({OURS: ours, **tools}) if target else {}
     steps = [plan for tool, path in paths.items() for _, plan in path if not tools[tool].refusal()]
-    outcomes = _measure(evaluator, opened, [*steps, *searched.values()])
-    outcomes = defaultdict(lambda: _Outcome({}, {}), outcomes)
-    values = [_attribute(tool, path, own[name], outcomes) for tool, path in paths.items()]
+    outcome = _measure(evaluator, [*steps, *searched.values()])
+    values = [_attribute(tool, path, own[name], outcome) for tool, path in paths.items()]
     tried = [
-        Match(tool, gain, name, mean)
+        Match(tool, gain, metric.name, mean)
         for (tool, gain), plan in searched.items()
-        for name, mean in outcomes[repr(plan)].means.items()
+        for metric, mean in outcome(plan).means.items()
     ]
     matches, nearest = _search(tried, *target) if target else ([], [])
-    found = [*own.findings, *_caveats(tools, outcomes)]
+    found = [*own.findings, *_caveats(tools, outcome)]
     wanted = target and target[0]
     return Reconciliation(name, own[name], values, wanted, matches, nearest, found, own.method)
 
@@ -144,16 +142,19 @@ def reconcile(
 class _Outcome:
     """Empty for a plan that these grades refuse."""
 
-    means: Mapping[str, float]
-    census: findings.Census
+    means: Mapping[Metric, float]
+    flagged: Flagged
+
+
+Outcomes = Callable[[Plan], _Outcome]
 
 
 def _attribute(
-    tool: str, path: Sequence[tuple[str, Plan]], ours: float, outcomes: Mapping[str, _Outcome]
+    tool: str, path: Sequence[tuple[str, Plan]], ours: float, outcome: Outcomes
 ) -> ToolValue:
     reached, causes = ours, []
     for setting, plan in path:
-        mean = next(iter(outcomes[repr(plan)].means.values()), math.nan)
+        mean = next(iter(outcome(plan).means.values()), math.nan)
         if abs(mean - reached) > _NEGLIGIBLE * max(1, abs(mean)):
             causes.append(Cause(setting, getattr(plan.options, setting), mean - reached))
         reached = reached if math.isnan(mean) else mean
@@ -169,7 +170,7 @@ def _path(start: Plan, end: Plan) -> list[tuple[str, Plan]]:
         if setting != "convention" and value != getattr(plan.options, setting):
             plan = plan.but(**{setting: value})
             path.append((setting, plan))
-    return [*path, ("convention", end)]  # The name changes no value, only what is marked.
+    return [*path, ("convention", end)]  # The name changes no value, only the findings.
 
 
 def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]:
@@ -189,65 +190,52 @@ def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]
     return found
 
 
-def _measure(evaluator: Evaluator, run: Input, plans: Sequence[Plan]) -> dict[str, _Outcome]:
-    """The outcome of each distinct plan, by its ``repr``, from one pass."""
-    distinct = {repr(plan): plan for plan in plans}
-    parts: dict[str, list[Tally]] = {key: [] for key in distinct}
-    count = 0
-    # Each plan is put on scale here, since a tool's own max_grade may refuse these grades.
-    unscaled = [plan.but(max_grade=None) for plan in distinct.values()]
-    for part, scaled in evaluator.parts([run], unscaled):
-        count += 1
-        fit = {}
-        for key, plan in distinct.items():
-            with suppress(InputError):
-                own = plan.on_scale(scaled[0].highest_grade)
-                own.split()
-                gains(own.options, np.array([part.truth.highest]))
-                fit[key] = own
-        for key, tallies in zip(fit, part.all_tallies([*fit.values()]), strict=True):
-            parts[key] += tallies
-    outcomes = dict.fromkeys(distinct, _Outcome({}, {}))
-    for key, tallies in parts.items():
-        if len(tallies) == count:
-            tally = Tally.join(tallies)
-            breakdown = Breakdown(tally, evaluator.facts.grouping)
-            means = {m.name: breakdown.overall(v).mean for m, v in tally.values.items()}
-            outcomes[key] = _Outcome(means, findings.take_census(tally))
-    return outcomes
+def _measure(evaluator: Evaluator, plans: Sequence[Plan]) -> Outcomes:
+    """Measure each distinct plan that the grades allow, in one pass."""
+    highest, fit = evaluator.highest_grade(), []
+    for plan in plans:
+        with suppress(InputError):  # A tool's own max_grade or gain may refuse these grades.
+            plan.on_scale(highest).split()
+            gains(plan.options, np.array([highest]))
+            fit += [plan] * (plan not in fit)
+    summaries = [summary for summary, _ in evaluator.measure(fit)] if fit else []
+    found = [_Outcome(evaluator.breakdown(s).means(), s.flagged) for s in summaries]
+    return lambda plan: found[fit.index(plan)] if plan in fit else _Outcome({}, {})
 
 
 def _typed(value: float | str, metric: Metric) -> tuple[float, float]:
     """A printed number and half of its last digit. Above 1, a share is a percentage."""
     try:
         number = Decimal(str(value).strip().removesuffix("%").replace(",", "."))
-        reach = 0.5 * 10.0 ** min(int(number.as_tuple().exponent), -2)
+        tolerance = 0.5 * 10.0 ** min(int(number.as_tuple().exponent), -2)
     except (InvalidOperation, ValueError):
         raise InputError(f"value cannot be {value!r}: give a number, such as 0.4123.") from None
     scale = 100 if str(value).endswith("%") or (metric.definition.bounded and number > 1) else 1
     # Some tools sum in single precision, so further digits say nothing.
-    return float(number / scale), max(reach / scale + _NEGLIGIBLE, 5e-7)
+    return float(number / scale), max(tolerance / scale + _NEGLIGIBLE, 5e-7)
 
 
-def _search(tried: Sequence[Match], target: float, reach: float) -> tuple[list[Match], list[Match]]:
+def _search(
+    tried: Sequence[Match], target: float, tolerance: float
+) -> tuple[list[Match], list[Match]]:
     """The matches, or else the nearest misses. A tool's own gain goes before its other."""
-    close = [match for match in tried if abs(match.value - target) <= reach]
+    close = [match for match in tried if abs(match.value - target) <= tolerance]
     plain = [match for match in tried if match.gain is None and match.value == match.value]
     if close:
         return [match for match in close if match.gain is None] or close, []
     return [], sorted(plain, key=lambda match: abs(match.value - target))[:5]
 
 
-def _caveats(tools: Mapping[str, Plan], outcomes: Mapping[str, _Outcome]) -> list[Finding]:
+def _caveats(tools: Mapping[str, Plan], outcomes: Outcomes) -> list[Finding]:
     """What cannot be reproduced here, with the tools that each applies to."""
     affected: dict[Finding, list[str]] = {}
     no_value = Finding("not_computed", "This metric has no value with these grades and options.")
     for tool, plan in tools.items():
-        outcome = outcomes[repr(plan.split()[0])]
-        found = findings.about_convention(outcome.census, plan) + [
+        outcome = outcomes(plan.split()[0])
+        found = findings.about_convention(outcome.flagged, plan) + [
             Finding(check.code, f"{check.words(plan)}.")
             for check in (checks.ties_not_reproduced, checks.grades_not_reproduced)
-            if check in outcome.census
+            if check in outcome.flagged
         ]
         for finding in found if outcome.means else [no_value]:
             affected.setdefault(finding, []).append(tool)

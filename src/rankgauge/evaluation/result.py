@@ -1,30 +1,35 @@
 """The result of evaluating one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 
 import polars as pl
 
 from rankgauge.base.display import Block, Grid, brief, figure, settings, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding, Result
-from rankgauge.evaluation.breakdown import Breakdown
+from rankgauge.engines.interface import Stored
+from rankgauge.engines.options import refuse_on_spark
+from rankgauge.evaluation.audit import Audit
+from rankgauge.evaluation.breakdown import Breakdown, Segment
+from rankgauge.evaluation.business.goals import imputed_share
+from rankgauge.evaluation.details import Details
+from rankgauge.evaluation.evaluator import Evaluator, Summarised
 from rankgauge.evaluation.findings import raised_alarms
-from rankgauge.evaluation.tally import Tally
+from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.labels.scales import SCALE
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.options import Options
 from rankgauge.statistics.means import Estimate
 
-if TYPE_CHECKING:
-    from rankgauge.evaluation.audit import Audit
-    from rankgauge.evaluation.evaluator import Evaluator
-    from rankgauge.inputs.sources import Input
-
 _ALWAYS_SHOWN = ("gain", "discount", "ideal", "ties")
+_OVER_ALL = (
+    "one value for all rankings together, whether their queries are judged or not. It moves with "
+    "the number of queries, takes no weights, and has no interval and no per-query values."
+)
 
 
 @dataclass(frozen=True)
@@ -79,13 +84,69 @@ class SegmentMeans(Means):
 
 
 @dataclass(repr=False, eq=False)
-class Summary(Result):
+class Evaluation(Result):
     """Means with their intervals, overall and by segment. ``result["ndcg@10"]`` is a mean."""
 
     overall: Means
     segments: Sequence[SegmentMeans]
     findings: Sequence[Finding]
     method: Mapping[str, Any]
+    rows: Stored[PerQuery]
+    by_index: bool = True  # whether the queries are positions in the caller's lists
+    run: str = "run"  # its name in a comparison
+    source: str = "run"  # its path, if it has one
+    audit: Audit | None = None
+    _details: Details | None = None  # It refers to the inputs, and is left behind when pickling.
+
+    @classmethod
+    def of(
+        cls,
+        breakdown: Breakdown,
+        findings: Sequence[Finding],
+        method: Mapping[str, Any],
+        rows: Stored[PerQuery],
+    ) -> "Evaluation":
+        summary, shared = breakdown.summary, method["ideal"] == "shared"
+        if not summary.queries:
+            reasons = " ".join(finding.message for finding in findings)
+            raise InputError(
+                f"No query is left to measure. {reasons} Relax the rule that skips them."
+            )
+
+        def estimates(segment: Segment | None) -> dict[Metric, Estimate]:
+            return {metric: breakdown.estimate(metric, segment) for metric in summary.overall.sums}
+
+        overall = Means(summary.queries, estimates(None), shared_ideal=shared)
+        segments = [
+            SegmentMeans(s.queries, estimates(s), s.by, s.value, shared_ideal=shared)
+            for s in breakdown.segments
+        ]
+        found = [*findings, *breakdown.findings, *imputed_share(overall.means)]
+        if names := ", ".join(metric.name for metric in summary.overall.exposure):
+            found.append(Finding("over_all_queries", f"{names}: {_OVER_ALL}"))
+        return cls(overall, segments, found, method, rows)
+
+    @cached_property
+    def per_query(self) -> pl.DataFrame:
+        """A row for each query that counts. Input aligned by index keeps the others, as null.
+
+        On Spark this is a lazy Spark DataFrame.
+        """
+        table: pl.DataFrame = self.rows.table(partial(PerQuery.frame, every_query=self.by_index))
+        return table
+
+    def details(self, runs: Iterable[str] = ()) -> Details | None:
+        """What lies behind this run's values, or those of ``runs`` that were compared with it."""
+        return self._details and self._details.checked(runs or [self.run])
+
+    def unjudged(self) -> pl.DataFrame:
+        """The unjudged items in the top k, with an empty grade column to fill in."""
+        refuse_on_spark(export_unjudged=self.rows.kept is None)
+        if not ((details := self.details()) and details.has_truth):
+            raise InputError(
+                "This needs the truth and run. Only a fresh result of rg.evaluate has them."
+            )
+        return details.unjudged()
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -121,7 +182,8 @@ class Summary(Result):
 
     def content(self) -> dict[str, Any]:
         segments = [{"by": s.by, "value": s.value} | s.content() for s in self.segments]
-        return self.overall.content() | {"segments": segments}
+        audit = {"audit": self.audit.content()} if self.audit else {}
+        return self.overall.content() | {"segments": segments} | audit
 
     def blocks(self) -> list[Block]:
         header = ["metric", "mean", "95% interval", "queries"]
@@ -132,70 +194,27 @@ class Summary(Result):
         for by in dict.fromkeys(segment.by for segment in self.segments):
             rows = [[s.label, *row] for s in self.segments if s.by == by for row in s.rows()]
             blocks.append(Grid([by, *header], rows))
-        return blocks
+        return blocks + (self.audit.blocks() if self.audit else [])
 
     def method_line(self) -> str:
         return brief_method(self.method)
 
-
-@dataclass(repr=False, eq=False)
-class Evaluation(Summary):
-    """A summary with its per-query values.
-
-    ``evaluator`` and ``run`` let a report look again; they are left behind when pickling.
-    """
-
-    tally: Tally
-    breakdown: Breakdown
-    by_index: bool = False
-    evaluator: "Evaluator | None" = None
-    run: "Input | None" = None
-    audit: "Audit | None" = field(default=None)
-
-    @classmethod
-    def of(
-        cls, tally: Tally, breakdown: Breakdown, findings: Sequence[Finding], **rest: Any
-    ) -> "Evaluation":
-        values, shared = tally.values.items(), rest["method"]["ideal"] == "shared"
-        means = {name: breakdown.overall(v) for name, v in values}
-        overall = Means(tally.size(tally.counted), means, shared_ideal=shared)
-        if not overall.queries:
-            reasons = " ".join(finding.message for finding in findings)
-            raise InputError(
-                f"No query is left to measure. {reasons} Relax the rule that skips them."
-            )
-        segments = [
-            SegmentMeans(
-                tally.size(s.rows),
-                {n: breakdown.within(s, v) for n, v in values},
-                s.by,
-                s.value,
-                shared_ideal=shared,
-            )
-            for s in breakdown.segments
-        ]
-        findings = [*findings, *breakdown.findings]
-        return cls(overall, segments, findings, tally=tally, breakdown=breakdown, **rest)
-
-    @cached_property
-    def per_query(self) -> pl.DataFrame:
-        """A row for each query that counts. Input aligned by index keeps the others, as null."""
-        return self.tally.frame(every_query=self.by_index)
-
-    def unjudged(self) -> pl.DataFrame:
-        """The unjudged items in the top k, with an empty grade column to fill in."""
-        from rankgauge.evaluation.audit import unjudged_items
-
-        return unjudged_items(self)
-
-    def content(self) -> dict[str, Any]:
-        return super().content() | ({"audit": self.audit.content()} if self.audit else {})
-
-    def blocks(self) -> list[Block]:
-        return super().blocks() + (self.audit.blocks() if self.audit else [])
-
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"evaluator": None, "run": None}
+        return {k: v for k, v in vars(self).items() if k not in ("_details", "per_query")}
+
+
+def evaluations(evaluator: Evaluator, measured: Sequence[Summarised]) -> dict[str, Evaluation]:
+    """Each run's result, from its values under the evaluator's own plan."""
+    runs = dict(zip(evaluator.runs, measured, strict=True))
+    details = Details(evaluator, {run: rows.kept for run, (_, rows) in runs.items() if rows.kept})
+    results = {}
+    for run, (summary, rows) in runs.items():
+        found, source = evaluator.findings(run, summary), evaluator.runs[run]
+        result = Evaluation.of(evaluator.breakdown(summary), found, evaluator.method(), rows)
+        result.by_index = evaluator.truth.by_index or source.by_index
+        result.run, result.source, result._details = run, source.name, details
+        results[run] = result
+    return results
 
 
 def brief_method(method: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from rankgauge.base.results import Finding
 from rankgauge.evaluation.business.options import Business
 from rankgauge.inputs.sources import Input
 from rankgauge.inputs.tables.schemas import Role
+from rankgauge.inputs.tables.table import Table
 from rankgauge.labels.scales import SCALE, SHARED_ERRORS, Scale
 from rankgauge.scoring.definitions import Metric, Needs
 from rankgauge.scoring.plan import Plan
@@ -16,13 +17,9 @@ SCALE_ROLE = Role(SCALE, "text", nullable=True)
 ERROR_ROLES = [Role(name, "number", nullable=True) for name in SHARED_ERRORS]
 
 
-def states_scale(truth: Input) -> bool:
-    return truth.table is not None and SCALE in truth.table.columns
-
-
-def stated_scales(truth: Input) -> set[str]:
-    """The values in all rows of a truth that ``states_scale``."""
-    column = Input(truth.data).with_roles(SCALE_ROLE)
+def stated_scales(table: Table) -> set[str]:
+    """The values in a truth's ``SCALE`` column."""
+    column = Input(table).with_roles(SCALE_ROLE)
     return {value for batch in column.batches() for value in batch[SCALE].unique().drop_nulls()}
 
 

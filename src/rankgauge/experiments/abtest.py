@@ -1,18 +1,17 @@
 """Analyses an A/B test from its log."""
 
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from inspect import unwrap
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
+from rankgauge.engines.choice import backend_for
 from rankgauge.engines.options import Engine
 from rankgauge.experiments.design import Design, choose_metrics
 from rankgauge.experiments.exclusions import Limits, extreme_ids, in_experiment, limits_for
@@ -23,7 +22,6 @@ from rankgauge.experiments.replay import group_moments, replay
 from rankgauge.experiments.summary import Summary, summarise
 from rankgauge.experiments.sums import user_sums
 from rankgauge.experiments.verdict import conclude
-from rankgauge.inputs.keys.spilling import by_key, temporary_file
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.schema import log_schema, usual_name
 from rankgauge.inputs.options import Reading
@@ -53,37 +51,25 @@ def abtest(
 
 @fork_safe
 def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
-    analysis, engine = Analysis.pick(options), Engine.pick(options)
+    analysis, reading = Analysis.pick(options), Reading.pick(options)
     if analysis.by and not options.get("cutoff_by"):
         options = options | {"cutoff_by": analysis.by[0]}
-    cluster = None
-    if engine.is_spark(log):
-        from rankgauge.engines.spark.logs import SparkLogs
-
-        cluster = SparkLogs(log, engine.master)
-    read = partial(cluster.open if cluster else open_log, log, Reading.pick(options))
+    backend = backend_for([log], options)
+    read = partial(open_log, backend.source(log, "log", reading), reading, scan=backend.scan)
     opened, design = _open(read, Experiment.pick(options), analysis)
 
     keys = ["variant", *["user"] * design.users, *["time"] * design.days]
     read_by_metrics = (name for total in design.totals for name in total.columns)
     columns = [*keys, *design.by, *read_by_metrics, *opened.actions]
     # In these cases no user spans two parts of the log.
-    whole = not design.users or (isinstance(log, pl.DataFrame) and not cluster)
-    by_user = partial(user_sums, design=design)
-    reducer = partial(_reduce, design=design, analysis=analysis, distinct=whole)
+    whole = not design.users or isinstance(log, pl.DataFrame)
+    sums = partial(user_sums, design=design)
 
     # Only the whole log tells which ids are extreme. If any is, users are reduced again without it.
-    with ExitStack() as stack:
-        if cluster:
-            each: Callable[..., Any] = partial(cluster.reduce, opened, columns, by_user, "user")
-        else:
-            parts = map(by_user, opened.parts(columns))
-            users: Iterable[pl.DataFrame] = (
-                parts if whole else (frame for (frame,) in by_key([parts], "user"))
-            )
-            if design.users:
-                users = _Kept(users, stack.enter_context(temporary_file()))
-            each = lambda reduce: map(reduce, users)  # noqa: E731
+    with backend.by_user(opened, columns, sums, whole) as (each, distinct):
+        reducer = partial(
+            _reduce, design=design, analysis=analysis, distinct=distinct or not design.users
+        )
         summary, groups = _merge(each(reducer))
         limits = limits_for(summary.activity, design.experiment.max_requests)
         if limits.passed_by(summary.activity):
@@ -122,23 +108,6 @@ def _merge(
         summary += own_summary
         groups += own_groups
     return summary, groups
-
-
-class _Kept:
-    """Frames that can be gone through again. All but the last wait in ``file``."""
-
-    def __init__(self, frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-        self._file, self._count, self._last = file, 0, list[pl.DataFrame]()
-        for frame in frames:
-            for earlier in self._last:
-                pickle.dump(earlier, file)
-                self._count += 1
-            self._last = [frame]
-
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        self._file.seek(0)
-        yield from (pickle.load(self._file) for _ in range(self._count))
-        yield from self._last
 
 
 def report(summary: Summary, design: Design, analysis: Analysis, name: str) -> ABTest:

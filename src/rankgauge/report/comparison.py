@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from rankgauge.evaluation.comparing.comparison import Comparison, Contrast, worst_first
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
 from rankgauge.report import charts
-from rankgauge.report.figures import MOST_QUERIES, MOST_ROWS, look_again, rankings
+from rankgauge.report.figures import MOST_QUERIES, MOST_ROWS, details_of, ndcg_figures, rankings
 from rankgauge.report.page import render
 
 
 def page(result: Comparison, command: str | None) -> str:
+    details = details_of(result.evaluations)
     lead = max(result.leading, key=lambda each: (each.verdict == "better", each.difference))
     if result.gate not in (None, "pass"):
         lead = next(each for each in result.leading if each.run == result.gated[0].run)
-    marks = {"no change": 0.0}
+    lines = {"no change": 0.0}
     if margin := result.method.get("margin"):
-        marks["margin"] = -margin
+        lines["margin"] = -margin
 
     def forest(contrasts: Sequence[Contrast]) -> charts.Chart:
         def label(each: Contrast) -> list[str]:
@@ -25,7 +26,7 @@ def page(result: Comparison, command: str | None) -> str:
             charts.Interval(label(each), each.difference, each.interval, charts.TONES[each.verdict])
             for each in contrasts[:MOST_ROWS]
         ]
-        return charts.intervals(rows, f"change in {lead.metric}", marks)
+        return charts.intervals(rows, f"change in {lead.metric}", lines)
 
     moved = {
         title: sorted(changes, key=lambda each: -abs(each.difference))[:MOST_QUERIES]
@@ -44,8 +45,8 @@ def page(result: Comparison, command: str | None) -> str:
         tones=charts.TONES,
         grids=result.grids(),
         forest=forest([*result.leading, *segments]),
-        figures=look_again(result.evaluations),
+        figures=details and ndcg_figures(details, result.evaluations),
         moved=moved,
-        rankings=rankings(result.evaluations, queries),
+        rankings=rankings(details, [*result.evaluations], queries),
         most=MOST_ROWS,
     )

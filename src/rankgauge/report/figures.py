@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import Any
 
 import numpy as np
 
 from rankgauge.base.ragged import Array
-from rankgauge.evaluation.audit import BAND_NAMES, chance_plan, lead_ndcg
-from rankgauge.evaluation.comparing.compare import coverage_plan
-from rankgauge.evaluation.comparing.pairs import Pairs
-from rankgauge.evaluation.explain import explain_queries
+from rankgauge.engines.options import refuse_on_spark
+from rankgauge.evaluation.audit import BAND_NAMES
+from rankgauge.evaluation.comparing.pairs import Column, Kind, Pairs
+from rankgauge.evaluation.details import Details, chance_plan, judged_plan
 from rankgauge.evaluation.options import Auditing
+from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.report import charts
 from rankgauge.scoring.definitions import Metric
@@ -38,43 +40,52 @@ class Figures:
     spread: charts.Chart
 
 
-def look_again(results: Mapping[str, Evaluation]) -> Figures | None:
-    """``None`` for results that no longer have their inputs."""
+def details_of(results: Mapping[str, Evaluation]) -> Details | None:
+    """``None`` for results that have no truth, or no longer have their inputs."""
     first = next(iter(results.values()))
-    runs = [result.run for result in results.values() if result.run]
-    if (evaluator := first.evaluator) is None:
-        return None
-    lead = lead_ndcg(evaluator.plan)
+    refuse_on_spark(html=first.rows.kept is None)
+    details = first.details([result.run for result in results.values()])
+    return details if details and details.has_truth else None
+
+
+def ndcg_figures(details: Details, results: Mapping[str, Evaluation]) -> Figures:
+    lead, baseline = details.lead, next(iter(results))
     cutoffs = sorted({*_CUTOFFS, lead.cutoff if isinstance(lead.cutoff, int) else 1})
     names = [*map(ndcg.at, cutoffs)]
-    plan = evaluator.plan.measuring(*dict.fromkeys([lead, *names]))
-    own, shuffled, judged = evaluator.tallies(runs, [plan, chance_plan(plan), coverage_plan(plan)])
-    tallies = dict(zip(results, own, strict=True))
-    pairs = Pairs(tallies, plan.metrics, evaluator.facts.grouping)
+    plan = details.plan.measuring(*dict.fromkeys([lead, *names]))
+    plans = [plan, chance_plan(plan), judged_plan(plan)]
 
-    def chance(name: Metric) -> float:
-        return pairs.mean(pairs.baseline, shuffled[0].values[name])
+    def pair(partition: Partition) -> list[PerQuery]:
+        own, shuffled, judged = partition.measure(plans)
+        pairs = Pairs(dict(zip(results, own, strict=True)), plan.metrics)
+        pairs.add(Kind.CHANCE, baseline, shuffled[0])
+        pairs.add(Kind.JUDGED, baseline, judged[0])
+        return [pairs.table]
 
-    curves = [
-        charts.Series(run, [pairs.breakdown.overall(pairs.values[n][run]).mean for n in names])
-        for run in results
-    ]
-    curves.append(charts.Series("chance", [*map(chance, names)], tone="unsure", dashed=True))
+    ((breakdown, table),) = details.measure(plans, pair)
+    values = {run: table.values[Column(Kind.VALUE, lead, run)] for run in results}
+
+    def mean(metric: Metric, kind: Kind = Kind.VALUE, run: str = baseline) -> float:
+        return breakdown.estimate(Column(kind, metric, run)).mean
+
+    curves = [charts.Series(run, [mean(n, run=run) for n in names]) for run in results]
+    curves.append(
+        charts.Series("chance", [mean(n, Kind.CHANCE) for n in names], tone="unsure", dashed=True)
+    )
     # With a shared ideal, a few queries can score far above 1. The last bin takes them in.
-    top = max(1.0, *(np.nanquantile(v, 0.99) for v in pairs.values[lead].values()))
-    level, edges = chance(lead), np.linspace(0, np.ceil(top), 21)
+    top = max(1.0, *(np.nanquantile(v, 0.99) for v in values.values()))
+    level, edges = mean(lead, Kind.CHANCE), np.linspace(0, np.ceil(top), 21)
     spread = charts.histogram(
         edges.tolist(),
-        [charts.Series(run, shares(v, edges)) for run, v in pairs.values[lead].items()],
+        [charts.Series(run, shares(v, edges)) for run, v in values.items()],
         lead.name,
         "share of queries",
         {"chance": level},
-        bands(first),
+        bands(results[baseline]),
     )
-    mean = pairs.mean(pairs.baseline, own[0].values[lead])
-    share = pairs.mean(pairs.baseline, next(iter(judged[0].values.values())))
+    share = mean(plans[2].metrics[0], Kind.JUDGED)
     curve = charts.lines(cutoffs, curves, "k", "nDCG@k")
-    return Figures(lead.name, mean, share, level, curve, spread)
+    return Figures(lead.name, mean(lead), share, level, curve, spread)
 
 
 def bands(result: Evaluation) -> dict[str, float]:
@@ -92,20 +103,21 @@ def shares(values: Array, edges: Array) -> list[float]:
 
 
 def rankings(
-    results: Mapping[str, Evaluation], queries: Sequence[Any]
+    details: Details | None, runs: Sequence[str], queries: Sequence[Any]
 ) -> dict[tuple[str, Any], dict[str, Any]]:
     """By run and query, the top of its ranking beside the first run's and the ideal."""
-    (baseline, first), *_ = results.items()
-    if (evaluator := first.evaluator) is None or not queries:
+    if details is None or not queries:
         return {}
-    runs = [result.run for result in results.values() if result.run]
-    found = explain_queries(evaluator, runs, queries, lead_ndcg(evaluator.plan).cutoff)
+    found = details.positions(queries, details.lead.cutoff)
+    ranked, ideal = (
+        table.group_by("run", "query").head(_POSITIONS).rows_by_key(["run", "query"], named=True)
+        for table in (found.ranking, found.ideal)
+    )
     tables = {}
-    for query, explained in zip(queries, found, strict=True):
-        for run, own in zip(results, explained, strict=True):
-            shown = {baseline: explained[0].ranking, run: own.ranking}
-            columns = [column[:_POSITIONS] for column in (*shown.values(), own.ideal)]
-            best = max((row["gain"] for column in columns for row in column), default=0) or 1
-            rows = [*zip_longest(*columns)]
-            tables[run, query] = {"header": [*shown, "ideal"], "rows": rows, "best": best}
+    for run, query in product(runs, queries):
+        shown = {name: ranked.get((name, str(query)), []) for name in (runs[0], run)}
+        columns = [*shown.values(), ideal.get((run, str(query)), [])]
+        best = max((row["gain"] for column in columns for row in column), default=0) or 1
+        rows = [*zip_longest(*columns)]
+        tables[run, query] = {"header": [*shown, "ideal"], "rows": rows, "best": best}
     return tables

@@ -1,20 +1,25 @@
 """Writes a result's page to a file."""
 
 import os
-from importlib import import_module
+from collections.abc import Callable
+from typing import Any
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Result
 from rankgauge.base.saving import replacing
-from rankgauge.engines.options import refuse_on_spark
+from rankgauge.clicks.bias import PositionBias
+from rankgauge.clicks.counterfactual import Counterfactual
+from rankgauge.evaluation.comparing.comparison import Comparison
+from rankgauge.evaluation.result import Evaluation
+from rankgauge.experiments.outcome import ABTest
+from rankgauge.report import abtest, bias, comparison, evaluation
 
-# A result's class, and the module here whose ``page(result, command)`` gives its HTML.
-_PAGES = {
-    "ABTest": "abtest",
-    "Counterfactual": "bias",
-    "PositionBias": "bias",
-    "Comparison": "comparison",
-    "Evaluation": "evaluation",
+_PAGES: dict[type[Result], Callable[[Any, str | None], str]] = {
+    ABTest: abtest.page,
+    Counterfactual: bias.page,
+    PositionBias: bias.page,
+    Comparison: comparison.page,
+    Evaluation: evaluation.page,
 }
 
 
@@ -23,15 +28,8 @@ def write_report(result: Result, path: str | os.PathLike[str], command: str | No
 
     ``command`` is shown on the page as the way to reproduce it.
     """
-    kind = type(result).__name__
-    if kind.startswith("Spark"):
-        refuse_on_spark(html=True)
-    if kind not in _PAGES:
-        raise InputError(f"There is no report for a {kind}. Give one of: {', '.join(_PAGES)}.")
-    if kind in ("Evaluation", "Comparison"):  # Their pages read the inputs again.
-        from rankgauge.evaluation.unchanged import refuse_changed
-
-        refuse_changed(*getattr(result, "evaluations", {"run": result}).values())
+    if (page := _PAGES.get(type(result))) is None:
+        kinds = ", ".join(kind.__name__ for kind in _PAGES)
+        raise InputError(f"There is no report for a {type(result).__name__}. Give one of: {kinds}.")
     with replacing(path) as draft:
-        html = import_module(f"rankgauge.report.{_PAGES[kind]}").page(result, command)
-        draft.write_bytes(html.encode(errors="backslashreplace"))
+        draft.write_bytes(page(result, command).encode(errors="backslashreplace"))

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import Flag, auto
+from functools import wraps
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from rankgauge.base.display import brief
 
 if TYPE_CHECKING:
     from rankgauge.base.ragged import Array
+    from rankgauge.scoring.exposure import Shown
     from rankgauge.scoring.options import Options
     from rankgauge.scoring.ranked import Ranked
     from rankgauge.scoring.ranking import Judged
@@ -28,6 +30,7 @@ class Needs(Flag):
     GRADE_SCALE = auto()  # grades, and the highest one in the whole truth
     SUBTOPICS = auto()  # the subtopics or categories that each relevant item covers
     ITEMS = auto()  # the ranked items themselves, as ``r.top``
+    CATALOGUE = auto()  # every item that could be ranked
     TIE_ORDER = auto()  # one order for ties; ascending id, unless the options give one
 
     TRUTH = JUDGMENTS | RELEVANCE | GAINS | IDEAL | GRADE_SCALE | SUBTOPICS
@@ -46,10 +49,16 @@ class Definition:
     depth: "Callable[[Judged, Options], Array] | None"
     attributes: Mapping[str, Literal["number", "text"]]
     refusal: "Callable[[Options], str | None] | None"
+    discounted: bool = True
+    over_all: "Callable[[Shown], float] | None" = None  # set by ``metric_over_all``
 
     @property
     def summary(self) -> str:
         return " ".join((self.formula.__doc__ or "").split())
+
+    @property
+    def needs_truth(self) -> bool:
+        return bool(self.needs & Needs.TRUTH)
 
     @property
     def normalised(self) -> bool:
@@ -77,6 +86,7 @@ def metric(
     *,
     bounded: bool = False,
     linear: bool = False,
+    discounted: bool = True,
     cutoff: bool = True,
     depth: "Callable[[Judged, Options], Array] | None" = None,
     attributes: Mapping[str, Literal["number", "text"]] | None = None,
@@ -89,6 +99,7 @@ def metric(
         bounded: Whether its values lie from 0 to 1.
         linear: Whether it is a weighted sum of gains, perhaps over the ideal's. Only such a metric
             compares rankers fairly on grades from clicks.
+        discounted: Whether a linear metric's weights are the discounts. Otherwise they are 1.
         cutoff: Whether its name may end in ``@k``.
         depth: How far down it reads each ranking, where that is not the cutoff.
         attributes: The columns of the items table that it reads, with the kind of each.
@@ -98,7 +109,16 @@ def metric(
     def register(formula: Formula) -> Definition:
         name, read = formula.__name__.rstrip("_"), needs | Needs.ITEMS if attributes else needs
         DEFINITIONS[name] = Definition(
-            name, formula, read, bounded, linear, cutoff, depth, attributes or {}, refusal
+            name,
+            formula,
+            read,
+            bounded,
+            linear,
+            cutoff,
+            depth,
+            attributes or {},
+            refusal,
+            discounted,
         )
         return DEFINITIONS[name]
 
@@ -109,6 +129,21 @@ def _spelled(value: Any) -> str:
     if isinstance(value, tuple):
         return "{" + ",".join(f"{brief(grade)}:{brief(gain)}" for grade, gain in value) + "}"
     return brief(value)
+
+
+def metric_over_all(formula: "Callable[[Shown], float]") -> Definition:
+    """Declare a metric from 0 to 1 that has one value for all the top-k lists together.
+
+    Its column in ``Measured`` holds each list's length, and only tells which queries count.
+    """
+
+    @wraps(formula)
+    def length(r: "Ranked", k: "Array") -> "Array":
+        return r.length.clip(max=k)
+
+    declared = metric(Needs.ITEMS | Needs.CATALOGUE, bounded=True)(length)
+    DEFINITIONS[declared.name] = replace(declared, over_all=formula)
+    return DEFINITIONS[declared.name]
 
 
 def _defined(module: str, name: str) -> Definition:

@@ -8,6 +8,7 @@ import numpy as np
 from rankgauge.base.ragged import Array
 from rankgauge.scoring.checks import Check
 from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.exposure import Exposure
 
 
 @dataclass(frozen=True)
@@ -15,13 +16,14 @@ class Measured:
     """A value is NaN where its query does not count in that metric.
 
     ``flags`` has a mask for each check that applies to some query. ``matched`` says whether any
-    ranked item has a judgment.
+    ranked item has a judgment. ``exposure`` has the items behind each metric over all queries.
     """
 
     size: int
     values: dict[Metric, Array]
     flags: dict[Check, Array] = field(default_factory=dict)
     matched: bool = True
+    exposure: dict[Metric, Exposure] = field(default_factory=dict)
 
     @property
     def counted(self) -> Array:
@@ -40,7 +42,8 @@ class Measured:
     def take(self, queries: Array) -> "Measured":
         values = {metric: column[queries] for metric, column in self.values.items()}
         flags = {check: mask[queries] for check, mask in self.flags.items()}
-        return Measured(len(queries), values, flags, self.matched)
+        exposure = {metric: items.take(queries) for metric, items in self.exposure.items()}
+        return Measured(len(queries), values, flags, self.matched, exposure)
 
     @classmethod
     def join(cls, parts: Sequence["Measured"]) -> "Measured":
@@ -52,7 +55,11 @@ class Measured:
             check: np.concatenate([p.flags.get(check, np.zeros(p.size, bool)) for p in parts])
             for check in {check for part in parts for check in part.flags}
         }
-        return cls(sum(p.size for p in parts), values, flags, any(p.matched for p in parts))
+        sizes = [part.size for part in parts]
+        exposure = {
+            m: Exposure.join([part.exposure[m] for part in parts], sizes) for m in parts[0].exposure
+        }
+        return cls(sum(sizes), values, flags, any(p.matched for p in parts), exposure)
 
     @classmethod
     def beside(cls, parts: Sequence["Measured"], first: Sequence[Metric]) -> "Measured":
@@ -63,6 +70,7 @@ class Measured:
         values = {metric: values[metric] for metric in first} | values
         whole = cls(parts[0].size, values, {}, any(part.matched for part in parts))
         for part in parts:
+            whole.exposure.update(part.exposure)
             for check, mask in part.flags.items():
                 whole.flag(check, mask)
         return whole

@@ -7,10 +7,11 @@ each query. NumPy is not imported here, because ``--help`` reads this file.
 from typing import TYPE_CHECKING
 
 from rankgauge.scoring.definitions import DEFINITIONS as DEFINITIONS
-from rankgauge.scoring.definitions import Needs, metric
+from rankgauge.scoring.definitions import Needs, metric, metric_over_all
 
 if TYPE_CHECKING:
     from rankgauge.base.ragged import Array
+    from rankgauge.scoring.exposure import Shown
     from rankgauge.scoring.options import Options
     from rankgauge.scoring.ranked import Ranked
 
@@ -33,7 +34,7 @@ def idcg(r: "Ranked", k: "Array") -> "Array":
     return r.ideal_total(k)
 
 
-@metric(Needs.GAINS, linear=True)
+@metric(Needs.GAINS, linear=True, discounted=False)
 def cg(r: "Ranked", k: "Array") -> "Array":
     """The sum of gains, with no discount."""
     return r.total(r.gain, k)
@@ -135,6 +136,19 @@ def alpha_ndcg(r: "Ranked", k: "Array") -> "Array":
     earned = r.top.total(subtopics.novelty(r.top.judgments, decay), k, r.discounts)
     ideal = r.best_total(subtopics.greedy_novelty(r.judged.starts, k, decay), k)
     return ratio(earned, ideal).clip(max=1)  # A ranking can beat the greedy ideal.
+
+
+@metric_over_all
+def coverage(items: "Shown") -> float:
+    """The share of the catalogue that is in any query's top k. One value for all queries."""
+    return float(items.chance.mean())
+
+
+@metric_over_all
+def gini(items: "Shown") -> float:
+    """How unequally the catalogue's items appear in the top k: 0 is even. One value for all."""
+    counts = items.lists[items.lists.argsort()]
+    return float(1 - (2 * counts.cumsum().sum() / counts.sum() - 1) / len(counts))
 
 
 def ratio(part: "Array", whole: "Array") -> "Array":

@@ -14,6 +14,7 @@ from rankgauge.base.ragged import Array
 from rankgauge.scoring.checks import CHECKS
 from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.definitions import Metric, Needs
+from rankgauge.scoring.exposure import Exposure
 from rankgauge.scoring.gains import gains, lowest_relevant
 from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.metric_names import parse_metrics
@@ -195,6 +196,9 @@ class Plan:
         ranked = Ranked(self, ranking)
         values = {metric: self._values(metric, ranked) for metric in self.metrics}
         measured = Measured(len(ranking.length), values, matched=len(ranking.hits.query) > 0)
+        for metric in self.metrics:
+            if metric.definition.over_all:
+                measured.exposure[metric] = Exposure.of(ranked, self.cutoffs_of(metric, ranking))
         for check in CHECKS.values():
             if check.test:
                 measured.flag(check, check.test(ranked))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from rankgauge.base.ragged import Array, owners, rows_between, starts_of
-from rankgauge.engines.tensors import to_host
+from rankgauge.engines.gpu.host import to_host
 from rankgauge.inputs.arrays.matrices import Cells
 
 Tensor = Any

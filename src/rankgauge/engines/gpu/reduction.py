@@ -18,8 +18,8 @@ from rankgauge.engines.gpu.blocks import (
     lowered,
     sortable,
 )
+from rankgauge.engines.gpu.host import is_dense_tensor, to_host
 from rankgauge.engines.gpu.rows import Rows
-from rankgauge.engines.tensors import is_dense_tensor, to_host
 from rankgauge.inputs.arrays import matrices
 from rankgauge.inputs.arrays.matrices import Cells, Matrices
 from rankgauge.scoring import arrays

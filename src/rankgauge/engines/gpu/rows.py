@@ -17,7 +17,7 @@ from rankgauge.engines.gpu.blocks import (
     largest,
     lowered,
 )
-from rankgauge.engines.tensors import to_host
+from rankgauge.engines.gpu.host import to_host
 from rankgauge.inputs.arrays.matrices import Cells, Matrices
 from rankgauge.scoring import arrays
 from rankgauge.scoring.conventions import CONVENTIONS

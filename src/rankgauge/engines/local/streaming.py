@@ -1,4 +1,4 @@
-"""Feeds sources of any size to scoring, as parts that hold whole queries."""
+"""Reads sources of any size as partitions that hold whole queries."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.ragged import Array, rows_between
-from rankgauge.inputs.keys.grouping import Groups, alike, group_rows, stretches
+from rankgauge.inputs.keys.grouping import Groups, group_rows, stretches
 from rankgauge.inputs.keys.spilling import by_key, joined
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.sources import Input
@@ -20,53 +20,30 @@ _ROW = "\0row"  # each truth row's number in its source, for messages
 _UNTRIMMED_ROWS = 100_000  # A run's first rows are kept whole, so a small one is seen in full.
 
 
-def parts(
-    truth: Input, runs: Sequence[Input], depth: int, options: Options, n_jobs: int = -1
+def partitions(
+    tables: Sequence[Input], runs: Sequence[Input], depth: int, options: Options, n_jobs: int = -1
 ) -> Iterator[list[Lists]]:
-    """The truth and then each run, for one share of the queries at a time.
+    """The tables and then the runs, for some of the queries at a time.
 
-    A run that is read in batches sheds the rows that cannot reach ``depth`` as it comes in.
+    A run that is read in batches drops the rows that cannot reach ``depth`` as it comes in.
     """
-    sources = [truth, *runs]
-    streams = [
-        _numbered(source) if source is truth else _trim_batches(source, depth, options)
-        for source in sources
-    ]
-    if all(source.in_memory for source in sources):
-        yield [source.lists(n_jobs) for source in sources]
-    elif any(source.table is None for source in sources):
-        streams[1:] = [_trim_regrouped(stream, depth, options) for stream in streams[1:]]
-        yield [
-            source.lists(n_jobs) if source.in_memory else _lists(source, joined(stream), n_jobs)
-            for source, stream in zip(sources, streams, strict=True)
-        ]
-    else:
-        for frames in by_key(streams, "query"):
+    sources, trimmed = [*tables, *runs], [_trim_batches(run, depth, options) for run in runs]
+    if all(source.table for source in sources):
+        for frames in by_key([*map(_numbered, tables), *trimmed], "query"):
             yield [_lists(s, frame, n_jobs) for s, frame in zip(sources, frames, strict=True)]
+        return
+    # Python objects cannot be split by query, so everything is one partition.
+    streams = [*map(_numbered, tables), *(_trim_regrouped(t, depth, options) for t in trimmed)]
+    yield [
+        source.lists(n_jobs) if source.in_memory else _lists(source, joined(stream), n_jobs)
+        for source, stream in zip(sources, streams, strict=True)
+    ]
 
 
 def first_rows(truth: Lists) -> Array:
-    """Where each query of a part of the truth first appears in the whole."""
+    """Where each query of a partition of the truth first appears in the whole."""
     numbered = truth.frame is not None and _ROW in truth.frame.columns
     return truth.column(_ROW).to_numpy()[truth.starts[:-1]] if numbered else truth.starts[:-1]
-
-
-def highest_grade(truth: Input) -> float:
-    """The top of the whole truth's scale, which no single part knows."""
-    if truth.table is None or "grade" not in truth.columns:
-        return 1.0
-    return max(float(b["grade"].to_numpy().max(initial=0)) for b in truth.table.batches(["grade"]))
-
-
-def distinct_items(source: Input) -> pl.Series:
-    if source.table is None:
-        return source.lists().grouped_items().unique()
-    seen = [pl.Series("item", dtype=pl.Int64)]
-    for batch in source.table.batches(["item"]):
-        seen.append(batch["item"].unique())
-        if sum(map(len, seen)) > 2 * len(seen[0]):
-            seen = [pl.concat(alike(*seen)).unique()]
-    return pl.concat(alike(*seen))
 
 
 def _lists(source: Input, frame: pl.DataFrame, n_jobs: int) -> Lists:

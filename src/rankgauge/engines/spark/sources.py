@@ -98,7 +98,7 @@ def distribute(source: Any, name: str, session: Session, reading: Reading) -> An
         return Distributed(name, source)
     if not isinstance(source, str | os.PathLike) or (path := os.fspath(source)) == "-":
         return source
-    reader, places = session.read, [path]
+    reader, paths = session.read, [path]
     if remote := "://" in path:
         if reading.format not in (None, "parquet"):
             return source
@@ -109,13 +109,13 @@ def distribute(source: Any, name: str, session: Session, reading: Reading) -> An
         files = [Path(part).expanduser().absolute() for part in parts or [path]]
         if any(file.name[0] in "._" for file in files):  # Spark would skip them.
             return source
-        places = [re.sub(r"[][*?{}\\]", r"\\\g<0>", _local(file)) for file in files]
+        paths = [re.sub(r"[][*?{}\\]", r"\\\g<0>", _local(file)) for file in files]
         base = Path(*takewhile(lambda step: "=" not in step, files[0].parent.parts))
         if parts and base != files[0].parent:
             reader = reader.option("basePath", _local(base))
     with failures(f"Cannot read {path}"), configured(session, _FOLDERS_AS_TEXT):
-        frame = reader.parquet(*places)
-        return Distributed(path, frame, len(frame.inputFiles() if remote else places) < 2)
+        frame = reader.parquet(*paths)
+        return Distributed(path, frame, len(frame.inputFiles() if remote else paths) < 2)
 
 
 def write_parquet(frame: SparkFrame, path: str) -> None:

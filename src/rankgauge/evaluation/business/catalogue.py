@@ -14,6 +14,7 @@ from rankgauge.inputs.keys.grouping import encode, locate, overlap
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.schemas import ITEMS, Role, words
+from rankgauge.scoring.exposure import CATALOGUE_ROW
 from rankgauge.scoring.pairing import Job
 
 PUBLISHED = Role(
@@ -65,13 +66,13 @@ class Labels(NamedTuple):
 
 
 class Catalogue:
-    """Empty when no column is wanted."""
+    """Empty when there is no ``source``."""
 
     def __init__(self, source: Any, roles: list[Role], reading: Reading) -> None:
         self.name, self.findings = "items", list[Finding]()
         self.frame = pl.DataFrame(schema={"item": pl.Int64})
         self._labels: dict[str, Labels] = {}
-        if not roles:
+        if source is None:
             return
         table = open_keyed(source, ITEMS, reading).with_roles(*roles)
         frame = table.collect(["item", *(role.name for role in roles)])
@@ -83,7 +84,7 @@ class Catalogue:
                     f"{self.name} has item {twice[0]!r} twice, with different values. Keep one "
                     "row; several categories go in one cell, as a|b."
                 )
-        self.frame = frame
+        self.frame = frame.with_row_index(CATALOGUE_ROW)
 
     def places(self, items: pl.Series) -> Array:
         """Each item's row, or -1."""

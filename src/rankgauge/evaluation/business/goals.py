@@ -46,15 +46,21 @@ class Goals:
                 f"These metrics read each item's {' and '.join(plan.attributes)}. Give a table "
                 "of items with --items (items= in Python)."
             )
+        if business.items is None and Needs.CATALOGUE in plan.needs:
+            raise InputError(
+                "These metrics need the catalogue. Give a table with a row for every item that "
+                "could be ranked, with --items (items= in Python)."
+            )
         self.business, self._subtopics = business, subtopics
         roles = roles_for(business, diverse and not subtopics)
         roles += [attribute(name, kind) for name, kind in plan.attributes.items()]
-        self.catalogue = Catalogue(business.items, [*dict.fromkeys(roles)], reading)
+        source = business.items if roles or Needs.CATALOGUE in plan.needs else None
+        self.catalogue = Catalogue(source, [*dict.fromkeys(roles)], reading)
         self.shaper = Shaper(business, self.catalogue, reading)
 
     @staticmethod
     def apply_to(business: Business, plan: Plan) -> bool:
-        reads_items = Needs.SUBTOPICS in plan.needs or plan.attributes
+        reads_items = plan.needs & (Needs.SUBTOPICS | Needs.CATALOGUE) or plan.attributes
         return bool(business.reshapes_gain or business.sponsored or reads_items)
 
     @property
@@ -79,8 +85,10 @@ class Goals:
         """Each run's values: the metrics asked for, then their parts."""
         self.catalogue.require_some(job)
         runs = self._measure(job, plan)
-        for label, apart in self._by_sponsorship(job) if self.business.sponsored else ():
-            _add_parts(runs, plan.metrics, label, self._measure(apart, plan.but(unjudged="skip")))
+        means = [metric for metric in plan.metrics if not metric.definition.over_all]
+        for label, apart in self._by_sponsorship(job) if self.business.sponsored and means else ():
+            own = plan.measuring(*means).but(unjudged="skip")
+            _add_parts(runs, means, label, self._measure(apart, own))
         return runs
 
     def _measure(self, job: Job, plan: Plan) -> list[Measured]:

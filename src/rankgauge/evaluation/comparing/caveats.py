@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rankgauge.base.display import counted, span
 from rankgauge.base.results import Finding
+from rankgauge.evaluation.breakdown import Breakdown
 from rankgauge.evaluation.comparing import allowances, gate
 from rankgauge.evaluation.comparing.comparison import Contrast, first_few
-from rankgauge.evaluation.comparing.pairs import Pairs
-from rankgauge.evaluation.result import Summary
+from rankgauge.evaluation.comparing.pairs import UNPAIRED
+from rankgauge.evaluation.result import Evaluation
+from rankgauge.evaluation.summary import Summary
 from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.statistics.paired import ALPHA
 
@@ -31,20 +33,35 @@ def all_zero(contrasts: Sequence[Contrast], baseline: str) -> Iterator[Finding]:
             )
 
 
-def skipped(contrasts: Sequence[Contrast], pairs: Pairs, baseline: Summary) -> Iterator[Finding]:
+def skipped(
+    contrasts: Sequence[Contrast], runs: Sequence[str], baseline: Evaluation, summary: Summary
+) -> Iterator[Finding]:
     """A rule may skip a query in every metric, or in one alone."""
     counts = [baseline.overall.estimates[each.metric].count - each.queries for each in contrasts]
-    if skipped := max(pairs.unpaired(pairs.baseline).size(), *counts):
+    alone = summary.flagged.get(UNPAIRED)
+    if skipped := max([alone.queries if alone else 0, *counts]):
         yield Finding(
             "skipped_queries",
-            f"{' or '.join(pairs.runs)} skips {skipped:,} of the "
-            f"{counted(baseline.queries, 'query')} that {pairs.baseline} answers. Skipped queries "
+            f"{' or '.join(runs)} skips {skipped:,} of the "
+            f"{counted(baseline.queries, 'query')} that {baseline.run} answers. Skipped queries "
             "are left out of every run, so a loss on them cannot show.",
         )
 
 
+def unpaired(summaries: Mapping[str, Summary]) -> Iterator[Finding]:
+    """What pairing left out of the runs under test."""
+    for run, summary in summaries.items():
+        if alone := summary.flagged.get(UNPAIRED):
+            yield Finding(
+                "unpaired_queries",
+                f"{run}: left out {counted(alone.queries, 'query')} (such as "
+                f"{str(alone.example)!r}) that another run skips, so that "
+                "every run is measured on the same queries.",
+            )
+
+
 def judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
-    baseline, *runs = shares
+    baseline, *runs = shares or [""]
     for run in runs:
         if abs(shares[run] - shares[baseline]) > JUDGED_GAP:
             yield Finding(
@@ -55,21 +72,21 @@ def judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
             )
 
 
-def unshown(contrasts: Sequence[Contrast], pairs: Pairs) -> Iterator[Finding]:
-    reaches = []
+def unshown(contrasts: Sequence[Contrast], breakdown: Breakdown) -> Iterator[Finding]:
+    ranges = []
     for each in contrasts:
         gain, loss = (
-            pairs.lead(each.run, None, allowances.column(kind, *parse_metrics(each.metric))) or 0.0
+            allowances.lead(breakdown, each.run, None, kind, *parse_metrics(each.metric)) or 0.0
             for kind in (allowances.UNSEEN_GAIN, allowances.UNSEEN_LOSS)
         )
         if (gain or loss) and not each.withheld:
-            reaches.append(f"{span((-loss or 0.0, gain), '+.4f')} for {each.run} in {each.metric}")
-    if reaches:
+            ranges.append(f"{span((-loss or 0.0, gain), '+.4f')} for {each.run} in {each.metric}")
+    if ranges:
         yield Finding(
             "unshown_items",
             "The runs differ on items that have no grade from the log, which the means count as 0. "
             "Up to their query's best grade, they could move the difference by "
-            f"{first_few(reaches)}. Intervals, verdicts and the gate allow for that. To narrow "
+            f"{first_few(ranges)}. Intervals, verdicts and the gate allow for that. To narrow "
             "them, log more of each ranker's results, label those items, or lower the cutoff.",
         )
 
@@ -82,7 +99,7 @@ def none_moved(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
         share = gate.missed_share(each.outcome.estimate.degrees + 1)
         yield Finding(
             "none_moved",
-            f"None of {counted(each.queries, 'query')} moved for {each.run} in {each.place}, so a "
+            f"None of {counted(each.queries, 'query')} moved for {each.run} in {each.scope}, so a "
             f"rare loss, on up to {100 * share:.2g}% of all queries, could have been missed. More "
             "queries would rule out a rarer one.",
         )
@@ -99,8 +116,8 @@ def weak_tests(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
         return "ranks_against_mean" if each.outcome.contrary and each.p_adjusted < ALPHA else None
 
     for code, reason in _DOUBTS.items():
-        if places := [f"{each.run} in {each.place}" for each in contrasts if doubt(each) == code]:
-            yield Finding(code, f"{first_few(places)}: {reason}.")
+        if scopes := [f"{each.run} in {each.scope}" for each in contrasts if doubt(each) == code]:
+            yield Finding(code, f"{first_few(scopes)}: {reason}.")
 
 
 def by_run(findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:

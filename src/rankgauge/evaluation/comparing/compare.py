@@ -7,25 +7,30 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
+import polars as pl
+
 from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
+from rankgauge.engines.choice import backend_for
 from rankgauge.engines.options import Engine
 from rankgauge.evaluation import scale
 from rankgauge.evaluation.business.goals import IMPUTED
 from rankgauge.evaluation.comparing import allowances, caveats, gate
-from rankgauge.evaluation.comparing.comparison import Comparison, Contrast
+from rankgauge.evaluation.comparing.comparison import Change, Comparison, Contrast
+from rankgauge.evaluation.comparing.contrasts import Tester
 from rankgauge.evaluation.comparing.options import Comparing
-from rankgauge.evaluation.comparing.pairs import Pairs
-from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
+from rankgauge.evaluation.comparing.pairs import Kind, Pairs, moved_most
+from rankgauge.evaluation.details import judged_plan
+from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator, Summarised
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
-from rankgauge.evaluation.part import Further
-from rankgauge.evaluation.result import Summary
+from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.result import Evaluation, evaluations
 from rankgauge.labels.scales import Scale
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metric_names import parse_metrics
-from rankgauge.scoring.metrics import judged
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.multiple import holm
 
@@ -51,84 +56,79 @@ def compare(
     how, named = Comparing.pick(options | {"test": test}), name_runs(runs)
     asked = parse_metrics(metrics)
     _refuse_idle_margin(how.margin, asked)
-    metrics = [metric.name for metric in asked]
-    shared = {n: v for n, v in options.items() if n not in (*Comparing.names(), *Engine.names())}
-    if (engine := Engine.pick(options)).is_spark(truth, *named.values()):
-        from rankgauge.evaluation.spark.compare import compare_on_spark
-
-        return compare_on_spark(truth, named, metrics, how, engine, **shared)
-    evaluator = Evaluator(truth, metrics, **shared)
-    plan, grouping = evaluator.plan, evaluator.facts.grouping
-    refuse_unfit(how, evaluator)
-
-    opened = [evaluator.open(run, name) for name, run in named.items()]
-    judged_plan = coverage_plan(plan)
-    tallies, coverage, *allowed = evaluator.tallies(
-        opened, [plan, judged_plan], allowing(evaluator)
-    )
-    evaluations = dict(zip(named, map(evaluator.summarise, opened, tallies), strict=True))
-    names = tested(tallies[0].values, plan)
-    pairs = Pairs(dict(zip(named, tallies, strict=True)), names, grouping, *allowed)
-    shares = {
-        run: pairs.mean(run, tally.values[judged_plan.metrics[0]])
-        for run, tally in zip(named, coverage, strict=True)
-    }
-    return conclude(evaluator, pairs, names, how, shares, pairs.frame(), evaluations)
+    backend = backend_for([truth, *named.values()], options)
+    evaluator = Evaluator(truth, named, [metric.name for metric in asked], options, backend)
+    _refuse_unfit(how, evaluator)
+    plans = [evaluator.plan, *[judged_plan(evaluator.plan)] * evaluator.has_truth]
+    work = partial(_pair, [*named], plans, evaluator.scale is Scale.RATE, how.top)
+    paired, *own = evaluator.summarise(plans, work)
+    return _conclude(evaluator, how, paired, own)
 
 
-def allowing(evaluator: Evaluator) -> Further | None:
-    """What measures the allowances, where the grades call for any."""
-    return allowances.measure if evaluator.scale is Scale.RATE else None
+def _pair(
+    runs: Sequence[str], plans: Sequence[Plan], rates: bool, top: int, partition: Partition
+) -> list[PerQuery]:
+    """One partition's paired table, and then each run's own."""
+    own, *judged = partition.measure(plans)
+    pairs = Pairs(dict(zip(runs, own, strict=True)), _tested(own[0].values, plans[0]))
+    for run, table in zip(runs, *judged, strict=True) if judged else ():
+        pairs.add(Kind.JUDGED, run, table)
+    if rates:
+        allowances.add_columns(pairs, partition, plans[0])
+    return [pairs.with_differences(top), *own]
 
 
-def coverage_plan(plan: Plan) -> Plan:
-    return plan.measuring(judged.at(plan.metrics[0].cutoff or 10))
-
-
-def tested(measured: Iterable[Metric], plan: Plan) -> list[Metric]:
+def _tested(measured: Iterable[Metric], plan: Plan) -> list[Metric]:
     """The metrics asked for, and their parts, except the one of which more is not better."""
     return [
         metric for metric in measured if metric.whole in plan.metrics and metric.part != IMPUTED
     ]
 
 
-def conclude(
-    evaluator: Evaluator,
-    pairs: Pairs,
-    names: Sequence[Metric],
-    how: Comparing,
-    shares: Mapping[str, float],
-    per_query: Any,
-    evaluations: Mapping[str, Any],
+def _conclude(
+    evaluator: Evaluator, how: Comparing, paired: Summarised, own: Sequence[Summarised]
 ) -> Comparison:
-    """Test the metrics ``names``, and word the result. ``shares`` are each run's judged share."""
-    asked = [metric.name for metric in evaluator.plan.metrics]
-    baseline = evaluations[pairs.baseline]
+    """Test the differences, decide the gate and word the findings."""
+    results, plan, (summary, rows) = evaluations(evaluator, own), evaluator.plan, paired
+    if not summary.queries:
+        raise InputError(
+            "No query counts in every run, so there is nothing to pair. Give runs of the same "
+            "queries, or relax the rule that skips them."
+        )
+    (first, *runs), breakdown = results, evaluator.breakdown(summary)
+    tester = Tester(first, breakdown, rows.kept, how, evaluator.backend.n_jobs)
     overall: list[Contrast] = []
     segments: list[Contrast] = []
-    for name in names:
-        found = [_contrasts(evaluator, baseline, pairs, name, run, how) for run in pairs.runs]
+    for metric in _tested(results[first].overall.by_metric, plan):
+        withheld = _why_untested(evaluator, results[first], metric)
+        found = [tester.contrasts(metric, run, withheld) for run in runs]
         overall += _corrected([each[0] for each in found])
         segments += _corrected([contrast for each in found for contrast in each[1:]])
-    own = [*caveats.by_run({run: each.findings for run, each in evaluations.items()})]
-    decisive = [each for each in overall if each.metric in asked]
+    shares = {
+        key.run: breakdown.estimate(key).mean
+        for key in summary.overall.sums
+        if key.kind is Kind.JUDGED and not key.metric.part and breakdown.estimate(key).count
+    }
+    asked = [metric.name for metric in plan.metrics]
+    by_run = [*caveats.by_run({run: each.findings for run, each in results.items()})]
+    decisive = [each for each in overall if each.metric in asked and each.wins is not None]
     findings = [
-        *(finding for finding in own if finding.code in ALARMS),
-        *caveats.all_zero(decisive, pairs.baseline),
-        *caveats.skipped(decisive, pairs, baseline),
+        *(finding for finding in by_run if finding.code in ALARMS),
+        *caveats.all_zero(decisive, first),
+        *caveats.skipped(decisive, runs, results[first], own[0][0]),
         *(
-            caveats.unshown(decisive, pairs)
+            caveats.unshown(decisive, breakdown)
             if evaluator.scale is Scale.RATE
-            else caveats.judged_gaps(shares, coverage_plan(evaluator.plan).metrics[0].name)
+            else caveats.judged_gaps(shares, judged_plan(plan).metrics[0].name)
         ),
-        *pairs.findings(),
-        *(finding for finding in own if finding.code not in ALARMS),
+        *caveats.unpaired({run: each for run, (each, _) in zip(runs, own[1:], strict=True)}),
+        *(finding for finding in by_run if finding.code not in ALARMS),
     ]
     barred = bool(raised_alarms(findings))
-    places = [None, *evaluator.facts.grouping.by] if how.gate_segments else [None]
+    gated_by = [None, *evaluator.grouping.by] if how.gate_segments else [None]
 
     def gated(each: Contrast) -> Contrast:
-        if how.margin is None or each.metric not in asked or each.by not in places:
+        if how.margin is None or each.metric not in asked or each.by not in gated_by:
             return each
         if each.by and not each.queries:
             return each
@@ -137,38 +137,23 @@ def conclude(
     overall, segments = [*map(gated, overall)], [*map(gated, segments)]
     findings += caveats.weak_tests([*overall, *(each for each in segments if each.gate)])
     findings += caveats.none_moved([*overall, *segments])
-    lost, gained = ([*pairs.changes(names[0], sign, how.top)] for sign in (-1, 1))
+    moved = pl.concat(summary.examples, how="vertical_relaxed").drop("metric")
+    lost, gained = (
+        [Change(**row) for run in runs for row in moved_most(moved, run, sign, how.top).to_dicts()]
+        for sign in (-1, 1)
+    )
     method = evaluator.method() | how.method()
     return Comparison(
-        pairs.baseline,
-        overall,
-        segments,
-        lost,
-        gained,
-        shares,
-        findings,
-        method,
-        per_query,
-        evaluations,
+        first, overall, segments, lost, gained, shares, findings, method, rows, results
     )
 
 
-def _contrasts(
-    evaluator: Evaluator, baseline: Summary, pairs: Pairs, name: Metric, run: str, how: Comparing
-) -> list[Contrast]:
-    """The overall contrast and each segment's, claiming no more than the grades can show."""
-    found = pairs.contrasts(name, run, how, evaluator.n_jobs)
-    reason = None
-    if scale.bias(evaluator.scale, name.whole, evaluator.plan, evaluator.business):
-        reason = "these grades would favour one ranker"
-    elif any(finding.code == "no_common_items" for finding in baseline.findings):
-        reason = "the baseline has no item in common with the truth, so any run would beat it"
-    if reason:
-        return [replace(c, outcome=allowances.withhold(c.outcome), withheld=reason) for c in found]
-    return [
-        replace(c, outcome=allowances.widen(c.outcome, name, partial(pairs.lead, run, segment)))
-        for c, segment in zip(found, [None, *pairs.breakdown.segments], strict=True)
-    ]
+def _why_untested(evaluator: Evaluator, baseline: Evaluation, metric: Metric) -> str | None:
+    if scale.bias(evaluator.scale, metric.whole, evaluator.plan, evaluator.business):
+        return "these grades would favour one ranker"
+    if any(finding.code == "no_common_items" for finding in baseline.findings):
+        return "the baseline has no item in common with the truth, so any run would beat it"
+    return None
 
 
 def _corrected(family: Sequence[Contrast]) -> list[Contrast]:
@@ -201,8 +186,13 @@ def _shortest(path: tuple[str, ...], paths: Collection[tuple[str, ...]]) -> str:
     return PurePath(*path).as_posix() if path else ""
 
 
-def refuse_unfit(how: Comparing, evaluator: Evaluator) -> None:
-    grouping = evaluator.facts.grouping
+def _refuse_unfit(how: Comparing, evaluator: Evaluator) -> None:
+    grouping = evaluator.grouping
+    if how.test != "t" and not evaluator.backend.keeps_rows:
+        raise InputError(
+            f"The {how.test} test does not work on Spark, as it needs every query's value on one "
+            "machine. Use the t test, which suits many queries."
+        )
     if evaluator.scale is Scale.RATE and how.test == "wilcoxon":
         raise InputError(
             "The wilcoxon test cannot take rates from clicks: the ranker that served the log wins "

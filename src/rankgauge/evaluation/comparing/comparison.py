@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
 
 from rankgauge.base.display import Block, Grid, brief, counted, figure, p_value, span
 from rankgauge.base.results import Finding, Result
+from rankgauge.engines.interface import Stored
 from rankgauge.evaluation.comparing import gate
+from rankgauge.evaluation.comparing.pairs import differences
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, brief_method
 from rankgauge.statistics.paired import ALPHA, Outcome
 
@@ -23,8 +27,8 @@ class Contrast:
     metric: str
     outcome: Outcome
     baseline_mean: float
-    wins: int
-    losses: int
+    wins: int | None  # A metric over all queries has no wins or losses.
+    losses: int | None
     by: str | None = None
     value: Any = None
     p_adjusted: float = math.nan
@@ -48,8 +52,8 @@ class Contrast:
         return self.outcome.estimate.count
 
     @property
-    def ties(self) -> int:
-        return self.queries - self.wins - self.losses
+    def ties(self) -> int | None:
+        return None if self.wins is None else self.queries - self.wins - (self.losses or 0)
 
     @property
     def mean(self) -> float:
@@ -71,7 +75,7 @@ class Contrast:
         return "overall" if self.by is None else f"{self.by} {value}"
 
     @property
-    def place(self) -> str:
+    def scope(self) -> str:
         return f"{self.metric} {'' if self.by is None else 'on '}{self.segment}"
 
     def content(self) -> dict[str, Any]:
@@ -93,9 +97,9 @@ class Contrast:
             "lift": figure(self.lift, "+.1%"),
             "p (Holm)": p_value(self.p_adjusted),
             "verdict": self.verdict,
-            "wins": f"{self.wins:,}",
-            "ties": f"{self.ties:,}",
-            "losses": f"{self.losses:,}",
+            "wins": figure(self.wins, ","),
+            "ties": figure(self.ties, ","),
+            "losses": figure(self.losses, ","),
             "detectable": figure(self.outcome.detectable),
             "lower bound": figure(self.outcome.bounds[0], "+.4f"),
             "upper bound": figure(self.outcome.bounds[1], "+.4f"),
@@ -116,7 +120,7 @@ def first_few(names: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class Change:
-    """One query's first metric, in the baseline and in ``run``."""
+    """One query's value of the first metric that is a mean, in the baseline and in ``run``."""
 
     run: str
     query: Any
@@ -127,10 +131,7 @@ class Change:
 
 @dataclass(repr=False, eq=False)
 class Comparison(Result):
-    """``per_query`` has a row for each run, metric and query.
-
-    ``evaluations`` holds each run's own, before its queries were paired with the others'.
-    """
+    """``evaluations`` holds each run's own, before its queries were paired with the others'."""
 
     baseline: str
     comparisons: Sequence[Contrast]
@@ -140,8 +141,17 @@ class Comparison(Result):
     judged: Mapping[str, float]
     findings: Sequence[Finding]
     method: Mapping[str, Any]
-    per_query: pl.DataFrame = field(default_factory=pl.DataFrame)
-    evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
+    rows: Stored[PerQuery]
+    evaluations: Mapping[str, Evaluation]
+
+    @cached_property
+    def per_query(self) -> pl.DataFrame:
+        """A row for each run, metric and query. On Spark this is a lazy Spark DataFrame."""
+        table: pl.DataFrame = self.rows.table(partial(differences, self.baseline))
+        return table
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "per_query"}
 
     @property
     def gated(self) -> list[Contrast]:
@@ -180,7 +190,7 @@ class Comparison(Result):
             sentences.append("Items that the log never showed count as 0, and widen the intervals.")
         for lead in self.leading:
             worse = [
-                f"{each.place} ({each.difference:+.4f})"
+                f"{each.scope} ({each.difference:+.4f})"
                 for each in (*self.comparisons, *self.segments)
                 if each.run == lead.run and each.verdict == "worse" and each is not lead
             ]
@@ -190,14 +200,14 @@ class Comparison(Result):
 
     def judged_sentence(self) -> str:
         shares = ", ".join(f"{run} {figure(share, '.0%')}" for run, share in self.judged.items())
-        return f"Judged share of the top results: {shares}."
+        return f"Judged share of the top results: {shares}." if shares else ""
 
     def gate_headline(self) -> str:
         each, margin = self.gated[0], self.method["margin"]
         loss = f"a loss of more than {brief(margin)}" if margin else "a loss"
-        place = f"{each.run} in {each.place}"
+        scope = f"{each.run} in {each.scope}"
         if self.gate == "fail":
-            return f"Gate failed: there is {loss} for {place}"
+            return f"Gate failed: there is {loss} for {scope}"
         if self.gate == "pass" and all(c.ties == c.queries for c in self.gated):
             return "Gate passed: no query moved"
         if self.gate == "pass":
@@ -208,8 +218,8 @@ class Comparison(Result):
             return f"Gate inconclusive: {each.withheld}"
         queries = counted(each.queries, "query")
         if not margin:
-            return f"Gate inconclusive: {queries} showed no gain for {place}"
-        return f"Gate inconclusive: {loss} for {place} is neither shown nor ruled out by {queries}"
+            return f"Gate inconclusive: {queries} showed no gain for {scope}"
+        return f"Gate inconclusive: {loss} for {scope} is neither shown nor ruled out by {queries}"
 
     def gate_remarks(self) -> list[str]:
         """Why the gate finds a loss or a gain where the test finds no clear difference.
@@ -251,17 +261,18 @@ class Comparison(Result):
             ]
             return Grid(["run", "query", "baseline", "value", "difference"], rows, title)
 
-        effect, metric = "difference,95% interval,p (Holm),verdict", self.comparisons[0].metric
+        effect = "difference,95% interval,p (Holm),verdict"
+        metric = next((each.metric for each in self.comparisons if each.wins is not None), "")
         # Narrow tables suit a phone: a column that could hold only one value is left out.
         several = len(self.leading) > 1, len(self.comparisons) > len(self.leading)
-        place = "run," * several[0] + "metric," * several[1] + "segment"
+        scope = "run," * several[0] + "metric," * several[1] + "segment"
         grids = {
             "effects": grid(self.comparisons, f"run,metric,baseline,mean,{effect}"),
             "counts": grid(self.comparisons, "run,metric,lift,queries,wins,ties,losses,detectable"),
-            "segments": grid(worst_first(self.segments), f"{place},queries,{effect}", "Segments"),
+            "segments": grid(worst_first(self.segments), f"{scope},queries,{effect}", "Segments"),
             "lost": changes(self.lost, f"Queries that lost most {metric}"),
             "gained": changes(self.gained, f"Queries that gained most {metric}"),
-            "gate": grid(self.gated, f"{place},lower bound,upper bound,gate", "Gate"),
+            "gate": grid(self.gated, f"{scope},lower bound,upper bound,gate", "Gate"),
         }
         return {name: each for name, each in grids.items() if each.rows}
 
@@ -269,7 +280,8 @@ class Comparison(Result):
         opening = " ".join([*(f"{self.headline(c)}." for c in self.leading), *self.cautions()])
         alarms = map(str, raised_alarms(self.findings))
         closing = [f"{self.gate_headline()}.", *self.gate_remarks()] if self.gate else []
-        return [*alarms, opening, *self.grids().values(), self.judged_sentence(), *closing]
+        judged = [self.judged_sentence()] if self.judged else []
+        return [*alarms, opening, *self.grids().values(), *judged, *closing]
 
     def method_line(self) -> str:
         return brief_method(self.method)

@@ -1,4 +1,4 @@
-"""Sums of shares of the queries against the per-query table that they stand for."""
+"""The merged summaries of partitions, against one summary of all the queries."""
 
 import numpy as np
 import polars as pl
@@ -7,19 +7,19 @@ from engine_worlds import METRICS, assert_close, tables
 
 import rankgauge as rg
 from rankgauge.evaluation.evaluator import Evaluator
-from rankgauge.evaluation.spark.condensed import Condensed
+from rankgauge.evaluation.result import evaluations
+from rankgauge.evaluation.summary import Summary
 
 TRUTH, RUN, QUERIES = tables()
 WEIGHT = pl.col("weight")
 
 
 def from_sums(**options):
-    evaluator = Evaluator(TRUTH, METRICS, **options)
-    run = evaluator.open(RUN)
-    ((tally,),) = evaluator.tallies([run], [evaluator.plan])
-    shares = np.split(np.arange(tally.size()), [0, 1, 40, 41])
-    parts = [Condensed.of(tally.take(rows), evaluator.facts.grouping) for rows in shares]
-    return evaluator.summarise(run, Condensed.merge(parts))
+    evaluator = Evaluator(TRUTH, {"run": RUN}, METRICS, options)
+    ((_, rows),) = evaluator.measure([evaluator.plan])
+    partitions = np.split(np.arange(len(rows.kept.queries)), [0, 1, 40, 41])
+    parts = [Summary.of(evaluator.grouping, rows.kept.take(own)) for own in partitions]
+    return evaluations(evaluator, [(Summary.join(parts), rows)])["run"]
 
 
 @pytest.mark.parametrize("weight", [WEIGHT, WEIGHT * 1e200, WEIGHT * 1e-200, pl.col("k")])

@@ -1,8 +1,8 @@
-"""Moves rows and notes between Spark's stages as parcels, which Spark treats as plain bytes.
+"""Moves rows and results between Spark's stages as packets, which Spark treats as plain bytes.
 
-Work on an executor yields frames and notes. Frames are dealt into buckets by a key, so a query
-that straddles batches or partitions comes together again. Any other object is a note for the
-driver, and so is an ``InputError``, which Spark would otherwise retry and bury in a Java trace.
+Work on an executor yields frames and other objects. Frames are split into buckets by a key, so a
+query that straddles batches or partitions comes together again. Any other object is a result for
+the driver, and so is an ``InputError``, which Spark would otherwise retry and bury in a Java trace.
 """
 
 import io
@@ -24,7 +24,7 @@ from rankgauge.engines.spark.sources import Distributed, attached, detached
 from rankgauge.inputs.keys.spilling import deal, joined, size_of, temporary_file
 from rankgauge.inputs.tables.table import Table
 
-ROOM = 32 << 20  # Bytes of rows that a task deals out, or measures, at once.
+ROOM = 32 << 20  # Bytes of rows that a task splits, or measures, at once.
 _SLICE = 8 << 10
 # Spark adds up a batch's bytes after every row unless the limit is this very number, which makes
 # sending rows to Python four times slower. Small slices bound a batch instead.
@@ -32,13 +32,13 @@ _FAST_ARROW = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
 }
-_COLUMNS = "bucket int, source int, place long, data binary"
+_COLUMNS = "bucket int, source int, position long, data binary"
 _ARROW = pa.schema(
-    {"bucket": pa.int32(), "source": pa.int32(), "place": pa.int64(), "data": pa.binary()}
+    {"bucket": pa.int32(), "source": pa.int32(), "position": pa.int64(), "data": pa.binary()}
 )
-_NOTES = -1  # the bucket of what goes to the driver
+_RESULTS = -1  # the bucket of what goes to the driver
 
-Parcel = tuple[int, int, int, bytes]
+Packet = tuple[int, int, int, bytes]
 Regrouped = Callable[[list[pl.DataFrame]], Iterable[Any]]
 
 
@@ -57,36 +57,36 @@ class _Packer:
     probe: int  # what the driver's Polars makes of one id
 
     def pack(self, work: Iterable[Any], partition: int) -> Iterator[Any]:
-        """Arrow batches of parcels."""
-        places = count(partition << 32)
-        for shipment in self._shipments(work):
-            parcels = [
-                (bucket, self.source, next(places), data[at : at + _SLICE])
-                for bucket, content in shipment
+        """Arrow batches of packets."""
+        positions = count(partition << 32)
+        for message in self._messages(work):
+            packets = [
+                (bucket, self.source, next(positions), data[at : at + _SLICE])
+                for bucket, content in message
                 for data in [pickle.dumps(content)]
                 for at in range(0, len(data), _SLICE)
             ]
-            yield _batch(parcels)
+            yield _batch(packets)
 
-    def _shipments(self, work: Iterable[Any]) -> Iterator[Iterable[tuple[int, Any]]]:
+    def _messages(self, work: Iterable[Any]) -> Iterator[Iterable[tuple[int, Any]]]:
         held: list[pl.DataFrame] = []
         try:
             if _probe() != self.probe:
                 raise InputError("Install the driver's version of Polars on every executor.")
             for made in work:
                 if not isinstance(made, pl.DataFrame):
-                    yield [(_NOTES, made)]
+                    yield [(_RESULTS, made)]
                     continue
                 held.append(made)
                 if sum(map(size_of, held)) >= ROOM:
-                    yield self._dealt(joined(held))
+                    yield self._split(joined(held))
                     held = []
             if held:
-                yield self._dealt(joined(held))
+                yield self._split(joined(held))
         except InputError as error:
-            yield [(_NOTES, _Failure(self.stage, str(error)))]
+            yield [(_RESULTS, _Failure(self.stage, str(error)))]
 
-    def _dealt(self, frame: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+    def _split(self, frame: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
         """Every bucket gets a piece, so that each knows every source's columns."""
         frame = frame.with_columns(_narrow(c) for c in frame if c.dtype == pl.Int64)
         pieces, empty = deal(frame, self.key or "", self.buckets), frame.clear()
@@ -94,12 +94,12 @@ class _Packer:
 
 
 @dataclass(frozen=True)
-class Flow:
-    """Parcels in a lazy Spark DataFrame, from ``sources`` tables. Only ``notes`` runs a job."""
+class Stage:
+    """Packets in a lazy Spark DataFrame, from ``sources`` tables. Only ``collect`` runs a job."""
 
-    parcels: SparkFrame
+    packets: SparkFrame
     sources: int = 1
-    stage: int = 0
+    number: int = 0
 
     @classmethod
     def scan(
@@ -110,7 +110,7 @@ class Flow:
         work: Callable[[Table], Iterable[Any]],
         key: str | None = None,
         source: int = 0,
-    ) -> "Flow":
+    ) -> "Stage":
         """``work`` on each partition; on the driver for a table that only it can read."""
         packer = _packer(session, key, source, 0)
         if not isinstance(table.reader, Distributed):
@@ -129,18 +129,20 @@ class Flow:
         return cls(_mapped(table.reader.select(stored), task, _COLUMNS))
 
     @classmethod
-    def union(cls, flows: Sequence["Flow"]) -> "Flow":
-        return cls(reduce(lambda a, b: a.union(b), (flow.parcels for flow in flows)), len(flows))
+    def union(cls, stages: Sequence["Stage"]) -> "Stage":
+        return cls(
+            reduce(lambda a, b: a.union(b), (stage.packets for stage in stages)), len(stages)
+        )
 
-    def regroup(self, work: Regrouped, key: str | None = None) -> "Flow":
-        """``work`` on shares of the keys: a frame for each source, with rows in input order."""
-        sources, stage = self.sources, self.stage + 1
-        packer = _packer(self.parcels.sparkSession, key, 0, stage)
+    def regroup(self, work: Regrouped, key: str | None = None) -> "Stage":
+        """``work`` on each partition of the keys: a frame for each source, in input order."""
+        sources, stage = self.sources, self.number + 1
+        packer = _packer(self.packets.sparkSession, key, 0, stage)
 
         def task(batches: Iterator[Any]) -> Iterator[Any]:
             yield from packer.pack(_unpacked(batches, sources, work), partition_number())
 
-        return Flow(_mapped(self._shuffled(), task, _COLUMNS), 1, stage)
+        return Stage(_mapped(self._shuffled(), task, _COLUMNS), 1, stage)
 
     def table(self, work: Regrouped, columns: Mapping[str, pl.DataType]) -> SparkFrame:
         """As ``regroup``, but the frames make a DataFrame with these columns."""
@@ -168,29 +170,33 @@ class Flow:
 
         return _mapped(self._shuffled(), task, from_arrow_schema(schema))
 
-    def notes(self) -> list[Any]:
-        """Run every stage, and bring the notes here. The earliest error is raised."""
-        session = self.parcels.sparkSession
+    def collect(self) -> list[Any]:
+        """Run every stage, and bring the results here. The earliest error is raised."""
+        session = self.packets.sparkSession
         with failures("Spark could not finish"), configured(session, _FAST_ARROW):
-            rows = self.parcels.toArrow().sort_by([("source", "ascending"), ("place", "ascending")])
-        notes = list(_contents(rows["data"].to_pylist()))
-        if failed := [note for note in notes if isinstance(note, _Failure)]:
+            rows = self.packets.toArrow().sort_by(
+                [("source", "ascending"), ("position", "ascending")]
+            )
+        results = list(_contents(rows["data"].to_pylist()))
+        if failed := [result for result in results if isinstance(result, _Failure)]:
             raise InputError(min(failed, key=lambda failure: failure.stage).message)
-        return notes
+        return results
 
     def _shuffled(self) -> SparkFrame:
-        return self.parcels.repartition("bucket").sortWithinPartitions("bucket", "source", "place")
+        return self.packets.repartition("bucket").sortWithinPartitions(
+            "bucket", "source", "position"
+        )
 
 
 def _unpacked(batches: Iterator[Any], sources: int, work: Regrouped) -> Iterator[Any]:
-    """Earlier notes, and what ``work`` makes of a few whole buckets at a time."""
-    parcels = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+    """Earlier results, and what ``work`` makes of a few whole buckets at a time."""
+    packets = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
     held: list[list[pl.DataFrame]] = [[] for _ in range(sources)]
     size = 0
-    for bucket, group in chain(groupby(parcels, itemgetter(0)), [(None, ())]):
+    for bucket, group in chain(groupby(packets, itemgetter(0)), [(None, ())]):
         for source, own in groupby(group, itemgetter(1)):
             contents = list(_contents(map(itemgetter(3), own)))
-            if bucket == _NOTES:
+            if bucket == _RESULTS:
                 yield from contents
             else:
                 held[source] += contents
@@ -205,7 +211,7 @@ def _unpacked(batches: Iterator[Any], sources: int, work: Regrouped) -> Iterator
 
 
 def _narrow(column: pl.Series) -> pl.Series:
-    """Half the bytes for the journey, where the integers fit."""
+    """Half the bytes to send, where the integers fit."""
     narrow = column.cast(pl.Int32, strict=False)
     return narrow if narrow.null_count() == column.null_count() else column
 
@@ -225,8 +231,8 @@ def _lazily(work: Callable[[Table], Iterable[Any]], table: Table) -> Iterator[An
     yield from work(table)
 
 
-def _batch(parcels: Sequence[Parcel]) -> Any:
-    return pa.record_batch([*map(list, zip(*parcels, strict=True))], schema=_ARROW)
+def _batch(packets: Sequence[Packet]) -> Any:
+    return pa.record_batch([*map(list, zip(*packets, strict=True))], schema=_ARROW)
 
 
 def _mapped(frame: SparkFrame, task: Callable[..., Any], schema: Any) -> SparkFrame:

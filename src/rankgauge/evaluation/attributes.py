@@ -10,6 +10,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.options import respelled
 from rankgauge.base.ragged import Array, owners
+from rankgauge.engines.interface import Backend
 from rankgauge.evaluation.options import Grouping
 from rankgauge.inputs.keys.grouping import encode, locate
 from rankgauge.inputs.lists import Lists
@@ -21,21 +22,30 @@ from rankgauge.scoring.ordering import EVERYTHING
 
 
 @dataclass(frozen=True)
-class Facts:
-    """``table`` has what the queries table gives; ``elsewhere`` comes from the truth or a run.
+class Attributes:
+    """``table`` has what the queries table gives. The other ``roles`` come from the truth or a run.
 
+    A queries table on a cluster is ``remote`` instead, and is read partition by partition.
     In ``grouping``, ``weight`` is a column's name or ``None``.
     """
 
     grouping: Grouping
     table: pl.DataFrame | None
-    elsewhere: tuple[Role, ...]
+    roles: tuple[Role, ...]
+    remote: tuple[Input, ...] = ()
 
     @classmethod
-    def read(cls, grouping: Grouping, own_cutoffs: bool, reading: Reading) -> Self:
-        table = None if grouping.queries is None else open_keyed(grouping.queries, QUERIES, reading)
+    def read(
+        cls, grouping: Grouping, own_cutoffs: bool, reading: Reading, backend: Backend
+    ) -> Self:
+        table = None
+        if grouping.queries is not None:
+            table = open_keyed(
+                backend.source(grouping.queries, "queries", reading), QUERIES, reading
+            )
         weight = grouping.weight or ("weight" if table and "weight" in table.columns else "none")
-        grouping = grouping.but(weight=None if weight == "none" else weight, queries=None)
+        if table or grouping.weight:
+            grouping = grouping.but(weight=None if weight == "none" else weight, queries=None)
         if grouping.cutoffs and not (grouping.by and own_cutoffs):
             raise InputError(
                 "cutoffs needs the segments' column and a metric written with @k, as in: "
@@ -52,13 +62,16 @@ class Facts:
             *(role for role in roles if role.name not in ("k", "weight", "frequency"))
         )
         present = [role.name for role in roles if role.name in table.columns]
-        frame = one_row_each(table.collect(["query", *present]), table.name)
+        if backend.is_remote(table):
+            return cls(grouping, None, tuple(roles), (Input(table, ("query", *present)),))
+        frame = _one_row_each(table.collect(["query", *present]), table.name)
         return cls(grouping, frame, tuple(role for role in roles if role.name not in present))
 
     def find_columns(self, sources: Sequence[Input]) -> list[Input]:
         """The truth and runs, set to read the columns that the queries table lacks."""
-        found = [source.with_roles(*self.elsewhere) for source in sources]
-        for role in self.elsewhere:
+        roles = [r for r in self.roles if not any(r.name in own.columns for own in self.remote)]
+        found = [source.with_roles(*roles) for source in sources]
+        for role in roles:
             if not any(role.name in source.columns for source in found):
                 raise InputError(
                     f"There is no column {role.name!r} in the queries table, the truth or the run. "
@@ -72,29 +85,31 @@ class Facts:
         """The queries of each of these tables, with each column that is wanted from it."""
         return [
             (one.queries, _constant(one, role.name))
-            for role in self.elsewhere
+            for role in self.roles
             for one in lists
             if one.frame is not None and role.name in one.frame.columns
         ]
 
-    def about(
+    def of(
         self, queries: pl.Series, stated: Sequence[tuple[pl.Series, pl.Series]]
     ) -> dict[str, pl.Series]:
         """Each column's value for these queries; null where no table gives one."""
-        facts = {"query": queries.cast(pl.String)} if "query" in self.grouping.by else {}
+        attributes = {"query": queries.cast(pl.String)} if "query" in self.grouping.by else {}
         if self.table is not None and self.table.width > 1:
-            places = locate(queries, self.table["query"])
-            facts |= {c.name: _at(c, places) for c in self.table.get_columns() if c.name != "query"}
+            rows = locate(queries, self.table["query"])
+            attributes |= {
+                c.name: _at(c, rows) for c in self.table.get_columns() if c.name != "query"
+            }
         for own, values in stated:
             column = _at(values, locate(queries, own))
-            known = facts.get(column.name, column)
-            facts[column.name] = known.zip_with(known.is_not_null(), column.cast(known.dtype))
+            known = attributes.get(column.name, column)
+            attributes[column.name] = known.zip_with(known.is_not_null(), column.cast(known.dtype))
         if (cutoffs := self.grouping.cutoffs) is not None:
-            codes, segments = encode(facts[self.grouping.by[0]].fill_null(""))
+            codes, segments = encode(attributes[self.grouping.by[0]].fill_null(""))
             cutoffs = respelled(cutoffs, segments)
             per_segment = np.array([cutoffs.get(segment, np.nan) for segment in segments])
-            facts["k"] = pl.Series("k", per_segment[codes], nan_to_null=True).cast(pl.Int64)
-        return facts
+            attributes["k"] = pl.Series("k", per_segment[codes], nan_to_null=True).cast(pl.Int64)
+        return attributes
 
     def possible_cutoffs(self) -> Array:
         """The values of k, as far as they are known before the truth and runs are read."""
@@ -104,16 +119,16 @@ class Facts:
             return np.array([EVERYTHING])
         return self.table["k"].drop_nulls().to_numpy()
 
-    def cutoffs(self, queries: pl.Series, facts: dict[str, pl.Series], needed: Array) -> Array:
+    def cutoffs(self, queries: pl.Series, attributes: dict[str, pl.Series], needed: Array) -> Array:
         """Each query's k, which every ``needed`` query must have."""
-        k = facts["k"].to_numpy()
+        k = attributes["k"].to_numpy()
         fine = (k >= 1) & (k <= LARGEST_CUTOFF) & (k == np.rint(k))
         if (bad := needed & ~fine).any():
             row = int(bad.argmax())
             if self.grouping.cutoffs is not None:
                 by = self.grouping.by[0]
                 raise InputError(
-                    f"cutoffs has no k for {by} {facts[by][row]!r} (query {queries[row]!r}). "
+                    f"cutoffs has no k for {by} {attributes[by][row]!r} (query {queries[row]!r}). "
                     "Give every segment one."
                 )
             raise InputError(
@@ -123,7 +138,7 @@ class Facts:
         return np.where(fine, k, 1).astype(np.int64)
 
 
-def one_row_each(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+def _one_row_each(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     """A queries table, whose first column is the query, without its repeats."""
     rows = Lists.from_frame(frame, name)
     if len(rows.queries) == len(frame):
@@ -131,11 +146,11 @@ def one_row_each(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     return pl.DataFrame([rows.queries, *(_constant(rows, column) for column in frame.columns[1:])])
 
 
-def _at(column: pl.Series, places: Array) -> pl.Series:
-    """The values at these places; null at -1."""
-    if len(places) == len(column) and (places == np.arange(len(places))).all():
+def _at(column: pl.Series, rows: Array) -> pl.Series:
+    """The values at these rows; null at -1."""
+    if len(rows) == len(column) and (rows == np.arange(len(rows))).all():
         return column
-    return column.extend_constant(None, 1).gather(np.where(places < 0, len(column), places))
+    return column.extend_constant(None, 1).gather(np.where(rows < 0, len(column), rows))
 
 
 def _constant(lists: Lists, name: str) -> pl.Series:

@@ -1,0 +1,140 @@
+"""The one source of what lies behind a result, for explain, the audit, labelling and reports.
+
+Details take another pass over the inputs, so nothing is read until they are asked for.
+"""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.evaluation.breakdown import Breakdown
+from rankgauge.evaluation.evaluator import Evaluator
+from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.positions import Positions, lay_out
+from rankgauge.inputs.keys.ids import checked_id
+from rankgauge.inputs.tables.changes import changed
+from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.metrics import dcg, idcg, judged, ndcg
+from rankgauge.scoring.plan import Plan
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Tables of any kind, which an engine joins row after row."""
+
+    tables: Sequence[pl.DataFrame]
+
+    @classmethod
+    def join(cls, parts: Sequence["Frames"]) -> "Frames":
+        by_table = zip(*(part.tables for part in parts), strict=True)
+        return cls([pl.concat(pieces, how="vertical_relaxed") for pieces in by_table])
+
+    def clear(self) -> "Frames":
+        return Frames([table.clear() for table in self.tables])
+
+
+@dataclass(frozen=True)
+class Details:
+    """``measured`` has each run's values, by which ``checked`` notices inputs that have changed."""
+
+    _evaluator: Evaluator
+    _measured: Mapping[str, PerQuery]
+
+    @property
+    def plan(self) -> Plan:
+        return self._evaluator.plan
+
+    @property
+    def has_truth(self) -> bool:
+        return self._evaluator.has_truth
+
+    @property
+    def lead(self) -> Metric:
+        """The first nDCG that was asked for, or else nDCG@10."""
+        return next(m for m in (*self.plan.metrics, ndcg.at(10)) if m.definition.normalised)
+
+    def columns(self, run: str) -> tuple[str, ...]:
+        return self._evaluator.runs[run].columns
+
+    def checked(self, runs: Iterable[str]) -> "Details":
+        """The details of some runs. Raises if the inputs are no longer those that were measured."""
+        evaluator = self._evaluator
+        sources = [evaluator.truth] * self.has_truth + [*evaluator.runs.values()]
+        for source in sources:
+            source.refuse_changed()
+        # Only a file shows every change by itself. Anything else is measured again.
+        if names := " or ".join(source.name for source in sources if source.can_change_unseen):
+            try:
+                now = [rows.kept for _, rows in evaluator.measure([self.plan])]
+            except (ValueError, LookupError, pl.exceptions.PolarsError) as error:
+                raise changed(names) from error
+            if not all(map(_same, self._measured.values(), now)):
+                raise changed(names)
+        some = copy.copy(evaluator)
+        some.runs = {run: evaluator.runs[run] for run in runs}
+        return Details(some, {run: self._measured[run] for run in some.runs})
+
+    def measure(
+        self, plans: Sequence[Plan], work: Callable[[Partition], Sequence[PerQuery]]
+    ) -> list[tuple[Breakdown, PerQuery]]:
+        """The means and rows of each table that ``work`` makes. It may measure ``plans``."""
+        found = self._evaluator.summarise(plans, work)
+        return [(self._evaluator.breakdown(s), rows.kept) for s, rows in found if rows.kept]
+
+    def positions(self, queries: Iterable[Any], cutoff: Any) -> Positions:
+        """The rankings and ideal lists of some queries, down to an nDCG's cutoff."""
+        wanted = pl.Series([checked_id(query, "query") for query in queries], dtype=pl.String)
+        plan = self.plan.measuring(ndcg.at(cutoff), dcg.at(cutoff), idcg.at(cutoff))
+        runs = self._evaluator.runs
+        *tables, ids = self._frames(plan, partial(lay_out, [*runs], plan, wanted.unique()))
+        found = Positions(*tables)
+        for query in wanted.filter(~wanted.is_in(found.queries["query"].implode()))[:1]:
+            raise InputError(
+                f"Query {query!r} is in neither {self._evaluator.truth.name} nor "
+                f"{next(iter(runs.values())).name}. Their ids are such as {ids[0, 0]!r}."
+            )
+        return found
+
+    def unjudged(self) -> pl.DataFrame:
+        """The first run's unjudged items in the top k of judged queries."""
+        plan = self.plan.measuring(*[m for m in self.plan.metrics if m.cutoff] or [ndcg.at(10)])
+
+        def find(partition: Partition) -> list[pl.DataFrame]:
+            job, _ = partition.job(plan)
+            rows = job.pairings[0].unjudged(plan, job.cutoffs[0])
+            return [rows.with_columns(query=job.pairings[0].queries.gather(rows["index"]))]
+
+        (rows,) = self._frames(plan, find)
+        return rows.select("query", "item", "rank", grade=pl.lit(None, pl.Float64))
+
+    def _frames(
+        self, plan: Plan, work: Callable[[Partition], Sequence[pl.DataFrame]]
+    ) -> Sequence[pl.DataFrame]:
+        ((found, _),) = self._evaluator.apply([plan], lambda p: [Frames(work(p))], lambda f: f)
+        return found.tables
+
+
+def chance_plan(plan: Plan) -> Plan:
+    """The expected values when each ranking's items are shuffled."""
+    return plan.but(order="random", ties="expected")
+
+
+def judged_plan(plan: Plan) -> Plan:
+    """The judged share of the top results."""
+    return plan.measuring(judged.at(plan.metrics[0].cutoff or 10))
+
+
+def _same(before: PerQuery, after: Any) -> bool:
+    """Whether each query has the same values. A lazy frame may give them in another order."""
+    old, new = (table.queries.arg_sort().to_numpy() for table in (before, after))
+    return before.queries.gather(old).equals(after.queries.gather(new)) and all(
+        np.allclose(values[old], after.values[name][new], equal_nan=True)
+        for name, values in before.values.items()
+    )

@@ -1,0 +1,84 @@
+"""Measures one partition of the queries, on whichever engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.ragged import Array
+from rankgauge.engines.local.streaming import first_rows
+from rankgauge.evaluation.attributes import Attributes
+from rankgauge.evaluation.business.goals import Goals
+from rankgauge.evaluation.per_query import TOO_FEW, PerQuery
+from rankgauge.evaluation.shared_ideal import MeanIdeals, ideal_plan
+from rankgauge.inputs.lists import Lists
+from rankgauge.scoring.judgments import Judgments
+from rankgauge.scoring.measured import Measured
+from rankgauge.scoring.pairing import Job, Pairing
+from rankgauge.scoring.plan import Plan
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The truth and each run's rows for the same queries.
+
+    ``queries_table`` has their rows of a queries table that is too large to hold whole.
+    """
+
+    truth: Judgments
+    runs: Sequence[Lists]
+    queries_table: Sequence[Lists]
+    attributes: Attributes
+    goals: Goals | None
+    highest_grade: float  # of the whole truth
+    mean_ideals: MeanIdeals
+    n_jobs: int
+
+    def measure(self, plans: Sequence[Plan]) -> list[list[PerQuery]]:
+        """For each plan, each run's table, with the queries in the truth's order."""
+        plans = [plan.on_scale(self.highest_grade) for plan in plans]
+        job, attributes = self.job(plans[0])
+        ideals = [*map(ideal_plan, plans)]
+        every = [*plans, *filter(None, ideals)]
+        goals, found = self.goals, []
+        measured = [goals.measure(job, p) for p in every] if goals else job.measure_each(every)
+        own_ideals = iter(measured[len(plans) :])
+        for plan, ideal, runs in zip(plans, ideals, measured, strict=False):
+            if ideal:
+                pairs = zip(runs, next(own_ideals), strict=True)
+                runs = [self.mean_ideals.applied(plan, *pair) for pair in pairs]
+            found.append([*map(self._table, job.pairings, runs, attributes)])
+        return found
+
+    def job(self, plan: Plan) -> tuple[Job, list[dict[str, pl.Series]]]:
+        """The runs paired with the truth, and the attributes of each pairing's queries."""
+        look_up = self.goals.catalogue.column if self.goals else None
+        pairings = [Pairing(self.truth, run, plan.options, look_up) for run in self.runs]
+        stated = self.attributes.stated([*self.queries_table, self.truth.source, *self.runs])
+        attributes = [self.attributes.of(pairing.queries, stated) for pairing in pairings]
+
+        def cutoffs(pairing: Pairing, known: dict[str, pl.Series]) -> Array | None:
+            if not plan.own_cutoffs:
+                return None
+            every = plan.options.unjudged != "skip" or not all(
+                metric.definition.needs_truth for metric in plan.metrics
+            )
+            needed = (pairing.judgment_counts > 0) | every
+            return self.attributes.cutoffs(pairing.queries, known, needed)
+
+        return Job(pairings, [*map(cutoffs, pairings, attributes)], self.n_jobs), attributes
+
+    def _table(
+        self, pairing: Pairing, measured: Measured, attributes: dict[str, pl.Series]
+    ) -> PerQuery:
+        grouping = self.attributes.grouping
+        if grouping.min_results or grouping.min_judgments:
+            few = pairing.lengths < grouping.min_results
+            few |= pairing.judgment_counts < grouping.min_judgments
+            measured.flag(TOO_FEW, few & measured.counted)
+            for values in measured.values.values():
+                values[few] = np.nan
+        table = PerQuery(pairing.queries, measured, attributes, first_rows(self.truth.source))
+        order = pairing.truth_order()
+        return table if order is None else replace(table.take(order), truth_rows=table.truth_rows)

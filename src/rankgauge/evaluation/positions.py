@@ -1,0 +1,162 @@
+"""Lays out many queries' rankings and ideal lists as tables, with a row for each position."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.ragged import Array, owners
+from rankgauge.evaluation.partition import Partition
+from rankgauge.inputs.keys.grouping import is_among
+from rankgauge.scoring.gains import gains, relevant
+from rankgauge.scoring.pairing import Pairing
+from rankgauge.scoring.plan import Plan
+from rankgauge.scoring.ranked import Ranked, TopItems
+
+_RUNNING_DCG = (pl.col("gain") * pl.col("discount")).cum_sum().over("index")
+
+
+class Positions(NamedTuple):
+    """Each table starts with the columns ``run`` and ``query``, which is the id as text.
+
+    Attributes:
+        queries: The ndcg, dcg, idcg and shared_idcg, and the codes of the ``checks`` that apply.
+        ranking: The position, the ``last`` position of its tie, item, grade, gain, discount, note
+            and running dcg. The rows of a tie share the mean of its discounts.
+        ideal: The position, item, grade, gain, discount and running dcg.
+        missed: The item and grade of each relevant item outside the top k, the best first.
+    """
+
+    queries: pl.DataFrame
+    ranking: pl.DataFrame
+    ideal: pl.DataFrame
+    missed: pl.DataFrame
+
+
+def lay_out(
+    runs: Sequence[str], plan: Plan, wanted: pl.Series, partition: Partition
+) -> list[pl.DataFrame]:
+    """The ``Positions`` of the wanted queries under a plan of nDCG, DCG and IDCG, then any id."""
+    plan = plan.on_scale(partition.highest_grade)
+    (job, _), goals = partition.job(plan), partition.goals
+    shared = partition.mean_ideals.of(plan, plan.metrics[0])
+    if goals and goals.business.reshapes_gain:
+        shaped = goals.shaper.shape(job, plan)
+        job, plan = job.against(shaped.truth), shaped.plan
+    pieces = []
+    for run, pairing, cutoffs in zip(runs, job.pairings, job.cutoffs, strict=True):
+        picked = is_among(pairing.queries, wanted)
+        for span in _spans(picked, pairing.chunks):
+            own = None if cutoffs is None else cutoffs[span]
+            ids = pairing.queries[span].cast(pl.String)
+            pieces.append(
+                [
+                    table.select(
+                        pl.lit(run).alias("run"),
+                        ids.gather(table["index"]).alias("query"),
+                        pl.exclude("index"),
+                    )
+                    for table in _tables(pairing, span, picked[span], plan.split()[0], own, shared)
+                ]
+            )
+    tables = [pl.concat(each, how="vertical_relaxed") for each in zip(*pieces, strict=True)]
+    return [*tables, job.pairings[0].queries[:1].cast(pl.String).to_frame("query")]
+
+
+def _spans(picked: Array, chunks: Sequence[slice]) -> list[slice]:
+    """The stretch of each chunk that holds picked queries. There is always one, for the columns."""
+    found = (picked[chunk].nonzero()[0] + chunk.start for chunk in chunks)
+    return [slice(int(at[0]), int(at[-1]) + 1) for at in found if len(at)] or [slice(0, 1)]
+
+
+def _tables(
+    pairing: Pairing,
+    span: slice,
+    picked: Array,
+    plan: Plan,
+    cutoffs: Array | None,
+    shared: float | None,
+) -> list[pl.DataFrame]:
+    """The four tables for one span, by the ``index`` of a query in it."""
+    ranking = pairing.rank(span, [plan], cutoffs)
+    ranked, measured = Ranked(plan, ranking), plan.measure(ranking)
+    k, top, index = plan.cutoffs_of(plan.metrics[0], ranking), TopItems(ranked), picked.nonzero()[0]
+    ndcg, dcg, idcg = (np.nan_to_num(values[index]) for values in measured.values.values())
+    codes = [
+        pl.when(pl.lit(pl.Series(mask[index]))).then(pl.lit(c.code))
+        for c, mask in measured.flags.items()
+    ]
+    queries = pl.DataFrame(
+        {"index": index, "ndcg": dcg / shared if shared else ndcg, "dcg": dcg, "idcg": idcg}
+    ).with_columns(
+        shared_idcg=pl.lit(shared, pl.Float64),
+        checks=pl.concat_list(pl.lit(None, pl.String), *codes).list.drop_nulls(),
+    )
+    rows = _ranking_rows(ranked, top, k, picked)
+    judged = _judged_rows(ranked, top, pairing.truth.items[pairing.judged(span)[1]], picked)
+    shown = rows.select("index", text=pl.col("item").cast(pl.String))
+    missed = judged.filter("relevant").join(shown, ["index", "text"], "anti", maintain_order="left")
+    ideal = _ideal_rows(ranked, k, judged, picked)
+    return [queries, rows, ideal, missed.select("index", "item", "grade")]
+
+
+def _ranking_rows(ranked: Ranked, top: TopItems, k: Array, picked: Array) -> pl.DataFrame:
+    first, size, grades = top.positions.first, top.positions.size, top.positions.grade
+    unjudged, cutoffs = np.isnan(grades), ranked.cut(k, np.ones)[0]
+    columns = {
+        "index": top.query,
+        "position": first + 1,
+        "last": first + size,
+        "item": top.ids,
+        "grade": pl.Series(grades, nan_to_null=True),
+        "gain": np.where(unjudged, 0.0, gains(ranked.options, np.nan_to_num(grades))),
+        "discount": top.chance(k, ranked.discounts),
+        "note": pl.Series(["", "unjudged", "repeat"]).gather(np.where(top.repeated, 2, unjudged)),
+    }
+    rows = pl.DataFrame(columns).filter(picked[top.query] & (first < cutoffs[top.query]))
+    return rows.sort("index", "position", maintain_order=True).with_columns(dcg=_RUNNING_DCG)
+
+
+def _judged_rows(ranked: Ranked, top: TopItems, items: pl.Series, picked: Array) -> pl.DataFrame:
+    """The judgments, the best first, and whether the ranking ``found`` each."""
+    grades, index = ranked.judged.grades.astype(np.float64), owners(ranked.judged.starts)
+    columns = {"index": index, "item": items, "grade": grades}
+    columns |= {
+        "gain": gains(ranked.options, grades) * 1.0,
+        "relevant": relevant(ranked.options, grades),
+    }
+    judged = pl.DataFrame(columns).with_columns(text=items.cast(pl.String)).filter(picked[index])
+    found = pl.DataFrame({"index": top.query, "text": top.items}).filter(picked[top.query]).unique()
+    judged = judged.join(found.with_columns(found=True), ["index", "text"], "left")
+    return judged.sort("index", -pl.col("gain"), -pl.col("grade"), "item")
+
+
+def _ideal_rows(ranked: Ranked, k: Array, judged: pl.DataFrame, picked: Array) -> pl.DataFrame:
+    """The gains that the metric's own ideal holds, each beside a judged item that earns as much."""
+    pieces = []
+    for queries, matrix in ranked.ideal_gains(k):
+        index = np.arange(len(picked))[queries]
+        matrix = np.broadcast_to(matrix, (len(index), matrix.shape[1]))
+        row, column = ((matrix > 0) & picked[index, None]).nonzero()
+        columns = {
+            "index": index[row],
+            "position": column + 1,
+            "gain": matrix[row, column].astype(np.float64),
+        }
+        pieces.append(
+            pl.DataFrame(columns | {"discount": ranked.discounts(matrix.shape[1])[column]})
+        )
+    # The nth position with some gain takes the nth item with it. Items that the run found go first.
+    keys = {
+        "level": pl.col("gain").cast(pl.Float32),
+        "nth": pl.int_range(pl.len()).over("index", pl.col("gain").cast(pl.Float32)),
+    }
+    items = judged.sort("found", nulls_last=True, maintain_order=True).select(
+        "index", "item", "grade", **keys
+    )
+    rows = pl.concat(pieces).with_columns(**keys).join(items, ["index", *keys], "left")
+    if rows["item"].has_nulls():
+        rows = rows.with_columns(pl.col("item").cast(pl.String).fill_null("(any)"))
+    names = "index", "position", "item", "grade", "gain", "discount"
+    return rows.sort("index", "position").select(*names, dcg=_RUNNING_DCG)
