@@ -4,6 +4,7 @@ from statistics import fmean
 import oracle
 import polars as pl
 import pytest
+from engine_worlds import tables
 
 import rankgauge as rg
 
@@ -87,3 +88,22 @@ def test_the_audit_counts_what_is_there():
 def test_unjudged_items_are_listed_once_for_labelling():
     rows = rg.evaluate(TRUTH, RUN, "ndcg@4").unjudged().rows()
     assert rows == [("a", 7, 3, None), ("b", 8, 1, None), ("barren", 2, 2, None)]
+
+
+def test_a_name_s_parameters_reach_the_shared_ideal_and_the_details():
+    name, options = "ndcg(gain=exponential)@3", {"ideal": "shared"}
+    named = rg.evaluate(TRUTH, RUN, name, **options)
+    assert named[name] == rg.evaluate(TRUTH, RUN, "ndcg@3", gain="exponential", **options)["ndcg@3"]
+    details = named.details()
+    assert details.positions(["a"], details.lead).ideal["gain"].to_list() == [7, 1]
+
+
+@pytest.mark.parametrize("options", [{}, {"ideal": "retrieved"}, {"convention": "rectools"}])
+def test_the_details_of_many_queries_end_at_each_one_s_values(options):
+    truth, run, _ = tables()
+    result = rg.evaluate(truth, run, ["ndcg@5", "dcg@5", "idcg@5"], **options)
+    details, expected = result.details(), result.per_query.cast({"query": pl.String})
+    found = details.positions(expected["query"], details.lead)
+    for table, name in ((found.ranking, "dcg@5"), (found.ideal, "idcg@5")):
+        ends = dict(table.group_by("query").agg(pl.last("dcg")).rows())
+        assert [ends.get(q, 0) for q in expected["query"]] == pytest.approx([*expected[name]])

@@ -5,7 +5,7 @@ Details take another pass over the inputs, so nothing is read until they are ask
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -88,10 +88,10 @@ class Details:
         found = self._evaluator.summarise(plans, work)
         return [(self._evaluator.breakdown(s), rows.kept) for s, rows in found if rows.kept]
 
-    def positions(self, queries: Iterable[Any], cutoff: Any) -> Positions:
-        """The rankings and ideal lists of some queries, down to an nDCG's cutoff."""
+    def positions(self, queries: Iterable[Any], metric: Metric) -> Positions:
+        """The rankings and ideal lists of some queries, as an nDCG ``metric`` reads them."""
         wanted = pl.Series([checked_id(query, "query") for query in queries], dtype=pl.String)
-        plan = self.plan.measuring(ndcg.at(cutoff), dcg.at(cutoff), idcg.at(cutoff))
+        plan = self.plan.measuring(metric, *(replace(metric, definition=d) for d in (dcg, idcg)))
         runs = self._evaluator.runs
         *tables, ids = self._frames(plan, partial(lay_out, [*runs], plan, wanted.unique()))
         found = Positions(*tables)

@@ -30,6 +30,7 @@ from rankgauge.inputs.sources import Input, open_keyed, open_ranking, open_truth
 from rankgauge.inputs.tables.schemas import ITEMS
 from rankgauge.inputs.tables.table import Table
 from rankgauge.labels.scales import SCALE, Scale
+from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING
@@ -186,7 +187,8 @@ def method_of(plan: Plan) -> dict[str, Any]:
 
 def _no_truth(plan: Plan) -> Input:
     """A truth with no queries, for metrics that need none."""
-    if needing := [metric.name for metric in plan.metrics if metric.definition.needs_truth]:
+    alone = (own.measuring(metric) for own in plan.split() for metric in own.metrics)
+    if needing := [own.metrics[0].name for own in alone if own.needs & Needs.TRUTH]:
         raise InputError(
             f"{', '.join(needing)} cannot be measured without a truth. Give judgments before the "
             "run, or choose a metric that needs none, such as coverage@10."

@@ -112,7 +112,9 @@ def explain(
         ranking = Input(read_one(ranking, "ranking", ranked=True))
     refuse_unknown(options, *OPTION_GROUPS)
     evaluator = Evaluator(truth, {"run": ranking}, "ndcg" if k is None else f"ndcg@{k}", options)
-    tables = Details(evaluator, {}).positions([0 if query is None else query], k)
+    tables = Details(evaluator, {}).positions(
+        [0 if query is None else query], evaluator.plan.metrics[0]
+    )
     (row,), plan = tables.queries.drop("run").to_dicts(), evaluator.plan.split()[0]
     flagged = {CHECKS[code]: Affected(1, row["query"]) for code in row.pop("checks")}
     findings.refuse_distances(flagged, evaluator.runs["run"].name)

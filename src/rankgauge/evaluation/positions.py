@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rankgauge.base.ragged import Array, owners
+from rankgauge.base.ragged import Array, chunks, owners, starts_of
 from rankgauge.evaluation.partition import Partition
 from rankgauge.inputs.keys.grouping import is_among
 from rankgauge.scoring.gains import gains, relevant
@@ -47,7 +47,7 @@ def lay_out(
     pieces = []
     for run, pairing, cutoffs in zip(runs, job.pairings, job.cutoffs, strict=True):
         picked = is_among(pairing.queries, wanted)
-        for span in _spans(picked, pairing.chunks):
+        for span in _spans(picked, chunks(starts_of(pairing.lengths))):
             own = None if cutoffs is None else cutoffs[span]
             ids = pairing.queries[span].cast(pl.String)
             pieces.append(
@@ -64,9 +64,9 @@ def lay_out(
     return [*tables, job.pairings[0].queries[:1].cast(pl.String).to_frame("query")]
 
 
-def _spans(picked: Array, chunks: Sequence[slice]) -> list[slice]:
-    """The stretch of each chunk that holds picked queries. There is always one, for the columns."""
-    found = (picked[chunk].nonzero()[0] + chunk.start for chunk in chunks)
+def _spans(picked: Array, spans: Sequence[slice]) -> list[slice]:
+    """The stretch of each span that holds picked queries. There is always one, for the columns."""
+    found = (picked[span].nonzero()[0] + span.start for span in spans)
     return [slice(int(at[0]), int(at[-1]) + 1) for at in found if len(at)] or [slice(0, 1)]
 
 

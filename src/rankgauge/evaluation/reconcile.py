@@ -179,7 +179,7 @@ def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]
     for tool, plan in tools.items():
         asked = plan.metrics[0]
         cutoffs = dict.fromkeys([asked.cutoff, *USUAL_CUTOFFS * asked.definition.takes_cutoff])
-        metrics = [Metric(asked.definition, k) for k in cutoffs]
+        metrics = [replace(asked, cutoff=k) for k in cutoffs]
         if not (metrics := [m for m in metrics if not plan.measuring(m).refusal()]):
             continue
         plan = replace(plan.but(convention=None), metrics=(*metrics,))

@@ -78,12 +78,13 @@ def _reads_grades(metric: Metric) -> bool:
 
 def _nonlinear(metric: Metric, plan: Plan, business: Business) -> str | None:
     """What keeps a metric from being a sum of grades with fixed weights, if anything does."""
-    definition, options = metric.definition, plan.options
+    definition, options = metric.definition, plan.options.of_metric(metric)
     if not _reads_grades(metric):
         return None
     causes = {
         metric.name: not definition.linear,
         "a gain that is not linear": options.gain != "linear",
+        "judged_only": options.judged_only,
         'sparse="shrink"': options.sparse != "keep",
         "a blend that counts items as relevant or not": {*(business.blend or ())} - {"relevance"},
         "each query's own ideal": definition.normalised and options.ideal != "shared",

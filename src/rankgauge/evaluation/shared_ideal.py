@@ -15,10 +15,10 @@ from rankgauge.scoring.plan import Plan
 def ideal_plan(plan: Plan) -> Plan | None:
     """The plan that measures the ideals which ``plan`` shares; ``None`` if it shares none."""
     shared = plan.metrics if plan.options.ideal == "shared" else ()
-    if not (cutoffs := [metric.cutoff for metric in shared if metric.definition.normalised]):
+    if not (ideals := [_idcg(metric) for metric in shared if metric.definition.normalised]):
         return None
     options = plan.options.but(ideal="judged")
-    return Plan(tuple(map(idcg.at, dict.fromkeys(cutoffs))), options, plan.highest_grade)
+    return Plan(tuple(dict.fromkeys(ideals)), options, plan.highest_grade)
 
 
 class MeanIdeals:
@@ -68,7 +68,7 @@ def _identity(ideal: Plan) -> object:
 
 
 def _idcg(metric: Metric) -> Metric:
-    return idcg.at(metric.cutoff).with_part(None if metric.part == IMPUTED else metric.part)
+    return replace(metric, definition=idcg, part=None if metric.part == IMPUTED else metric.part)
 
 
 def refuse_shared_ideal(options: Options) -> None:

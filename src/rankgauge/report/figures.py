@@ -1,7 +1,7 @@
 """Further figures of an offline report. They take another pass, so only a page asks for them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product, zip_longest
 from typing import Any
 
@@ -18,7 +18,6 @@ from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.report import charts
 from rankgauge.scoring.definitions import Metric
-from rankgauge.scoring.metrics import ndcg
 
 MOST_ROWS = 60  # of a table or chart; the JSON has the rest
 MOST_QUERIES = 30
@@ -51,7 +50,7 @@ def details_of(results: Mapping[str, Evaluation]) -> Details | None:
 def ndcg_figures(details: Details, results: Mapping[str, Evaluation]) -> Figures:
     lead, baseline = details.lead, next(iter(results))
     cutoffs = sorted({*_CUTOFFS, lead.cutoff if isinstance(lead.cutoff, int) else 1})
-    names = [*map(ndcg.at, cutoffs)]
+    names = [replace(lead, cutoff=k) for k in cutoffs]
     plan = details.plan.measuring(*dict.fromkeys([lead, *names]))
     plans = [plan, chance_plan(plan), judged_plan(plan)]
 
@@ -108,7 +107,7 @@ def rankings(
     """By run and query, the top of its ranking beside the first run's and the ideal."""
     if details is None or not queries:
         return {}
-    found = details.positions(queries, details.lead.cutoff)
+    found = details.positions(queries, details.lead)
     ranked, ideal = (
         table.group_by("run", "query").head(_POSITIONS).rows_by_key(["run", "query"], named=True)
         for table in (found.ranking, found.ideal)

@@ -35,6 +35,12 @@ class Goals:
         if business.reshapes_gain and Needs.GAINS not in plan.needs:
             names = [name for name, d in metrics.DEFINITIONS.items() if Needs.GAINS in d.needs]
             raise InputError(f"These options change gains, so add one of: {', '.join(names)}.")
+        for metric in plan.metrics if business.reshapes_gain else ():
+            if metric.settings and Needs.GAINS in metric.definition.needs:
+                raise InputError(
+                    f"These options change the gains of {metric.name}, which then takes no "
+                    "parameters in its name. Give those as options, such as gain=exponential."
+                )
         diverse = Needs.SUBTOPICS in plan.needs or "diversity" in (business.blend or ())
         if business.items is None and diverse and not subtopics:
             raise InputError(
