@@ -147,7 +147,7 @@ def _ideal_rows(ranked: Ranked, k: Array, judged: pl.DataFrame, picked: Array) -
         pieces.append(
             pl.DataFrame(columns | {"discount": ranked.discounts(matrix.shape[1])[column]})
         )
-    # The nth position with some gain takes the nth item with it. Items that the run found go first.
+    # The nth position with some gain takes the nth item with it, from those found if they suffice.
     keys = {
         "level": pl.col("gain").cast(pl.Float32),
         "nth": pl.int_range(pl.len()).over("index", pl.col("gain").cast(pl.Float32)),
@@ -156,7 +156,9 @@ def _ideal_rows(ranked: Ranked, k: Array, judged: pl.DataFrame, picked: Array) -
         "index", "item", "grade", **keys
     )
     rows = pl.concat(pieces).with_columns(**keys).join(items, ["index", *keys], "left")
+    named = rows.sort("index", -pl.col("gain"), -pl.col("grade"), "item", nulls_last=True)
+    rows = rows.sort("index", "position").with_columns(named["item"], named["grade"])
     if rows["item"].has_nulls():
         rows = rows.with_columns(pl.col("item").cast(pl.String).fill_null("(any)"))
     names = "index", "position", "item", "grade", "gain", "discount"
-    return rows.sort("index", "position").select(*names, dcg=_RUNNING_DCG)
+    return rows.select(*names, dcg=_RUNNING_DCG)
