@@ -12,17 +12,11 @@ from rankgauge.clicks.bias import PositionBias as PositionBias
 from rankgauge.clicks.counterfactual import Counterfactual as Counterfactual
 from rankgauge.clicks.swapping import Swapped as Swapped
 from rankgauge.clicks.swapping import swap as swap
-from rankgauge.evaluation.accumulator import Accumulator as Accumulator
-from rankgauge.evaluation.comparing.compare import compare as compare
+from rankgauge.evaluation.accumulator import Accumulator as _Accumulator
 from rankgauge.evaluation.comparing.comparison import Comparison as Comparison
-from rankgauge.evaluation.evaluate import evaluate as evaluate
-from rankgauge.evaluation.evaluate import evaluate_scores as evaluate_scores
 from rankgauge.evaluation.explain import Explanation as Explanation
-from rankgauge.evaluation.explain import explain as explain
 from rankgauge.evaluation.reconcile import Reconciliation as Reconciliation
-from rankgauge.evaluation.reconcile import reconcile as reconcile
 from rankgauge.evaluation.result import Evaluation as Evaluation
-from rankgauge.experiments.abtest import abtest as abtest
 from rankgauge.experiments.assigning import assign as assign
 from rankgauge.experiments.outcome import ABTest as ABTest
 from rankgauge.experiments.planning import SampleSize as SampleSize
@@ -32,6 +26,99 @@ from rankgauge.monitor.status import Status as Status
 from rankgauge.report.writing import write_report as write_report
 
 __version__: str
+
+class Accumulator(_Accumulator):
+    def __init__(
+        self, metrics: str | Iterable[str] | None = None, *, convention: Literal['trec_eval',
+        'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost',
+        'catboost', 'spark', 'rectools', 'recommenders', 'recbole', 'elasticsearch', 'ir_measures',
+        'scikit_learn'] | None = None,
+        gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+        discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+        log_base: Literal['e'] | float = 2.0,
+        ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+        sparse: Literal['keep', 'shrink'] = 'keep',
+        ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+        score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+        max_rank: int | None = None, default_cutoff: int | None = None,
+        score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+        min_grade: float | None = None, max_grade: float | None = None,
+        precision_denominator: Literal['k', 'length'] = 'k',
+        map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+        map_ties: Literal['order', 'threshold'] = 'order',
+        stop_chance: Literal['exponential', 'grade'] = 'exponential',
+        bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+        rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+        diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+        missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+        unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+        combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+        drop_self: bool = False, n_jobs: int = -1
+    ) -> None: ...
+
+def abtest(
+    log: Any, control: str | int | None = None,
+    horizon: Literal['fixed', 'sequential'] = 'fixed', split: Mapping[Any, float] | None = None,
+    *, metric: str = 'ndcg@10', primary: Literal['ndcg', 'reward'] = 'ndcg',
+    grades: Mapping[Any, float] | None = None,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    cutoffs: Mapping[Any, int] | None = None, cutoff_by: str = 'device',
+    average: Literal['request', 'user'] = 'request', alpha: float = 0.05,
+    planned_users: int = 10000, max_requests: int | None = None, max_variants: int = 20,
+    max_segments: int = 1000, by: str | Iterable[str] = (), business: str | Iterable[str] = (),
+    lower_is_better: str | Iterable[str] = (), replays: int = 0, seed: int = 0,
+    detect: float | None = None, columns: Mapping[Any, str] | None = None, format:
+    Literal['csv', 'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    engine: Literal['local', 'spark'] | None = None, master: str | None = None
+) -> ABTest: ...
+
+def compare(
+    truth: Any, runs: Mapping[str, Any] | Sequence[Any],
+    metrics: str | Iterable[str] | None = None,
+    test: Literal['t', 'randomisation', 'bootstrap', 'wilcoxon', 'randomization'] = 't', *,
+    draws: int = 10000, seed: int = 0, top: int = 5, margin: float | None = None,
+    gate_segments: bool = False, convention: Literal['trec_eval', 'trec_eval_10', 'pytrec_eval',
+    'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools',
+    'recommenders', 'recbole', 'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, queries: Any = None, by: str | Iterable[str] = (),
+    weight: str | None = None, cutoffs: Mapping[Any, int] | None = None,
+    segment_weights: Mapping[Any, float] | None = None, min_results: int = 0,
+    min_judgments: int = 0, items: Any = None, cold_start: float | str | None = None,
+    new_since: Any = None, vectors: Any = None, neighbours: int = 5,
+    half_life: float | None = None, as_of: Any = None, affinity: Any = None,
+    history: Any = None, attribute: str = 'category', blend: Mapping[Any, float] | None = None,
+    sponsored: bool = False, columns: Mapping[Any, str] | None = None, format: Literal['csv',
+    'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None, n_jobs: int = -1,
+    engine: Literal['local', 'spark'] | None = None, master: str | None = None
+) -> Comparison: ...
 
 def dcg(
     truth: Any, ranking: Any, k: int | None = None, *, convention: Literal['trec_eval',
@@ -60,6 +147,118 @@ def dcg(
     combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
     drop_self: bool = False
 ) -> float: ...
+
+def evaluate(
+    truth: Any, run: Any, metrics: str | Iterable[str] | None = None, convention:
+    Literal['trec_eval', 'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics',
+    'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools', 'recommenders', 'recbole',
+    'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None, queries: Any = None,
+    items: Any = None, by: str | Iterable[str] | None = None, n_jobs: int = -1, *,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, weight: str | None = None,
+    cutoffs: Mapping[Any, int] | None = None,
+    segment_weights: Mapping[Any, float] | None = None, min_results: int = 0,
+    min_judgments: int = 0, cold_start: float | str | None = None, new_since: Any = None,
+    vectors: Any = None, neighbours: int = 5, half_life: float | None = None, as_of: Any = None,
+    affinity: Any = None, history: Any = None, attribute: str = 'category',
+    blend: Mapping[Any, float] | None = None, sponsored: bool = False,
+    columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
+    'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
+    audit: bool = False, bands: Iterable[float] = (0.9, 0.7, 0.5),
+    min_relevant: int | None = None, engine: Literal['local', 'spark'] | None = None,
+    master: str | None = None
+) -> Evaluation: ...
+
+def evaluate_scores(
+    y_true: Any, y_score: Any, metrics: str | Iterable[str] | None = None, group: Any = None,
+    exclude: Any = None, *, convention: Literal['trec_eval', 'trec_eval_10', 'pytrec_eval',
+    'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools',
+    'recommenders', 'recbole', 'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, n_jobs: int = -1
+) -> Evaluation: ...
+
+def explain(
+    truth: Any, ranking: Any, k: int | None = None, query: Any = None, *, convention:
+    Literal['trec_eval', 'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics',
+    'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools', 'recommenders', 'recbole',
+    'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, queries: Any = None, by: str | Iterable[str] = (),
+    weight: str | None = None, cutoffs: Mapping[Any, int] | None = None,
+    segment_weights: Mapping[Any, float] | None = None, min_results: int = 0,
+    min_judgments: int = 0, items: Any = None, cold_start: float | str | None = None,
+    new_since: Any = None, vectors: Any = None, neighbours: int = 5,
+    half_life: float | None = None, as_of: Any = None, affinity: Any = None,
+    history: Any = None, attribute: str = 'category', blend: Mapping[Any, float] | None = None,
+    sponsored: bool = False, columns: Mapping[Any, str] | None = None, format: Literal['csv',
+    'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None, n_jobs: int = -1
+) -> Explanation: ...
 
 def ips_dcg(
     log: Any, run: Any, *, k: int = 10, clip: float = 100.0,
@@ -127,6 +326,43 @@ def position_bias(
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None
 ) -> PositionBias: ...
+
+def reconcile(
+    truth: Any, run: Any, metrics: Any = None, value: float | str | None = None, *,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, queries: Any = None, by: str | Iterable[str] = (),
+    weight: str | None = None, cutoffs: Mapping[Any, int] | None = None,
+    segment_weights: Mapping[Any, float] | None = None, min_results: int = 0,
+    min_judgments: int = 0, items: Any = None, cold_start: float | str | None = None,
+    new_since: Any = None, vectors: Any = None, neighbours: int = 5,
+    half_life: float | None = None, as_of: Any = None, affinity: Any = None,
+    history: Any = None, attribute: str = 'category', blend: Mapping[Any, float] | None = None,
+    sponsored: bool = False, columns: Mapping[Any, str] | None = None, format: Literal['csv',
+    'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None, n_jobs: int = -1
+) -> Reconciliation: ...
 
 def sample_size(
     effect: float, deviation: float, *, power: float = 0.8, variants: int = 2,

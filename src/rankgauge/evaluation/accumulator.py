@@ -9,6 +9,7 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.ragged import Array, lengths_of, starts_of
+from rankgauge.base.signatures import takes
 from rankgauge.engines.options import Execution
 from rankgauge.engines.tensors import measure_scores, read_on_host, stays_on_device
 from rankgauge.evaluation.evaluate import catalogue_size, summarise_rows
@@ -57,10 +58,18 @@ class _Queue:
         return Matrices(starts_of(lengths), scores, grades, None, False)
 
 
+@takes(Options, Execution)
 class Accumulator:
     """Gives exactly what ``evaluate_scores`` would give for all its batches at once.
 
-    It takes that function's options, keeps only each query's values, and can be pickled.
+    Call ``update`` with each batch, and ``result`` for the ``Evaluation``. It keeps only each
+    query's values, and can be pickled and merged.
+
+    Args:
+        metrics: A name such as ``"ndcg@10"`` (the default) or ``"map"``, or a list of names.
+
+    Raises:
+        InputError: A metric or option is unknown, or needs all the data at once.
 
     >>> total = Accumulator("mrr")
     >>> total.update([[0, 1]], [[0.9, 0.5]])

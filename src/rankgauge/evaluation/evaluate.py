@@ -9,6 +9,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
+from rankgauge.base.signatures import takes
 from rankgauge.engines.choice import backend_for
 from rankgauge.engines.local.backend import Kept
 from rankgauge.engines.options import Engine, Execution, refuse_on_spark
@@ -29,6 +30,7 @@ from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Plan
 
 
+@takes(*OPTION_GROUPS, Auditing, Engine)
 @fork_safe
 def evaluate(
     truth: Any,
@@ -41,13 +43,21 @@ def evaluate(
     n_jobs: int = -1,
     **options: Any,
 ) -> Evaluation:
-    """Measure a run against judgments; the default metric is ``"ndcg@10"``.
+    """Measure a run against judgments.
 
-    ``truth`` (query, item, grade) and ``run`` (query, item, score or rank) may each be a path, a
-    dict by query, lists aligned by index, or a table. ``queries`` and ``items`` are tables of
-    attributes, and ``by`` names columns to report by. ``options`` are the flags of
-    ``rankgauge evaluate``, with underscores: ``gain="exponential"``, ``min_grade=2``.
-    Spark DataFrames are measured on their executors, and ``per_query`` is then one too.
+    Args:
+        truth: The judgments (query, item, grade): a path, a table, a dict by query, lists
+            aligned by index, or the result of ``judge``.
+        run: The rankings (query, item, and score or rank), in any of those forms.
+        metrics: A name such as ``"ndcg@10"`` (the default) or ``"map"``, or a list of names.
+
+    Returns:
+        An ``Evaluation``: ``result["ndcg@10"]`` is a mean, ``result.interval("ndcg@10")`` its 95%
+        interval and ``result.per_query`` a table. Read ``result.findings``. Spark DataFrames are
+        measured on their executors, and ``per_query`` is then one too.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
 
     >>> evaluate({"q": {"a": 3, "b": 1}}, {"q": ["b", "x", "a"]}, "mrr")["mrr"]
     1.0
@@ -66,6 +76,7 @@ def evaluate(
     return result
 
 
+@takes(Options, Execution)
 def evaluate_scores(
     y_true: Any,
     y_score: Any,
@@ -74,12 +85,22 @@ def evaluate_scores(
     exclude: Any = None,
     **options: Any,
 ) -> Evaluation:
-    """Measure score arrays: a row for each query, or flat with each query's size in ``group``.
+    """Measure arrays of scores. Each may be a torch tensor; scores on a GPU are reduced there.
 
-    ``y_true`` may be a SciPy sparse matrix, whose absent cells are unjudged. ``exclude`` removes
-    the items that each user has already seen: a sparse matrix, a mask, or lists of column numbers.
-    Each may be a torch tensor; scores on a GPU are reduced there.
-    ``options`` are the metric options of ``evaluate``, with ``convention`` and ``n_jobs``.
+    Args:
+        y_true: The grades: a row for each query, or flat with ``group``. The absent cells of a
+            SciPy sparse matrix are unjudged.
+        y_score: The scores, in the same shape. Higher is better.
+        metrics: A name such as ``"ndcg@10"`` (the default) or ``"map"``, or a list of names.
+        group: Each query's size, for flat arrays.
+        exclude: The items that each user has already seen: a sparse matrix, a mask, or lists of
+            column numbers.
+
+    Returns:
+        An ``Evaluation``, as ``evaluate`` gives. Its queries are numbered from 0.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
 
     >>> evaluate_scores([[0, 1, 0]], [[0.9, 0.5, 0.1]], "mrr")["mrr"]
     0.5

@@ -9,6 +9,7 @@ import polars as pl
 
 from rankgauge import __version__
 from rankgauge.base.errors import InputError
+from rankgauge.base.options import Settings
 from rankgauge.base.results import Finding
 from rankgauge.engines.interface import Backend, R, S, Stored
 from rankgauge.engines.local.backend import LocalBackend
@@ -36,7 +37,7 @@ from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING
 from rankgauge.scoring.plan import Plan
 
-OPTION_GROUPS = (Options, Grouping, Business, Reading, Execution)
+OPTION_GROUPS: tuple[type[Settings], ...] = (Options, Grouping, Business, Reading, Execution)
 Summarised = tuple[Summary, Stored[PerQuery]]
 
 

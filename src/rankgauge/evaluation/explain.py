@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, brief, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
+from rankgauge.base.signatures import takes
 from rankgauge.evaluation import findings
 from rankgauge.evaluation.details import Details
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
@@ -90,15 +92,34 @@ class Explanation(Result):
     def method_line(self) -> str:
         return brief_method(self.method)
 
+    def _tables(self) -> dict[str, Any]:
+        return {name: list(getattr(self, name)) for name in ("ranking", "ideal", "missed")}
 
+    def _chart(self) -> Chart:
+        points = [Point(f"{row['position']}. {row['item']}", row["dcg"]) for row in self.ranking]
+        return Chart("Running DCG by position", [Point("ideal list", self.idcg), *points], ".2f")
+
+
+@takes(*OPTION_GROUPS)
 @fork_safe
 def explain(
     truth: Any, ranking: Any, k: int | None = None, query: Any = None, **options: Any
 ) -> Explanation:
     """Lay out one ranking's gains, discounts and running DCG beside the ideal's.
 
-    The arguments are those of ``ndcg``. With ``query``, they are those of ``evaluate``, and that
-    query is picked out.
+    Args:
+        truth: A dict from item to grade, or a set or list of relevant items.
+        ranking: A list of items, best first, or a dict from item to score.
+        k: The cutoff. Without it, the whole ranking counts.
+        query: The query to pick out. ``truth`` and ``ranking`` then hold many queries, in any
+            form that ``evaluate`` takes.
+
+    Returns:
+        An ``Explanation``: ``ndcg``, ``dcg`` and ``idcg``, and the rows of the ``ranking``, the
+        ``ideal`` and the relevant items ``missed``.
+
+    Raises:
+        InputError: An input or option cannot be used, or neither input has the query.
 
     >>> round(explain({"a": 2, "b": 1, "c": 3}, ["a", "b", "c"]).dcg, 2)
     4.13

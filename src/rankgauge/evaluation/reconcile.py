@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, brief, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
+from rankgauge.base.signatures import takes
 from rankgauge.evaluation import findings
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.evaluation.result import brief_method, evaluations
@@ -70,9 +72,6 @@ class Reconciliation(Result):
     findings: Sequence[Finding]
     method: Mapping[str, Any]
 
-    def __getitem__(self, convention: str) -> float:
-        return {tool.convention: tool.value for tool in self.conventions}[convention]
-
     def content(self) -> dict[str, Any]:
         return {k: value for k, value in asdict(self).items() if k not in ("findings", "method")}
 
@@ -99,15 +98,46 @@ class Reconciliation(Result):
     def method_line(self) -> str:
         return brief_method(self.method)
 
+    def _entries(self) -> Mapping[str, float]:
+        return {tool.convention: tool.value for tool in self.conventions}
 
+    def _tables(self) -> dict[str, Any]:
+        tools = self.conventions
+        values = [{"convention": t.convention, "value": t.value, "gap": t.gap} for t in tools]
+        causes = [
+            {"convention": tool.convention} | vars(cause) | {"value": brief(cause.value)}
+            for tool in tools
+            for cause in tool.causes
+        ]
+        return {"conventions": values, "causes": causes, "matches": [*map(vars, self.matches)]}
+
+    def _chart(self) -> Chart:
+        points = [Point(tool.convention, tool.gap) for tool in self.conventions]
+        return Chart(f"Gap from {OURS}'s {self.metric}", points, "+.4f")
+
+
+@takes(*OPTION_GROUPS, skip=["convention"])
 @fork_safe
 def reconcile(
     truth: Any, run: Any, metrics: Any = None, value: float | str | None = None, **options: Any
 ) -> Reconciliation:
     """One metric under every convention, with the settings that cause each gap on this data.
 
-    Given a ``value`` that another tool printed, also names the conventions and cutoffs that give
-    it to the digits given. ``options`` are those of ``evaluate`` and override every convention.
+    Any option that you give overrides every convention.
+
+    Args:
+        truth: The judgments (query, item, grade): a path, a table, a dict by query, lists
+            aligned by index, or the result of ``judge``.
+        run: The rankings (query, item, and score or rank), in any of those forms.
+        metrics: One metric's name; the default is ``"ndcg@10"``.
+        value: A number that another tool printed. ``matches`` then names the conventions and
+            cutoffs that give it, to the digits given.
+
+    Returns:
+        A ``Reconciliation``: ``result["sklearn"]`` is the value under that convention.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
     """
     if options.get("convention"):
         raise InputError("reconcile shows every convention. Leave convention out.")

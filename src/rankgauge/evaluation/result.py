@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, brief, figure, settings, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding, Result
@@ -162,9 +163,6 @@ class Evaluation(Result):
         """Whether quality bands apply. They need plain grades, each query on its own ideal."""
         return SCALE not in self.method and self.method["ideal"] != "shared"
 
-    def __getitem__(self, metric: str) -> float:
-        return self.overall.estimates[self._name(metric)].mean
-
     def interval(self, metric: str) -> tuple[float, float]:
         """A mean's 95% interval."""
         return self.overall.interval(self._name(metric))
@@ -201,6 +199,41 @@ class Evaluation(Result):
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_details", "per_query")}
+
+    def __getitem__(self, metric: str) -> float:
+        return float(super().__getitem__(metric))
+
+    def _entries(self) -> Mapping[str, float]:
+        return self.metrics
+
+    def _key(self, key: str) -> str:
+        try:
+            return self._name(key)
+        except KeyError:
+            return key
+
+    def _tables(self) -> dict[str, Any]:
+        def rows(means: Means, **segment: str) -> list[dict[str, Any]]:
+            return [
+                {**segment, "metric": name, "mean": each.mean, "interval": means.interval(name)}
+                | {"queries": each.count}
+                for name, each in means.estimates.items()
+            ]
+
+        segments = [row for s in self.segments for row in rows(s, by=s.by, segment=s.label)]
+        return {
+            "means": rows(self.overall),
+            "segments": segments,
+            "per_query": lambda: self.per_query,
+        }
+
+    def _chart(self) -> Chart:
+        points = [Point(name, self[name], self.interval(name)) for name in self] + [
+            Point(f"{name}, {s.by} {s.label}", s.estimates[name].mean, s.interval(name))
+            for s in self.segments
+            for name in [*s.estimates][:1]
+        ]
+        return Chart("Means, with 95% intervals", points)
 
 
 def evaluations(evaluator: Evaluator, measured: Sequence[Summarised]) -> dict[str, Evaluation]:

@@ -11,6 +11,7 @@ import polars as pl
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
+from rankgauge.base.signatures import takes
 from rankgauge.engines.choice import backend_for
 from rankgauge.engines.options import Engine
 from rankgauge.experiments.design import Design, choose_metrics
@@ -24,12 +25,13 @@ from rankgauge.experiments.sums import user_sums
 from rankgauge.experiments.verdict import conclude
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.schema import log_schema, usual_name
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.inputs.tables.schemas import Role
 
 _MOST_MIXED = 0.1  # the share of requests with several variants past which a log is no A/B test
 
 
+@takes(Experiment, Analysis, Reading, Engine, skip=NOT_FOR_LOGS)
 def abtest(
     log: Any,
     control: object = None,
@@ -39,8 +41,16 @@ def abtest(
 ) -> ABTest:
     """Test each variant of ``log`` against ``control``, with the user as the unit.
 
-    ``horizon="fixed"`` allows one look, at the planned end; ``"sequential"`` is safe to watch.
-    ``split`` gives the planned shares of users, which are equal by default.
+    Args:
+        log: The items shown and what users did, with each row's user and variant: a path, a
+            table, or UBI files.
+
+    Returns:
+        An ``ABTest``: the ``verdict``, a ``headline`` in words, and ``effects`` with the
+        ``difference`` and ``interval`` of each variant in each metric.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
     """
     refuse_unknown(options, Experiment, Analysis, Reading, Engine)
     given = {"control": control, "horizon": horizon or "fixed", "split": split}

@@ -26,7 +26,14 @@ _PAGES: dict[type[Result], Callable[[Any, str | None], str]] = {
 def write_report(result: Result, path: str | os.PathLike[str], command: str | None = None) -> None:
     """Write ``result`` as one HTML page that needs no network.
 
-    ``command`` is shown on the page as the way to reproduce it.
+    Args:
+        result: What ``evaluate``, ``compare``, ``abtest``, ``position_bias`` or ``ips_dcg`` gave.
+        path: The file to write. It is replaced whole or not at all.
+        command: Shown on the page as the way to reproduce it.
+
+    Raises:
+        InputError: The result has no report, its input files have changed since it was made, or
+            the path cannot be written.
     """
     if (page := _PAGES.get(type(result))) is None:
         kinds = ", ".join(kind.__name__ for kind in _PAGES)

@@ -13,6 +13,7 @@ from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
+from rankgauge.base.signatures import takes
 from rankgauge.engines.choice import backend_for
 from rankgauge.engines.options import Engine
 from rankgauge.evaluation import scale
@@ -35,6 +36,7 @@ from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.multiple import holm
 
 
+@takes(Comparing, *OPTION_GROUPS, Engine)
 @fork_safe
 def compare(
     truth: Any,
@@ -45,8 +47,18 @@ def compare(
 ) -> Comparison:
     """Test each run against the first, the baseline, on the same queries.
 
-    ``runs`` maps names to runs, or lists them; each is anything that ``evaluate`` takes.
-    ``options`` are the flags of ``rankgauge compare``, with underscores: ``margin=0.01``.
+    Args:
+        truth: The judgments (query, item, grade): a path, a table, a dict by query, lists
+            aligned by index, or the result of ``judge``.
+        runs: A map from name to run, or a list of runs; each is anything that ``evaluate`` takes.
+        metrics: A name such as ``"ndcg@10"`` (the default) or ``"map"``, or a list of names.
+
+    Returns:
+        A ``Comparison``: ``result["ndcg@10"]["new"]`` has that run's ``verdict``, ``difference``,
+        ``interval`` and ``p_adjusted``. With a ``margin``, ``result.gate`` decides a release.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
 
     >>> runs = {"old": {"q": ["b", "a"]}, "new": {"q": ["a", "b"]}}
     >>> compare({"q": {"a"}}, runs, "mrr").comparisons[0].difference

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, brief, counted, figure, p_value, span
 from rankgauge.base.results import Finding, Result
 from rankgauge.engines.interface import Stored
@@ -285,3 +286,32 @@ class Comparison(Result):
 
     def method_line(self) -> str:
         return brief_method(self.method)
+
+    def _entries(self) -> Mapping[str, dict[str, Contrast]]:
+        by_metric: dict[str, dict[str, Contrast]] = {}
+        for each in self.comparisons:
+            by_metric.setdefault(each.metric, {})[each.run] = each
+        return by_metric
+
+    def _key(self, key: str) -> str:
+        return self.evaluations[self.baseline]._key(key)
+
+    def _tables(self) -> dict[str, Any]:
+        segments = [
+            {"by": c.by, "segment": c.segment.removeprefix(f"{c.by} ")}
+            | {name: value for name, value in c.content().items() if name != "value"}
+            for c in self.segments
+        ]
+        comparisons = [each.content() for each in self.comparisons]
+        return {
+            "comparisons": comparisons,
+            "segments": segments,
+            "per_query": lambda: self.per_query,
+        }
+
+    def _chart(self) -> Chart:
+        points = [
+            Point(f"{c.run}: {c.metric}, {c.segment}", c.difference, c.interval)
+            for c in (*self.comparisons, *worst_first(self.segments))
+        ]
+        return Chart(f"Difference from {self.baseline}, with 95% intervals", points, "+.4f")
