@@ -34,7 +34,7 @@ def tables(seed=0, queries=150):
 
 
 def as_rates(truth):
-    """The truth as ``judge`` marks grades from clicks."""
+    """The truth as ``judge`` writes grades from clicks."""
     return truth.with_columns(grade_scale=pl.lit("rate"), curve_error=pl.col("item") % 5 / 50)
 
 

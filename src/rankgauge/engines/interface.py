@@ -82,9 +82,9 @@ class Backend(Protocol):
         """Apply ``work`` to pieces of one table, however its rows happen to be split."""
 
     def by_query(
-        self, tables: Sequence[Input], runs: Sequence[Input], plan: Plan, depth: int
+        self, tables: Sequence[Input], runs: Sequence[Input], plan: Plan, depth: Callable[[], int]
     ) -> Partitions:
-        """The tables and then the runs, which may lose the rows that rank below ``depth``."""
+        """The tables and then the runs, which may lose the rows that rank below ``depth()``."""
 
     def by_user(
         self, log: Log, columns: Sequence[str], sums: Callable[[Pages], pl.DataFrame], whole: bool

@@ -105,7 +105,7 @@ class Evaluator:
         if all(plan.options.order == "rank" for plan in plans):
             runs = [run.by_rank() for run in runs]
         tables = [truth] * self.has_truth + [*self.attributes.remote]
-        partitions = self.backend.by_query(tables, runs, plans[0], self._depth(plans))
+        partitions = self.backend.by_query(tables, runs, plans[0], partial(self._depth, plans))
         scaled = self.goals or any(plan.needs_scale or plan.options.max_grade for plan in plans)
         highest = self.highest_grade() if scaled and not partitions.single else None
         # The work may be sent to other machines, so it must not refer to ``self``.

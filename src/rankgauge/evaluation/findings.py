@@ -12,6 +12,12 @@ from rankgauge.scoring.judgments import REPEATED_JUDGMENTS
 from rankgauge.scoring.plan import Plan
 
 _NONE = Affected(0, "")
+_ABOUT_THE_TRUTH = (
+    checks.missing_queries,
+    checks.empty_rankings,
+    checks.unjudged_queries,
+    checks.no_relevant,
+)
 # Findings under which the figures cannot show that nothing was lost, each with its gist.
 ALARMS = {
     "no_common_items": "the truth and a run have no item in common",
@@ -55,7 +61,9 @@ def describe(flagged: Flagged, plan: Plan) -> list[Finding]:
         for check in filter(flagged.__contains__, CHECKS.values()):
             if words := check.words(own):
                 line = Finding(check.code, f"{words}: {flagged[check]}.")
-                lines.setdefault(line, []).extend(metric.name for metric in own.metrics)
+                for metric in own.metrics:
+                    if metric.definition.needs_truth or check not in _ABOUT_THE_TRUTH:
+                        lines.setdefault(line, []).append(metric.name)
     found = [
         line
         if len(names) == len(plan.metrics)

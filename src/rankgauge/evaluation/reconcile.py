@@ -30,6 +30,7 @@ from rankgauge.scoring.plan import Plan
 OURS = "rankgauge"
 USUAL_CUTOFFS = (*range(1, 21), 25, 30, 40, 50, 100, 200, 500, 1000, None)
 _NEGLIGIBLE = 1e-12
+_OF_BINARY_METRICS = ("relevant_among", "score_floor", "precision_denominator", "map_denominator")
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,8 @@ def reconcile(
     if len(ours.metrics) > 1:
         raise InputError("reconcile takes one metric at a time. Give one, such as ndcg@10.")
     name, target = ours.metrics[0].name, None if value is None else _typed(value, ours.metrics[0])
-    own = evaluations(evaluator, evaluator.measure([ours]))["run"]
+    measured, (rounded, _) = evaluator.measure([ours, ours.but(score_bits=32)])
+    own = evaluations(evaluator, [measured])["run"]
     tools = {
         tool: replace(ours, options=Options.pick(options | {"convention": tool}))
         for tool in CONVENTIONS
@@ -155,7 +157,7 @@ def reconcile(
     paths = {tool: _path(ours, plan) for tool, plan in tools.items()}
     searched = _candidates({OURS: ours, **tools}) if target else {}
     steps = [plan for tool, path in paths.items() for _, plan in path if not tools[tool].refusal()]
-    outcome = _measure(evaluator, [*steps, *searched.values()])
+    outcome = _measure(evaluator, steps, [*searched.values()], _idle(ours, rounded.flagged))
     values = [_attribute(tool, path, own[name], outcome) for tool, path in paths.items()]
     tried = [
         Match(tool, gain, metric.name, mean)
@@ -220,17 +222,47 @@ def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]
     return found
 
 
-def _measure(evaluator: Evaluator, plans: Sequence[Plan]) -> Outcomes:
-    """Measure each distinct plan that the grades allow, in one pass."""
-    highest, fit = evaluator.highest_grade(), []
-    for plan in plans:
+def _idle(ours: Plan, flagged: Flagged) -> list[str]:
+    """The settings that cannot change this metric, given the checks that apply at 32 bits."""
+    idle = ["default_cutoff"] if ours.metrics[0].cutoff else []
+    if Needs.RELEVANCE not in ours.needs:
+        idle += _OF_BINARY_METRICS
+    if not flagged.keys() & {checks.missing_queries, checks.empty_rankings}:
+        idle.append("missing")
+    if checks.unjudged_queries not in flagged:
+        idle.append("unjudged")
+    if not (flagged.keys() & {checks.ties, checks.ties_by_id} or ours.options.max_rank):
+        idle += ["ties"] if Needs.RELEVANCE in ours.needs else ["ties", "score_bits"]
+    return idle
+
+
+def _measure(
+    evaluator: Evaluator, steps: Sequence[Plan], searched: Sequence[Plan], idle: Sequence[str]
+) -> Outcomes:
+    """Measure the plans that the grades allow, in one pass, and each distinct one once."""
+    highest, ours = evaluator.highest_grade(), evaluator.plan.options
+    needed: list[tuple[Plan, Plan]] = []  # each with its convention's name, and without
+
+    def simplified(plan: Plan) -> Plan:
+        """The plan with our own value of each idle setting, if it is one of the steps."""
+        return plan.but(**{name: getattr(ours, name) for name in idle}) if plan in steps else plan
+
+    def index_of(plan: Plan) -> int | None:
+        """A convention's name only adds findings, so one plan serves with and without it."""
+        plan = simplified(plan)
+        return next((index for index, pair in enumerate(needed) if plan in pair), None)
+
+    for plan in sorted([*steps, *searched], key=lambda plan: plan.options.convention is None):
         with suppress(InputError):  # A tool's own max_grade or gain may refuse these grades.
             plan.on_scale(highest).split()
             gains(plan.options, np.array([highest]))
-            fit += [plan] * (plan not in fit)
-    summaries = [summary for summary, _ in evaluator.measure(fit)] if fit else []
+            if index_of(plan) is None:
+                needed.append((own := simplified(plan), own.but(convention=None)))
+    summaries = (
+        [summary for summary, _ in evaluator.measure([own for own, _ in needed])] if needed else []
+    )
     found = [_Outcome(evaluator.breakdown(s).means(), s.flagged) for s in summaries]
-    return lambda plan: found[fit.index(plan)] if plan in fit else _Outcome({}, {})
+    return lambda plan: _Outcome({}, {}) if (at := index_of(plan)) is None else found[at]
 
 
 def _typed(value: float | str, metric: Metric) -> tuple[float, float]:

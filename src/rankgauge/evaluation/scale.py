@@ -41,7 +41,7 @@ def plan_for_rates(plan: Plan, business: Business, given: Mapping[str, Any]) -> 
 
 def bias(scale: Scale, metric: Metric, plan: Plan, business: Business) -> str | None:
     """Why this metric cannot compare rankers on grades of this scale, and the way out."""
-    if not _reads_grades(metric):
+    if scale is Scale.MAPPED or not _reads_grades(metric):
         return None
     if scale is Scale.RATE and (cause := _nonlinear(metric, plan, business)):
         return (

@@ -104,7 +104,7 @@ class Summary:
     @property
     def queries(self) -> int:
         """How many queries count."""
-        return int(self.overall.sizes.sum())
+        return int(sum(self.overall.sizes.tolist()))
 
     @classmethod
     def of(cls, grouping: Grouping, table: PerQuery) -> "Summary":

@@ -102,18 +102,20 @@ def at_least(values: Tensor, lowest: float) -> Tensor:
 def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """``topk`` by row, with NaN first.
 
-    A long row is dealt into lanes. Its best values lie in the lanes with the best maxima, so one
+    A long row is split into lanes. Its best values lie in the lanes with the best maxima, so one
     plain pass over the memory replaces the several that selection makes.
     """
     (rows, width), device = values.shape, values.device
     if width < 4 * _LANES or 8 * count > _LANES:
         return tuple(values.topk(min(count, width)))
-    dealt = width - width % _LANES
-    lanes = values[:, :dealt].unflatten(1, (-1, _LANES)).amax(1).topk(count).indices
-    columns = (lanes[:, :, None] + torch.arange(0, dealt, _LANES, device=device)).flatten(1)
-    columns = torch.cat([columns, torch.arange(dealt, width, device=device).expand(rows, -1)], 1)
-    best, places = values.gather(1, columns).topk(count)
-    return best, columns.gather(1, places)
+    even_width = width - width % _LANES
+    lanes = values[:, :even_width].unflatten(1, (-1, _LANES)).amax(1).topk(count).indices
+    columns = (lanes[:, :, None] + torch.arange(0, even_width, _LANES, device=device)).flatten(1)
+    columns = torch.cat(
+        [columns, torch.arange(even_width, width, device=device).expand(rows, -1)], 1
+    )
+    best, indices = values.gather(1, columns).topk(count)
+    return best, columns.gather(1, indices)
 
 
 def histogram(values: Tensor, wanted: Tensor | None) -> tuple[Array, Array, Array]:

@@ -158,7 +158,7 @@ class _Reduction(Rows):
         return Top(starts, order, first, size), np.append(grades, tied)[order]
 
     def _long_ties(self, rows: Array, floor: Tensor) -> tuple[Array, Array, Array]:
-        """The items of each row's last tie, as place in ``rows``, grade and the tie's size.
+        """The items of each row's last tie, as index in ``rows``, grade and the tie's size.
 
         A tie leaves the device as a count of each grade. Where position orders it, its first
         items come before those counts.
@@ -168,12 +168,12 @@ class _Reduction(Rows):
         if self.absent is not None:
             members &= ~self.absent[picked]
         sizes = to_host(members.sum(1))
-        if self.sparse:  # Each cell holds its grade's place in a table, which starts with NaN.
+        if self.sparse:  # Each cell holds its grade's index in a table, which starts with NaN.
             cell_rows, columns, grades, _ = self.cells
             wanted = np.isin(cell_rows, rows)
             levels, codes = np.unique(grades[wanted], return_inverse=True)
-            places = rows.searchsorted(cell_rows[wanted])
-            values = self.block.scatter(len(rows), places, columns[wanted], codes + 1)
+            indices = rows.searchsorted(cell_rows[wanted])
+            values = self.block.scatter(len(rows), indices, columns[wanted], codes + 1)
             grade_of: Callable[[Array], Array] = np.append(np.nan, levels).take
         else:
             values, grade_of = self.grades[picked], lambda grades: grades.astype(np.float64)

@@ -60,11 +60,11 @@ class LocalBackend:
         return [work(table)]
 
     def by_query(
-        self, tables: Sequence[Input], runs: Sequence[Input], plan: Plan, depth: int
+        self, tables: Sequence[Input], runs: Sequence[Input], plan: Plan, depth: Callable[[], int]
     ) -> LocalPartitions:
         if all(source.in_memory for source in (*tables, *runs)):
             return LocalPartitions([[s.lists(self.n_jobs) for s in (*tables, *runs)]], True)
-        stream = streaming.partitions(tables, runs, depth, plan.options, self.n_jobs)
+        stream = streaming.partitions(tables, runs, depth(), plan.options, self.n_jobs)
         return LocalPartitions(stream, False)
 
     @contextmanager

@@ -98,7 +98,7 @@ class SparkBackend:
         return Stage.scan(self._session, table, columns, lambda own: [work(own)]).collect()
 
     def by_query(
-        self, tables: Sequence[Input], runs: Sequence[Input], plan: Plan, depth: int
+        self, tables: Sequence[Input], runs: Sequence[Input], plan: Plan, depth: Callable[[], int]
     ) -> SparkPartitions:
         sources, stages = [*tables, *runs], []
         for index, source in enumerate(sources):
@@ -114,7 +114,7 @@ class SparkBackend:
                 refuse_unordered(table, "A run with no score or rank")
             if is_run and any(own.options.ties == "input" for own in plan.split()):
                 refuse_unordered(table, 'ties="input"')
-            rows = partial(_rows, index, source.columns, depth if is_run else None, plan.options)
+            rows = partial(_rows, index, source.columns, depth() if is_run else None, plan.options)
             stages.append(Stage.scan(self._session, table, source.columns, rows, "query", index))
         return SparkPartitions(Stage.union(stages), [s.name for s in sources], self.n_jobs)
 

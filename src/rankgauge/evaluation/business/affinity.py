@@ -19,7 +19,7 @@ from rankgauge.scoring.judgments import Judgments
 
 
 class _Likes(NamedTuple):
-    """An affinity for each key, which is a user's place times the labels' count plus a label."""
+    """An affinity for each key, which is a user's index times the labels' count plus a label."""
 
     users: pl.Series
     keys: pl.Series
@@ -36,16 +36,19 @@ class Affinities:
         source = business.history if business.affinity is None else business.affinity
         self._likes = read(source, reading)
 
-    def of(self, truth: Judgments, places: Array) -> tuple[Array, Array]:
+    def of(self, truth: Judgments, item_rows: Array) -> tuple[Array, Array]:
         """Each judgment's affinity, the mean over its item's labels; and which users are known."""
         likes = self._likes
         users = locate(truth.queries, likes.users)
         owner = users[owners(truth.starts)]
         unseen = np.append(likes.unseen, 1.0)[owner]
-        rows, labels = self._labels.of(places)
+        rows, labels = self._labels.of(item_rows)
         found = locate(self._keys(owner[rows], labels), likes.keys)
         each = np.where(found < 0, unseen[rows], likes.affinities[found])
-        total, count = np.bincount(rows, each, len(places)), np.bincount(rows, None, len(places))
+        total, count = (
+            np.bincount(rows, each, len(item_rows)),
+            np.bincount(rows, None, len(item_rows)),
+        )
         return np.where(count > 0, total / np.maximum(count, 1), unseen), users >= 0
 
     def _keys(self, users: Array, labels: Array) -> pl.Series:
@@ -92,10 +95,10 @@ class Affinities:
     def _learn(self, source: object, reading: Reading) -> _Likes:
         """(1 + items with the label) / (1 + items with the user's favourite label)."""
         history = open_truth(source, reading, "history", graded=False).lists()
-        places = self._catalogue.places(history.grouped_items())
+        item_rows = self._catalogue.rows_of(history.grouped_items())
         if history.values is not None:
-            places[history.values <= 0] = -1
-        rows, labels = self._labels.of(places)
+            item_rows[history.values <= 0] = -1
+        rows, labels = self._labels.of(item_rows)
         if not len(rows):
             raise InputError(
                 f"No item of {history.name} has a {self._attribute} in {self._catalogue.name}. "

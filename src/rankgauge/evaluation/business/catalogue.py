@@ -58,10 +58,10 @@ class Labels(NamedTuple):
     starts: Array
     codes: Array
 
-    def of(self, places: Array) -> tuple[Array, Array]:
-        """Pairs of an index into ``places`` and the number of a label of that item."""
-        lows = self.starts[places]
-        highs = np.maximum(self.starts[places + 1], lows)  # Place -1 gives an empty span.
+    def of(self, item_rows: Array) -> tuple[Array, Array]:
+        """Pairs of an index into ``item_rows`` and the number of a label of that item."""
+        lows = self.starts[item_rows]
+        highs = np.maximum(self.starts[item_rows + 1], lows)  # Row -1 gives an empty span.
         return owners(starts_of(highs - lows)), self.codes[rows_between(lows, highs)]
 
 
@@ -86,18 +86,18 @@ class Catalogue:
                 )
         self.frame = frame.with_row_index(CATALOGUE_ROW)
 
-    def places(self, items: pl.Series) -> Array:
+    def rows_of(self, items: pl.Series) -> Array:
         """Each item's row, or -1."""
         return locate(items, self.frame["item"])
 
-    def numbers(self, name: str, places: Array) -> Array:
+    def numbers(self, name: str, item_rows: Array) -> Array:
         """A column as floats (a time in microseconds), with NaN where there is no value."""
         column = self.frame[name].to_physical().cast(pl.Float64).to_numpy()
-        return np.append(column, np.nan)[places]
+        return np.append(column, np.nan)[item_rows]
 
     def column(self, name: str, items: pl.Series) -> pl.Series:
         """A column's value for each item; null for an item that the table lacks."""
-        rows = self.places(items)
+        rows = self.rows_of(items)
         return self.frame[name].extend_constant(None, 1).gather(rows % (len(self.frame) + 1))
 
     def highest(self, name: str) -> float:
@@ -114,9 +114,9 @@ class Catalogue:
                 f"{known[0]!r}, and theirs such as {judged[0]!r}. Spell them the same way."
             )
 
-    def required(self, name: str, places: Array, items: pl.Series, needed: Array) -> Array:
+    def required(self, name: str, item_rows: Array, items: pl.Series, needed: Array) -> Array:
         """Like ``numbers``, where the ``needed`` items must have a value and the rest get 0."""
-        values = self.numbers(name, places)
+        values = self.numbers(name, item_rows)
         self.require(name, items, needed & np.isnan(values))
         return np.where(needed, values, 0.0)
 

@@ -46,19 +46,19 @@ class ColdStart:
             [p.in_truth[f["index"]] for p, f in zip(pairings, found, strict=True)]
         )
         items = pl.concat(alike(*(f["item"] for f in found)))
-        places = self._catalogue.places(items)
-        wanted = np.flatnonzero(self._new[places])
+        item_rows = self._catalogue.rows_of(items)
+        wanted = np.flatnonzero(self._new[item_rows])
         wanted = wanted[
-            np.unique((queries * len(self._new) + places)[wanted], return_index=True)[1]
+            np.unique((queries * len(self._new) + item_rows)[wanted], return_index=True)[1]
         ]
-        queries, items, places = queries[wanted], items.gather(wanted), places[wanted]
+        queries, items, item_rows = queries[wanted], items.gather(wanted), item_rows[wanted]
         rule = self._business.cold_start
         if rule == "similar":
             grades = self._from_neighbours(job, queries, items)
         elif isinstance(rule, str):
-            grades = self._catalogue.numbers(rule, places)
+            grades = self._catalogue.numbers(rule, item_rows)
         else:
-            grades = np.full(len(places), rule)
+            grades = np.full(len(item_rows), rule)
         given = ~np.isnan(grades)
         return truth.adding(queries[given], items.filter(given), grades[given])
 

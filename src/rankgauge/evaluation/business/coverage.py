@@ -29,7 +29,7 @@ def by_subtopic(truth: Judgments, options: Options) -> Subtopics:
 def by_category(truth: Judgments, options: Options, catalogue: Catalogue, column: str) -> Subtopics:
     earning = np.flatnonzero(relevant(options, truth.grades))
     items = truth.items.gather(earning)
-    owner, labels = catalogue.labels(column).of(catalogue.places(items))
+    owner, labels = catalogue.labels(column).of(catalogue.rows_of(items))
     catalogue.require(column, items, np.bincount(owner, minlength=len(items)) == 0)
     return _subtopics(truth, earning[owner], pl.Series(labels))
 

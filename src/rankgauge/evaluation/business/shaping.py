@@ -24,7 +24,7 @@ _DAY = 86_400e6  # microseconds
 class Shaped:
     """A truth whose grades are the reshaped gains, and the plan that reads them as they are.
 
-    ``alone`` has each blended objective's own gains, ``imputed`` marks the cold-start judgments,
+    ``alone`` has each blended objective's own gains, ``imputed`` picks the cold-start judgments,
     and ``known_users`` the queries that have an affinity.
     """
 
@@ -48,12 +48,15 @@ class Shaper:
         if self._cold:
             truth, imputed = self._cold.impute(job, plan)
         gain, top = gains(plan.options, truth.grades), plan.top_gain
-        earns, places = relevant(plan.options, truth.grades), self._catalogue.places(truth.items)
-        fresh, alone = self._freshness(truth.items, places, earns | (gain > 0)), {}
+        earns, item_rows = (
+            relevant(plan.options, truth.grades),
+            self._catalogue.rows_of(truth.items),
+        )
+        fresh, alone = self._freshness(truth.items, item_rows, earns | (gain > 0)), {}
         if blend := self._business.blend:
             alone = {"relevance": gain / (top or 1), "freshness": fresh * earns}
             for name in self._business.value_columns:
-                value = self._catalogue.required(name, places, truth.items, earns)
+                value = self._catalogue.required(name, item_rows, truth.items, earns)
                 alone[name] = value.clip(min=0) / (self._catalogue.highest(name) or 1)
             # Diversity's share is added to the query's value, so these make up the rest.
             shares = {name: w for name, w in blend.items() if name != "diversity"}
@@ -63,15 +66,15 @@ class Shaper:
         if "freshness" not in alone:
             gain = gain * fresh
         if self.affinities:
-            liking, known_users = self.affinities.of(truth, places)
+            liking, known_users = self.affinities.of(truth, item_rows)
             gain = gain * liking
         as_they_are = Plan(plan.metrics, plan.options.but(gain="linear", min_grade=None), top)
         return Shaped(truth.regraded(gain), as_they_are, alone, imputed, known_users)
 
-    def _freshness(self, items: pl.Series, places: Array, needed: Array) -> Array:
+    def _freshness(self, items: pl.Series, item_rows: Array, needed: Array) -> Array:
         """From 1 for an item of ``as_of`` or later, halving with each half-life of age."""
         if not (half_life := self._business.half_life):
             return np.ones(len(items))
-        published = self._catalogue.required("published", places, items, needed)
+        published = self._catalogue.required("published", item_rows, items, needed)
         as_of = parse_time(self._business.as_of).timestamp() * 1e6
         return np.asarray(0.5 ** ((as_of - published).clip(min=0) / _DAY / half_life))

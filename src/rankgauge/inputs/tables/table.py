@@ -12,7 +12,8 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.files import open_file
-from rankgauge.inputs.files.letor import Labels, with_scores
+from rankgauge.inputs.files.letor import Labels
+from rankgauge.inputs.files.letor_scores import with_scores
 from rankgauge.inputs.objects.padding import Padding
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.frames import open_frame

@@ -1,0 +1,21 @@
+"""The steps that ``reconcile`` skips would have changed nothing."""
+
+import numpy as np
+import polars as pl
+import pytest
+from engine_worlds import assert_close, tables
+
+import rankgauge as rg
+from rankgauge.evaluation import reconcile
+
+
+@pytest.mark.parametrize("metric", ["ndcg@5", "dcg", "map@5", "precision@3", "err@5", "rbp"])
+@pytest.mark.parametrize("clean", [False, True])
+def test_skipping_changes_no_value_or_cause(metric, clean, monkeypatch):
+    truth, run, _ = (table.filter(pl.col("query").is_between(1, 30)) for table in tables())
+    if clean:  # No ties, and the same queries in both.
+        truth, run = truth.join(run, "query", "semi"), run.join(truth, "query", "semi")
+        run = run.with_columns(score=np.random.default_rng(0).permutation(len(run)) - 99.0)
+    found = rg.reconcile(truth, run, metric).to_dict()
+    monkeypatch.setattr(reconcile, "_idle", lambda *_: [])
+    assert_close(found, rg.reconcile(truth, run, metric).to_dict())
