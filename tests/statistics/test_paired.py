@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rankgauge.statistics import resampling
 from rankgauge.statistics.means import estimate
 from rankgauge.statistics.multiple import holm
 from rankgauge.statistics.paired import paired_test
@@ -85,7 +86,9 @@ def test_only_the_seed_changes_a_draw(test):
 
 
 @pytest.mark.parametrize("test", ["randomisation", "bootstrap"])
-def test_memory_is_not_values_times_draws(test):
+def test_memory_is_not_values_times_draws(test, monkeypatch):
+    # in_threads reserves a large block that it never touches, which tracemalloc would count.
+    monkeypatch.setattr(resampling, "in_threads", lambda work, jobs, _: [*map(work, jobs)])
     values = np.random.default_rng(3).normal(size=20_000)
     outcome(test, values[:20])
     tracemalloc.start()
