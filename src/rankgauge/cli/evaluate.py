@@ -34,7 +34,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_inputs(parser: argparse.ArgumentParser, optional_truth: bool = False) -> None:
     truth = "judgments: query, item, grade" + "; coverage and gini need none" * optional_truth
-    parser.add_argument("truth", metavar="TRUTH", nargs="?" if optional_truth else None, help=truth)
+    parser.add_argument(
+        "truth",
+        metavar="[TRUTH]" if optional_truth else "TRUTH",
+        nargs="?" if optional_truth else None,
+        help=truth,
+    )
     parser.add_argument("run", metavar="RUN", help="rankings: query, item, and score or rank")
 
 

@@ -59,7 +59,7 @@ class Partitions(Protocol):
         """For each table that ``work`` makes, its summary over all partitions, and its rows."""
 
 
-# Applies a function to each partition of a log's users. It may be called several times.
+# Applies a function to each partition of a log's users. If it has users, it may be called again.
 EachPartition = Callable[[Callable[[pl.DataFrame], Any]], Iterable[Any]]
 
 

@@ -47,7 +47,7 @@ def evaluate(
 
     Args:
         truth: The judgments (query, item, grade): a path, a table, a dict by query, lists
-            aligned by index, or the result of ``judge``.
+            aligned by index, or the result of ``judge``. ``None`` if no metric needs any.
         run: The rankings (query, item, and score or rank), in any of those forms.
         metrics: A name such as ``"ndcg@10"`` (the default) or ``"map"``, or a list of names.
 
@@ -64,10 +64,8 @@ def evaluate(
     """
     refuse_unknown(options, *OPTION_GROUPS, Auditing, Engine)
     options |= {"convention": convention, "queries": queries, "items": items, "by": by}
-    auditing, backend = (
-        Auditing.pick(options),
-        backend_for([truth, run], options | {"n_jobs": n_jobs}),
-    )
+    auditing = Auditing.pick(options)
+    backend = backend_for([truth, run], options if n_jobs == -1 else options | {"n_jobs": n_jobs})
     refuse_on_spark(audit=auditing.audit and not backend.keeps_rows)
     evaluator = Evaluator(truth, {"run": run}, metrics, options, backend)
     result = evaluations(evaluator, evaluator.measure([evaluator.plan]))["run"]
@@ -110,9 +108,8 @@ def evaluate_scores(
     refuse_shared_ideal(plan.options)
     n_jobs = Execution.pick(options).n_jobs
     columns = catalogue_size(y_score, group, plan)
-    return summarise_rows(
-        measure_scores(y_true, y_score, group, exclude, plan, n_jobs), plan, columns
-    )
+    measured = measure_scores(y_true, y_score, group, exclude, plan, n_jobs)
+    return summarise_rows(measured, plan, columns)
 
 
 def catalogue_size(y_score: Any, group: Any, plan: Plan) -> int:
@@ -131,8 +128,5 @@ def summarise_rows(measured: Measured, plan: Plan, catalogue_size: int) -> Evalu
     """The evaluation of queries that are known by their position alone."""
     table, grouping = PerQuery(pl.Series(np.arange(measured.size)), measured), Grouping.pick({})
     summary = Summary.of(grouping, table)
-    breakdown, found = (
-        Breakdown(summary, grouping, catalogue_size),
-        describe(summary.reported, plan),
-    )
-    return Evaluation.of(breakdown, found, method_of(plan), Kept(table))
+    breakdown = Breakdown(summary, grouping, catalogue_size)
+    return Evaluation.of(breakdown, describe(summary.reported, plan), method_of(plan), Kept(table))

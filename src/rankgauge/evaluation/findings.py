@@ -34,6 +34,8 @@ def raised_alarms(findings: Iterable[Finding]) -> list[Finding]:
 
 def refuse_nonsense(summary: Summary, truth: str, run: str) -> None:
     """Raise where the inputs, though readable, cannot mean what the user intends."""
+    if not summary.flagged:
+        return
     missing, unjudged = (
         summary.flagged.get(check, _NONE)
         for check in (checks.missing_queries, checks.unjudged_queries)
@@ -57,7 +59,7 @@ def refuse_distances(flagged: Flagged, run: str) -> None:
 def describe(flagged: Flagged, plan: Plan) -> list[Finding]:
     """Where metrics follow different rules, each rule's line names its metrics."""
     lines: dict[Finding, list[str]] = {}
-    for own in plan.split():
+    for own in plan.split() if flagged else ():
         for check in filter(flagged.__contains__, CHECKS.values()):
             if words := check.words(own):
                 line = Finding(check.code, f"{words}: {flagged[check]}.")

@@ -41,7 +41,7 @@ class Means:
     by_metric: Mapping[Metric, Estimate]
     shared_ideal: bool = field(default=False, kw_only=True)  # nDCG can then pass 1.
 
-    @property
+    @cached_property
     def estimates(self) -> dict[str, Estimate]:
         return {metric.name: estimate for metric, estimate in self.by_metric.items()}
 
@@ -122,7 +122,7 @@ class Evaluation(Result):
             SegmentMeans(s.queries, estimates(s), s.by, s.value, shared_ideal=shared)
             for s in breakdown.segments
         ]
-        found = [*findings, *breakdown.findings, *imputed_share(overall.means)]
+        found = [*findings, *breakdown.findings, *imputed_share(overall.by_metric)]
         if names := ", ".join(metric.name for metric in summary.overall.exposure):
             found.append(Finding("over_all_queries", f"{names}: {_OVER_ALL}"))
         return cls(overall, segments, found, method, rows)
@@ -169,10 +169,10 @@ class Evaluation(Result):
 
     def _name(self, metric: str) -> str:
         try:
-            name = metric if metric in self.metrics else parse_metrics(metric)[0].name
+            name = metric if metric in self.overall.estimates else parse_metrics(metric)[0].name
         except InputError:
             name = metric
-        if name not in self.metrics:
+        if name not in self.overall.estimates:
             raise KeyError(
                 f"{metric!r} was not measured. This result has: {', '.join(self.metrics)}"
             )

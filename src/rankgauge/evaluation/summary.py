@@ -57,8 +57,7 @@ class Groups:
         """Group ``g`` has the queries ``rows[starts[g]:starts[g + 1]]``."""
         sums, exposure = {}, {}
         for key, values in table.values.items():
-            weighted = weights is not None and key not in table.exposure
-            own = weights[rows] if weighted and weights is not None else None
+            own = None if weights is None or key in table.exposure else weights[rows]
             sums[key] = group_sums(values[rows], own, starts)
         for key, items in table.exposure.items():
             group = np.full(len(table.queries), -1)

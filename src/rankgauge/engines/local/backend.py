@@ -72,6 +72,9 @@ class LocalBackend:
         self, log: Log, columns: Sequence[str], sums: Callable[[Pages], pl.DataFrame], whole: bool
     ) -> Iterator[tuple[EachPartition, bool]]:
         frames: Iterator[pl.DataFrame] = map(sums, log.parts(columns))
+        if "user" not in log.columns:  # No id can be extreme, so one pass is all that is needed.
+            yield (lambda work: map(work, frames)), whole
+            return
         if not whole:
             frames = (frame for (frame,) in by_key([frames], "user"))
         with temporary_file() as file:

@@ -22,6 +22,7 @@ from rankgauge.scoring.definitions import Definition, Metric, Needs
 from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.pairing import Job
 from rankgauge.scoring.plan import Plan
+from rankgauge.statistics.means import Estimate
 
 IMPUTED = "imputed"  # the part of a metric that rests on cold-start grades
 NO_AFFINITY = Check("no_affinity", "No affinity is known, so the gain was left as it is")
@@ -66,7 +67,9 @@ class Goals:
 
     @staticmethod
     def apply_to(business: Business, plan: Plan) -> bool:
-        reads_items = plan.needs & (Needs.SUBTOPICS | Needs.CATALOGUE) or plan.attributes
+        reads_items = (
+            Needs.SUBTOPICS in plan.needs or Needs.CATALOGUE in plan.needs or plan.attributes
+        )
         return bool(business.reshapes_gain or business.sponsored or reads_items)
 
     @property
@@ -157,15 +160,16 @@ class Goals:
             yield label, replace(job, pairings=pairings)
 
 
-def imputed_share(means: Mapping[Metric, float]) -> list[Finding]:
+def imputed_share(means: Mapping[Metric, Estimate]) -> list[Finding]:
     """Says how much of each nDCG rests on cold-start grades."""
     return [
         Finding(
             "imputed_gain",
-            f"{part / whole:.1%} of {metric.whole.name} comes from grades imputed for new items.",
+            f"{part.mean / whole:.1%} of {metric.whole.name} comes from grades imputed for new "
+            "items.",
         )
         for metric, part in means.items()
-        if metric.part == IMPUTED and (whole := means[metric.whole]) > 0
+        if metric.part == IMPUTED and (whole := means[metric.whole].mean) > 0
     ]
 
 

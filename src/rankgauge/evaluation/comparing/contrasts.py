@@ -44,7 +44,7 @@ class Tester:
         old, wins, losses = estimate(Kind.VALUE, self.baseline), None, None
         if metric.definition.over_all:
             difference = replace(old, mean=estimate(Kind.VALUE).mean - old.mean)
-            withheld = f"{metric.name} is one value for all queries, and has no test"
+            withheld = f"{metric.definition.name} has no per-query values to test"
         else:
             difference = estimate(Kind.DIFFERENCE)
             wins, losses = estimate(Kind.WIN).count, estimate(Kind.LOSS).count
