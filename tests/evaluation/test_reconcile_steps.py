@@ -10,12 +10,13 @@ from rankgauge.evaluation import reconcile
 
 
 @pytest.mark.parametrize("metric", ["ndcg@5", "dcg", "map@5", "precision@3", "err@5", "rbp"])
-@pytest.mark.parametrize("clean", [False, True])
-def test_skipping_changes_no_value_or_cause(metric, clean, monkeypatch):
+@pytest.mark.parametrize("step", [None, 1.0, 1e-9])
+def test_skipping_changes_no_value_or_cause(metric, step, monkeypatch):
     truth, run, _ = (table.filter(pl.col("query").is_between(1, 30)) for table in tables())
-    if clean:  # No ties, and the same queries in both.
+    if step:  # The same queries in both, and no ties, or ties only in single precision.
         truth, run = truth.join(run, "query", "semi"), run.join(truth, "query", "semi")
-        run = run.with_columns(score=np.random.default_rng(0).permutation(len(run)) - 99.0)
+        order = np.random.default_rng(0).permutation(len(run))
+        run = run.with_columns(score=1 + step * (order - 99))
     found = rg.reconcile(truth, run, metric).to_dict()
     monkeypatch.setattr(reconcile, "_idle", lambda *_: [])
     assert_close(found, rg.reconcile(truth, run, metric).to_dict())

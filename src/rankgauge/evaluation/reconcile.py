@@ -25,6 +25,7 @@ from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.definitions import Metric, Needs
 from rankgauge.scoring.gains import gains
 from rankgauge.scoring.options import Options
+from rankgauge.scoring.ordering import EVERYTHING
 from rankgauge.scoring.plan import Plan
 
 OURS = "rankgauge"
@@ -157,7 +158,9 @@ def reconcile(
     paths = {tool: _path(ours, plan) for tool, plan in tools.items()}
     searched = _candidates({OURS: ours, **tools}) if target else {}
     steps = [plan for tool, path in paths.items() for _, plan in path if not tools[tool].refusal()]
-    outcome = _measure(evaluator, steps, [*searched.values()], _idle(ours, rounded.flagged))
+    flagged = {ours.options.score_bits: measured[0].flagged, 32: rounded.flagged}
+    idle = {bits: _idle(ours, found) for bits, found in flagged.items()}
+    outcome = _measure(evaluator, steps, [*searched.values()], idle)
     values = [_attribute(tool, path, own[name], outcome) for tool, path in paths.items()]
     tried = [
         Match(tool, gain, metric.name, mean)
@@ -223,7 +226,7 @@ def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]
 
 
 def _idle(ours: Plan, flagged: Flagged) -> list[str]:
-    """The settings that cannot change this metric, given the checks that apply at 32 bits."""
+    """The settings that cannot change this metric, given the checks that apply to the run."""
     idle = ["default_cutoff"] if ours.metrics[0].cutoff else []
     if Needs.RELEVANCE not in ours.needs:
         idle += _OF_BINARY_METRICS
@@ -237,15 +240,19 @@ def _idle(ours: Plan, flagged: Flagged) -> list[str]:
 
 
 def _measure(
-    evaluator: Evaluator, steps: Sequence[Plan], searched: Sequence[Plan], idle: Sequence[str]
+    evaluator: Evaluator,
+    steps: Sequence[Plan],
+    searched: Sequence[Plan],
+    idle: Mapping[int, Sequence[str]],
 ) -> Outcomes:
-    """Measure the plans that the grades allow, in one pass, and each distinct one once."""
+    """Measure each distinct plan that the grades allow. ``idle`` is keyed by ``score_bits``."""
     highest, ours = evaluator.highest_grade(), evaluator.plan.options
     needed: list[tuple[Plan, Plan]] = []  # each with its convention's name, and without
 
     def simplified(plan: Plan) -> Plan:
         """The plan with our own value of each idle setting, if it is one of the steps."""
-        return plan.but(**{name: getattr(ours, name) for name in idle}) if plan in steps else plan
+        names = idle[plan.options.score_bits] if plan in steps else ()
+        return plan.but(**{name: getattr(ours, name) for name in names})
 
     def index_of(plan: Plan) -> int | None:
         """A convention's name only adds findings, so one plan serves with and without it."""
@@ -258,10 +265,13 @@ def _measure(
             gains(plan.options, np.array([highest]))
             if index_of(plan) is None:
                 needed.append((own := simplified(plan), own.but(convention=None)))
-    summaries = (
-        [summary for summary, _ in evaluator.measure([own for own, _ in needed])] if needed else []
-    )
-    found = [_Outcome(evaluator.breakdown(s).means(), s.flagged) for s in summaries]
+    found: dict[int, _Outcome] = {}
+    # Plans that read whole rankings take a pass of their own, so that the rest rank only the top.
+    whole = [own.depth(np.ones(1, int)) >= EVERYTHING for own, _ in needed]
+    for deep in set(whole):
+        group = {index: own for index, (own, _) in enumerate(needed) if whole[index] == deep}
+        for index, (summary, _) in zip(group, evaluator.measure([*group.values()]), strict=True):
+            found[index] = _Outcome(evaluator.breakdown(summary).means(), summary.flagged)
     return lambda plan: _Outcome({}, {}) if (at := index_of(plan)) is None else found[at]
 
 
