@@ -18,5 +18,5 @@ def test_skipping_changes_no_value_or_cause(metric, step, monkeypatch):
         order = np.random.default_rng(0).permutation(len(run))
         run = run.with_columns(score=1 + step * (order - 99))
     found = rg.reconcile(truth, run, metric).to_dict()
-    monkeypatch.setattr(reconcile, "_idle", lambda *_: [])
+    monkeypatch.setattr(reconcile, "idle_settings", lambda *_: [])
     assert_close(found, rg.reconcile(truth, run, metric).to_dict())

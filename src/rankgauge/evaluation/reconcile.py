@@ -1,13 +1,10 @@
 """``rg.reconcile``: a metric under every tool's convention, and what causes each gap."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
-
-import numpy as np
 
 from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, brief, figure
@@ -18,20 +15,17 @@ from rankgauge.base.results import Finding, Result
 from rankgauge.base.signatures import takes
 from rankgauge.evaluation import findings
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
+from rankgauge.evaluation.reconcile_steps import Outcomes, idle_settings, measure_steps
 from rankgauge.evaluation.result import brief_method, evaluations
-from rankgauge.evaluation.summary import Flagged
 from rankgauge.scoring import checks
 from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.definitions import Metric, Needs
-from rankgauge.scoring.gains import gains
 from rankgauge.scoring.options import Options
-from rankgauge.scoring.ordering import EVERYTHING
 from rankgauge.scoring.plan import Plan
 
 OURS = "rankgauge"
 USUAL_CUTOFFS = (*range(1, 21), 25, 30, 40, 50, 100, 200, 500, 1000, None)
 _NEGLIGIBLE = 1e-12
-_OF_BINARY_METRICS = ("relevant_among", "score_floor", "precision_denominator", "map_denominator")
 
 
 @dataclass(frozen=True)
@@ -159,8 +153,8 @@ def reconcile(
     searched = _candidates({OURS: ours, **tools}) if target else {}
     steps = [plan for tool, path in paths.items() for _, plan in path if not tools[tool].refusal()]
     flagged = {ours.options.score_bits: measured[0].flagged, 32: rounded.flagged}
-    idle = {bits: _idle(ours, found) for bits, found in flagged.items()}
-    outcome = _measure(evaluator, steps, [*searched.values()], idle)
+    idle = {bits: idle_settings(ours, found) for bits, found in flagged.items()}
+    outcome = measure_steps(evaluator, steps, [*searched.values()], idle)
     values = [_attribute(tool, path, own[name], outcome) for tool, path in paths.items()]
     tried = [
         Match(tool, gain, metric.name, mean)
@@ -171,17 +165,6 @@ def reconcile(
     found = [*own.findings, *_caveats(tools, outcome)]
     wanted = target and target[0]
     return Reconciliation(name, own[name], values, wanted, matches, nearest, found, own.method)
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """Empty for a plan that these grades refuse."""
-
-    means: Mapping[Metric, float]
-    flagged: Flagged
-
-
-Outcomes = Callable[[Plan], _Outcome]
 
 
 def _attribute(
@@ -223,56 +206,6 @@ def _candidates(tools: Mapping[str, Plan]) -> dict[tuple[str, str | None], Plan]
             other = "linear" if plan.options.gain == "exponential" else "exponential"
             found[tool, other] = plan.but(gain=other)
     return found
-
-
-def _idle(ours: Plan, flagged: Flagged) -> list[str]:
-    """The settings that cannot change this metric, given the checks that apply to the run."""
-    idle = ["default_cutoff"] if ours.metrics[0].cutoff else []
-    if Needs.RELEVANCE not in ours.needs:
-        idle += _OF_BINARY_METRICS
-    if not flagged.keys() & {checks.missing_queries, checks.empty_rankings}:
-        idle.append("missing")
-    if checks.unjudged_queries not in flagged:
-        idle.append("unjudged")
-    if not (flagged.keys() & {checks.ties, checks.ties_by_id} or ours.options.max_rank):
-        idle += ["ties"] if Needs.RELEVANCE in ours.needs else ["ties", "score_bits"]
-    return idle
-
-
-def _measure(
-    evaluator: Evaluator,
-    steps: Sequence[Plan],
-    searched: Sequence[Plan],
-    idle: Mapping[int, Sequence[str]],
-) -> Outcomes:
-    """Measure each distinct plan that the grades allow. ``idle`` is keyed by ``score_bits``."""
-    highest, ours = evaluator.highest_grade(), evaluator.plan.options
-    needed: list[tuple[Plan, Plan]] = []  # each with its convention's name, and without
-
-    def simplified(plan: Plan) -> Plan:
-        """The plan with our own value of each idle setting, if it is one of the steps."""
-        names = idle[plan.options.score_bits] if plan in steps else ()
-        return plan.but(**{name: getattr(ours, name) for name in names})
-
-    def index_of(plan: Plan) -> int | None:
-        """A convention's name only adds findings, so one plan serves with and without it."""
-        plan = simplified(plan)
-        return next((index for index, pair in enumerate(needed) if plan in pair), None)
-
-    for plan in sorted([*steps, *searched], key=lambda plan: plan.options.convention is None):
-        with suppress(InputError):  # A tool's own max_grade or gain may refuse these grades.
-            plan.on_scale(highest).split()
-            gains(plan.options, np.array([highest]))
-            if index_of(plan) is None:
-                needed.append((own := simplified(plan), own.but(convention=None)))
-    found: dict[int, _Outcome] = {}
-    # Plans that read whole rankings take a pass of their own, so that the rest rank only the top.
-    whole = [own.depth(np.ones(1, int)) >= EVERYTHING for own, _ in needed]
-    for deep in set(whole):
-        group = {index: own for index, (own, _) in enumerate(needed) if whole[index] == deep}
-        for index, (summary, _) in zip(group, evaluator.measure([*group.values()]), strict=True):
-            found[index] = _Outcome(evaluator.breakdown(summary).means(), summary.flagged)
-    return lambda plan: _Outcome({}, {}) if (at := index_of(plan)) is None else found[at]
 
 
 def _typed(value: float | str, metric: Metric) -> tuple[float, float]:
