@@ -14,8 +14,8 @@ def group_sums(values: Array, weights: Array | None, starts: Array) -> Array:
     """Group ``g`` owns ``values[starts[g]:starts[g + 1]]``. NaN and a weight of 0 do not count."""
     if weights is None and len(starts) == 2:  # The usual case takes fewer steps.
         n = (found := estimate(values)).count
-        spread = found.error**2 * n * (n - 1) if n > 1 else 0
-        return np.array([[n, 1, found.mean, n, n, 0, spread]], float)
+        squares = found.error**2 * n * (n - 1) if n > 1 else 0
+        return np.array([[n, 1, found.mean, n, n, 0, squares]], float)
     left_out = np.isnan(values) if weights is None else np.isnan(values) | ~(weights > 0)
     if left_out.any():
         rows, starts = rows_where(~left_out, starts)
