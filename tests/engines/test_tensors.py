@@ -9,6 +9,7 @@ from scipy import sparse
 
 import rankgauge as rg
 from rankgauge.engines import tensors
+from rankgauge.engines.gpu import host
 
 torch = pytest.importorskip("torch")
 torch.set_num_threads(1)  # Its threads spin, which crawls on a busy machine.
@@ -144,3 +145,34 @@ def test_torch_is_not_imported_for_arrays():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert "torch" not in loaded.stdout.split()
+
+
+class RefusesFloat64(torch.overrides.TorchFunctionMode):
+    """Stands in for Apple's MPS: nothing may move, create or convert to float64 on a device."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result, kwargs = function(*args, **(kwargs or {})), kwargs or {}
+        if getattr(result, "dtype", None) == torch.float64:
+            moved = function is torch.Tensor.to or "device" in kwargs
+            given = [value.dtype for value in args if isinstance(value, torch.Tensor)]
+            if moved or (given and torch.float64 not in given):
+                raise TypeError(f"{function} made a float64 tensor on the device")
+        return result
+
+
+@pytest.mark.parametrize("seed", range(len(OPTIONS)))
+def test_no_float64_goes_to_a_device_that_lacks_it(monkeypatch, seed):
+    assert not host.has_float64(torch.device("mps"))
+    monkeypatch.setattr(tensors, "on_device", lambda tensor: True)
+    monkeypatch.setattr(host, "has_float64", lambda device: False)
+    truth, scores, seen = awkward(np.random.default_rng(seed), 12, 45)
+    options, whole = OPTIONS[seed], truth.astype(np.float64)
+    on_device, mask = torch.tensor(scores).float(), torch.tensor(seen.astype(np.float64))
+    forms = [whole, torch.tensor(whole), sparse.csr_array(whole)]
+    if "convention" not in options and not isinstance(options.get("gain"), dict):
+        forms.append(whole * 1.1)  # Float32 would round these.
+    for grades in forms:
+        with RefusesFloat64():
+            result = rg.evaluate_scores(grades, on_device, SHALLOW, exclude=mask, **options)
+        expected = rg.evaluate_scores(grades, scores, SHALLOW, exclude=seen, **options)
+        assert_same(result, expected)

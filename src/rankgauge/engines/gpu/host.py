@@ -9,6 +9,11 @@ def is_dense_tensor(value: Any) -> bool:
     return bool(torch and isinstance(value, torch.Tensor) and value.layout == torch.strided)
 
 
+def has_float64(device: Any) -> bool:
+    """Apple's MPS refuses any tensor of that type."""
+    return bool(device.type != "mps")
+
+
 def to_host(value: Any) -> Any:
     """Tensors as NumPy arrays or SciPy sparse arrays, also within a list or a dict."""
     if (torch := sys.modules.get("torch")) is None:

@@ -10,6 +10,7 @@ import polars as pl
 import torch
 
 from rankgauge.base.ragged import Array, owners, starts_of
+from rankgauge.engines.gpu import host
 from rankgauge.engines.gpu.blocks import (
     Tensor,
     blocks,
@@ -60,7 +61,7 @@ def _read(y_true: Any, y_score: Any, group: Any, exclude: Any) -> Matrices:
 
     def flat(values: Any) -> Tensor:
         tensor = values if is_dense_tensor(values) else torch.tensor(np.ascontiguousarray(values))
-        return sortable(tensor.detach().to(y_score.device)).flatten()
+        return sortable(tensor.detach()).flatten()
 
     def stand_in(values: Any) -> Any:
         """An array that takes no memory and lets the shared code check the shape."""
@@ -70,12 +71,22 @@ def _read(y_true: Any, y_score: Any, group: Any, exclude: Any) -> Matrices:
     if matrices.is_sparse(truth):
         truth = matrices.stored_cells(truth, starts)
     else:
-        truth = flat(y_true if is_dense_tensor(y_true) else truth)
+        grades = flat(y_true if is_dense_tensor(y_true) else truth)
+        truth = _dense_truth(grades, starts, y_score.device)
     if is_dense_tensor(exclude) and exclude.shape == scores.shape:
-        exclude = exclude.detach().to(y_score.device).bool().flatten()
+        exclude = exclude.detach().bool().to(y_score.device).flatten()
     elif exclude is not None:
         exclude = matrices.excluded_cells(to_host(exclude), scores.shape, starts)
     return Matrices(starts, flat(y_score), truth, exclude, scores.ndim == 2)
+
+
+def _dense_truth(grades: Tensor, starts: Array, device: Any) -> Tensor | Cells:
+    """The grades on the device. They stay on the host if it could only hold them rounded."""
+    if grades.dtype != torch.float64 or host.has_float64(device):
+        return grades.to(device)
+    if (narrow := grades.float()).eq(grades).all():
+        return narrow.to(device)
+    return Cells(starts, np.arange(len(grades)), to_host(grades))
 
 
 @dataclass(frozen=True)
