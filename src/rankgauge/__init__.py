@@ -24,8 +24,9 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.evaluation.comparing.comparison import Comparison as Comparison
     from rankgauge.evaluation.evaluate import evaluate as evaluate
     from rankgauge.evaluation.evaluate import evaluate_scores as evaluate_scores
-    from rankgauge.evaluation.explain import Explanation as Explanation
     from rankgauge.evaluation.explain import explain as explain
+    from rankgauge.evaluation.explanation import Explanation as Explanation
+    from rankgauge.evaluation.explanation import Explanations as Explanations
     from rankgauge.evaluation.reconcile import Reconciliation as Reconciliation
     from rankgauge.evaluation.reconcile import reconcile as reconcile
     from rankgauge.evaluation.result import Evaluation as Evaluation
@@ -66,7 +67,8 @@ _HOMES = {
     "write_report": "report.writing",
     "Evaluation": "evaluation.result",
     "Comparison": "evaluation.comparing.comparison",
-    "Explanation": "evaluation.explain",
+    "Explanation": "evaluation.explanation",
+    "Explanations": "evaluation.explanation",
     "Reconciliation": "evaluation.reconcile",
     "Grades": "labels.behaviour.judge",
     "PositionBias": "clicks.bias",

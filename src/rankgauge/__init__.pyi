@@ -14,7 +14,8 @@ from rankgauge.clicks.swapping import Swapped as Swapped
 from rankgauge.clicks.swapping import swap as swap
 from rankgauge.evaluation.accumulator import Accumulator as _Accumulator
 from rankgauge.evaluation.comparing.comparison import Comparison as Comparison
-from rankgauge.evaluation.explain import Explanation as Explanation
+from rankgauge.evaluation.explanation import Explanation as Explanation
+from rankgauge.evaluation.explanation import Explanations as Explanations
 from rankgauge.evaluation.reconcile import Reconciliation as Reconciliation
 from rankgauge.evaluation.result import Evaluation as Evaluation
 from rankgauge.experiments.assigning import assign as assign
@@ -80,10 +81,11 @@ def compare(
     truth: Any, runs: Mapping[str, Any] | Sequence[Any],
     metrics: str | Iterable[str] | None = None,
     test: Literal['t', 'randomisation', 'bootstrap', 'wilcoxon', 'randomization'] = 't', *,
-    draws: int = 10000, seed: int = 0, top: int = 5, margin: float | None = None,
-    gate_segments: bool = False, convention: Literal['trec_eval', 'trec_eval_10', 'pytrec_eval',
-    'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools',
-    'recommenders', 'recbole', 'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None,
+    draws: int = 10000, seed: int = 0, top: int = 5, all_pairs: bool = False,
+    margin: float | Mapping[Any, float] | None = None, gate_segments: bool = False, convention:
+    Literal['trec_eval', 'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics',
+    'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools', 'recommenders', 'recbole',
+    'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None,
     gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
     discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
     log_base: Literal['e'] | float = 2.0,
@@ -258,7 +260,7 @@ def explain(
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
     subtopics: bool = False, group_sizes: str | PathLike[str] | None = None, n_jobs: int = -1
-) -> Explanation: ...
+) -> Explanation | Explanations: ...
 
 def ips_dcg(
     log: Any, run: Any, *, k: int = 10, clip: float = 100.0,

@@ -61,6 +61,13 @@ def brief(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def labelled(id: Any, text: str | None, most: int = 40) -> str:
+    """An id, followed by the first ``most`` characters of its text if it has any."""
+    if not text or text == str(id):
+        return str(id)
+    return f"{id}: {text[: most - 3]}..." if len(text) > most else f"{id}: {text}"
+
+
 def natural(value: Any) -> tuple[Any, ...]:
     """A sort key: numbers by size, then text with its digits read as numbers, then ``None``.
 

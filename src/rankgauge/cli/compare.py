@@ -10,7 +10,7 @@ from rankgauge.engines.options import Engine
 from rankgauge.evaluation.comparing.options import Comparing
 
 EXAMPLE = "rankgauge compare truth.csv old.csv new.csv --margin 0.01 --html report.html"
-COMMON = "-m --margin --test --by --queries --column --per-query --html --json"
+COMMON = "-m --margin --all-pairs --test --by --queries --column --per-query --html --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

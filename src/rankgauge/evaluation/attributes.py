@@ -14,9 +14,9 @@ from rankgauge.engines.interface import Backend
 from rankgauge.evaluation.options import Grouping
 from rankgauge.inputs.keys.grouping import encode, locate
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.options import Reading
-from rankgauge.inputs.sources import Input, open_keyed
-from rankgauge.inputs.tables.schemas import QUERIES, Role
+from rankgauge.inputs.sources import Input
+from rankgauge.inputs.tables.schemas import Role
+from rankgauge.inputs.tables.table import Table
 from rankgauge.scoring.definitions import LARGEST_CUTOFF
 from rankgauge.scoring.ordering import EVERYTHING
 
@@ -36,13 +36,8 @@ class Attributes:
 
     @classmethod
     def read(
-        cls, grouping: Grouping, own_cutoffs: bool, reading: Reading, backend: Backend
+        cls, grouping: Grouping, table: Table | None, own_cutoffs: bool, backend: Backend
     ) -> Self:
-        table = None
-        if grouping.queries is not None:
-            table = open_keyed(
-                backend.source(grouping.queries, "queries", reading), QUERIES, reading
-            )
         weight = grouping.weight or ("weight" if table and "weight" in table.columns else "none")
         if table or grouping.weight:
             grouping = grouping.but(weight=None if weight == "none" else weight, queries=None)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgauge.base.display import brief, counted
+from rankgauge.base.display import brief, counted, natural
 from rankgauge.base.errors import InputError
 from rankgauge.base.options import respelled
 from rankgauge.base.ragged import Array, starts_of
@@ -97,7 +97,7 @@ class Breakdown:
             queries = counted(lacking.queries, "query")
             message = f"No {by} is given for {queries} (such as {lacking.example!r})."
             self.findings.append(Finding("no_segment", message))
-        return found if by == "frequency" else sorted(found, key=lambda each: _natural(each.value))
+        return found if by == "frequency" else sorted(found, key=lambda each: natural(each.value))
 
     def _fixed_shares(self, grouping: Grouping, columns: list[str]) -> Mapping[str, float] | None:
         given = grouping.segment_weights
@@ -145,9 +145,3 @@ def _segment_value(key: str | float) -> Any:
     if isinstance(key, str):
         return key or None
     return None if math.isnan(key) else int(key) if key % 1 == 0 else key
-
-
-def _natural(value: Any) -> tuple[int, float, str]:
-    """Sorts numbers by size, then text, then the missing value."""
-    text = str(value)
-    return (0, int(text), text) if text.isdecimal() else (1 + (value is None), 0, text)

@@ -17,12 +17,15 @@ from rankgauge.evaluation.breakdown import Breakdown
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
-from rankgauge.evaluation.positions import Positions, lay_out
+from rankgauge.evaluation.positions import Positions, lay_out, searching
 from rankgauge.inputs.keys.ids import checked_id
 from rankgauge.inputs.tables.changes import changed
+from rankgauge.inputs.tables.table import Table
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metrics import dcg, idcg, judged, ndcg
 from rankgauge.scoring.plan import Plan
+
+SEARCH_DEPTH = 100  # how far down explain and reports look for an item that moved or was missed
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,14 @@ class Details:
         """The first nDCG that was asked for, or else nDCG@10."""
         return next(m for m in (*self.plan.metrics, ndcg.at(10)) if m.definition.normalised)
 
+    @property
+    def queries(self) -> Table | None:
+        return self._evaluator.queries
+
+    @property
+    def items(self) -> Table | None:
+        return self._evaluator.items
+
     def columns(self, run: str) -> tuple[str, ...]:
         return self._evaluator.runs[run].columns
 
@@ -88,12 +99,16 @@ class Details:
         found = self._evaluator.summarise(plans, work)
         return [(self._evaluator.breakdown(s), rows.kept) for s, rows in found if rows.kept]
 
-    def positions(self, queries: Iterable[Any], metric: Metric) -> Positions:
-        """The rankings and ideal lists of some queries, as an nDCG ``metric`` reads them."""
+    def positions(self, queries: Iterable[Any], metric: Metric, search: int = 0) -> Positions:
+        """The rankings and ideal lists of some queries, as an nDCG ``metric`` reads them.
+
+        Items that moved or were missed are looked for down to position ``search``.
+        """
         wanted = pl.Series([checked_id(query, "query") for query in queries], dtype=pl.String)
         plan = self.plan.measuring(metric, *(replace(metric, definition=d) for d in (dcg, idcg)))
         runs = self._evaluator.runs
-        *tables, ids = self._frames(plan, partial(lay_out, [*runs], plan, wanted.unique()))
+        work = partial(lay_out, [*runs], plan, wanted.unique(), search)
+        *tables, ids = self._frames(searching(plan, search), work)
         found = Positions(*tables)
         for query in wanted.filter(~wanted.is_in(found.queries["query"].implode()))[:1]:
             raise InputError(
@@ -111,13 +126,13 @@ class Details:
             rows = job.pairings[0].unjudged(plan, job.cutoffs[0])
             return [rows.with_columns(query=job.pairings[0].queries.gather(rows["index"]))]
 
-        (rows,) = self._frames(plan, find)
+        (rows,) = self._frames([plan], find)
         return rows.select("query", "item", "rank", grade=pl.lit(None, pl.Float64))
 
     def _frames(
-        self, plan: Plan, work: Callable[[Partition], Sequence[pl.DataFrame]]
+        self, plans: Sequence[Plan], work: Callable[[Partition], Sequence[pl.DataFrame]]
     ) -> Sequence[pl.DataFrame]:
-        ((found, _),) = self._evaluator.apply([plan], lambda p: [Frames(work(p))], lambda f: f)
+        ((found, _),) = self._evaluator.apply(plans, lambda p: [Frames(work(p))], lambda f: f)
         return found.tables
 
 

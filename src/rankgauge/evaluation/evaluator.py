@@ -28,7 +28,7 @@ from rankgauge.inputs.keys.grouping import alike, overlap
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import Input, open_keyed, open_ranking, open_truth
-from rankgauge.inputs.tables.schemas import ITEMS
+from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
 from rankgauge.labels.scales import SCALE, Scale
 from rankgauge.scoring.definitions import Needs
@@ -68,12 +68,17 @@ class Evaluator:
         if self.scale is Scale.RATE:
             self.plan = scale.plan_for_rates(self.plan, self.business, options)
             self.truth = self.truth.with_roles(*scale.ERROR_ROLES)
-        self.attributes = Attributes.read(grouping, self.plan.own_cutoffs, reading, backend)
+        self.queries: Table | None = None
+        if grouping.queries is not None:
+            source = backend.source(grouping.queries, "queries", reading)
+            self.queries = open_keyed(source, QUERIES, reading)
+        self.attributes = Attributes.read(grouping, self.queries, self.plan.own_cutoffs, backend)
+        items = self.business.items
+        self.items = None if items is None else open_keyed(items, ITEMS, reading)
         self.grouping, self.goals = self.attributes.grouping, None
         if Goals.apply_to(self.business, self.plan):
-            self.goals = Goals(self.business, self.plan, "subtopic" in self.truth.columns, reading)
-        elif self.business.items is not None:  # No option uses it, but a wrong path must not pass.
-            open_keyed(self.business.items, ITEMS, reading)
+            subtopics = "subtopic" in self.truth.columns
+            self.goals = Goals(self.business, self.items, self.plan, subtopics, reading)
         self.runs = {
             name: open_ranking(backend.source(run, name, reading), self.truth, reading, name)
             for name, run in runs.items()

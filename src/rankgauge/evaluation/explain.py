@@ -1,122 +1,50 @@
 """``rg.explain``: one query's nDCG, position by position."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
+import os
+from collections.abc import Collection, Mapping
+from itertools import islice
 from typing import Any
 
-from rankgauge.base.chart import Chart, Point
-from rankgauge.base.display import Block, Grid, brief, figure
+import polars as pl
+
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
-from rankgauge.base.results import Finding, Result
+from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
 from rankgauge.evaluation import findings
-from rankgauge.evaluation.details import Details
+from rankgauge.evaluation.comparing.caveats import by_run
+from rankgauge.evaluation.comparing.compare import name_runs
+from rankgauge.evaluation.details import SEARCH_DEPTH, Details
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
-from rankgauge.evaluation.result import brief_method
+from rankgauge.evaluation.explanation import Explanation, Explanations, Row
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.objects.nested import read_one
 from rankgauge.inputs.sources import Input
-from rankgauge.scoring.checks import CHECKS
+from rankgauge.inputs.texts import texts_of
+from rankgauge.scoring.checks import CHECKS, missing_queries
 from rankgauge.scoring.single import checked_cutoff
-
-_ROWS_SHOWN = 100
-Row = dict[str, Any]
-
-
-@dataclass(repr=False, eq=False)
-class Explanation(Result):
-    """``ranking`` and ``ideal`` have position, item, grade, gain, discount and running ``dcg``.
-
-    A ranking's row also has ``last``, where its tie ends, and a ``note``. ``missed`` has the item
-    and grade of each relevant item outside the top k. With a shared ideal, ``shared_idcg`` is the
-    mean over all queries, and divides the DCG in place of ``idcg``.
-    """
-
-    query: str | None
-    metric: str
-    ndcg: float
-    dcg: float
-    idcg: float
-    ranking: Sequence[Row]
-    ideal: Sequence[Row]
-    missed: Sequence[Row]
-    findings: Sequence[Finding]
-    method: Mapping[str, Any]
-    shared_idcg: float | None = None
-
-    def content(self) -> dict[str, Any]:
-        return {k: value for k, value in vars(self).items() if k not in ("findings", "method")}
-
-    def blocks(self) -> list[Block]:
-        def cells(row: Row | None, *names: str) -> list[str]:
-            styles: dict[str, Callable[[Any], str]] = {
-                "item": str,
-                "grade": _short,
-                "gain": _short,
-                "note": str,
-            }
-            return [styles.get(name, figure)(row[name]) if row else "" for name in names]
-
-        def position(row: Row) -> str:
-            tied = row.get("last", 0) > row["position"]
-            return f"{row['position']}-{row['last']}" if tied else str(row["position"])
-
-        rows = [
-            [
-                position(ranked or ideal),
-                *cells(ranked, "item", "grade", "gain", "discount", "dcg", "note"),
-                *cells(ideal, "item", "grade", "dcg"),
-            ]
-            for ranked, ideal in zip_longest(self.ranking[:_ROWS_SHOWN], self.ideal[:_ROWS_SHOWN])
-        ]
-        header = ["position", "item", "grade", "gain", "discount", "DCG", "note"]
-        title = "" if self.query is None else f"Query {self.query}"
-        blocks: list[Block] = [Grid([*header, "ideal item", "grade", "IDCG"], rows, title)]
-        if max(len(self.ranking), len(self.ideal)) > _ROWS_SHOWN:
-            blocks.append(f"Only the first {_ROWS_SHOWN} rows are shown; the JSON has them all.")
-        sums = f"DCG {figure(self.dcg, '.2f')}, IDCG {figure(self.idcg, '.2f')}"
-        if self.shared_idcg:
-            sums += f", mean IDCG of all queries {figure(self.shared_idcg, '.2f')}"
-        blocks.append(
-            f"{sums}, nDCG {figure(self.ndcg, '.2f')} ({self.metric} = {figure(self.ndcg)})"
-        )
-        if self.missed:
-            shown = ", ".join(f"{m['item']} (grade {_short(m['grade'])})" for m in self.missed[:10])
-            more = f" and {len(self.missed) - 10:,} more" * (len(self.missed) > 10)
-            blocks.append(f"Relevant items missed: {shown}{more}.")
-        return blocks
-
-    def method_line(self) -> str:
-        return brief_method(self.method)
-
-    def _tables(self) -> dict[str, Any]:
-        return {name: list(getattr(self, name)) for name in ("ranking", "ideal", "missed")}
-
-    def _chart(self) -> Chart:
-        points = [Point(f"{row['position']}. {row['item']}", row["dcg"]) for row in self.ranking]
-        return Chart("Running DCG by position", [Point("ideal list", self.idcg), *points], ".2f")
 
 
 @takes(*OPTION_GROUPS)
 @fork_safe
 def explain(
     truth: Any, ranking: Any, k: int | None = None, query: Any = None, **options: Any
-) -> Explanation:
+) -> Explanation | Explanations:
     """Lay out one ranking's gains, discounts and running DCG beside the ideal's.
 
     Args:
         truth: A dict from item to grade, or a set or list of relevant items.
-        ranking: A list of items, best first, or a dict from item to score.
+        ranking: A list of items, best first, or a dict from item to score. A dict from name to
+            ranking gives several side by side.
         k: The cutoff. Without it, the whole ranking counts.
         query: The query to pick out. ``truth`` and ``ranking`` then hold many queries, in any
-            form that ``evaluate`` takes.
+            form that ``evaluate`` takes. Several runs go in a dict by name, or a list of tables.
 
     Returns:
         An ``Explanation``: ``ndcg``, ``dcg`` and ``idcg``, and the rows of the ``ranking``, the
-        ``ideal`` and the relevant items ``missed``.
+        ``ideal`` and the relevant items ``missed``. For several runs, ``Explanations``, in which
+        ``result[run]`` is that run's.
 
     Raises:
         InputError: An input or option cannot be used, or neither input has the query.
@@ -126,35 +54,82 @@ def explain(
     """
     if (k := checked_cutoff(k)) == 0:
         raise InputError("k=0 leaves nothing to explain. Give 1 or more, or None for no cutoff.")
+    several = _holds_runs(ranking, query)
+    runs = name_runs(ranking) if several else {"run": ranking}
     if query is None:
-        if isinstance(truth, str) or hasattr(truth, "columns") or hasattr(truth, "__fspath__"):
+        if isinstance(truth, str) or _is_table(truth):
             raise InputError("These inputs hold many queries. Say which to explain with query=.")
         truth = Input(read_one(truth, "truth", ranked=False))
-        ranking = Input(read_one(ranking, "ranking", ranked=True))
+        runs = {
+            name: Input(read_one(run, name if several else "ranking", ranked=True))
+            for name, run in runs.items()
+        }
     refuse_unknown(options, *OPTION_GROUPS)
-    evaluator = Evaluator(truth, {"run": ranking}, "ndcg" if k is None else f"ndcg@{k}", options)
-    tables = Details(evaluator, {}).positions(
-        [0 if query is None else query], evaluator.plan.metrics[0]
-    )
-    (row,), plan = tables.queries.drop("run").to_dicts(), evaluator.plan.split()[0]
-    flagged = {CHECKS[code]: Affected(1, row["query"]) for code in row.pop("checks")}
-    findings.refuse_distances(flagged, evaluator.runs["run"].name)
-    found = evaluator.reading_findings("run") + findings.describe(flagged, plan)
-    if share := (evaluator.business.blend or {}).get("diversity"):
-        message = f"This is the other objectives' part; evaluate adds alpha_ndcg at {share:.0%}."
-        found.append(Finding("diversity_not_shown", message))
-    row["query"] = None if query is None else row["query"]
-    ranked, ideal, missed = (table.drop("run", "query").to_dicts() for table in tables[1:])
-    return Explanation(
-        **row,
-        metric=plan.metrics[0].name,
-        ranking=ranked,
-        ideal=ideal,
-        missed=missed,
-        findings=found,
-        method=evaluator.method(),
-    )
+    evaluator = Evaluator(truth, runs, "ndcg" if k is None else f"ndcg@{k}", options)
+    found = _explained(evaluator, query, SEARCH_DEPTH if several else 0)
+    if not several:
+        return found["run"]
+    notes = by_run({run: each.findings for run, each in found.items()})
+    return Explanations(found, [*notes], evaluator.method())
 
 
-def _short(value: float | None) -> str:
-    return "-" if value is None else brief(float(f"{value:.4g}"))
+def _explained(evaluator: Evaluator, query: Any, search: int) -> dict[str, Explanation]:
+    wanted, plan = [0 if query is None else query], evaluator.plan.split()[0]
+    tables = Details(evaluator, {}).positions(wanted, evaluator.plan.metrics[0], search)
+    ids = tables.queries["query"]
+    text = texts_of(evaluator.queries, ids).get(ids[0])
+    titles = texts_of(evaluator.items, (item for table in tables[1:] for item in table["item"]))
+
+    def rows(table: pl.DataFrame, run: str) -> list[Row]:
+        own = table.filter(run=run).drop("run", "query").to_dicts()
+        return [row | {"text": titles.get(str(row["item"]))} for row in own] if titles else own
+
+    def explained(run: str) -> Explanation:
+        # A query that nobody judged has no row for a run that lacks it.
+        lacking = {"ndcg": 0.0, "dcg": 0.0, "idcg": 0.0, "checks": [missing_queries.code]}
+        (row,) = tables.queries.filter(run=run).drop("run", "query").to_dicts() or [lacking]
+        flagged = {CHECKS[code]: Affected(1, ids[0]) for code in row.pop("checks")}
+        findings.refuse_distances(flagged, evaluator.runs[run].name)
+        found = evaluator.reading_findings(run) + findings.describe(flagged, plan)
+        if share := (evaluator.business.blend or {}).get("diversity"):
+            message = (
+                f"This is the other objectives' part; evaluate adds alpha_ndcg at {share:.0%}."
+            )
+            found.append(Finding("diversity_not_shown", message))
+        return Explanation(
+            **row,
+            query=None if query is None else ids[0],
+            text=text,
+            metric=plan.metrics[0].name,
+            ranking=rows(tables.ranking, run),
+            ideal=rows(tables.ideal, run),
+            missed=rows(tables.missed, run),
+            findings=found,
+            method=evaluator.method(),
+        )
+
+    return {run: explained(run) for run in evaluator.runs}
+
+
+def _holds_runs(ranking: Any, query: Any) -> bool:
+    """Whether this is several runs. Its entries then lie one level deeper than those of one run."""
+
+    def is_list(entry: Any) -> bool:
+        return isinstance(entry, Collection) and not isinstance(entry, str | bytes)
+
+    def is_run(entry: Any) -> bool:
+        if isinstance(entry, Mapping):
+            return named and any(map(is_list, entry.values()))
+        return _is_table(entry) or (isinstance(entry, str) and os.path.exists(entry))
+
+    if not isinstance(ranking, Mapping | list | tuple) or len(ranking) < 2:
+        return False
+    named = isinstance(ranking, Mapping)
+    entries = ranking.values() if isinstance(ranking, Mapping) else ranking
+    if query is None:
+        return named and all(map(is_list, entries))
+    return not (named and query in ranking) and any(map(is_run, islice(entries, 2)))
+
+
+def _is_table(source: Any) -> bool:
+    return hasattr(source, "columns") or isinstance(source, os.PathLike)

@@ -26,7 +26,7 @@ TIERS = ("head", "torso", "tail")
 class Grouping(Settings):
     """Options for segments, weights and which queries count."""
 
-    queries: Any = option(None, "table of query, weight, k, frequency and segments", source)
+    queries: Any = option(None, "table of query, text, weight, k, frequency and segments", source)
     by: tuple[str, ...] = option(
         (), "report by this column; frequency gives head, torso and tail", several(), repeat=True
     )

@@ -1,6 +1,7 @@
 """Lays out many queries' rankings and ideal lists as tables, with a row for each position."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,10 @@ class Positions(NamedTuple):
             and running dcg. The rows of a tie share the mean of its discounts.
         ideal: The position, item, grade, gain, discount and running dcg.
         missed: The item and grade of each relevant item outside the top k, the best first.
+
+    Where the rankings were searched below the cutoff, ``missed`` has each item's ``position`` too,
+    and it and ``ranking`` have ``before``, the position in the first run. Both are null for an item
+    that the search did not find.
     """
 
     queries: pl.DataFrame
@@ -35,7 +40,7 @@ class Positions(NamedTuple):
 
 
 def lay_out(
-    runs: Sequence[str], plan: Plan, wanted: pl.Series, partition: Partition
+    runs: Sequence[str], plan: Plan, wanted: pl.Series, search: int, partition: Partition
 ) -> list[pl.DataFrame]:
     """The ``Positions`` of the wanted queries under a plan of nDCG, DCG and IDCG, then any id."""
     plan = plan.on_scale(partition.highest_grade)
@@ -44,7 +49,7 @@ def lay_out(
     if goals and goals.business.reshapes_gain:
         shaped = goals.shaper.shape(job, plan)
         job, plan = job.against(shaped.truth), shaped.plan
-    pieces = []
+    pieces, plan = [], plan.split()[0]
     for run, pairing, cutoffs in zip(runs, job.pairings, job.cutoffs, strict=True):
         picked = is_among(pairing.queries, wanted)
         for span in _spans(picked, chunks(starts_of(pairing.lengths))):
@@ -57,11 +62,28 @@ def lay_out(
                         ids.gather(table["index"]).alias("query"),
                         pl.exclude("index"),
                     )
-                    for table in _tables(pairing, span, picked[span], plan.split()[0], own, shared)
+                    for table in _tables(pairing, span, picked[span], plan, own, shared, search)
                 ]
             )
-    tables = [pl.concat(each, how="vertical_relaxed") for each in zip(*pieces, strict=True)]
-    return [*tables, job.pairings[0].queries[:1].cast(pl.String).to_frame("query")]
+    queries, ranking, ideal, missed, found = (
+        pl.concat(each, how="vertical_relaxed") for each in zip(*pieces, strict=True)
+    )
+    if search:
+        first = found.filter(pl.col("run") == runs[0]).select("query", "text", before="position")
+        ranking, missed = _beside(ranking, first), _beside(_beside(missed, found), first)
+    example = job.pairings[0].queries[:1].cast(pl.String).to_frame("query")
+    return [queries, ranking, ideal, missed, example]
+
+
+def searching(plan: Plan, depth: int) -> list[Plan]:
+    """The plans under which rankings are read at least ``depth`` positions down."""
+    return [plan, plan.measuring(replace(plan.metrics[0], cutoff=depth))] if depth else [plan]
+
+
+def _beside(rows: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
+    """The rows, with the last column of ``found`` for each one's item."""
+    keyed = rows.with_columns(text=pl.col("item").cast(pl.String))
+    return keyed.join(found, found.columns[:-1], "left", maintain_order="left").drop("text")
 
 
 def _spans(picked: Array, spans: Sequence[slice]) -> list[slice]:
@@ -77,9 +99,10 @@ def _tables(
     plan: Plan,
     cutoffs: Array | None,
     shared: float | None,
+    search: int,
 ) -> list[pl.DataFrame]:
-    """The four tables for one span, by the ``index`` of a query in it."""
-    ranking = pairing.rank(span, [plan], cutoffs)
+    """The four tables for one span, by the ``index`` of a query in it, then where items stand."""
+    ranking = pairing.rank(span, searching(plan, search), cutoffs)
     ranked, measured = Ranked(plan, ranking), plan.measure(ranking)
     k, top, index = plan.cutoffs_of(plan.metrics[0], ranking), TopItems(ranked), picked.nonzero()[0]
     ndcg, dcg, idcg = (np.nan_to_num(values[index]) for values in measured.values.values())
@@ -94,11 +117,18 @@ def _tables(
         checks=pl.concat_list(pl.lit(None, pl.String), *codes).list.drop_nulls(),
     )
     rows = _ranking_rows(ranked, top, k, picked)
-    judged = _judged_rows(ranked, top, pairing.truth.items[pairing.judged(span)[1]], picked)
+    found = _found_rows(top, picked)
+    judged = _judged_rows(ranked, found, pairing.truth.items[pairing.judged(span)[1]], picked)
     shown = rows.select("index", text=pl.col("item").cast(pl.String))
     missed = judged.filter("relevant").join(shown, ["index", "text"], "anti", maintain_order="left")
     ideal = _ideal_rows(ranked, k, judged, picked)
-    return [queries, rows, ideal, missed.select("index", "item", "grade")]
+    return [queries, rows, ideal, missed.select("index", "item", "grade"), found]
+
+
+def _found_rows(top: TopItems, picked: Array) -> pl.DataFrame:
+    """The best position of each item that was read, with its id as ``text``."""
+    rows = pl.DataFrame({"index": top.query, "text": top.ids, "position": top.positions.first + 1})
+    return rows.filter(picked[top.query] & ~top.repeated).cast({"text": pl.String})
 
 
 def _ranking_rows(ranked: Ranked, top: TopItems, k: Array, picked: Array) -> pl.DataFrame:
@@ -118,7 +148,9 @@ def _ranking_rows(ranked: Ranked, top: TopItems, k: Array, picked: Array) -> pl.
     return rows.sort("index", "position", maintain_order=True).with_columns(dcg=_RUNNING_DCG)
 
 
-def _judged_rows(ranked: Ranked, top: TopItems, items: pl.Series, picked: Array) -> pl.DataFrame:
+def _judged_rows(
+    ranked: Ranked, found: pl.DataFrame, items: pl.Series, picked: Array
+) -> pl.DataFrame:
     """The judgments, the best first, and whether the ranking ``found`` each."""
     grades, index = ranked.judged.grades.astype(np.float64), owners(ranked.judged.starts)
     columns = {"index": index, "item": items, "grade": grades}
@@ -127,8 +159,7 @@ def _judged_rows(ranked: Ranked, top: TopItems, items: pl.Series, picked: Array)
         "relevant": relevant(ranked.options, grades),
     }
     judged = pl.DataFrame(columns).with_columns(text=items.cast(pl.String)).filter(picked[index])
-    found = pl.DataFrame({"index": top.query, "text": top.items}).filter(picked[top.query]).unique()
-    judged = judged.join(found.with_columns(found=True), ["index", "text"], "left")
+    judged = judged.join(found.select("index", "text", found=True), ["index", "text"], "left")
     return judged.sort("index", -pl.col("gain"), -pl.col("grade"), "item")
 
 

@@ -17,7 +17,7 @@ from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.changes import changed, glimpse
 from rankgauge.inputs.tables.frames import frame_of
 from rankgauge.inputs.tables.roles import count_roles
-from rankgauge.inputs.tables.schemas import RUN, TRUTH, Role, Schema
+from rankgauge.inputs.tables.schemas import ITEMS, QUERIES, RUN, TRUTH, Role, Schema
 from rankgauge.inputs.tables.table import Table, open_run, open_table
 
 _MOST_COLUMNS = 100  # A dict with more keys than this is keyed by query.
@@ -153,13 +153,12 @@ def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run")
 
 
 def open_keyed(source: Any, schema: Schema, reading: Reading, name: str | None = None) -> Table:
-    """Open a table that may also be a dict: of columns, or from each id to its attributes."""
-    if (
-        isinstance(source, Mapping)
-        and source
-        and all(isinstance(v, Mapping) for v in source.values())
-    ):
-        source = [{schema.roles[0].name: key, **row} for key, row in source.items()]
+    """Open a table that may also be a dict: of columns, or from id to attributes or to text."""
+    if isinstance(source, Mapping) and source:
+        if schema in (QUERIES, ITEMS) and all(isinstance(v, str) for v in source.values()):
+            source = {key: {"text": text} for key, text in source.items()}
+        if all(isinstance(v, Mapping) for v in source.values()):
+            source = [{schema.roles[0].name: key, **row} for key, row in source.items()]
     return open_table(_framed(source, name or schema.name), schema, reading, name=name)
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from rankgauge.evaluation.comparing.comparison import Comparison, Contrast, worst_first
+from rankgauge.evaluation.comparing.comparison import Comparison
+from rankgauge.evaluation.comparing.contrast import Contrast, worst_first
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
 from rankgauge.report import charts
 from rankgauge.report.figures import MOST_QUERIES, MOST_ROWS, details_of, ndcg_figures, rankings
@@ -15,7 +16,7 @@ def page(result: Comparison, command: str | None) -> str:
     if result.gate not in (None, "pass"):
         lead = next(each for each in result.leading if each.run == result.gated[0].run)
     lines = {"no change": 0.0}
-    if margin := result.method.get("margin"):
+    if margin := lead.margin:
         lines["margin"] = -margin
 
     def forest(contrasts: Sequence[Contrast]) -> charts.Chart:

@@ -1,6 +1,6 @@
 """The items table: looks up attributes by item id."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,9 +11,8 @@ from rankgauge.base.ragged import Array, owners, rows_between, starts_of
 from rankgauge.base.results import Finding
 from rankgauge.evaluation.business.options import Business
 from rankgauge.inputs.keys.grouping import encode, locate, overlap
-from rankgauge.inputs.options import Reading
-from rankgauge.inputs.sources import open_keyed
-from rankgauge.inputs.tables.schemas import ITEMS, Role, words
+from rankgauge.inputs.tables.schemas import Role, words
+from rankgauge.inputs.tables.table import Table
 from rankgauge.scoring.exposure import CATALOGUE_ROW
 from rankgauge.scoring.pairing import Job
 
@@ -66,15 +65,15 @@ class Labels(NamedTuple):
 
 
 class Catalogue:
-    """Empty when there is no ``source``."""
+    """Empty when there is no ``table``."""
 
-    def __init__(self, source: Any, roles: list[Role], reading: Reading) -> None:
+    def __init__(self, table: Table | None, roles: list[Role]) -> None:
         self.name, self.findings = "items", list[Finding]()
         self.frame = pl.DataFrame(schema={"item": pl.Int64})
         self._labels: dict[str, Labels] = {}
-        if source is None:
+        if table is None:
             return
-        table = open_keyed(source, ITEMS, reading).with_roles(*roles)
+        table = table.with_roles(*roles)
         frame = table.collect(["item", *(role.name for role in roles)])
         self.name, self.findings = table.name, table.findings
         if len(encode(frame["item"])[1]) < len(frame):

@@ -16,6 +16,7 @@ from rankgauge.evaluation.business.options import Business
 from rankgauge.evaluation.business.shaping import Shaped, Shaper
 from rankgauge.inputs.keys.grouping import is_among
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.table import Table
 from rankgauge.scoring import metrics
 from rankgauge.scoring.checks import Check
 from rankgauge.scoring.definitions import Definition, Metric, Needs
@@ -32,7 +33,9 @@ Method = Callable[[Job, Plan], list[Measured]]
 class Goals:
     """The business options and what metrics need of the items table, with those tables read."""
 
-    def __init__(self, business: Business, plan: Plan, subtopics: bool, reading: Reading) -> None:
+    def __init__(
+        self, business: Business, items: Table | None, plan: Plan, subtopics: bool, reading: Reading
+    ) -> None:
         if business.reshapes_gain and Needs.GAINS not in plan.needs:
             names = [name for name, d in metrics.DEFINITIONS.items() if Needs.GAINS in d.needs]
             raise InputError(f"These options change gains, so add one of: {', '.join(names)}.")
@@ -61,8 +64,8 @@ class Goals:
         self.business, self._subtopics = business, subtopics
         roles = roles_for(business, diverse and not subtopics)
         roles += [attribute(name, kind) for name, kind in plan.attributes.items()]
-        source = business.items if roles or Needs.CATALOGUE in plan.needs else None
-        self.catalogue = Catalogue(source, [*dict.fromkeys(roles)], reading)
+        table = items if roles or Needs.CATALOGUE in plan.needs else None
+        self.catalogue = Catalogue(table, [*dict.fromkeys(roles)])
         self.shaper = Shaper(business, self.catalogue, reading)
 
     @staticmethod

@@ -32,7 +32,7 @@ def _blend(value: Any) -> dict[str, float]:
 class Business(Settings):
     """Options for business goals."""
 
-    items: Any = option(None, "table of item attributes: category, published, margin...", source)
+    items: Any = option(None, "table of item attributes: text, category, published...", source)
     cold_start: float | str | None = option(
         None,
         "grade of a new item with no judgment: a number, a column of items, or similar",

@@ -6,7 +6,7 @@ from rankgauge.base.display import counted, span
 from rankgauge.base.results import Finding
 from rankgauge.evaluation.breakdown import Breakdown
 from rankgauge.evaluation.comparing import allowances, gate
-from rankgauge.evaluation.comparing.comparison import Contrast, first_few
+from rankgauge.evaluation.comparing.contrast import Contrast, first_few
 from rankgauge.evaluation.comparing.pairs import UNPAIRED
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.evaluation.summary import Summary
@@ -89,6 +89,11 @@ def unshown(contrasts: Sequence[Contrast], breakdown: Breakdown) -> Iterator[Fin
             f"{first_few(ranges)}. Intervals, verdicts and the gate allow for that. To narrow "
             "them, log more of each ranker's results, label those items, or lower the cutoff.",
         )
+
+
+def not_gated(asked: Sequence[str], margins: Mapping[str, float]) -> Iterator[Finding]:
+    if margins and (left := [metric for metric in asked if metric not in margins]):
+        yield Finding("not_gated", f"The gate leaves out {', '.join(left)}: no margin is given.")
 
 
 def none_moved(contrasts: Sequence[Contrast]) -> Iterator[Finding]:

@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
@@ -19,16 +18,18 @@ from rankgauge.engines.options import Engine
 from rankgauge.evaluation import scale
 from rankgauge.evaluation.business.goals import IMPUTED
 from rankgauge.evaluation.comparing import allowances, caveats, gate
-from rankgauge.evaluation.comparing.comparison import Change, Comparison, Contrast
-from rankgauge.evaluation.comparing.contrasts import Tester
+from rankgauge.evaluation.comparing.comparison import Change, Comparison
+from rankgauge.evaluation.comparing.contrast import Contrast
 from rankgauge.evaluation.comparing.options import Comparing
 from rankgauge.evaluation.comparing.pairs import Kind, Pairs, moved_most
+from rankgauge.evaluation.comparing.tester import Tester
 from rankgauge.evaluation.details import judged_plan
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator, Summarised
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, evaluations
+from rankgauge.inputs.texts import texts_of
 from rankgauge.labels.scales import Scale
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metric_names import parse_metrics
@@ -67,18 +68,18 @@ def compare(
     refuse_unknown(options, *OPTION_GROUPS, Comparing, Engine)
     how, named = Comparing.pick(options | {"test": test}), name_runs(runs)
     asked = parse_metrics(metrics)
-    _refuse_idle_margin(how.margin, asked)
+    margins = gate.margins(how.margin, asked)
     backend = backend_for([truth, *named.values()], options)
     evaluator = Evaluator(truth, named, [metric.name for metric in asked], options, backend)
     _refuse_unfit(how, evaluator)
     plans = [evaluator.plan, *[judged_plan(evaluator.plan)] * evaluator.has_truth]
-    work = partial(_pair, [*named], plans, evaluator.scale is Scale.RATE, how.top)
+    work = partial(_pair, [*named], plans, evaluator.scale is Scale.RATE, how)
     paired, *own = evaluator.summarise(plans, work)
-    return _conclude(evaluator, how, paired, own)
+    return _conclude(evaluator, how, margins, paired, own)
 
 
 def _pair(
-    runs: Sequence[str], plans: Sequence[Plan], rates: bool, top: int, partition: Partition
+    runs: Sequence[str], plans: Sequence[Plan], rates: bool, how: Comparing, partition: Partition
 ) -> list[PerQuery]:
     """One partition's paired table, and then each run's own."""
     own, *judged = partition.measure(plans)
@@ -87,7 +88,7 @@ def _pair(
         pairs.add(Kind.JUDGED, run, table)
     if rates:
         allowances.add_columns(pairs, partition, plans[0])
-    return [pairs.with_differences(top), *own]
+    return [pairs.with_differences(how.top, how.all_pairs), *own]
 
 
 def _tested(measured: Iterable[Metric], plan: Plan) -> list[Metric]:
@@ -98,7 +99,11 @@ def _tested(measured: Iterable[Metric], plan: Plan) -> list[Metric]:
 
 
 def _conclude(
-    evaluator: Evaluator, how: Comparing, paired: Summarised, own: Sequence[Summarised]
+    evaluator: Evaluator,
+    how: Comparing,
+    margins: Mapping[str, float],
+    paired: Summarised,
+    own: Sequence[Summarised],
 ) -> Comparison:
     """Test the differences, decide the gate and word the findings."""
     results, plan, (summary, rows) = evaluations(evaluator, own), evaluator.plan, paired
@@ -111,11 +116,15 @@ def _conclude(
     tester = Tester(first, breakdown, rows.kept, how, evaluator.backend.n_jobs)
     overall: list[Contrast] = []
     segments: list[Contrast] = []
+    pairs: list[Contrast] = []
     for metric in _tested(results[first].overall.by_metric, plan):
         withheld = _why_untested(evaluator, results[first], metric)
         found = [tester.contrasts(metric, run, withheld) for run in runs]
         overall += _corrected([each[0] for each in found])
         segments += _corrected([contrast for each in found for contrast in each[1:]])
+        if how.all_pairs:
+            with_baseline = [replace(each[0], against=first) for each in found]
+            pairs += _corrected([*with_baseline, *tester.pairs(metric, runs, withheld)])
     shares = {
         key.run: breakdown.estimate(key).mean
         for key in summary.overall.sums
@@ -140,23 +149,30 @@ def _conclude(
     gated_by = [None, *evaluator.grouping.by] if how.gate_segments else [None]
 
     def gated(each: Contrast) -> Contrast:
-        if how.margin is None or each.metric not in asked or each.by not in gated_by:
+        if (margin := margins.get(each.metric)) is None or each.by not in gated_by:
             return each
         if each.by and not each.queries:
             return each
-        return replace(each, gate=gate.decide(each.outcome.bounds, how.margin, barred))
+        return replace(each, margin=margin, gate=gate.decide(each.outcome.bounds, margin, barred))
 
     overall, segments = [*map(gated, overall)], [*map(gated, segments)]
     findings += caveats.weak_tests([*overall, *(each for each in segments if each.gate)])
     findings += caveats.none_moved([*overall, *segments])
+    findings += caveats.not_gated(asked, margins)
     moved = pl.concat(summary.examples, how="vertical_relaxed").drop("metric")
+    # A queries table on a cluster is not read for the text of these few.
+    texts = {} if evaluator.attributes.remote else texts_of(evaluator.queries, moved["query"])
     lost, gained = (
-        [Change(**row) for run in runs for row in moved_most(moved, run, sign, how.top).to_dicts()]
+        [
+            Change(**row, text=texts.get(str(row["query"])))
+            for run in runs
+            for row in moved_most(moved, run, sign, how.top).to_dicts()
+        ]
         for sign in (-1, 1)
     )
     method = evaluator.method() | how.method()
     return Comparison(
-        first, overall, segments, lost, gained, shares, findings, method, rows, results
+        first, overall, segments, lost, gained, shares, findings, method, rows, results, pairs
     )
 
 
@@ -211,6 +227,11 @@ def _refuse_unfit(how: Comparing, evaluator: Evaluator) -> None:
             "most queries by a little, even against an equal one. Use t, randomisation or "
             "bootstrap."
         )
+    if evaluator.scale is Scale.RATE and how.all_pairs:
+        raise InputError(
+            "all_pairs cannot take rates from clicks, whose allowances for unseen items hold "
+            "against the baseline alone. Compare again with another run first."
+        )
     pooled = grouping.segment_weights or grouping.cutoffs
     if pooled and how.test in ("bootstrap", "wilcoxon"):
         raise InputError(
@@ -223,12 +244,3 @@ def _refuse_unfit(how: Comparing, evaluator: Evaluator) -> None:
         )
     if how.gate_segments and not grouping.by:
         raise InputError("gate_segments needs segments. Name their column with --by.")
-
-
-def _refuse_idle_margin(margin: float | None, metrics: Sequence[Metric]) -> None:
-    for metric in metrics:
-        if margin is not None and margin >= 1 and metric.definition.bounded:
-            raise InputError(
-                f"A margin of {brief(margin)} could never fail, as {metric.name} lies between 0 "
-                "and 1. Give it in the metric's units, such as 0.01 for one point."
-            )

@@ -1,7 +1,6 @@
 """The result of comparing runs with a baseline."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -9,114 +8,16 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.chart import Chart, Point
-from rankgauge.base.display import Block, Grid, brief, counted, figure, p_value, span
+from rankgauge.base.display import Block, Grid, brief, counted, figure, labelled
 from rankgauge.base.results import Finding, Result
 from rankgauge.engines.interface import Stored
 from rankgauge.evaluation.comparing import gate
+from rankgauge.evaluation.comparing.contrast import Contrast, first_few, worst_first
+from rankgauge.evaluation.comparing.leaderboard import Leaderboard
 from rankgauge.evaluation.comparing.pairs import differences
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, brief_method
-from rankgauge.statistics.paired import ALPHA, Outcome
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """One run against the baseline in one metric, over all queries or the segment ``by``."""
-
-    run: str
-    metric: str
-    outcome: Outcome
-    baseline_mean: float
-    wins: int | None  # A metric over all queries has no wins or losses.
-    losses: int | None
-    by: str | None = None
-    value: Any = None
-    p_adjusted: float = math.nan
-    gate: str | None = None
-    withheld: str | None = None  # why nothing was tested
-
-    @property
-    def difference(self) -> float:
-        return self.outcome.estimate.mean
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return self.outcome.interval
-
-    @property
-    def p_value(self) -> float:
-        return self.outcome.p_value
-
-    @property
-    def queries(self) -> int:
-        return self.outcome.estimate.count
-
-    @property
-    def ties(self) -> int | None:
-        return None if self.wins is None else self.queries - self.wins - (self.losses or 0)
-
-    @property
-    def mean(self) -> float:
-        return self.baseline_mean + self.difference
-
-    @property
-    def lift(self) -> float:
-        return self.difference / self.baseline_mean if self.baseline_mean else math.nan
-
-    @property
-    def verdict(self) -> str:
-        if self.p_adjusted < ALPHA and not self.outcome.contrary:
-            return "better" if self.difference > 0 else "worse"
-        return "inconclusive"
-
-    @property
-    def segment(self) -> str:
-        value = "(none)" if self.value is None else brief(self.value)
-        return "overall" if self.by is None else f"{self.by} {value}"
-
-    @property
-    def scope(self) -> str:
-        return f"{self.metric} {'' if self.by is None else 'on '}{self.segment}"
-
-    def content(self) -> dict[str, Any]:
-        names = "run metric difference interval p_value p_adjusted verdict baseline_mean mean lift"
-        names += " queries wins ties losses gate withheld" + " by value" * (self.by is not None)
-        spread = {"detectable": self.outcome.detectable, "bounds": self.outcome.bounds}
-        return {name: getattr(self, name) for name in names.split()} | spread
-
-    def cells(self) -> dict[str, str]:
-        return {
-            "run": self.run,
-            "metric": self.metric,
-            "segment": self.segment,
-            "queries": f"{self.queries:,}",
-            "baseline": figure(self.baseline_mean),
-            "mean": figure(self.mean),
-            "difference": figure(self.difference, "+.4f"),
-            "95% interval": span(self.interval, "+.4f"),
-            "lift": figure(self.lift, "+.1%"),
-            "p (Holm)": p_value(self.p_adjusted),
-            "verdict": self.verdict,
-            "wins": figure(self.wins, ","),
-            "ties": figure(self.ties, ","),
-            "losses": figure(self.losses, ","),
-            "detectable": figure(self.outcome.detectable),
-            "lower bound": figure(self.outcome.bounds[0], "+.4f"),
-            "upper bound": figure(self.outcome.bounds[1], "+.4f"),
-            "gate": self.gate or "",
-        }
-
-
-def worst_first(contrasts: Iterable[Contrast]) -> list[Contrast]:
-    """What stops a release comes first, so that a table cut short still shows it."""
-    return sorted(
-        contrasts, key=lambda c: (c.gate != "fail", c.gate != "inconclusive", c.verdict != "worse")
-    )
-
-
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
 
 
 @dataclass(frozen=True)
@@ -128,11 +29,15 @@ class Change:
     baseline: float
     value: float
     difference: float
+    text: str | None = None
 
 
 @dataclass(repr=False, eq=False)
 class Comparison(Result):
-    """``evaluations`` holds each run's own, before its queries were paired with the others'."""
+    """``evaluations`` holds each run's own, before its queries were paired with the others'.
+
+    ``pairs`` has the test of each run against each earlier one, if ``all_pairs`` asked for it.
+    """
 
     baseline: str
     comparisons: Sequence[Contrast]
@@ -144,11 +49,12 @@ class Comparison(Result):
     method: Mapping[str, Any]
     rows: Stored[PerQuery]
     evaluations: Mapping[str, Evaluation]
+    pairs: Sequence[Contrast] = ()
 
     @cached_property
     def per_query(self) -> pl.DataFrame:
-        """A row for each run, metric and query. On Spark this is a lazy Spark DataFrame."""
-        table: pl.DataFrame = self.rows.table(partial(differences, self.baseline))
+        """A row for each run, metric and query, with its segments. On Spark, a lazy frame."""
+        table: pl.DataFrame = self.rows.table(partial(differences, self.baseline, attributes=True))
         return table
 
     def __getstate__(self) -> dict[str, Any]:
@@ -173,9 +79,24 @@ class Comparison(Result):
         """Each run in the first metric."""
         return [each for each in self.comparisons if each.metric == self.comparisons[0].metric]
 
+    @property
+    def leaderboard(self) -> Leaderboard:
+        return Leaderboard(self.baseline, self.comparisons, self.pairs)
+
+    def summary(self) -> list[str]:
+        """The sentences that open the result. The first is its headline."""
+        first, *others = self.leading
+        if others and not first.withheld:
+            return self.leaderboard.summary(self._named(first.metric))
+        if others:
+            return [f"No verdict against {self.baseline} in {first.metric}: {first.withheld}"]
+        return [self.headline(first)]
+
+    def _named(self, metric: str) -> str:
+        return "weighted " * ("weight" in self.method or "segment_weights" in self.method) + metric
+
     def headline(self, each: Contrast) -> str:
-        weighted = "weight" in self.method or "segment_weights" in self.method
-        metric = "weighted " * weighted + each.metric
+        metric = self._named(each.metric)
         if each.withheld:
             return f"No verdict on {each.run} against {self.baseline} in {metric}: {each.withheld}"
         if each.verdict != "inconclusive":
@@ -204,13 +125,15 @@ class Comparison(Result):
         return f"Judged share of the top results: {shares}." if shares else ""
 
     def gate_headline(self) -> str:
-        each, margin = self.gated[0], self.method["margin"]
+        each, margin = self.gated[0], self.gated[0].margin
         loss = f"a loss of more than {brief(margin)}" if margin else "a loss"
         scope = f"{each.run} in {each.scope}"
         if self.gate == "fail":
             return f"Gate failed: there is {loss} for {scope}"
         if self.gate == "pass" and all(c.ties == c.queries for c in self.gated):
             return "Gate passed: no query moved"
+        if self.gate == "pass" and any(other.margin != margin for other in self.gated):
+            return "Gate passed: a loss beyond each metric's margin is ruled out"
         if self.gate == "pass":
             return f"Gate passed: {loss} is ruled out" if margin else "Gate passed: a gain is shown"
         if alarms := raised_alarms(self.findings):
@@ -225,16 +148,16 @@ class Comparison(Result):
     def gate_remarks(self) -> list[str]:
         """Why the gate finds a loss or a gain where the test finds no clear difference.
 
-        Where no query moved, also how rare a loss it could have missed.
+        Where no query moved, also how rare a loss it could have missed, and what it left out.
         """
-        sure = self.gate == "fail" or (self.gate == "pass" and not self.method["margin"])
         return [
             f"The gate decides on a one-sided 95% bound, here "
             f"{each.outcome.bounds[self.gate == 'fail']:+.4f}. Calling a run better or worse "
             "takes more evidence: a two-sided test, corrected for the number of comparisons."
             for each in self.gated
-            if sure and each.gate == self.gate and each.verdict == "inconclusive"
-        ][:1] + [each.message for each in self.findings if each.code == "none_moved"]
+            if each.gate == self.gate and each.verdict == "inconclusive"
+            if self.gate == "fail" or (self.gate == "pass" and not each.margin)
+        ][:1] + [f.message for f in self.findings if f.code in ("none_moved", "not_gated")]
 
     def content(self) -> dict[str, Any]:
         return {
@@ -242,6 +165,8 @@ class Comparison(Result):
             "queries": max(each.queries for each in self.comparisons),
             "comparisons": [each.content() for each in self.comparisons],
             "segments": [each.content() for each in self.segments],
+            "leaderboard": self.leaderboard.content(),
+            "pairs": [each.content() for each in self.pairs],
             "gate": self.gate,
             "lost": [*map(vars, self.lost)],
             "gained": [*map(vars, self.gained)],
@@ -257,7 +182,12 @@ class Comparison(Result):
 
         def changes(listed: Sequence[Change], title: str) -> Grid:
             rows = [
-                [c.run, str(c.query), figure(c.baseline), figure(c.value), f"{c.difference:+.4f}"]
+                [
+                    c.run,
+                    labelled(c.query, c.text),
+                    *map(figure, (c.baseline, c.value)),
+                    f"{c.difference:+.4f}",
+                ]
                 for c in listed
             ]
             return Grid(["run", "query", "baseline", "value", "difference"], rows, title)
@@ -267,18 +197,21 @@ class Comparison(Result):
         # Narrow tables suit a phone: a column that could hold only one value is left out.
         several = len(self.leading) > 1, len(self.comparisons) > len(self.leading)
         scope = "run," * several[0] + "metric," * several[1] + "segment"
-        grids = {
+        margin = "margin," * (len({each.margin for each in self.gated}) > 1)
+        grids = {"leaderboard": self.leaderboard.grid()} if several[0] else {}
+        grids |= {
             "effects": grid(self.comparisons, f"run,metric,baseline,mean,{effect}"),
             "counts": grid(self.comparisons, "run,metric,lift,queries,wins,ties,losses,detectable"),
+            "pairs": grid(self.pairs, f"run,against,{'metric,' * several[1]}{effect}", "All pairs"),
             "segments": grid(worst_first(self.segments), f"{scope},queries,{effect}", "Segments"),
             "lost": changes(self.lost, f"Queries that lost most {metric}"),
             "gained": changes(self.gained, f"Queries that gained most {metric}"),
-            "gate": grid(self.gated, f"{scope},lower bound,upper bound,gate", "Gate"),
+            "gate": grid(self.gated, f"{scope},{margin}lower bound,upper bound,gate", "Gate"),
         }
         return {name: each for name, each in grids.items() if each.rows}
 
     def blocks(self) -> list[Block]:
-        opening = " ".join([*(f"{self.headline(c)}." for c in self.leading), *self.cautions()])
+        opening = " ".join([*(f"{sentence}." for sentence in self.summary()), *self.cautions()])
         alarms = map(str, raised_alarms(self.findings))
         closing = [f"{self.gate_headline()}.", *self.gate_remarks()] if self.gate else []
         judged = [self.judged_sentence()] if self.judged else []
@@ -298,7 +231,7 @@ class Comparison(Result):
 
     def _tables(self) -> dict[str, Any]:
         segments = [
-            {"by": c.by, "segment": c.segment.removeprefix(f"{c.by} ")}
+            {"by": c.by, "segment": c.label}
             | {name: value for name, value in c.content().items() if name != "value"}
             for c in self.segments
         ]
@@ -307,6 +240,8 @@ class Comparison(Result):
             "comparisons": comparisons,
             "segments": segments,
             "per_query": lambda: self.per_query,
+            "leaderboard": [{"run": r["run"]} | r["metrics"] for r in self.leaderboard.content()],
+            "pairs": [each.content() for each in self.pairs],
         }
 
     def _chart(self) -> Chart:

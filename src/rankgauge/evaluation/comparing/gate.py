@@ -1,11 +1,36 @@
 """Decides whether a run may ship: is it surely no worse than the baseline by more than a margin?"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
+from rankgauge.base.display import brief
+from rankgauge.base.errors import InputError
+from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.statistics.paired import ALPHA
 
 EXIT_STATUS = {"fail": 1, "inconclusive": 3, "pass": 0}  # The gravest comes first.
+
+
+def margins(given: float | Mapping[str, float] | None, asked: Sequence[Metric]) -> dict[str, float]:
+    """The margin of each metric that the gate holds to one."""
+    if not isinstance(given, Mapping):
+        given = {} if given is None else {metric.name: given for metric in asked}
+    found: dict[str, float] = {}
+    for name, margin in given.items():
+        if (metric := parse_metrics(name)[0]) not in asked:
+            raise InputError(
+                f"There is a margin for {name}, which is not measured. Add it to the metrics with "
+                f"-m, or give margins only for: {', '.join(each.name for each in asked)}."
+            )
+        if margin >= 1 and metric.definition.bounded:
+            raise InputError(
+                f"A margin of {brief(margin)} could never fail, as {metric.name} lies between 0 "
+                "and 1. Give it in the metric's units, such as 0.01 for one point."
+            )
+        if found.setdefault(metric.name, margin) != margin:
+            raise InputError(f"{metric.name} has two margins. Give it one.")
+    return found
 
 
 def decide(bounds: tuple[float, float], margin: float, barred: bool = False) -> str:

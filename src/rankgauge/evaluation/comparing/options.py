@@ -1,5 +1,7 @@
 """The options of a comparison and its gate. Nothing heavy is imported here."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +19,19 @@ def _test(value: Any) -> str:
     return name
 
 
+def _margin(value: Any) -> float | dict[str, float]:
+    if not isinstance(value, Mapping):
+        given = value if isinstance(value, list | tuple) else [value]
+        if len(given) == 1 and "=" not in str(given[0]):
+            return float(number(0)(given[0]))
+        # A comma between brackets belongs to a metric's name.
+        pieces = re.split(r",(?![^(]*\))", ",".join(map(str, given)))
+        value = {name: margin for name, _, margin in (piece.rpartition("=") for piece in pieces)}
+    if not value or not all(value):
+        raise ValueError("give one number, or one for each metric, as in ndcg@10=0.01,map=0.02")
+    return {str(name).strip(): number(0)(margin) for name, margin in value.items()}
+
+
 @dataclass(frozen=True)
 class Comparing(Settings):
     """Options of the test and the gate."""
@@ -29,10 +44,13 @@ class Comparing(Settings):
     )
     seed: int = option(0, "seed of those draws", whole())
     top: int = option(5, "how many of the queries that lost and gained most to list", whole())
-    margin: float | None = option(
+    all_pairs: bool = option(False, "also test each run against every other", switch)
+    margin: float | Mapping[str, float] | None = option(
         None,
-        "gate a release: the largest loss to accept; exit status 0 is pass, 1 fail, 3 inconclusive",
-        number(0),
+        "gate a release: the largest loss to accept, or one for each metric, as in "
+        "ndcg@10=0.01,map=0.02; exit status 0 is pass, 1 fail, 3 inconclusive",
+        _margin,
+        repeat=True,
     )
     gate_segments: bool = option(False, "hold each segment of --by to the margin too", switch)
 
@@ -48,6 +66,7 @@ class Comparing(Settings):
             **(drawn if self.test in ("randomisation", "bootstrap") else {}),
             "interval": "bootstrap t" if self.test == "bootstrap" else "t",
             "correction": "holm",
+            **({"all_pairs": True} if self.all_pairs else {}),
             **({} if self.margin is None else {"margin": self.margin}),
             **({"gate_segments": True} if self.gate_segments else {}),
         }

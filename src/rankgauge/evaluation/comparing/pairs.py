@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Column(NamedTuple):
     kind: Kind | str
     metric: Metric
     run: str
+    against: str | None = None  # the run that a difference is from, if not the baseline
 
 
 class Pairs:
@@ -69,16 +71,18 @@ class Pairs:
         for metric, values in table.values.items():
             self.table.values[Column(kind, metric, run)] = self.paired(run, values)
 
-    def with_differences(self, top: int) -> PerQuery:
+    def with_differences(self, top: int, all_pairs: bool) -> PerQuery:
         """The table with its differences, and as examples the queries that moved most."""
         values = self.table.values
         means = [metric for metric in self._metrics if not metric.definition.over_all]
-        for metric, run in ((metric, run) for metric in means for run in self.runs):
-            old, new = (values[Column(Kind.VALUE, metric, own)] for own in (self.baseline, run))
+        pairs = [*product([None], self.runs), *(combinations(self.runs, 2) if all_pairs else ())]
+        for metric, (against, run) in product(means, pairs):
+            sides = self.baseline if against is None else against, run
+            old, new = (values[Column(Kind.VALUE, metric, own)] for own in sides)
             gap = np.where(np.abs(new - old) <= ROUNDING * np.abs(old), 0.0, new - old)
-            values[Column(Kind.DIFFERENCE, metric, run)] = gap
-            values[Column(Kind.WIN, metric, run)] = np.where(gap > 0, gap, np.nan)
-            values[Column(Kind.LOSS, metric, run)] = np.where(gap < 0, gap, np.nan)
+            values[Column(Kind.DIFFERENCE, metric, run, against)] = gap
+            values[Column(Kind.WIN, metric, run, against)] = np.where(gap > 0, gap, np.nan)
+            values[Column(Kind.LOSS, metric, run, against)] = np.where(gap < 0, gap, np.nan)
         rows = differences(self.baseline, self.table, means[:1])
         moved = [moved_most(rows, run, sign, top) for run in self.runs for sign in (-1, 1)]
         return replace(self.table, examples=(pl.concat(moved),))
@@ -89,23 +93,34 @@ class Pairs:
 
 
 def differences(
-    baseline: str, table: PerQuery, metrics: Sequence[Metric] | None = None
+    baseline: str,
+    table: PerQuery,
+    metrics: Sequence[Metric] | None = None,
+    attributes: bool = False,
 ) -> pl.DataFrame:
-    """A row for each metric, run and query of a paired table."""
+    """A row for each metric, run and query of a paired table, and its ``attributes`` if asked."""
     labels = {"query": table.queries.dtype, "run": pl.String(), "metric": pl.String()}
     numbers = dict.fromkeys(("baseline", "value", "difference"), pl.Float64())
+    extra = {
+        f"query_{name}" if name in labels | numbers else name: column
+        for name, column in table.attributes.items()
+        if attributes and name != "query"
+    }
     frames = [
-        pl.DataFrame({"query": table.queries}).with_columns(
+        pl.DataFrame({"query": table.queries})
+        .with_columns(
             run=pl.lit(run),
             metric=pl.lit(metric.name),
             baseline=table.values[Column(Kind.VALUE, metric, baseline)],
             value=table.values[Column(Kind.VALUE, metric, run)],
             difference=values,
         )
-        for (kind, metric, run), values in table.values.items()
-        if kind is Kind.DIFFERENCE and (metrics is None or metric in metrics)
+        .with_columns(**extra)
+        for (kind, metric, run, against), values in table.values.items()
+        if kind is Kind.DIFFERENCE and against is None and (metrics is None or metric in metrics)
     ]
-    rows = pl.concat([pl.DataFrame(schema=labels | numbers), *frames])
+    types = {name: column.dtype for name, column in extra.items()}
+    rows = pl.concat([pl.DataFrame(schema=labels | numbers | types), *frames])
     return rows.filter(pl.col("difference").is_not_nan())
 
 

@@ -13,7 +13,7 @@ from rankgauge.inputs.files.text import Text
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables import layouts
 from rankgauge.inputs.tables.reader import Reader
-from rankgauge.inputs.tables.schemas import Schema
+from rankgauge.inputs.tables.schemas import ITEMS, QUERIES, Schema
 
 _SEPARATORS = {"csv": ",;\t|", "tsv": "\t", "trec": " "}
 _TREC_START = r"\s*\S+\s+(Q0|\d+)\s"
@@ -24,7 +24,12 @@ def open_text(file: File, schema: Schema, reading: Reading) -> Reader:
     top = _Top(file, schema, reading)
     if labels := letor.open_labels(file, top.data[0].strip(), schema, reading):
         return labels
-    reader = top.with_full_header() or top.without_header() or top.with_any_header()
+    reader = (
+        top.ids_and_texts()
+        or top.with_full_header()
+        or top.without_header()
+        or top.with_any_header()
+    )
     reader.parses_numbers = reading.decimal != "comma"
     reader.checks_marks = reading.decimal is None
     return reader
@@ -54,6 +59,17 @@ class _Top:
             key=lambda candidate: candidate[0],
             default=(layouts.Fit(), 0, ""),
         )
+
+    def ids_and_texts(self) -> Text | None:
+        """Queries or items as MS MARCO lists them: no header, and a tab between id and text."""
+        if self.schema not in (QUERIES, ITEMS) or "\t" not in self.separators:
+            return None
+        rows, names = [line.split("\t") for line in self.data], [self.schema.roles[0].name, "text"]
+        headed = layouts.header_fit(rows[0], self.schema, self.reading).roles
+        if headed or layouts.is_number(rows[0][-1]) or not re.search(r"\d", rows[0][0]):
+            return None
+        pairs = all(len(row) == 2 for row in rows)
+        return self._reader(names, self.starts[0], "\t") if pairs else None
 
     def with_full_header(self) -> Text | None:
         if self.fit.complete and (self.fit.uncommented or self.separator in self.data[0]):

@@ -17,6 +17,7 @@ from rankgauge.inputs.tables.schemas import (
     RANK,
     RUN,
     SCORE,
+    TEXT,
     TRUTH,
     Role,
     Schema,
@@ -96,6 +97,8 @@ def match(reader: Reader, schema: Schema, reading: Reading) -> dict[str, str]:
         candidates = spelled([name, *role.spellings], open_to_role)
         if name in found or not (candidates := candidates or spelled(role.fallbacks, open_to_role)):
             continue
+        if schema == QUERIES:  # Beside an id, such a column is the query's text.
+            candidates = [c for c in candidates if not spelled(TEXT.spellings, [c])] or candidates
         if len(candidates) > 1:
             raise InputError(
                 f"{reader.name}: {' and '.join(map(repr, candidates))} could each be the {name}. "
@@ -198,7 +201,7 @@ def _check_choices(reader: Reader, schema: Schema, reading: Reading, found: dict
         {"grade"} if judges(reader, schema, reading) else set()
     )
     known = {role.name for other in (TRUTH, RUN, QUERIES, ITEMS) for role in other.roles}
-    known.add(DISTANCE.name)
+    known |= {DISTANCE.name, TEXT.name}
     known |= {"request", "position", "user", "variant", "time", "event"}  # A log's roles.
     for key in reading.columns or {}:
         table = key.rpartition(".")[0]

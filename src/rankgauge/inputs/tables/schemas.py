@@ -1,6 +1,6 @@
 """The tables that rankgauge reads: their roles, and the usual spellings of each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -77,6 +77,15 @@ DISTANCE = Role(
     finite=False,
 )
 RANK = Role("rank", "number", words("position pos doc_position"), fallbacks=words("ranking"))
+# What people read in place of a query's or an item's id.
+TEXT = Role(
+    "text",
+    "text",
+    words("""query_text query_string search_query search_term title name item_text item_title
+        item_name product_title product_name movie_title doc_text passage_text"""),
+    nullable=True,
+    fallbacks=words("query question keywords passage contents content body description"),
+)
 
 TRUTH = Schema(
     "truth", (QUERY, ITEM, GRADE, Role("subtopic", "id", words("subtopic_id intent_id aspect_id")))
@@ -85,7 +94,7 @@ RUN = Schema("run", (QUERY, ITEM, SCORE, RANK))
 QUERIES = Schema(
     "queries",
     (
-        QUERY,
+        replace(QUERY, fallbacks=(*QUERY.fallbacks, "id")),
         Role("weight", "number", words("query_weight")),
         Role("k", "number", words("cutoff top_k"), nullable=True),
         Role("frequency", "number", words("freq query_frequency"), fallbacks=words("searches")),

@@ -1,15 +1,17 @@
 """Tests each run's differences from the baseline, overall and by segment."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
 from rankgauge.base.ragged import Array, rows_between
 from rankgauge.evaluation.breakdown import Breakdown, Segment
 from rankgauge.evaluation.comparing import allowances
-from rankgauge.evaluation.comparing.comparison import Contrast
+from rankgauge.evaluation.comparing.contrast import Contrast
 from rankgauge.evaluation.comparing.options import Comparing
 from rankgauge.evaluation.comparing.pairs import Column, Kind
 from rankgauge.evaluation.per_query import PerQuery
@@ -35,15 +37,27 @@ class Tester:
         segments = [None, *self.breakdown.segments]
         return [self._contrast(metric, run, segment, withheld) for segment in segments]
 
-    def _contrast(
-        self, metric: Metric, run: str, segment: Segment | None, withheld: str | None
-    ) -> Contrast:
-        def estimate(kind: Kind, run: str = run) -> Estimate:
-            return self.breakdown.estimate(Column(kind, metric, run), segment)
+    def pairs(self, metric: Metric, runs: Sequence[str], withheld: str | None) -> list[Contrast]:
+        """The overall contrast of each two of ``runs``, which come after the baseline."""
+        return [self._contrast(metric, b, None, withheld, a) for a, b in combinations(runs, 2)]
 
-        old, wins, losses = estimate(Kind.VALUE, self.baseline), None, None
+    def _contrast(
+        self,
+        metric: Metric,
+        run: str,
+        segment: Segment | None,
+        withheld: str | None,
+        against: str | None = None,
+    ) -> Contrast:
+        def estimate(kind: Kind) -> Estimate:
+            return self.breakdown.estimate(Column(kind, metric, run, against), segment)
+
+        def mean(run: str) -> Estimate:
+            return self.breakdown.estimate(Column(Kind.VALUE, metric, run), segment)
+
+        old, wins, losses = mean(self.baseline if against is None else against), None, None
         if metric.definition.over_all:
-            difference = replace(old, mean=estimate(Kind.VALUE).mean - old.mean)
+            difference = replace(old, mean=mean(run).mean - old.mean)
             withheld = f"{metric.definition.name} has no per-query values to test"
         else:
             difference = estimate(Kind.DIFFERENCE)
@@ -52,13 +66,22 @@ class Tester:
             unknown = math.nan, math.nan
             outcome = Outcome(replace(difference, error=math.nan), unknown, unknown, math.nan)
         else:
-            outcome = self._test(Column(Kind.DIFFERENCE, metric, run), difference, segment)
+            outcome = self._test(Column(Kind.DIFFERENCE, metric, run, against), difference, segment)
             outcome = allowances.widen(
                 outcome, metric, partial(allowances.lead, self.breakdown, run, segment)
             )
         by, value = (segment.by, segment.value) if segment else (None, None)
         return Contrast(
-            run, metric.name, outcome, old.mean, wins, losses, by, value, withheld=withheld
+            run,
+            metric.name,
+            outcome,
+            old.mean,
+            wins,
+            losses,
+            by,
+            value,
+            withheld=withheld,
+            against=against,
         )
 
     def _test(self, key: Column, difference: Estimate, segment: Segment | None) -> Outcome:
