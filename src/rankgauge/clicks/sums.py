@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from rankgauge.inputs.keys.spilling import deal, joined
+from rankgauge.inputs.keys.spilling import by_bucket, joined
 
 _BUCKETS = 32  # Merging one at a time needs little room, and stays in the processor's cache.
 _WORTH_PACKING = 100_000  # rows
@@ -35,7 +35,9 @@ class Sums:
 
     def _fill_buckets(self) -> None:
         totals, self._latest = self._latest, self._latest.clear()
-        for bucket, piece in (deal(totals, self._keys[0], _BUCKETS) if len(totals) else {}).items():
+        for bucket, piece in (
+            by_bucket(totals, self._keys[0], _BUCKETS) if len(totals) else {}
+        ).items():
             frames = self._buckets.setdefault(bucket, [])
             frames.append(piece)
             if sum(map(len, frames[1:])) > len(frames[0]):

@@ -34,14 +34,14 @@ def gains(options: Options, grades: Array) -> Array:
             )
         return np.asarray(np.exp2(np.maximum(grades, 0)) - 1)
     known, worth = np.array([*options.gain, np.inf]), np.array([*options.gain.values(), 0])
-    places = np.searchsorted(known, grades)
-    mapped = known[places] == grades
+    indices = np.searchsorted(known, grades)
+    mapped = known[indices] == grades
     if len(unmapped := grades[~mapped & (grades > 0)]):
         raise InputError(
             f"The gain map {brief(options.gain)} has no entry for grade {brief(unmapped[0])}. "
             "Give every grade above 0 a gain."
         )
-    return np.where(mapped, worth[places], 0.0)
+    return np.where(mapped, worth[indices], 0.0)
 
 
 def discounts(options: Options, count: int) -> Array:

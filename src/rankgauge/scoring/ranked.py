@@ -45,12 +45,12 @@ class Ranked(Remembering):
 
     @property
     def hits(self) -> Hits:
-        return self.once("hits", self._hits_under_rule)
+        return self.once("hits", lambda: self.ranking.once(self._hit_rules, self._hits_under_rule))
 
     @property
     def scored_hits(self) -> Hits:
         """The hits with their ties as the scores have them, whatever rule the options give."""
-        return self.once("scored_hits", lambda: self._mattering(self.ranking.hits))
+        return self.ranking.once(self.plan.reads_zeros, lambda: self._mattering(self.ranking.hits))
 
     @property
     def length(self) -> Array:
@@ -191,6 +191,13 @@ class Ranked(Remembering):
             raise TypeError("A metric that reads below its cutoff must declare its depth.")
         return k, weights(deepest)
 
+    @property
+    def _hit_rules(self) -> tuple[object, ...]:
+        """All that the hits depend on. Plans that agree in it share them."""
+        options = self.options
+        by_gain = repr((options.gain, options.min_grade)) * (options.ties in ("best", "worst"))
+        return options.ties, by_gain, options.max_rank, options.judged_only, self.plan.reads_zeros
+
     def _mattering(self, hits: Hits) -> Hits:
         if self.plan.reads_zeros or (above_zero := hits.grade > 0).all():
             return hits
@@ -220,7 +227,9 @@ class Ranked(Remembering):
         """Each query's judgments: those of retrieved items if the rule says so, or else all."""
         if rule != "retrieved":
             return self.judged
-        return self.once("retrieved", lambda: Judged(self.hits.grade, self.hits.starts))
+        return self.ranking.once(
+            (rule, self._hit_rules), lambda: Judged(self.hits.grade, self.hits.starts)
+        )
 
     def _best_gains(self, depth: int) -> Rectangles:
         options, source = self.options, self._among(self.options.ideal)
@@ -228,7 +237,8 @@ class Ranked(Remembering):
             return [(queries, grades[:, :depth]) for queries, grades in source.best_first()]
         if options.gain == "exponential":  # It keeps the grades' order.
             return [(q, gains(options, grades[:, :depth])) for q, grades in source.best_first()]
-        worth = self.once("worth", lambda: Judged(gains(options, source.grades), source.starts))
+        rules = repr((options.gain, options.min_grade))
+        worth = source.once(rules, lambda: Judged(gains(options, source.grades), source.starts))
         return [(queries, matrix[:, :depth]) for queries, matrix in worth.best_first()]
 
     def _require(self, needs: Needs) -> None:

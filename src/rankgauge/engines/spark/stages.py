@@ -21,7 +21,7 @@ import pyarrow as pa
 from rankgauge.base.errors import InputError
 from rankgauge.engines.spark.session import Session, SparkFrame, configured, failures, quiet
 from rankgauge.engines.spark.sources import Distributed, attached, detached
-from rankgauge.inputs.keys.spilling import deal, joined, size_of, temporary_file
+from rankgauge.inputs.keys.spilling import by_bucket, joined, size_of, temporary_file
 from rankgauge.inputs.tables.table import Table
 
 ROOM = 32 << 20  # Bytes of rows that a task splits, or measures, at once.
@@ -89,7 +89,7 @@ class _Packer:
     def _split(self, frame: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
         """Every bucket gets a piece, so that each knows every source's columns."""
         frame = frame.with_columns(_narrow(c) for c in frame if c.dtype == pl.Int64)
-        pieces, empty = deal(frame, self.key or "", self.buckets), frame.clear()
+        pieces, empty = by_bucket(frame, self.key or "", self.buckets), frame.clear()
         return ((bucket, pieces.get(bucket, empty)) for bucket in range(self.buckets))
 
 

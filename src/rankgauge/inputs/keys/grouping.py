@@ -71,9 +71,9 @@ def locate(ids: pl.Series, among: pl.Series) -> Array:
     ids, among = alike(ids, among)
     if ids.equals(among):
         return np.arange(len(ids))
-    places = encode(pl.concat([among, ids]))[0][len(among) :].astype(np.int64)
-    places[places >= len(among)] = -1
-    return places
+    indices = encode(pl.concat([among, ids]))[0][len(among) :].astype(np.int64)
+    indices[indices >= len(among)] = -1
+    return indices
 
 
 def is_among(ids: pl.Series, others: pl.Series) -> Array:

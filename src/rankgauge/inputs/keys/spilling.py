@@ -67,7 +67,7 @@ class _Spill:
         while taken := _take(frames, room)[0]:
             frame = joined(_drain(taken))
             self._empty = frame.clear()
-            pieces = deal(frame, key, BUCKETS, seed)
+            pieces = by_bucket(frame, key, BUCKETS, seed)
             for bucket, piece in pieces.items():
                 self._write(bucket, piece)
             del frame, pieces
@@ -87,7 +87,9 @@ class _Spill:
             yield self._empty
 
 
-def deal(frame: pl.DataFrame, key: str, buckets: int, seed: int = 0) -> dict[int, pl.DataFrame]:
+def by_bucket(
+    frame: pl.DataFrame, key: str, buckets: int, seed: int = 0
+) -> dict[int, pl.DataFrame]:
     """Rows by their key's bucket. Text that spells an integer goes where that integer goes."""
     keys = frame[key]
     whole = keys.cast(pl.Int64, strict=False)
