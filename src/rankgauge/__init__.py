@@ -32,6 +32,8 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.evaluation.result import Evaluation as Evaluation
     from rankgauge.experiments.abtest import abtest as abtest
     from rankgauge.experiments.assigning import assign as assign
+    from rankgauge.experiments.interleaving import Interleaved as Interleaved
+    from rankgauge.experiments.interleaving import interleave as interleave
     from rankgauge.experiments.outcome import ABTest as ABTest
     from rankgauge.experiments.planning import SampleSize as SampleSize
     from rankgauge.experiments.planning import sample_size as sample_size
@@ -49,6 +51,8 @@ _HOMES = {
     "Monitor": "monitor.monitor",
     "abtest": "experiments.abtest",
     "assign": "experiments.assigning",
+    "interleave": "experiments.interleaving",
+    "Interleaved": "experiments.interleaving",
     "sample_size": "experiments.planning",
     "Accumulator": "evaluation.accumulator",
     "dcg": "scoring.single",

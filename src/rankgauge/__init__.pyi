@@ -19,6 +19,8 @@ from rankgauge.evaluation.explanation import Explanations as Explanations
 from rankgauge.evaluation.reconcile import Reconciliation as Reconciliation
 from rankgauge.evaluation.result import Evaluation as Evaluation
 from rankgauge.experiments.assigning import assign as assign
+from rankgauge.experiments.interleaving import Interleaved as Interleaved
+from rankgauge.experiments.interleaving import interleave as interleave
 from rankgauge.experiments.outcome import ABTest as ABTest
 from rankgauge.experiments.planning import SampleSize as SampleSize
 from rankgauge.labels.behaviour.judge import Grades as Grades
@@ -60,7 +62,7 @@ class Accumulator(_Accumulator):
 def abtest(
     log: Any, control: str | int | None = None,
     horizon: Literal['fixed', 'sequential'] = 'fixed', split: Mapping[Any, float] | None = None,
-    *, metric: str = 'ndcg@10', primary: Literal['ndcg', 'reward'] = 'ndcg',
+    *, metric: str = 'ndcg@10', primary: str = 'ndcg',
     grades: Mapping[Any, float] | None = None,
     gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
     discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
@@ -68,7 +70,8 @@ def abtest(
     average: Literal['request', 'user'] = 'request', alpha: float = 0.05,
     planned_users: int = 10000, max_requests: int | None = None, max_variants: int = 20,
     max_segments: int = 1000, by: str | Iterable[str] = (), business: str | Iterable[str] = (),
-    lower_is_better: str | Iterable[str] = (), replays: int = 0, seed: int = 0,
+    lower_is_better: str | Iterable[str] = (), before: Any = None,
+    cap: str | Iterable[str] = (), cap_quantile: float = 0.99, replays: int = 0, seed: int = 0,
     detect: float | None = None, columns: Mapping[Any, str] | None = None, format:
     Literal['csv', 'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
     encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
@@ -368,6 +371,7 @@ def reconcile(
 
 def sample_size(
     effect: float, deviation: float, *, power: float = 0.8, variants: int = 2,
+    users_per_day: float | None = None, interleaved: bool = False,
     split: Mapping[Any, float] | None = None, control: str | int | None = None,
     alpha: float = 0.05, horizon: Literal['fixed', 'sequential'] | None = None
 ) -> SampleSize: ...

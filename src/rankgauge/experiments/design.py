@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,8 +25,21 @@ from rankgauge.inputs.logs.schema import count_column
 from rankgauge.labels.behaviour.options import DEFAULT_GRADES
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.positions import measure_positions
+from rankgauge.statistics.cuped import adjusted
 from rankgauge.statistics.moments import Moments
-from rankgauge.statistics.ratios import Ratio
+from rankgauge.statistics.ratios import Difference, Ratio, difference
+
+BEFORE = "before:"  # begins the name of each entry that holds users' earlier values
+RETURNING = f"{BEFORE}{USERS.name}"  # 1 for a user who has earlier values
+
+
+class Contrast(NamedTuple):
+    """A metric in the control and in a variant. CUPED removed a fraction of the variance."""
+
+    control: Array
+    variant: Array
+    gap: Difference
+    variance_removed: Array
 
 
 def choose_metrics(
@@ -67,6 +81,9 @@ class Design:
     chosen: tuple[Metric, ...] = field(default_factory=choose_metrics)
     users: bool = True  # without users, each request stands for one
     days: bool = False  # sums are kept by day, for replays that look daily
+    variants: bool = True  # without variants, all requests are in one group
+    earlier: tuple[str, ...] = ()  # the entries that hold earlier values, ``RETURNING`` first
+    earlier_log: bool = False  # They are the same totals in an earlier log, not a table's columns.
 
     @cached_property
     def grades(self) -> dict[str, float]:
@@ -87,23 +104,31 @@ class Design:
         return "ndcg@k" if self.cutoffs else self.experiment.metric
 
     @cached_property
-    def metrics(self) -> list[Metric]:
-        """As results name and order them: the primary one first, and totals per user last."""
+    def declared(self) -> list[Metric]:
+        """The chosen metrics that this log can give."""
         # An action's own name holds a flag, so as a business column it is read from its counts.
         actions = {
             f"business:{name}": pl.col(count_column(name)) for name in (*self.grades, "click")
         }
-        chosen = [
+        return [
             replace(m, numerator=replace(m.numerator, rows=actions[m.numerator.name]))
             if m.numerator.name in actions
             else m
             for m in self.chosen
+            if self.users or not m.per_user
         ]
-        ordered = sorted(chosen, key=lambda m: (m.name != self.experiment.primary, m.per_user))
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """As results name and order them: the primary one first, and totals per user last."""
+        primary = self.experiment.primary
+        primary = "ndcg" if primary == self.ndcg_name else primary
+        if primary not in (names := [metric.name for metric in self.declared]):
+            raise unknown("primary", primary, names)
+        ordered = sorted(self.declared, key=lambda m: (m.name != primary, m.per_user))
         return [
             replace(metric, name=self.ndcg_name) if metric.name == "ndcg" else metric
             for metric in ordered
-            if self.users or not metric.per_user
         ]
 
     @property
@@ -140,7 +165,7 @@ class Design:
     def entries(self) -> tuple[str, ...]:
         """The entries of a user's vector, whose moments the verdict rests on."""
         means = (total.mean for total in self.totals if total != REQUESTS)
-        return (USERS.name, *self.sums, *self.strata, *means, *self.copies)
+        return (USERS.name, *self.sums, *self.strata, *means, *self.copies, *self.earlier)
 
     @cached_property
     def centred(self) -> dict[str, str]:
@@ -159,8 +184,56 @@ class Design:
             return numerator.mean, denominator.mean
         return numerator.name, denominator.name
 
-    def estimate(self, metric: Metric, groups: Sequence[Moments]) -> list[Ratio]:
-        """The metric in each of the groups that are compared.
+    def covariates(self, metric: Metric) -> list[tuple[str, str]]:
+        """The ratios of earlier values that adjust the metric."""
+        if not self.earlier_log:
+            return [(name, USERS.name) for name in self.earlier[1:]]
+        top, bottom = (BEFORE + name for name in self.fraction(metric))
+        if top not in self.earlier:
+            return []
+        # New users may have lower totals than the others, whatever those did earlier.
+        return [(top, bottom), *[(RETURNING, USERS.name)] * metric.per_user]
+
+    def entries_of(self, metric: Metric) -> tuple[str, ...]:
+        """The entries that a test of the metric reads, if there is one cutoff."""
+        pairs = [self.fraction(metric), *self.covariates(metric)]
+        return tuple(dict.fromkeys([USERS.name, *(name for pair in pairs for name in pair)]))
+
+    def vectors(self, users: pl.DataFrame) -> Array:
+        """A row for each entry and a column for each user, from sums and earlier values."""
+        vectors = np.empty((len(self.entries), len(users)))
+        row = dict(zip(self.entries, vectors, strict=True))
+        row[USERS.name][:] = 1
+        for name in (*self.sums, *self.strata, *self.earlier):
+            row[name][:] = users[name].to_numpy()
+        self._derive(row)
+        return vectors
+
+    def _derive(self, row: dict[str, Array]) -> None:
+        """Fill in the entries that follow from a user's sums."""
+        for total in self.totals:
+            if total != REQUESTS:
+                np.divide(row[total.name], row[REQUESTS.name], out=row[total.mean])
+        for name, total in self.copies.items():
+            row[name][:] = row[total.name]
+
+    def contrast(self, metric: Metric, sides: Sequence[Moments]) -> Contrast:
+        """The metric in the control and in a variant, adjusted for earlier values."""
+        control, variant = self.estimate(metric, sides)
+        plain = gap = difference(control, variant, metric.bounds)
+        if self.covariates(metric):
+            control, variant = self.estimate(metric, sides, adjust=True)
+            gap = difference(control, variant, metric.bounds)
+        return Contrast(control.mean, variant.mean, gap, 1 - gap.variance / plain.variance)
+
+    def placebo(self, halves: Sequence[Moments]) -> Difference:
+        """The primary metric's difference in an A/A test of two random halves of the control."""
+        return self.contrast(self.primary, halves).gap
+
+    def estimate(
+        self, metric: Metric, groups: Sequence[Moments], *, adjust: bool = False
+    ) -> list[Ratio]:
+        """The metric in each of the groups that are compared; with ``adjust``, after CUPED.
 
         Mixed cutoffs are pooled with the same weights in every group, so that a group with more
         mobile traffic does not pass for a worse one.
@@ -174,6 +247,8 @@ class Design:
             whole = shared.sum(axis=0)
             weights = dict(zip(strata, shared / np.maximum(whole, 1), strict=True))
             weights[fraction] = 1.0 * (whole == 0)  # No cutoff occurs in every group.
+        if adjust and (covariates := self.covariates(metric)):
+            return adjusted(groups, weights, covariates)
         return [group.ratio(weights) for group in groups]
 
     def ndcg(self, starts: Array, positions: Array, grades: Array, cutoffs: Array | None) -> Array:

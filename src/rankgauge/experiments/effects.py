@@ -9,10 +9,10 @@ import numpy as np
 
 from rankgauge.base.display import figure, natural, p_value, span
 from rankgauge.experiments.design import Design
+from rankgauge.experiments.metrics import NDCG
 from rankgauge.experiments.summary import Cell, Summary
 from rankgauge.statistics.horizons import Horizon
 from rankgauge.statistics.moments import Moments
-from rankgauge.statistics.ratios import difference
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Effect:
 
     The interval and ``p_adjusted`` allow for the number of variants and segments. ``harmed`` says
     that the primary metric or a guardrail got worse, and allows for the number of guardrails too.
+    ``variance_removed`` is the fraction of the difference's variance that CUPED took away.
     """
 
     variant: str
@@ -35,6 +36,7 @@ class Effect:
     guardrail: bool
     lower_is_better: bool
     harmed: bool
+    variance_removed: float = 0.0
 
     @property
     def direction(self) -> int:
@@ -102,9 +104,29 @@ def segment_effects(
         found = {v: _effects(v, [sides[control], sides[v]], design, corrected) for v in variants}
         for at, value in enumerate(values):
             for name in variants:
-                users = round(sides[control].units[at] + sides[name].units[at])
+                # Where rankers are interleaved, both sides are the same users.
+                users = round(sides[control].units[at] + sides[name].units[at] * design.variants)
                 primary, *others = found[name][at]
                 yield SegmentEffect(by, value, users, primary, others)
+
+
+def decide(effects: Sequence[Effect], design: Design) -> str:
+    """One variant's verdict, from its effects with the primary one first."""
+    primary = effects[0]
+    if primary.benefit < 0:  # Click nDCG can fall merely because users do more.
+        more_reward = any(effect.metric == "reward" and effect.benefit > 0 for effect in effects)
+        return "conflict" if more_reward and design.primary.numerator == NDCG else "worse"
+    if any(effect.harmed for effect in effects):
+        return "conflict"
+    return "better" if primary.benefit else "inconclusive"
+
+
+def horizon_of(design: Design, users: int, tests: int = 1) -> Horizon:
+    experiment = design.experiment
+    sequential = experiment.horizon == "sequential"
+    return Horizon(
+        experiment.alpha, users / experiment.planned_users if sequential else None, tests
+    )
 
 
 def _effects(
@@ -118,14 +140,13 @@ def _effects(
     corrected = [metric for metric in guardrails if metric.name != uncorrected]
     by_metric = []
     for metric in design.metrics:
-        before, after = design.estimate(metric, sides)
-        gap = difference(before, after, metric.bounds)
+        before, after, gap, removed = design.contrast(metric, sides)
         p, half_width = horizon.p_value(gap), horizon.half_width(gap)
         adjusted = np.minimum(p * horizon.tests, 1)
         adverse = gap.value > 0 if metric.lower_is_better else gap.value < 0
         alpha = horizon.alpha / (len(corrected) if metric in corrected else 1)
         harmed = adverse & (adjusted < alpha) & (metric in (design.primary, *guardrails))
-        columns = (before.mean, after.mean, gap.value, half_width, p, adjusted, harmed)
+        columns = (before, after, gap.value, half_width, p, adjusted, harmed, removed)
         by_metric.append(
             [
                 Effect(
@@ -134,15 +155,16 @@ def _effects(
                     control_value=base,
                     value=value,
                     difference=change,
-                    lift=change / abs(base) if base else math.nan,
+                    lift=change / abs(base) if base and design.variants else math.nan,
                     interval=(change - half, change + half),
                     p_value=own_p,
                     p_adjusted=own_adjusted,
                     guardrail=metric in guardrails,
                     lower_is_better=metric.lower_is_better,
                     harmed=harm,
+                    variance_removed=own_removed,
                 )
-                for base, value, change, half, own_p, own_adjusted, harm in zip(
+                for base, value, change, half, own_p, own_adjusted, harm, own_removed in zip(
                     *(column.tolist() for column in columns), strict=True
                 )
             ]

@@ -8,6 +8,7 @@ It then appears in results, JSON, segments and reports, on every engine, for eac
 the columns it reads. The monitor stores only ``BUILT_IN`` totals, and shows the metrics of those.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,12 +22,14 @@ class Total:
     """A number for each request, which is added up for each user.
 
     ``rows`` gives a value for each row of the log, with blanks as 0, and ``combine`` makes one
-    number of a request's values. Totals with the same name are the same total.
+    number of a request's values, whose size is capped at ``limit``. Totals with the same name
+    are the same total.
     """
 
     name: str
     rows: pl.Expr | None = field(default=None, compare=False)  # None for the built-in totals
     combine: np.ufunc = field(default=np.add, compare=False)
+    limit: float = field(default=math.inf, compare=False)
 
     @property
     def columns(self) -> list[str]:
@@ -52,14 +55,13 @@ class Metric:
     name: str
     numerator: Total
     denominator: Total
-    covariate: Total | None = None  # Its moments are kept beside the metric's; no test adjusts yet.
     guardrail: bool = False  # A significant harm makes the verdict a conflict.
     lower_is_better: bool = False
     bounds: tuple[float, ...] = (0,)  # values at which nearly all users can sit
 
     @property
     def totals(self) -> list[Total]:
-        return [total for total in (self.numerator, self.denominator, self.covariate) if total]
+        return [self.numerator, self.denominator]
 
     @property
     def per_user(self) -> bool:

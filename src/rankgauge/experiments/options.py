@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rankgauge.base.options import Settings, mapping, number, option, several, whole
+from rankgauge.base.options import Settings, mapping, number, option, several, source, switch, whole
 from rankgauge.inputs.keys.ids import as_text
 from rankgauge.labels.behaviour.options import Judging
 from rankgauge.scoring.options import Options
@@ -59,7 +59,11 @@ class Experiment(Settings):
         None, "the planned shares of users, as a=90,b=10 (default: equal)", shares
     )
     metric: str = option("ndcg@10", "nDCG and its cutoff", _metric, flag="-m --metric")
-    primary: str = option("ndcg", "the metric that decides", choices=("ndcg", "reward"))
+    primary: str = option(
+        "ndcg",
+        "the metric that decides: ndcg, reward, click_share, a business column such as revenue, "
+        "or a total per user such as revenue_per_user",
+    )
     grades: dict[str, float] | None = _same_as(Judging, "grades")  # noqa: RUF009
     gain: str | Mapping[float, float] = _same_as(Options, "gain")
     discount: str | tuple[float, ...] = _same_as(Options, "discount")
@@ -109,10 +113,26 @@ class Analysis(Settings):
         several(),
         repeat=True,
     )
+    before: Any = option(
+        None,
+        "an earlier log, or a table of each user's earlier values, with which CUPED narrows the "
+        "intervals",
+        source,
+    )
+    cap: tuple[str, ...] = option(
+        (), "a business column whose largest amounts are capped", several(), repeat=True
+    )
+    cap_quantile: float = option(
+        0.99,
+        "cap at this quantile of the requests' amounts other than 0, in all variants together",
+        number(0.5, 1),
+    )
     replays: int = option(0, "replay this many A/A splits of the control's users", whole())
     seed: int = option(0, "the seed of the A/A splits", whole())
     detect: float | None = option(
-        None, "plan the users needed to find a difference this large", number(0, strict=True)
+        None,
+        "plan the users and days needed to find a difference this large in the primary metric",
+        number(0, strict=True),
     )
 
 
@@ -122,6 +142,10 @@ class Planning(Settings):
 
     power: float = option(0.8, "the chance of finding the effect", number(0.5, 0.9999))
     variants: int = option(2, "how many variants, the control among them", whole(2))
+    users_per_day: float | None = option(
+        None, "users who enter the test each day, to give the plan in days", number(1e-9)
+    )
+    interleaved: bool = option(False, "plan an interleaving test, in which all see both", switch)
     split: dict[str, float] | None = _same_as(Experiment, "split")  # noqa: RUF009
     control: str | None = _same_as(Experiment, "control")
     alpha: float = _same_as(Experiment, "alpha")

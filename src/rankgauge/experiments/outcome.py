@@ -1,11 +1,15 @@
 """The result of an A/B test."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Protocol
+
+import polars as pl
 
 from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, figure, p_value
+from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding, Result
 from rankgauge.experiments.effects import Effect, SegmentEffect
 from rankgauge.experiments.headline import headline
@@ -13,9 +17,17 @@ from rankgauge.experiments.planning import SampleSize
 from rankgauge.experiments.replay import Replay
 
 _CAUTIONS = {"guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch"}
-_CAUTIONS |= {"extreme_ids", "incomplete_requests", "independent_requests"}
+_CAUTIONS |= {"extreme_ids", "incomplete_requests", "independent_requests", "no_earlier_users"}
+_CAUTIONS |= {"unequal_exposure", "not_a_lift", "capped", "before_undated"}
 _LARGE_HARM = 0.1  # of the control's value
-_EFFECT_HEADER = ["control", "value", "difference", "lift", "interval", "p"]
+
+
+class Source(Protocol):
+    """The log of a test, which is read again for the tables that few readers need."""
+
+    def per_user(self) -> pl.DataFrame: ...
+
+    def days(self) -> list[SegmentEffect]: ...
 
 
 class Keyed(Result):
@@ -40,12 +52,39 @@ class ABTest(Keyed):
     sample_ratio: Mapping[str, Any]
     crossed_users: int
     extreme_ids: Mapping[str, int]  # the ids that were set aside, and their requests
-    deviation: float  # of the primary metric per user, for planning
+    deviations: Mapping[str, float]  # of each metric per user, the primary one first
     detectable: float
     method: Mapping[str, Any]
     findings: Sequence[Finding]
     plan: SampleSize | None = None
     replay: Replay | None = None
+    source: Source | None = field(default=None, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The log stays behind when the result is pickled."""
+        return vars(self) | {"source": None}
+
+    @property
+    def deviation(self) -> float:
+        """The primary metric's standard deviation per user, for planning."""
+        return next(iter(self.deviations.values()))
+
+    @property
+    def variance_removed(self) -> float:
+        """The fraction of the first effect's variance that CUPED took away."""
+        return self.effects[0].variance_removed if self.effects else 0.0
+
+    @cached_property
+    def per_user(self) -> pl.DataFrame:
+        """Each user's totals, and earlier values, as they were tested. It reads the log again."""
+        if self.source is None:
+            raise InputError("per_user needs the log, which stays in the process that ran abtest.")
+        return self.source.per_user()
+
+    @cached_property
+    def days(self) -> list[SegmentEffect]:
+        """The effects on each day (UTC), if the log has times. It reads the log again."""
+        return self.source.days() if self.source else []
 
     @property
     def headline(self) -> str:
@@ -56,8 +95,10 @@ class ABTest(Keyed):
         return [finding.message for finding in self.findings if finding.code in _CAUTIONS]
 
     def content(self) -> dict[str, Any]:
-        whole = {n: value for n, value in vars(self).items() if n not in ("method", "findings")}
-        return whole | {
+        names = (f.name for f in fields(self) if f.name not in ("method", "findings", "source"))
+        return {name: getattr(self, name) for name in names} | {
+            "deviation": self.deviation,
+            "variance_removed": self.variance_removed,
             "headline": self.headline,
             "effects": [vars(effect) for effect in self.effects],
             "segments": [
@@ -70,7 +111,7 @@ class ABTest(Keyed):
 
     def blocks(self) -> list[Block]:
         tables = [self.variant_table(), self.sample_ratio_table(), self.effect_table()]
-        tables += [self.segment_table(), self.segment_lift_table()]
+        tables += [self.segment_table(), self.segment_lift_table(), self.cuped_table()]
         filled: list[Block] = [table for table in (*tables, *self.side_tables()) if table.rows]
         return [
             f"Verdict: {self.verdict}. {self.headline}",
@@ -109,7 +150,7 @@ class ABTest(Keyed):
             [
                 e.variant,
                 e.metric,
-                *e.cells(),
+                *self._cells(e),
                 ("HARMED" if e.harmed else "no harm shown") * e.guardrail,
             ]
             for e in self.effects
@@ -117,16 +158,48 @@ class ABTest(Keyed):
         level = f"{100 * (1 - self.method['alpha']):g}%"
         kind = "intervals, safe to watch" if self.method["horizon"] == "sequential" else "intervals"
         title = f"Against {self.control} ({level} {kind})"
+        title += ", adjusted by CUPED" * any(e.variance_removed > 0 for e in self.effects)
         title += ", not to be trusted" * (self.verdict == "invalid")
-        return Grid(["variant", "metric", *_EFFECT_HEADER, "guardrail"], rows, title)
+        return Grid(["variant", "metric", *self._header(), "guardrail"], rows, title)
+
+    def cuped_table(self) -> Grid:
+        rows = [
+            [
+                e.variant,
+                e.metric,
+                f"{e.variance_removed:.1%}",
+                f"{1 / (1 - e.variance_removed):.2f}",
+            ]
+            for e in self.effects
+            if e.variance_removed and e.variance_removed < 1
+        ]
+        header = ["variant", "metric", "variance removed", "worth this many times the users"]
+        return Grid(header, rows, "CUPED")
 
     def segment_table(self) -> Grid:
+        return self._parts_table(self.segments, "segment")
+
+    def day_table(self) -> Grid:
+        return self._parts_table(self.days, "day")
+
+    def _parts_table(self, parts: Sequence[SegmentEffect], kind: str) -> Grid:
         rows = [
-            [row.name, row.effect.variant, f"{row.users:,}", *row.effect.cells()]
-            for row in self.segments
+            [
+                row.value if kind == "day" else row.name,
+                row.effect.variant,
+                f"{row.users:,}",
+                *self._cells(row.effect),
+            ]
+            for row in parts
         ]
-        title = f"{self.effects[0].metric} by segment" if rows else ""
-        return Grid(["segment", "variant", "users", *_EFFECT_HEADER], rows, title)
+        title = f"{self.effects[0].metric} by {kind}" if rows else ""
+        return Grid([kind, "variant", "users", *self._header()], rows, title)
+
+    def _header(self) -> list[str]:
+        return ["control", "value", "difference", "lift", "interval", "p"]
+
+    def _cells(self, effect: Effect) -> list[str]:
+        return effect.cells()
 
     def segment_lift_table(self) -> Grid:
         def cell(effect: Effect) -> str:
@@ -157,6 +230,10 @@ class ABTest(Keyed):
             Grid(["metric", "correlation"], links, "Association with nDCG, across users"),
         ]
 
+    @property
+    def _replayed(self) -> str:
+        return self.control
+
     def remarks(self) -> list[str]:
         remarks = []
         if self.verdict == "inconclusive" and self.detectable > 0:
@@ -176,7 +253,7 @@ class ABTest(Keyed):
             looks = "one look" if replay.looks == 1 else f"{replay.looks} looks"
             remarks.append(
                 f"A/A replay: {replay.false_positive_rate:.1%} of {replay.replays:,} random splits "
-                f"of {self.control} raised a false alarm, with {looks} each."
+                f"of {self._replayed} raised a false alarm, with {looks} each."
             )
         return [*remarks, *map(str, self.plan.blocks() if self.plan else [])]
 
@@ -190,7 +267,16 @@ class ABTest(Keyed):
             for row in self.segments
             for effect in (row.effect, *row.others)
         ]
-        return {"effects": [*map(vars, self.effects)], "variants": variants, "segments": segments}
+
+        def days() -> list[dict[str, Any]]:
+            return [
+                {"day": row.value, "users": row.users} | vars(effect)
+                for row in self.days
+                for effect in (row.effect, *row.others)
+            ]
+
+        tables = {"effects": [*map(vars, self.effects)], "variants": variants, "segments": segments}
+        return tables | ({"days": days, "per_user": lambda: self.per_user} if self.source else {})
 
     def _chart(self) -> Chart:
         """Metrics differ in unit, so each is drawn as a fraction of the control's value."""

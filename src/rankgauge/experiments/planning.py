@@ -1,11 +1,12 @@
 """Plans how many users a test needs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rankgauge.base.chart import Chart, Point
-from rankgauge.base.display import Block
+from rankgauge.base.display import Block, counted
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.options import number, refuse_unknown
 from rankgauge.base.results import Result
@@ -14,14 +15,20 @@ from rankgauge.experiments.options import Planning
 from rankgauge.experiments.variants import usual_control
 from rankgauge.statistics.horizons import Horizon
 
+_MOST_DAYS = 730  # No log tells how users will arrive for longer.
+
 
 @dataclass(repr=False)
 class SampleSize(Result):
-    """The ``users`` that a test needs in all; ``users_per_variant`` is the smallest variant's."""
+    """The ``users`` that a test needs in all; ``users_per_variant`` is the smallest variant's.
+
+    ``days`` is None unless ``users_per_day`` or a log with times says how users arrive.
+    """
 
     effect: float
     deviation: float
     planning: Planning
+    users_by_day: Sequence[int] = ()  # the distinct users of a log, up to each of its days
 
     def __post_init__(self) -> None:
         plan = self.planning
@@ -36,22 +43,36 @@ class SampleSize(Result):
         horizon = Horizon(plan.alpha, 1.0 if sequential else None, len(shares) - 1)
         variance = self.deviation**2 * (1 / shares[control] + 1 / smallest)
         users = (horizon.detectable(variance, plan.power) / self.effect) ** 2
+        if plan.interleaved:
+            users = (horizon.detectable(self.deviation**2, plan.power) / self.effect) ** 2
+            shares = {"interleaved": 1.0}
         self._sizes = {name: max(2, math.ceil(users * share)) for name, share in shares.items()}
         self.users, self.users_per_variant = sum(self._sizes.values()), min(self._sizes.values())
         self.method = plan.to_dict() | {"horizon": plan.horizon or "fixed", "variants": len(shares)}
         self.findings = []
+        self.days = _days(self.users, self.users_by_day) if self.users_by_day else None
+        if plan.users_per_day:
+            self.days = math.ceil(self.users / plan.users_per_day)
 
     def content(self) -> dict[str, Any]:
-        names = ("effect", "deviation", "users_per_variant", "users")
+        names = ("effect", "deviation", "users_per_variant", "users", "days")
         return {name: getattr(self, name) for name in names}
 
     def blocks(self) -> list[Block]:
         each = f"{self.users_per_variant:,} users in each variant"
         if self.planning.split:
             each = ", ".join(f"{size:,} users in {name}" for name, size in self._sizes.items())
+        size = f"{each}, {self.users:,} in all"
+        if self.planning.interleaved:
+            size = f"{self.users:,} users"
+        time = ""
+        if self.days:
+            time = f" At this traffic that takes about {counted(self.days, 'day')}."
+        elif self.users_by_day:
+            time = " This log gains new users too slowly to get there in two years."
         return [
             f"To find a difference of {self.effect:g} with chance {self.planning.power:.0%}, plan "
-            f"for {each}, {self.users:,} in all."
+            f"for {size}.{time}"
         ]
 
     def _tables(self) -> dict[str, Any]:
@@ -61,17 +82,34 @@ class SampleSize(Result):
         return Chart("Users by variant", [Point(*pair) for pair in self._sizes.items()], ",")
 
 
+def _days(users: int, users_by_day: Sequence[int]) -> int | None:
+    """The days in which a test becomes as precise as ``users`` of this log's users make it.
+
+    A shorter test has fewer requests of each user, so it gets only its fraction of the precision.
+    A longer one gains by new users alone, whose number grows as the power of time that it did in
+    the log's second half.
+    """
+    length, seen = len(users_by_day), users_by_day[-1]
+    if users <= seen or length == 1:
+        return math.ceil(length * users / seen)
+    half = length // 2
+    power = min(1, math.log(seen / users_by_day[half - 1]) / math.log(length / half))
+    if users > seen * (_MOST_DAYS / length) ** power:
+        return None
+    return math.ceil(length * math.pow(users / seen, 1 / power))
+
+
 @takes(Planning)
 def sample_size(effect: float, deviation: float, **options: Any) -> SampleSize:
     """Plan how many users an A/B test needs.
 
     Args:
         effect: The true difference in the metric that the test should find.
-        deviation: The metric's standard deviation per user. Every A/B result has one; take it
-            from a log that is as long as the planned test.
+        deviation: The metric's standard deviation per user. An A/B result's ``deviations`` has
+            one for each metric; take it from a log that is as long as the planned test.
 
     Returns:
-        A ``SampleSize``, with ``users`` in all and ``users_per_variant``.
+        A ``SampleSize``, with ``users`` in all, ``users_per_variant`` and ``days``.
 
     Raises:
         InputError: A number is out of range, or an option is unknown.

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array
 from rankgauge.experiments.design import Design
 from rankgauge.experiments.exclusions import Activity, Limits, SetAside, count_activity
-from rankgauge.experiments.metrics import NDCG, REQUESTS, USERS
+from rankgauge.experiments.metrics import NDCG, REQUESTS
 from rankgauge.experiments.sums import add_up
+from rankgauge.inputs.keys.grouping import locate
 from rankgauge.statistics.moments import Moments
 from rankgauge.statistics.rank_sum import histogram
 
@@ -78,10 +78,25 @@ class Summary:
         return round(sum(float(moments.sum(REQUESTS.name)) for moments in cells))
 
 
-def summarise(sums: pl.DataFrame, design: Design, *, distinct: bool = False) -> Summary:
+def with_earlier(users: pl.DataFrame, earlier: pl.DataFrame | None) -> pl.DataFrame:
+    """Each row with its user's ``earlier`` values, which are 0 for a new user."""
+    if earlier is None:
+        return users
+    rows = pl.Series(locate(users["user"], earlier["user"])).replace(-1, None)
+    return users.hstack(earlier.drop("user").select(pl.all().gather(rows)).fill_null(0))
+
+
+def summarise(
+    sums: pl.DataFrame,
+    design: Design,
+    *,
+    distinct: bool = False,
+    earlier: pl.DataFrame | None = None,
+) -> Summary:
     """The summary of users whose sums are all in ``sums``, in any number of rows each.
 
-    ``distinct`` promises that no two rows have the same ``design.keys``.
+    ``distinct`` promises that no two rows have the same ``design.keys``. ``earlier`` has a row for
+    each user who has earlier values, with the columns ``user`` and ``design.earlier``.
     """
     if sums.is_empty():
         return Summary()
@@ -92,12 +107,13 @@ def summarise(sums: pl.DataFrame, design: Design, *, distinct: bool = False) -> 
 
     def by_user(*keys: str) -> pl.DataFrame:
         ready = not design.users or (distinct and len(keys) == len(design.keys) - 1)
-        return sums if ready else add_up(sums, ["user", *keys], columns)
+        return with_earlier(sums if ready else add_up(sums, ["user", *keys], columns), earlier)
 
     moments, histograms, users = {}, {}, by_user("variant")
     _refuse_many(users["variant"], design.experiment.max_variants, "variants")
     for (variant,), vectors in _vectors(users, ["variant"], design):
-        histograms[variant] = histogram(vectors[design.entries.index(NDCG.mean)])
+        if NDCG in design.totals:
+            histograms[variant] = histogram(vectors[design.entries.index(NDCG.mean)])
         moments[Cell(variant)] = Moments.of(design.entries, vectors, design.centred)
     for name in design.by:
         keys = ["variant", f"by:{name}"]
@@ -119,19 +135,9 @@ def _vectors(
     users: pl.DataFrame, keys: list[str], design: Design
 ) -> Iterator[tuple[list[str], Array]]:
     """Each group's names, and a matrix with a row for each entry and a column for each user."""
-    stored = [*design.sums, *design.strata]
-    for names, group in users.select(*keys, *stored).partition_by(keys, as_dict=True).items():
-        vectors = np.empty((len(design.entries), len(group)))
-        row = dict(zip(design.entries, vectors, strict=True))
-        row[USERS.name][:] = 1
-        for name in stored:
-            row[name][:] = group[name].to_numpy()
-        for total in design.totals:
-            if total != REQUESTS:
-                np.divide(row[total.name], row[REQUESTS.name], out=row[total.mean])
-        for name, total in design.copies.items():
-            row[name][:] = row[total.name]
-        yield [*map(str, names)], vectors
+    stored = users.select(*keys, *design.sums, *design.strata, *design.earlier)
+    for names, group in stored.partition_by(keys, as_dict=True).items():
+        yield [*map(str, names)], design.vectors(group)
 
 
 def _refuse_many(values: pl.Series, most: int, kind: str) -> None:

@@ -18,6 +18,7 @@ from rankgauge.base.ragged import (
 )
 from rankgauge.base.threads import in_threads
 from rankgauge.experiments.design import Design
+from rankgauge.experiments.metrics import NDCG, Total
 from rankgauge.inputs.keys.grouping import encode
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.logs.actions import ActionGrades
@@ -35,18 +36,14 @@ def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
 
     def group() -> Callable[[pl.DataFrame], pl.DataFrame]:
         keys = _firsts(rows, starts, _keys(design))
-        if len(mixed := _mixed_requests(rows["variant"], starts)):
+        if design.variants and len(mixed := _mixed_requests(rows["variant"], starts)):
             keys = keys.with_columns(keys["variant"].cast(pl.String).scatter(mixed, None))
         return _adder(keys) if design.users else keys.hstack
 
     def measure() -> pl.DataFrame:
-        declared = {
-            total.name: total.combine.reduceat(_numbers(rows, total.rows), starts[:-1])
-            for total in design.totals
-            if total.rows is not None
-        }
-        ones = np.ones(len(starts) - 1)
-        return pl.DataFrame({"requests": ones, **_measure(rows, starts, design), **declared})
+        declared = {t.name: by_request(pages, t) for t in design.totals if t.rows is not None}
+        built_in = _measure(rows, starts, design) if NDCG in design.totals else {}
+        return pl.DataFrame({"requests": np.ones(len(starts) - 1), **built_in, **declared})
 
     jobs: list[Any] = [group, measure]
     add, values = in_threads(call, jobs, -1 if len(starts) > _WORTH_NUMBERING else 1)
@@ -54,8 +51,11 @@ def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
     return sums
 
 
-def _numbers(rows: pl.DataFrame, values: pl.Expr) -> Array:
-    return rows.select(values.cast(pl.Float64).fill_nan(0).fill_null(0)).to_series().to_numpy()
+def by_request(pages: Pages, total: Total) -> Array:
+    """Each request's value of a total that is declared by its rows."""
+    values = pages.rows.select(total.rows).to_series().cast(pl.Float64).fill_nan(0).fill_null(0)
+    combined = total.combine.reduceat(values.to_numpy(), pages.starts[:-1])
+    return np.clip(combined, -total.limit, total.limit)
 
 
 def _measure(rows: pl.DataFrame, starts: Array, design: Design) -> dict[str, Array]:
@@ -184,7 +184,8 @@ def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
 
 def _keys(design: Design) -> dict[str, pl.Expr]:
     experiment = design.experiment
-    keys = {"user": pl.col("user" if design.users else "request"), "variant": pl.col("variant")}
+    keys = {"user": pl.col("user" if design.users else "request")}
+    keys["variant"] = pl.col("variant") if design.variants else pl.lit(0, pl.Int64)
     keys |= {f"by:{name}": pl.col(name).cast(pl.String) for name in design.by}
     if experiment.cutoffs:
         device = pl.col(experiment.cutoff_by).cast(pl.String)

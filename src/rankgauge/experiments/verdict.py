@@ -1,34 +1,37 @@
 """The last step: from moments alone to effects and a verdict."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from rankgauge.base.display import counted, p_value
+from rankgauge.base.display import counted
 from rankgauge.base.results import Finding
 from rankgauge.experiments.design import Design
-from rankgauge.experiments.effects import Effect, segment_effects, variant_effects
-from rankgauge.experiments.metrics import CLICKED, NDCG, REQUESTS, REWARD
+from rankgauge.experiments.effects import decide, horizon_of, segment_effects, variant_effects
+from rankgauge.experiments.findings import cuped_findings, traffic_findings, variant_findings
+from rankgauge.experiments.metrics import CLICKED, NDCG, REQUESTS
 from rankgauge.experiments.outcome import ABTest
+from rankgauge.experiments.preference import prefer
 from rankgauge.experiments.summary import Summary
+from rankgauge.experiments.teams import Teams
 from rankgauge.experiments.variants import unplanned, usual_control
 from rankgauge.statistics.horizons import Horizon
 from rankgauge.statistics.moments import Moments
 from rankgauge.statistics.rank_sum import mann_whitney
-from rankgauge.statistics.ratios import difference
 from rankgauge.statistics.sample_ratio import ALARM, mismatch_p_value
 
-FEW_USERS = 1000
 VERDICTS = ("invalid", "conflict", "worse", "better", "inconclusive")  # by precedence
 _MOST_NAMED = 10
 
 
 def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTest:
     """Test every variant, or ``only`` one, against the control."""
+    if isinstance(design, Teams):
+        return prefer(summary, design)
     experiment, everyone = design.experiment, summary.users | summary.set_aside.outside
     aside = sorted(unplanned(everyone, experiment), key=lambda name: (-everyone[name], name))
     summary = summary.without(aside)
@@ -59,18 +62,17 @@ def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTes
             f"Set aside for {reason}: {sizes}. To test a variant, give it a share in the split."
         )
         notes.append(Finding("unplanned_variants", message))
-    progress = sum(users.values()) / experiment.planned_users
-    sequential, tests = experiment.horizon == "sequential", max(1, len(names) - 1)
-    horizon = Horizon(experiment.alpha, progress if sequential else None, tests)
+    horizon = horizon_of(design, sum(users.values()), max(1, len(names) - 1))
     rivals = [v for v in variants if v != control and control in variants and only in (None, v)]
 
     by_variant = {name: variant_effects(summary, control, name, design, horizon) for name in rivals}
     effects = [effect for own in zip(*by_variant.values(), strict=True) for effect in own]
     balance = _sample_ratio(users, design)
     verdicts = {
-        name: "invalid" if balance["mismatch"] else _decide(own) for name, own in by_variant.items()
+        name: "invalid" if balance["mismatch"] else decide(own, design)
+        for name, own in by_variant.items()
     }
-    deviation, detectable = _sensitivity(variants, control, rivals, design, horizon)
+    deviations, detectable = _sensitivity(variants, control, rivals, design, horizon)
     histograms, set_aside = summary.histograms, summary.set_aside
     return ABTest(
         verdict="invalid" if balance["mismatch"] else _overall(verdicts.values()),
@@ -87,26 +89,16 @@ def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTes
         sample_ratio=balance,
         crossed_users=summary.crossed,
         extreme_ids={"ids": set_aside.extreme_ids, "requests": set_aside.extreme_requests},
-        deviation=deviation,
+        deviations=deviations,
         detectable=detectable,
-        method=_method(design, control, tests),
+        method=_method(design, control, horizon.tests),
         findings=[
             *notes,
-            *set_aside.findings(summary.requests(), summary.limits),
-            *_findings(summary, design, users, balance, effects),
+            *traffic_findings(summary, design),
+            *variant_findings(summary, design, users, balance, effects),
+            *cuped_findings(summary, design),
         ],
     )
-
-
-def _decide(effects: Sequence[Effect]) -> str:
-    """One variant's verdict, from its effects with the primary one first."""
-    primary = effects[0]
-    if primary.benefit < 0:  # Click nDCG can fall merely because users do more.
-        more_reward = any(effect.metric == "reward" and effect.benefit > 0 for effect in effects)
-        return "conflict" if more_reward else "worse"
-    if any(effect.harmed for effect in effects):
-        return "conflict"
-    return "better" if primary.benefit else "inconclusive"
 
 
 def _overall(verdicts: Collection[str]) -> str:
@@ -156,15 +148,16 @@ def _sensitivity(
     rivals: Sequence[str],
     design: Design,
     horizon: Horizon,
-) -> tuple[float, float]:
-    """The primary metric's deviation per user, and the difference found with chance 80%."""
-    if control not in variants:
-        return math.nan, math.nan
-    found = dict(zip(variants, design.estimate(design.primary, [*variants.values()]), strict=True))
-    base = found[control]
-    variances = [difference(base, found[name], design.primary.bounds).variance for name in rivals]
-    detectable = horizon.detectable(float(np.max(variances)), 0.8) if rivals else math.nan
-    return math.sqrt(base.variance * base.units), detectable
+) -> tuple[dict[str, float], float]:
+    """Each metric's deviation per user, and the primary difference found with chance 80%."""
+    deviations = {metric.name: math.nan for metric in design.metrics}
+    for metric in design.metrics if control in variants else ():
+        found = design.estimate(metric, [*variants.values()], adjust=True)
+        base = found[list(variants).index(control)]
+        deviations[metric.name] = math.sqrt(base.variance * base.units)
+    pairs = ([variants[control], variants[name]] for name in rivals)
+    variances = [design.contrast(design.primary, pair).gap.variance for pair in pairs]
+    return deviations, horizon.detectable(float(np.max(variances)), 0.8) if rivals else math.nan
 
 
 def _method(design: Design, control: str, tests: int) -> dict[str, Any]:
@@ -178,65 +171,8 @@ def _method(design: Design, control: str, tests: int) -> dict[str, Any]:
         "cutoff_by": experiment.cutoff_by if experiment.cutoffs else None,
         "planned_users": experiment.planned_users if experiment.horizon == "sequential" else None,
         "unit": "user" if design.users else "request",
-        "test": "delta method",
+        "test": "delta method with CUPED" if design.earlier else "delta method",
         "lower_is_better": [m.name for m in design.metrics if m.lower_is_better] or None,
         "no_click": "zero",
         "correction": "bonferroni" if tests > 1 else None,
     }
-
-
-def _findings(
-    summary: Summary,
-    design: Design,
-    users: Mapping[str, int],
-    balance: Mapping[str, Any],
-    effects: Sequence[Effect],
-) -> Iterator[Finding]:
-    unit, total = "user" if design.users else "request", sum(users.values())
-    if balance["mismatch"]:
-        shares = ", ".join(
-            f"{name} has {count:,} ({count / total:.1%}, planned {balance['planned'][name]:.1%})"
-            for name, count in balance["users"].items()
-        )
-        yield Finding(
-            "sample_ratio_mismatch",
-            f"Sample-ratio mismatch in {unit}s: {shares}; p {p_value(balance['p_value'])}. "
-            "Look for a fault in assignment or logging, or give the planned split.",
-        )
-    if not design.users:
-        yield Finding(
-            "independent_requests",
-            "The log has no user column, so requests were taken as independent. If people made "
-            "several each, the intervals are too narrow: give --column user=NAME.",
-        )
-    if summary.crossed:
-        yield Finding(
-            "crossed_users",
-            f"Seen in several variants, and counted in each: {counted(summary.crossed, 'user')}"
-            ". This blurs the difference; check that assignment is stable.",
-        )
-    if few := [f"{name} has {count:,}" for name, count in users.items() if count < FEW_USERS]:
-        yield Finding(
-            "few_users",
-            f"With fewer than {FEW_USERS:,} {unit}s in a variant the intervals are approximate: "
-            f"{', '.join(few)}.",
-        )
-    if total and not any(m.sum(REWARD.name) for m in summary.variants.values()):
-        yield Finding("no_actions", "No request has a graded action. Check that clicks are logged.")
-    for effect in effects:
-        if effect.metric == "requests_per_user" and effect.direction and not balance["mismatch"]:
-            yield Finding(
-                "requests_moved",
-                f"Requests per user moved by {effect.lift:+.1%} in {effect.variant}, so figures "
-                "per request compare different traffic. Check the result with average=user.",
-            )
-    for name in design.by:
-        if lacking := summary.requests() - summary.requests(name):
-            message = f"With no {name}, so in none of its segments: {counted(lacking, 'request')}."
-            yield Finding("missing_segment", message)
-    seen = {cell.value for cell in summary.moments if cell.by == design.experiment.cutoff_by}
-    if design.cutoffs and (others := sorted(seen - set(design.experiment.cutoffs or ()))):
-        message = (
-            f"These have no cutoff of their own, and use {design.k}: {', '.join(others[:10])}."
-        )
-        yield Finding("default_cutoff", message)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rankgauge.base.ragged import Array
-from rankgauge.statistics.ratios import Ratio, Term, correlation, ratio
+from rankgauge.statistics.ratios import Ratio, Term, correlation, linearised, ratio
 
 _ROUNDING = 1e-13  # Units that differ by less than this part of their mean are all alike.
 
@@ -79,6 +79,12 @@ class Moments:
         found = ratio(self.products[block], terms, self.centres[block])
         alike = found.variance * found.units < (_ROUNDING * found.mean) ** 2
         return replace(found, variance=np.where(alike, 0, found.variance))
+
+    def gradient(self, weights: Mapping[tuple[str, str], Array | float]) -> Array:
+        """How much ``ratio(weights)`` moves with the sum of each entry."""
+        index = self.names.index
+        terms = [Term(index(top), index(bottom), w) for (top, bottom), w in weights.items()]
+        return linearised(self.products, terms, self.centres)[1]
 
     def correlation(self, first: str, second: str) -> float:
         """Pearson's correlation of two entries, neither centred on an entry that varies."""

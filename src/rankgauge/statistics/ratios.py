@@ -41,8 +41,10 @@ class Difference:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def ratio(moments: Array, terms: Sequence[Term], centres: Array | None = None) -> Ratio:
-    """The sum of ``terms``. ``centres`` were taken off the entries, as ``Moments`` describes."""
+def linearised(
+    moments: Array, terms: Sequence[Term], centres: Array | None = None
+) -> tuple[Array, Array]:
+    """The sum of ``terms``, and its gradient in the sums of the entries as they are stored."""
     sums, units = moments[..., 0, :], moments[..., 0, 0]
     if centres is not None:
         sums = sums + np.einsum("...ij,...j->...i", centres, sums)
@@ -55,6 +57,13 @@ def ratio(moments: Array, terms: Sequence[Term], centres: Array | None = None) -
         gradient[..., denominator] -= weight * part / size
     if centres is not None:
         gradient = gradient + np.einsum("...i,...ij->...j", gradient, centres)
+    return mean, gradient
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def ratio(moments: Array, terms: Sequence[Term], centres: Array | None = None) -> Ratio:
+    """The sum of ``terms``. ``centres`` were taken off the entries, as ``Moments`` describes."""
+    (mean, gradient), units = linearised(moments, terms, centres), moments[..., 0, 0]
     products = gradient[..., :, None] * moments * gradient[..., None, :]
     spread = products.sum(axis=(-2, -1))
     spread = spread * (spread > _ROUNDING * np.abs(products).sum(axis=(-2, -1)))
@@ -87,6 +96,19 @@ def difference(control: Ratio, variant: Ratio, bounds: Sequence[float] = (0, 1))
         np.where(flat, floor, variance),
         np.where(flat, fewest - 1, degrees),
     )
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def paired_difference(gap: Ratio, differing: Array) -> Difference:
+    """A difference measured within units, of which ``differing`` are not tied.
+
+    Only those units carry degrees of freedom. Where they are few, or all alike, the variance is
+    taken about 0 rather than about their mean. Where none differs, it is what one would bring.
+    """
+    thin = (differing < _FEW_EVENTS) | (gap.variance == 0)
+    variance = gap.variance + thin * gap.mean**2 / gap.units
+    variance = np.where(variance == 0, 1 / gap.units**2, variance)
+    return Difference(gap.mean, variance, np.maximum(differing - 1, 1))
 
 
 def correlation(moments: Array, first: int, second: int) -> float:

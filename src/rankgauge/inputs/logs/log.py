@@ -60,7 +60,7 @@ class Log:
         found, assumed = find_actions(table, wanted, sorted(set(spellings.values())))
         self._notes = [*notes, *assumed]
         shared = [role.name for role in schema.roles if role.kind in ("id", "text", "time")]
-        shared = [name for name in shared if name not in ("request", "item", "event")]
+        shared = [name for name in shared if name not in ("request", "item", "event", "team")]
         # An action's own column may hold counts, which its flag would lose.
         stored = [
             a for a in found if a.name == a.source == "dwell" or (a.least is None and not events)

@@ -1,0 +1,197 @@
+"""Reads what users did before a test, for CUPED: an earlier log, or a table of their values."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.engines.interface import Backend
+from rankgauge.experiments.design import BEFORE, RETURNING, Design
+from rankgauge.experiments.exclusions import count_activity, limits_for
+from rankgauge.experiments.metrics import NDCG, REWARD
+from rankgauge.experiments.opening import open_actions
+from rankgauge.experiments.summary import Summary
+from rankgauge.experiments.sums import add_up
+from rankgauge.experiments.traffic import Traffic
+from rankgauge.inputs.logs import Log
+from rankgauge.inputs.logs.scanning import Scan
+from rankgauge.inputs.logs.schema import log_schema, usual_name
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.sources import open_keyed
+from rankgauge.inputs.tables.roles import chosen_columns, listing, spelled
+from rankgauge.inputs.tables.schemas import Role, Schema
+from rankgauge.inputs.tables.table import Table
+
+_ROLES = {role.name: role for role in log_schema().roles}
+_MOST_COLUMNS = 20
+_NUMBER = r"^\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*$"
+_SAME = 1 - 1e-9  # the correlation past which two columns hold the same values
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """``values`` has a row for each user, with ``user`` and the entries of ``Design.earlier``."""
+
+    name: str
+    values: pl.DataFrame
+    is_log: bool
+    end: datetime | None
+    findings: Sequence[Finding]
+
+    def adjusting(self, design: Design) -> Design:
+        """The design whose metrics are adjusted for these values."""
+        return replace(design, earlier=tuple(self.values.columns[1:]), earlier_log=self.is_log)
+
+
+def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading) -> Earlier:
+    """A source that names items or events is a log. Any other is a table of users."""
+    if not design.users:
+        raise InputError("before needs the log's users. Name their column with --column user=NAME.")
+    if isinstance(before, Mapping) and all(isinstance(v, int | float) for v in before.values()):
+        before = [{"user": user, "value": value} for user, value in before.items()]
+    source, chosen = (
+        backend.source(before, "before", reading),
+        chosen_columns(log_schema(), reading),
+    )
+    paths = source if isinstance(source, list | tuple) and source else [source]
+    is_path = all(isinstance(path, str | os.PathLike) for path in paths)
+    columns = list(chosen.values())
+    if not is_path or len(paths) == 1:
+        schema = Schema("before", (replace(_ROLES["user"], nullable=True),))
+        named = reading.but(columns={"user": chosen["user"]} if "user" in chosen else None)
+        table = open_keyed(paths[0] if is_path else source, schema, named)
+        columns, source = list(table.reader.columns), source if is_path else table.reader
+        roles = (_ROLES["item"], _ROLES["event"])
+        signs = [n for r in roles for n in (chosen.get(r.name, r.name), *r.spellings, *r.fallbacks)]
+        if not spelled(signs, table.columns):
+            return _from_table(table, chosen.get("time"), backend)
+    # The earlier log need not have every column that is named for the test's.
+    present = {role: c for role, c in chosen.items() if c == "none" or spelled([c], columns)}
+    reading = reading.but(columns=present | {"variant": "none"})
+    return _from_log(source, columns, design, backend, reading, Traffic.is_one_part(before))
+
+
+def _from_log(
+    source: Any,
+    columns: Sequence[str],
+    design: Design,
+    backend: Backend,
+    reading: Reading,
+    one_part: bool,
+) -> Earlier:
+    """The same totals as in the test, as far as the earlier log has their columns."""
+    named = {c for metric in design.chosen for total in metric.totals for c in total.columns}
+    business = sorted(c for c in named if spelled([(reading.columns or {}).get(c, c)], columns))
+    experiment = design.experiment.but(cutoffs=None, split=None, primary="ndcg")
+    log, grades = open_actions(source, backend, reading, experiment, business)
+    _need_users(log.table)
+    known = {*log.columns, *map(usual_name, log.actions), "request", "position"}
+    metrics = tuple(m for m in design.chosen if all(known >= {*t.columns} for t in m.totals))
+    own = Design(experiment.but(grades=grades), chosen=metrics, variants=False)
+    with Traffic(backend, log, own, one_part).by_user(own) as (each, distinct):
+        parts = each(partial(_whole_users, own.sums, distinct))
+        users = pl.concat([frame for (frame,) in parts], how="vertical_relaxed")
+    # One robot's totals would decide the slope, so it counts as new.
+    most = limits_for(count_activity(users), experiment.max_requests).requests
+    users = users.filter(pl.col("requests") <= most)
+
+    row = dict(zip(own.entries, own.vectors(users), strict=True))
+    entries = {BEFORE + name: row[name] for metric in own.metrics for name in own.fraction(metric)}
+    values = users.select("user", pl.lit(1.0).alias(RETURNING)).with_columns(**entries)
+    notes = [Finding(f"before_{note.code}", f"In {log.name}: {note}") for note in log.findings]
+    return Earlier(log.name, values, True, _span(log.scan, log.table)[1], notes)
+
+
+def _whole_users(columns: list[str], distinct: bool, sums: pl.DataFrame) -> list[pl.DataFrame]:
+    return [sums if distinct else add_up(sums, ["user", "variant"], columns)]
+
+
+def _from_table(table: Table, time: str | None, backend: Backend) -> Earlier:
+    """Every number column, less its mean, so that a blank or a new user counts as average."""
+    _need_users(table)
+    spellings = (*filter(None, [time]), *_ROLES["time"].spellings)
+    table = table.with_roles(replace(_ROLES["time"], spellings=spellings, nullable=True))
+    spare = [name for name in table.columns if name not in ("user", "variant", "time")]
+    sample = table.reader.sample(spare) if spare else pl.DataFrame()
+    numbers = [name for name in spare if _holds_numbers(sample[name])]
+    if not 0 < len(numbers) <= _MOST_COLUMNS:
+        raise InputError(
+            f"{table.name} has {len(numbers)} number columns. Give a table of users with 1 to "
+            f"{_MOST_COLUMNS}, or an earlier log with an item column. {listing(table.reader)}"
+        )
+    typed = table.with_roles(*(Role(name, "number", nullable=True) for name in numbers))
+    rows = typed.collect(["user", *numbers])
+    entries = {name: f"{BEFORE}column:{name}" for name in numbers}
+    value = pl.col(entries.values())
+    values = (
+        rows.rename(entries)
+        .drop_nulls("user")
+        .with_columns(value.cast(pl.Float64).fill_nan(None))
+        .group_by("user", maintain_order=True)
+        .agg(pl.when(value.count() > 0).then(value.sum()))
+        .select("user", pl.lit(1.0).alias(RETURNING), (value - value.mean()).fill_null(0))
+    )
+    message = f"Every metric is adjusted for these columns of {table.name}: {', '.join(numbers)}."
+    notes = [Finding("before_columns", message), *typed.findings]
+    return Earlier(table.name, values, False, _span(backend.scan, table)[1], notes)
+
+
+def _holds_numbers(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return 2 * column.str.contains(_NUMBER).sum() > column.count()
+    return column.dtype.is_numeric() or column.dtype == pl.Boolean
+
+
+def _need_users(table: Table) -> None:
+    if "user" not in table.columns:
+        raise InputError(
+            f"{table.name} has no user column. {listing(table.reader)} Name it as the log does."
+        )
+
+
+def check_dates(earlier: Earlier, log: Log, summary: Summary) -> Iterator[Finding]:
+    """Refuse earlier values that the test may have moved: CUPED would subtract its effect."""
+    start = _span(log.scan, log.table)[0] if earlier.end else None
+    if earlier.end and start:
+        if earlier.end >= start:
+            raise InputError(
+                f"{earlier.name} overlaps the test: it runs until {earlier.end:%Y-%m-%d %H:%M:%S}, "
+                f"and {log.name} starts at {start:%Y-%m-%d %H:%M:%S}. CUPED would remove part of "
+                "the effect itself. Give only what happened before the test started."
+            )
+        return
+    if summary.users:
+        everyone = reduce(add, summary.variants.values())
+        own = (NDCG.name, NDCG.mean, REWARD.name, REWARD.mean)
+        pairs = ((name, other) for name in own for other in earlier.values.columns[2:])
+        if any(everyone.correlation(*pair) > _SAME for pair in pairs):
+            raise InputError(
+                f"{earlier.name} holds the test's own values, so it overlaps the test. Give only "
+                "what happened before the test started."
+            )
+    yield Finding(
+        "before_undated",
+        f"{log.name if earlier.end else earlier.name} has no times, so it was not checked that the "
+        "earlier values end before the test starts. If they do not, the effect is understated.",
+    )
+
+
+def _span(scan: Scan, table: Table) -> tuple[datetime | None, datetime | None]:
+    """The first and last time. A row with a blank variant is outside the test."""
+    if "time" not in table.columns:
+        return None, None
+    columns: list[str] = [name for name in ("time", "variant") if name in table.columns]
+    ends = [end for own in scan(table, columns, partial(_ends, columns)) for end in own if end]
+    return min(ends, default=None), max(ends, default=None)
+
+
+def _ends(columns: list[str], table: Table) -> list[Any]:
+    times = (batch.drop_nulls()["time"] for batch in table.batches(columns))
+    return [end for own in times for end in (own.min(), own.max())]

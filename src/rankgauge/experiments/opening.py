@@ -1,0 +1,162 @@
+"""Opens a test's log, and settles what can be measured in it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError, unknown
+from rankgauge.engines.interface import Backend
+from rankgauge.experiments.design import Design, choose_metrics
+from rankgauge.experiments.metrics import METRICS
+from rankgauge.experiments.options import Analysis, Experiment
+from rankgauge.experiments.teams import PREFERENCE, Teams
+from rankgauge.experiments.variants import usual_control
+from rankgauge.inputs.logs import Log, open_log
+from rankgauge.inputs.logs.amounts import is_wait
+from rankgauge.inputs.logs.schema import log_schema, usual_name
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.schemas import Role
+from rankgauge.inputs.tables.table import Table
+
+_TEAM = Role("team", "id", nullable=True)
+_NO_TEAM = ("", "none", "null", "nan")  # how programs write a missing value
+_MOST_NAMED = 5
+
+
+def open_test(
+    source: Any, backend: Backend, reading: Reading, experiment: Experiment, analysis: Analysis
+) -> tuple[Log, Design]:
+    """The log of an A/B test or of an interleaving test, and its design."""
+    by = tuple(dict.fromkeys([*analysis.by, *[experiment.cutoff_by] * bool(experiment.cutoffs)]))
+    business = [*dict.fromkeys([*analysis.business, *analysis.cap])]
+    if column := _primary_column(experiment.primary, business):
+        business.append(column)
+    extra = [] if "team" in (*by, *business) else [_TEAM]
+    try:
+        log, grades = open_actions(source, backend, reading, experiment, business, by, extra)
+    except InputError as error:
+        if column and f"no column {column!r}" in str(error):
+            names = [metric.name for metric in METRICS]
+            refusal = unknown("primary", experiment.primary, [*names, *business[:-1]])
+            raise InputError(f"{refusal} It may also be a number column, but {error}") from None
+        raise
+    experiment = replace(experiment, grades=grades)
+    metrics = choose_metrics(
+        [*log.columns, "request", "position"], business, analysis.lower_is_better
+    )
+    users = "user" in log.columns
+    if not users and any(m.per_user and m.name == experiment.primary for m in metrics):
+        raise InputError(
+            f"{log.name} has no user column, which {experiment.primary} needs. Name it with "
+            "--column user=NAME."
+        )
+    daily = bool(analysis.replays) and experiment.horizon == "sequential" and "time" in log.columns
+    if extra and (teams := _teams(log, experiment.control)):
+        _refuse_for_teams(log.name, experiment, analysis, business)
+        return log, Teams(experiment, by, metrics, users, daily, teams=teams)
+    if "variant" not in log.columns:
+        raise InputError(
+            f"{log.name} has no variant column. Its columns are: {', '.join(log.columns[:30])}. "
+            "Name it with --column variant=NAME or, for interleaving, --column team=NAME."
+        )
+    return log, Design(experiment, by, metrics, users, daily)
+
+
+def open_actions(
+    source: Any,
+    backend: Backend,
+    reading: Reading,
+    experiment: Experiment,
+    business: Sequence[str],
+    by: Sequence[str] = (),
+    extra: Sequence[Role] = (),
+) -> tuple[Log, dict[str, float]]:
+    """The log with these columns typed, and the grades of the actions that it records."""
+    grades = Design(experiment).grades
+    actions = [name for name in grades if usual_name(name) != "impression"]
+    actions += ["click"] * ("click" not in map(usual_name, actions))
+    own = {*actions, "request", "item", "position", "user", "variant", "query", "time"}
+    needed = partial(Role, required=True, nullable=True)
+    roles = [*extra, *(needed(name, "text") for name in by if name not in own)]
+    roles += [needed(name, "number") for name in business if name not in actions]
+    # Requests with a blank user, as of logged-out visitors, are set aside and counted.
+    roles += [replace(role, nullable=True) for role in log_schema().roles if role.name == "user"]
+    log = open_log(source, reading, actions=actions, extra=roles, scan=backend.scan)
+    used = {n: g for n, g in grades.items() if n in log.actions or n not in actions}
+    if not any(used.values()):
+        raise InputError(f"{log.name} has no action with a grade above 0. Give one with --grades.")
+    return log, used
+
+
+def _primary_column(primary: str, business: Collection[str]) -> str | None:
+    """The column that the primary metric names, if it is not yet among the business columns."""
+    column = primary.removesuffix("_per_user")
+    built_in = primary in (PREFERENCE.name, *(metric.name for metric in METRICS))
+    listed = {primary, column, column.removesuffix(" (column)")} & {*business}
+    return None if built_in or listed or primary.startswith("ndcg@") else column
+
+
+def _teams(log: Log, control: str | None) -> tuple[str, str] | None:
+    """The two interleaved rankers, with the control first. None for the log of an A/B test."""
+    if "team" not in log.columns:
+        return None
+    columns: list[str] = [name for name in ("team", "variant", "request") if name in log.columns]
+    found = log.scan(log.table, columns, partial(_team_rows, columns))
+    rows = pl.concat([frame for frames in found for frame in frames])
+    names = sorted(rows["team"].unique())
+    if "variant" in columns:
+        # An A/B test's log may have a column about other teams, such as a shirt's or a user's.
+        if len(names) != 2 or not rows["mixed"].any():
+            return None
+        if rows["variant"].n_unique() > 1 and (rows["variant"] != rows["team"]).any():
+            raise InputError(
+                f"{log.name} has both variants and two teams, so it could be an A/B test or an "
+                "interleaving test. Give --column team=none for the first, or --column "
+                "variant=none for the second (in Python, columns={'variant': 'none'})."
+            )
+    if len(names) != 2:
+        raise InputError(
+            f"{log.name}: an interleaving test has two teams, but the team column has "
+            f"{', '.join(map(repr, names[:_MOST_NAMED])) or 'none'}"
+            f"{' and more' * (len(names) > _MOST_NAMED)}. Give the log of one pair of rankers, "
+            "with a blank team where neither is credited."
+        )
+    if control and control not in names:
+        raise unknown(f"control in {log.name}:", control, names)
+    if not (control := control or usual_control(names)):
+        raise InputError(
+            f"{log.name}: the names do not tell which team is the control. Give --control "
+            f"(control= in Python), one of: {', '.join(names)}."
+        )
+    return control, names[names[0] == control]
+
+
+def _team_rows(columns: list[str], table: Table) -> list[pl.DataFrame]:
+    """Each batch's distinct teams and variants, and whether a request there has several teams."""
+    mixed = pl.lit(False)
+    if {"variant", "request"} <= {*columns}:
+        mixed = (pl.col("team").n_unique().over("request") > 1).any()
+    keys = pl.col([name for name in columns if name != "request"]).cast(pl.String)
+    return [
+        batch.with_columns(keys)
+        .filter(~pl.col("team").str.to_lowercase().is_in(_NO_TEAM))
+        .select(keys, mixed=mixed)
+        .unique()
+        for batch in table.batches(columns)
+    ]
+
+
+def _refuse_for_teams(
+    name: str, experiment: Experiment, analysis: Analysis, business: Sequence[str]
+) -> None:
+    given = {"split": experiment.split, "cutoffs": experiment.cutoffs, "before": analysis.before}
+    unusable = [option for option, value in given.items() if value is not None]
+    unusable += [f"the column {column!r}" for column in business if is_wait(column)]
+    if unusable:
+        raise InputError(
+            f"{name} is the log of an interleaving test, in which every request shows both "
+            f"rankers, so {unusable[0]} has no use. Leave it out."
+        )
