@@ -40,7 +40,9 @@ def pages(noise):
     """
     random = np.random.default_rng(0)
     quality = random.normal(size=(QUERIES, CANDIDATES))
-    mistakes = 0.8 * random.normal(size=quality.shape) + 0.6 * random.normal(size=(2, *quality.shape))
+    mistakes = 0.8 * random.normal(size=quality.shape) + 0.6 * random.normal(
+        size=(2, *quality.shape)
+    )
     ranked = np.argsort(-quality - np.array([1, noise])[:, None, None] * mistakes)
     mixed, teams = np.zeros((2, 2, QUERIES, PAGE), int)
     for query in range(QUERIES):

@@ -7,7 +7,7 @@ START, DAY = 1_700_006_400, 86400
 
 
 def periods(seed, users=3000, lift=0.0, new=0.0, days=7):
-    """The test's log and the earlier one. Each request shows three items, and one may be clicked."""
+    """The test's log and the earlier one. A request shows three items, and may have a click."""
     random = np.random.default_rng(seed)
     rate, eager = random.lognormal(1.3, 1, users), random.normal(-0.3, 1.5, users)
     arm = random.integers(2, size=users)
@@ -32,7 +32,9 @@ def periods(seed, users=3000, lift=0.0, new=0.0, days=7):
         return rows.with_columns(**shown, revenue=click * rows["price"]).drop("rank", "price")
 
     log = period(rate, eager + lift * arm, START)
-    return log, period(rate * (random.random(users) >= new), eager, START - days * DAY).drop("variant")
+    return log, period(rate * (random.random(users) >= new), eager, START - days * DAY).drop(
+        "variant"
+    )
 
 
 def by_user(log, *keys):

@@ -15,8 +15,6 @@ from rankgauge.experiments.options import Planning
 from rankgauge.experiments.variants import usual_control
 from rankgauge.statistics.horizons import Horizon
 
-_MOST_DAYS = 730  # No log tells how users will arrive for longer.
-
 
 @dataclass(repr=False)
 class SampleSize(Result):
@@ -68,8 +66,10 @@ class SampleSize(Result):
         time = ""
         if self.days:
             time = f" At this traffic that takes about {counted(self.days, 'day')}."
+            if self.users_by_day and self.users > self.users_by_day[-1]:
+                time += " It takes longer if new users become scarcer than at the log's end."
         elif self.users_by_day:
-            time = " This log gains new users too slowly to get there in two years."
+            time = " The log's last days brought no new user, so waiting will not get there."
         return [
             f"To find a difference of {self.effect:g} with chance {self.planning.power:.0%}, plan "
             f"for {size}.{time}"
@@ -86,17 +86,14 @@ def _days(users: int, users_by_day: Sequence[int]) -> int | None:
     """The days in which a test becomes as precise as ``users`` of this log's users make it.
 
     A shorter test has fewer requests of each user, so it gets only its fraction of the precision.
-    A longer one gains by new users alone, whose number grows as the power of time that it did in
-    the log's second half.
+    A longer one gains by new users alone, who arrive as they did in the log's last week.
     """
     length, seen = len(users_by_day), users_by_day[-1]
     if users <= seen or length == 1:
         return math.ceil(length * users / seen)
-    half = length // 2
-    power = min(1, math.log(seen / users_by_day[half - 1]) / math.log(length / half))
-    if users > seen * (_MOST_DAYS / length) ** power:
-        return None
-    return math.ceil(length * math.pow(users / seen, 1 / power))
+    recent = min(7, length // 2)
+    arrivals = (seen - users_by_day[-1 - recent]) / recent
+    return length + math.ceil((users - seen) / arrivals) if arrivals else None
 
 
 @takes(Planning)

@@ -84,7 +84,7 @@ class Preference(ABTest):
         return Grid([], [])
 
     def _header(self) -> list[str]:
-        return ["control", "value", "difference", "interval", "p"]
+        return [*self.sample_ratio["planned"], "difference", "interval", "p"]
 
     def _cells(self, effect: Effect) -> list[str]:
         values = [figure(effect.control_value), figure(effect.value)]
@@ -178,11 +178,10 @@ def _findings(teams: Sequence[Mapping[str, Any]], exposure_p: float) -> Iterator
             "each request has its own id, that nothing filters or reorders the list after "
             "interleave, and that every shown item is logged with its team.",
         )
-    decided = sum(team["preferred_by"] for team in teams)
     if not any(team["metrics"]["reward"] for team in teams):
         yield Finding("no_actions", "No item of either team has a graded action.")
     elif teams[0]["users"] < FEW_USERS:
-        message = f"Only {decided:,} users prefer a team, so the intervals are approximate."
+        message = f"With fewer than {FEW_USERS:,} users the intervals are approximate."
         yield Finding("few_users", message)
 
 
