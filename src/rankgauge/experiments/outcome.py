@@ -33,9 +33,6 @@ class Source(Protocol):
 class Keyed(Result):
     """A result that also gives ``result["key"]`` for each key of its JSON."""
 
-    def __getitem__(self, key: str) -> Any:
-        return self.to_dict()[key]
-
 
 @dataclass(repr=False)
 class ABTest(Keyed):

@@ -57,6 +57,13 @@ class Status(Keyed):
     def verdict(self) -> str:
         return self.test.verdict
 
+    def _tables(self) -> dict[str, Any]:
+        own = {"window": self.window, "trend": self.trend, "alerts": self.alerts}
+        return self.test._tables() | own
+
+    def _chart(self) -> Any:
+        return self.test._chart()
+
     def content(self) -> dict[str, Any]:
         names = ("window", "trend", "alerts", "learning", "health")
         own = {name: getattr(self, name) for name in names}
