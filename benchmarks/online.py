@@ -1,12 +1,15 @@
 """A/B tests from a log, and the monitor over HTTP."""
 
 import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from http.client import HTTPConnection
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -66,23 +69,31 @@ def abtest(scale):
     )
 
 
-def post_all(program, bodies):
-    """The time to post every body and then have it counted, and the count."""
+def cpu_seconds(process):
+    """The CPU time that a running process has used, where /proc tells it."""
+    if not (stat := Path(f"/proc/{process.pid}/stat")).exists():
+        return float("nan")
+    return sum(map(int, stat.read_text().rpartition(")")[2].split()[11:13])) / os.sysconf(
+        "SC_CLK_TCK"
+    )
+
+
+def post_all(program, bodies, db=None):
+    """The time to post every body and have it counted, the server's CPU time, and the count."""
     with tempfile.TemporaryDirectory() as folder:
-        argv = [
-            sys.executable,
-            "-c",
-            program,
-            "serve",
+        flags = [
             "--db",
-            Path(folder) / "m.db",
+            db or Path(folder) / "m.db",
+            "--experiment",
+            uuid.uuid4().hex,
             "--port",
             "0",
         ]
+        argv = [sys.executable, "-c", program, "serve", *flags]
         with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as server:
             try:
-                port = int(re.search(r":(\d+)/", server.stderr.readline())[1])
-                connection = HTTPConnection("127.0.0.1", port, timeout=60)
+                port = int(re.search(r":(\d+)/$", server.stderr.readline())[1])
+                connection = HTTPConnection("127.0.0.1", port, timeout=300)
 
                 def send(part):
                     for body in part:
@@ -93,24 +104,30 @@ def post_all(program, bodies):
                     return json.load(connection.getresponse())["samples"]
 
                 send(bodies[:20])
-                start = time.perf_counter()
+                start, cpu = time.perf_counter(), cpu_seconds(server)
                 count = send(bodies[20:])
-                return time.perf_counter() - start, count
+                return time.perf_counter() - start, cpu_seconds(server) - cpu, count
             finally:
                 server.kill()
 
 
 @benchmark
 def monitor(scale):
+    """With BENCHMARK_POSTGRES set to the URL of a scratch database, PostgreSQL is timed too."""
     count = 500 * (20 + int(400 * scale))
     log = synthetic_log(count).cast(dict.fromkeys(("request", "user", "item"), pl.String))
     samples = log.group_by("request", maintain_order=True).agg(
         pl.first("user", "variant"), ranking="item", clicks=pl.col("item").filter("click")
     )
     bodies = [batch.write_json().encode() for batch in samples.iter_slices(500)]
-    turns = [(post_all(SERVE, bodies), post_all(DROP, bodies)) for _ in range(3)]
-    (ours, counted), (theirs, _) = map(min, zip(*turns, strict=True))
-    assert counted == count
-    work = f"Monitor over HTTP, durable, {count - 10_000:,} samples in batches of 500"
-    rate = f"{(count - 10_000) / ours:,.0f} samples/s"
-    yield Row(work, "parsing and dropping the body", ours, theirs, 1 / 4, rate)
+    url = os.environ.get("BENCHMARK_POSTGRES")
+    servers = [(DROP, None), (SERVE, None), *[(SERVE, url)] * bool(url)]
+    turns = [[post_all(program, bodies, db) for program, db in servers] for _ in range(3)]
+    best = list(map(min, zip(*turns, strict=True)))
+    rows = [("SQLite", "parsing and dropping the body"), ("PostgreSQL", "the same on SQLite")]
+    for (database, rival), (theirs, ours) in zip(rows, pairwise(best), strict=False):
+        assert ours[2] == count
+        work = f"Monitor over HTTP, {database}, {count - 10_000:,} samples in batches of 500"
+        rate = f"{(count - 10_000) / ours[0]:,.0f} samples/s"
+        note = f"{rate}; the service's CPU time is {ours[1]:.1f} s against {theirs[1]:.1f} s"
+        yield Row(work, rival, ours[0], theirs[0], 1 / 4, note)

@@ -24,7 +24,7 @@ from rankgauge.experiments.interleaving import interleave as interleave
 from rankgauge.experiments.outcome import ABTest as ABTest
 from rankgauge.experiments.planning import SampleSize as SampleSize
 from rankgauge.labels.behaviour.judge import Grades as Grades
-from rankgauge.monitor.monitor import Monitor as Monitor
+from rankgauge.monitor.monitor import Monitor as _Monitor
 from rankgauge.monitor.status import Status as Status
 from rankgauge.report.writing import write_report as write_report
 
@@ -57,6 +57,24 @@ class Accumulator(_Accumulator):
         unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
         combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
         drop_self: bool = False, n_jobs: int = -1
+    ) -> None: ...
+
+class Monitor(_Monitor):
+    def __init__(
+        self, path: str | PathLike[str] | None = None, experiment: object = None, *,
+        control: str | int | None = None, split: Mapping[Any, float] | None = None,
+        metric: str = 'ndcg@10', primary: str = 'ndcg', grades: Mapping[Any, float] | None = None,
+        gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+        discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+        cutoffs: Mapping[Any, int] | None = None, cutoff_by: str = 'device',
+        average: Literal['request', 'user'] = 'request', alpha: float = 0.05,
+        horizon: Literal['fixed', 'sequential'] | None = None, planned_users: int = 10000,
+        max_requests: int | None = None, max_variants: int = 20, max_segments: int = 1000,
+        business: str | Iterable[str] = (), lower_is_better: str | Iterable[str] = (),
+        archived: bool = False, period: int | str | float | timedelta = '1h',
+        window: int | str | float | timedelta = '24h', grace: int | str | float | timedelta = '1h',
+        retention: int | str | float | timedelta = '7d',
+        history: int | str | float | timedelta = '8w', buckets: int = 1000
     ) -> None: ...
 
 def abtest(

@@ -1,7 +1,5 @@
 """Guardrails, extreme ids, traffic outside the test, and metrics added by one declaration."""
 
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -258,7 +256,7 @@ def test_one_declaration_adds_a_metric_everywhere(monkeypatch, tmp_path):
     assert live.difference == pytest.approx(effect(result, "click_share").difference)
 
 
-def test_the_monitor_sets_a_robot_aside_also_in_a_file_without_activity(tmp_path):
+def test_the_monitor_sets_a_robot_aside(tmp_path):
     table = requests(0, 500)
     robot = [{"user": "bot", "variant": "b", "ranking": ["x"]}] * 9000
     with rg.Monitor(path := tmp_path / "m.db") as monitor:
@@ -266,8 +264,6 @@ def test_the_monitor_sets_a_robot_aside_also_in_a_file_without_activity(tmp_path
         clean = monitor.significance()
         monitor.add_samples(robot)
         assert figures(monitor.significance()) == pytest.approx(figures(clean))
-    with closing(sqlite3.connect(path)) as db, db:
-        db.execute("DELETE FROM state WHERE name = 'activity'")
     with rg.Monitor(path) as monitor:
         assert figures(monitor.status().test) == pytest.approx(figures(clean))
         assert monitor.status()["extreme_ids"] == {"ids": 1, "requests": 9000}

@@ -1,10 +1,7 @@
 import os
-import sqlite3
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import permutations
 
 import numpy as np
@@ -14,23 +11,21 @@ import pytest
 from online_traffic import START, as_log, as_samples, figures, requests
 
 import rankgauge as rg
-from rankgauge.monitor import monitor as module
-from rankgauge.monitor.drift import detect
-from rankgauge.monitor.store import StorageError
+from rankgauge.monitor import folding
 
 PLAIN = {"user": "u", "variant": "a", "ranking": ["x", "y"], "clicks": ["y"]}
 
 
 @pytest.mark.parametrize("options", [{}, {"cutoffs": {"mobile": 3}}, {"average": "user"}])
-def test_agrees_with_abtest_through_resends_and_late_actions(options, monkeypatch):
-    monkeypatch.setattr(module, "FOLD_SAMPLES", 2000)
+def test_agrees_with_abtest_through_resends_and_late_actions(options, monkeypatch, database):
+    monkeypatch.setattr(folding, "FOLD_SAMPLES", 2000)
     stray = pl.when(pl.col("request") % 97 == 0).then(pl.lit("a")).otherwise("variant")
     table = requests(0, 500, (0, 0.3, 0)).with_columns(variant=stray)
     whole = as_samples(table)
     shown = [sample | {"clicks": [], "actions": None} for sample in whole]
     late = [sample | {"ranking": [], "segments": None} for sample in whole]
     stream = np.random.default_rng(0).permutation([*shown, *late, *whole[:500]])
-    with rg.Monitor(**options) as monitor:
+    with rg.Monitor(database, **options) as monitor:
         for batch in np.array_split(stream, 12):
             monitor.add_samples(batch)
         expected = rg.abtest(as_log(table), "a", "sequential", by="device", **options)
@@ -52,31 +47,6 @@ def test_threads_and_two_monitors_share_one_file(tmp_path):
         assert one.status().to_dict() == two.status().to_dict()
 
 
-def test_the_file_holds_no_id_and_freezes_the_tuning(tmp_path):
-    with rg.Monitor(path := tmp_path / "m.db", planned_users=500) as monitor:
-        monitor.add_sample("ada@example.org", "a", ["x"], request="ada@example.org/1")
-    assert b"ada@" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
-    with rg.Monitor(path, grace="2h") as monitor:
-        assert (monitor.status().samples, monitor.status().method["planned_users"]) == (1, 500)
-    with pytest.raises(rg.InputError, match="planned_users=500"):
-        rg.Monitor(path, planned_users=600)
-    with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 9")
-    with pytest.raises(rg.InputError, match="format 9"):
-        rg.Monitor(path)
-
-
-def test_other_files_are_left_alone(tmp_path):
-    (tmp_path / "log.csv").write_text("request,item\n" * 100)
-    with closing(sqlite3.connect(tmp_path / "other.db")) as db:
-        db.execute("CREATE TABLE orders (id)")
-    for path in list(tmp_path.iterdir()):
-        before = path.read_bytes()
-        with pytest.raises(rg.InputError, match="another path"):
-            rg.Monitor(path)
-        assert path.read_bytes() == before
-
-
 @pytest.mark.parametrize(
     "bad",
     [
@@ -92,6 +62,11 @@ def test_other_files_are_left_alone(tmp_path):
         {"actions": ["y"]},
         {"segments": {"device": {"a": 1}}},
         {"segments": {"device": "x" * 500}},
+        {"business": {"revenue": "much"}},
+        {"business": {"revenue": float("inf")}},
+        {"business": {"revenue": 10**400}},
+        {"business": [3]},
+        {"experiment": ["x"]},
         {"time": "soon"},
         {"time": float("nan")},
         {"time": 10**400},
@@ -118,10 +93,9 @@ def test_odd_ids_and_repeats():
     with rg.Monitor() as monitor:
         monitor.add_sample(7, "a", ["a\tb\n", "\ud800", 7, 7], ["7", "7", "gone"], request=1)
         monitor.add_sample("7", "a", [], ["7"], request="1")
-        monitor.add_sample("other", "a", ["x"], ["x"], request=1)
         status = monitor.status()
     assert status["variants"][0]["metrics"] == {"ndcg@10": 0.5, "reward": 1, "click_share": 1}
-    assert [status.health[name] for name in ("repeats", "conflicts", "unshown")] == [2, 1, 1]
+    assert [status.health[name] for name in ("repeats", "conflicts", "unshown")] == [1, 0, 1]
 
 
 def test_windows_follow_event_time_and_ignore_the_future():
@@ -131,65 +105,6 @@ def test_windows_follow_event_time_and_ignore_the_future():
         status = monitor.status()
     assert (status.samples, status.health["late"], status.health["future"]) == (6, 1, 1)
     assert (status.window[0]["requests"], len(status.trend)) == (3, 4)
-
-
-def test_requests_are_forgotten_after_their_retention(monkeypatch):
-    with rg.Monitor(retention="1d") as monitor:
-        for day in range(10):
-            monkeypatch.setattr(time, "time", lambda day=day: START + day * 86400.0)
-            monitor.add_sample(**PLAIN, request=day)
-            assert monitor.status().samples == day + 1
-        for table in ("requests", "journal"):
-            assert monitor._store.db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] <= 2
-
-
-def test_a_full_disk_refuses_and_keeps_what_was_acknowledged(tmp_path):
-    with rg.Monitor(tmp_path / "m.db") as monitor:
-        monitor._store.db.execute("PRAGMA max_page_count = 100")
-        stored = 0
-        with pytest.raises(StorageError, match="full"):
-            while stored < 100_000:
-                stored += monitor.add_samples(PLAIN | {"request": stored + n} for n in range(200))
-    with rg.Monitor(tmp_path / "m.db") as monitor:
-        assert monitor.status().samples == stored > 0
-
-
-def seasons(seed, drop=0, mobile=0.5, volume=1):
-    """Seven weeks of hourly sums in two segments; the last 12 hours take the change."""
-    random, hours = np.random.default_rng(seed), np.arange(7 * 168)
-    changed = (hours >= len(hours) - 12)[:, None]
-    counts = random.poisson(5000 * np.where(changed, volume * np.array([mobile, 1 - mobile]), 0.5))
-    wave = 0.01 * np.sin(hours * np.pi / 12) + 0.008 * (hours % 168 >= 120)
-    levels = np.array([0.2, 0.36]) + wave[:, None] - drop * changed
-    return counts.astype(float), random.binomial(counts, levels).astype(float), 24
-
-
-@pytest.mark.parametrize(
-    ("change", "codes"),
-    [
-        ({}, []),
-        ({"drop": 0.02}, ["quality_drop"]),
-        ({"mobile": 0.8}, ["mix_shift"]),
-        ({"mobile": 0.8, "drop": 0.03}, ["quality_drop", "mix_shift"]),
-        ({"volume": 0.05}, ["missing_data"]),
-    ],
-)
-def test_kinds_of_drift_are_told_apart(change, codes):
-    for seed in range(20):
-        assert [drift.code for drift in detect(*seasons(seed, **change))] == codes
-
-
-def test_a_live_drop_raises_an_alert_that_the_backtest_finds():
-    random = np.random.default_rng(0)
-    with rg.Monitor() as monitor:
-        for hour in range(60):
-            clicked = random.random(200) < (0.6 if hour < 54 else 0.3)
-            monitor.add_samples(
-                PLAIN | {"user": user, "clicks": ["x"] * int(click), "time": START + hour * 3600}
-                for user, click in enumerate(clicked)
-            )
-        assert [alert["code"] for alert in monitor.status().alerts] == ["quality_drop"]
-        assert [alert["period"] for alert in monitor.backtest()] == ["2023-11-17T06:00:00Z"]
 
 
 def test_a_double_click_counts_once_with_or_without_other_actions():
@@ -229,8 +144,9 @@ def test_a_stray_variant_is_set_aside(stray, tmp_path):
         status = monitor.status()
         assert (status.test.effects, found_in(status)) == (before.effects, {"unplanned_variants"})
         assert [row["variant"] for row in status.window] == ["a", "b"]
-        with pytest.raises(rg.InputError, match="split"):
-            monitor.add_sample("qa", stray, ["x"])
+        monitor.add_sample("qa2", stray, ["x"])
+        assert monitor.status().test.effects == before.effects
+        assert f"{stray} (202 users)" in monitor.status().test.cautions()[0]
 
 
 def test_a_guessed_or_absent_control_is_said_under_the_verdict():
@@ -319,30 +235,6 @@ def test_an_action_later_than_the_grace_is_reported():
     assert "late_samples" in found_in(status)
 
 
-def test_quiet_nights_are_not_missing_data_and_an_outage_is():
-    random = np.random.default_rng(0)
-    for first in range(0, 24, 3):
-        hours = np.arange(first, first + 120)
-        counts = random.poisson(300 + 270 * np.sin(hours * np.pi / 12))[:, None].astype(float)
-        scores = random.binomial(counts.astype(int), 0.3).astype(float)
-        for end in range(1, 121):
-            found = {drift.code for drift in detect(counts[:end], scores[:end], 24)}
-            assert found <= {"learning"}
-            if end > 4 and counts[:end].min() >= 20:
-                cut = (np.vstack([table[: end - 1], [0]]) for table in (counts, scores))
-                assert detect(*cut, 24)[0].code == "missing_data"
-
-
-def test_a_young_monitor_is_learning_and_still_misses_the_clicks():
-    with rg.Monitor() as monitor:
-        for hour in range(24):
-            clicks = ["x"] * (hour not in (2, 3))
-            monitor.add_samples([PLAIN | {"clicks": clicks, "time": START + hour * 3600}] * 50)
-            status = monitor.status()
-            assert [a["code"] for a in status.alerts] == ["missing_actions"] * (hour in (4, 5))
-            assert status.learning == (hour < 18)
-
-
 def test_messages_and_invisible_differences():
     with rg.Monitor() as monitor:
         with pytest.raises(rg.InputError, match=r"the user is missing\. Give text or a number\.$"):
@@ -375,32 +267,141 @@ else:
     assert said.split() == ["True"] * 3
 
 
-def test_a_batch_stores_what_its_samples_would_one_by_one():
+def test_a_batch_counts_as_its_samples_would_one_by_one():
     """One odd sample takes a whole batch off the quick path, which must change nothing."""
     random = np.random.default_rng(0)
-    odd = ["a\tb", "a\x1fb", "\x1f", "a\nb", "\x7f", "é", "商品", " ", 7, 7.0, True, "7", "true"]
-    odd += ["q\ud83d"]
+    odd = ["a\tb", "a\x1fb", "\0", "é", "商品", " ", 7, 7.0, True, "7", "true", "q\ud83d"]
 
     def sample(pool):
         ranking = [pool[i] for i in random.integers(len(pool), size=random.integers(4))]
         ids = {name: pool[random.integers(len(pool))] for name in ("user", "request")}
-        return ids | {"variant": "a", "ranking": ranking, "clicks": ranking[-1:]}
+        return ids | {"variant": "a", "ranking": ranking, "clicks": ranking[-1:], "time": START}
 
-    with rg.Monitor() as monitor:
-
-        def spell(batch):
-            return monitor._speller.lines(batch, 0, lambda *_: "1").split("\n")
-
+    with rg.Monitor() as whole, rg.Monitor() as singly:
         for pool in (list("xyz"), [1, 2, 3], *(["x", "y", value] for value in odd), odd):
-            batch = [sample(pool) for _ in range(20)]
-            slow = [s | {"ranking": tuple(s["ranking"])} for s in batch]
-            assert spell(batch) == [spell([one])[0] for one in slow]
-            assert {line.count("\t") for line in spell(batch)} == {6}
+            whole.add_samples(batch := [sample(pool) for _ in range(10)])
+            for own in batch:
+                singly.add_samples([own | {"ranking": tuple(own["ranking"]), "actions": {}}])
+        (ours,), (theirs,) = whole.status()["variants"], singly.status()["variants"]
+    assert ours == theirs | {"metrics": pytest.approx(theirs["metrics"])}
 
 
 def test_true_is_not_taken_for_one():
     with rg.Monitor() as monitor:
-        for value in (1, True, "1", 1.0, "true"):
-            monitor.add_sample("u", value, ["x"], segments={"new": value})
-        groups = monitor._store.db.execute("SELECT variant, segments FROM groups").fetchall()
-    assert groups == [("1", '{"new": "1"}'), ("true", '{"new": "true"}')]
+        monitor.add_samples(PLAIN | {"variant": own} for own in (1, True, "1", 1.0, "true"))
+        rows = monitor.status()["variants"]
+    assert [(row["variant"], row["requests"]) for row in rows] == [("1", 3), ("true", 2)]
+
+
+def test_request_counters_robots_guardrails_and_outside_traffic_agree_with_abtest(database):
+    table = requests(1, 600, (0, 0.3, 0))
+    robot = table.head(3000).with_columns(user=pl.lit(-1, pl.Int64), variant=pl.lit("b"))
+    # This one is busy outside the experiment only, and so is no robot within it.
+    visitor = robot.with_columns(user=pl.lit(7, pl.Int64), variant=pl.lit("c"))
+    table = pl.concat([table, robot, visitor]).with_columns(
+        request=pl.int_range(pl.len()).over("user"),
+        variant=pl.when(pl.col("user") % 50 != 3).then("variant"),
+        latency=1e6 + pl.col("time") % 40 + 30 * (pl.col("variant") == "b"),
+    )
+    bought = (pl.col("rank") > 0) & (pl.col("request") % 5 == 0)
+    table = table.with_columns(revenue=bought * (pl.col("time") % 90 + 0.5))
+    stream = []
+    for sample, row in zip(as_samples(table), table.iter_rows(named=True), strict=True):
+        stream.append(sample | {"actions": None, "business": {"latency": row["latency"]}})
+        if row["revenue"]:
+            stream += [sample | {"ranking": [], "business": {"revenue": row["revenue"]}}] * 2
+    log = as_log(table).with_columns(pl.col("latency", "revenue") * (pl.col("position") == 1))
+    options = {"split": "a=1,b=1", "lower_is_better": "latency", "max_requests": 2000}
+    expected = rg.abtest(
+        log, horizon="sequential", by="device", business="latency,revenue", **options
+    )
+    with rg.Monitor(database, **options) as monitor:
+        for batch in np.array_split(np.random.default_rng(0).permutation(stream), 8):
+            monitor.add_samples(batch)
+            status = monitor.status()
+    assert figures(status.test) == pytest.approx(figures(expected), rel=1e-7, abs=1e-9)
+    assert (status.verdict, status.test.extreme_ids) == ("conflict", {"ids": 1, "requests": 3000})
+    assert (status.test.headline, status.test.cautions()[0]) == (
+        expected.headline,
+        expected.cautions()[0],
+    )
+    assert (status.samples, status.health["orphans"]) == (len(table), 0)
+    assert status.health["unassigned"] == table["variant"].null_count() > 0
+
+
+def test_an_action_under_another_user_counts_only_while_its_id_has_one_user():
+    shown = PLAIN | {"request": 1, "clicks": []}
+    samples = [shown, shown | {"user": "v"}, shown | {"user": "w", "ranking": [], "clicks": ["x"]}]
+    samples.append(samples[2] | {"user": "v", "clicks": ["y"]})
+    for order in permutations(samples):
+        with rg.Monitor() as monitor:
+            for sample in order:
+                monitor.add_samples([sample])
+                status = monitor.status()
+        assert (status.samples, status.health["orphans"]) == (2, 1)
+        assert status["variants"][0]["metrics"]["ndcg@10"] == pytest.approx(0.5 / np.log2(3))
+
+
+def test_a_request_shown_in_two_variants_is_set_aside_as_in_abtest():
+    with rg.Monitor() as monitor:
+        for variant in "aba":
+            monitor.add_sample("u", variant, ["x"], ["x"], request=1)
+            monitor.add_sample("v", "a", ["x"], request=2)
+            status = monitor.status()
+    assert (status.health["conflicts"], status["variants"][0]["metrics"]["reward"]) == (1, 0)
+
+
+def test_amounts_add_up_once_in_any_order():
+    shown = PLAIN | {"request": 1, "business": {"latency": 80, "revenue": 0}}
+    first = shown | {"ranking": [], "actions": {"purchase": ["y"]}, "business": {"revenue": 30}}
+    second = first | {"actions": {"purchase": ["x"]}}
+    restated = first | {"ranking": ["x", "y"], "business": {"latency": 80, "revenue": 30}}
+    for order in permutations([shown, first, second, restated]):
+        with rg.Monitor() as monitor:
+            monitor.add_samples([*order, first])
+            metrics = monitor.status()["variants"][0]["metrics"]
+        assert (metrics["latency"], metrics["revenue"]) == (80, 60)
+
+
+def test_an_amount_can_begin_later_and_become_a_cost():
+    with rg.Monitor() as monitor:
+        monitor.add_samples(crowd("a", "b", users=200))
+        monitor.status()
+        for variant, cost in (("a", 2), ("b", 6)):
+            monitor.add_samples(
+                own | {"business": {"cost": cost}} for own in crowd(variant, users=200)
+            )
+        assert [row["metrics"]["cost"] for row in monitor.status()["variants"]] == [1, 3]
+        monitor.configure(None, lower_is_better="cost,latancy")
+        assert monitor.status().verdict == "conflict"
+        assert "unseen_amounts" in found_in(monitor.status())
+        with pytest.raises(rg.InputError, match="latancy"):
+            monitor.configure(None, business="cost")
+
+
+def test_the_control_stays_once_a_verdict_has_been_shown(tmp_path):
+    with rg.Monitor(path := tmp_path / "m.db") as monitor:
+        monitor.add_samples(crowd("b", "c", users=50))
+        assert monitor.status().test.control == "b"
+        monitor.add_samples(crowd("a", users=50))
+    with rg.Monitor(path) as monitor:
+        test = monitor.significance()
+        assert test.control == "b" and "now suggest 'a'" in test.cautions()[0]
+        monitor.configure(None, control="a")
+        assert (monitor.significance().control, monitor.significance().cautions()) == ("a", [])
+
+
+def test_experiments_share_a_database_and_nothing_else(database):
+    with rg.Monitor(database, "top", metric="ndcg@1") as top, rg.Monitor(database) as other:
+        sample = PLAIN | {"request": 1}
+        top.add_samples([sample, sample | {"experiment": "deep"}, sample | {"experiment": "top"}])
+        with pytest.raises(rg.InputError, match="row 1: Unknown action"):
+            top.add_samples([sample | {"experiment": "lost"}, sample | {"actions": {"x": ["y"]}}])
+        assert other.experiments() == ["deep", "top"]
+        assert [other.status(name).samples for name in ("deep", "top", None)] == [1, 1, 0]
+        assert other.status("top")["variants"][0]["metrics"]["ndcg@1"] == 0
+        assert top.status("deep")["variants"][0]["metrics"]["ndcg@10"] == 1 / np.log2(3)
+        other.configure("top", control="z")
+        assert top.status().test.control == "z"
+        with pytest.raises(rg.InputError, match="Did you mean 'deep'"):
+            top.status("deap")

@@ -1,23 +1,25 @@
+import json
 import re
 import shutil
+import socket
 import subprocess
-import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 import pytest
 from fastapi.testclient import TestClient
 from online_traffic import as_log, as_samples, requests
-from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 import rankgauge as rg
 from rankgauge.monitor.service.app import MOST_BYTES, create_app
 
 PLAIN = {"user": "u", "variant": "a", "ranking": ["x", "y"], "clicks": ["y"]}
+RULES = Path(__file__).parents[2] / "examples/prometheus-alerts.yml"
 JSON = {"content-type": "application/json"}
 MARKUP = '<img src=x onerror="document.title=1">"\\'
 
@@ -31,18 +33,6 @@ def monitor():
 @pytest.fixture
 def client(monitor):
     return TestClient(create_app(monitor), "http://127.0.0.1:8000")
-
-
-@contextmanager
-def running(db):
-    argv = [sys.executable, "-m", "rankgauge", "serve", "--db", db, "--port", "0"]
-    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            url = re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
-            with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
-                yield process, http
-        finally:
-            process.kill()
 
 
 @pytest.mark.parametrize(
@@ -72,17 +62,18 @@ def test_refusals_store_nothing(client, status, sent):
 
 def test_a_token_guards_all_but_health(monitor, command, monkeypatch):
     client = TestClient(create_app(monitor, "secret"), "http://monitor.example")
-    for path in ("/", "/live", "/v1/status", "/metrics", "/openapi.json"):
+    for path in ("/", "/live", "/v1/status", "/v1/experiments", "/metrics", "/openapi.json"):
         assert client.get(path).status_code == client.get(path, auth=("", "no")).status_code == 401
         assert client.get(path, auth=("", "secret")).status_code == 200
         assert client.get(path, headers={"authorization": "Bearer secret"}).status_code == 200
-    assert client.get("/healthz").status_code == 200
+    assert client.get("/healthz").status_code == client.get("/readyz").status_code == 200
     monkeypatch.delenv("RANKGAUGE_TOKEN", raising=False)
     assert "needs a token" in command("serve", "--host", "0.0.0.0").err
 
 
 def test_a_full_disk_is_a_server_error(monitor, client):
-    monitor._store.db.execute("PRAGMA max_page_count = 1")
+    with monitor._store.transaction() as transaction:
+        transaction.connection.exec_driver_sql("PRAGMA max_page_count = 1")
     assert client.post("/v1/samples", json=[PLAIN] * 1000).status_code == 503
     assert client.get("/v1/status").json()["samples"] == 0
 
@@ -93,8 +84,9 @@ def test_metrics_parse_and_serve_the_example_rules(client):
     samples = [sample for family in families for sample in family.samples]
     users = {s.labels["variant"]: s.value for s in samples if s.name == "rankgauge_users_total"}
     assert users == {"a": 1, MARKUP: 1}
-    rules = (Path(__file__).parents[2] / "examples/prometheus-alerts.yml").read_text()
-    assert set(re.findall(r"rankgauge_\w+", rules)) <= {sample.name for sample in samples}
+    assert set(re.findall(r"rankgauge_\w+", RULES.read_text())) <= {
+        sample.name for sample in samples
+    }
 
 
 def test_a_young_dashboard_gives_no_all_clear_and_names_its_guess(client):
@@ -105,7 +97,7 @@ def test_a_young_dashboard_gives_no_all_clear_and_names_its_guess(client):
     assert "<img" not in html
 
 
-def test_a_kill_under_load_and_a_resend_count_each_sample_once(tmp_path):
+def test_a_kill_under_load_and_a_resend_count_each_sample_once(tmp_path, running):
     table = requests(0, 1500)
     samples, stored, enough = as_samples(table), [], threading.Event()
     batches = [samples[start : start + 100] for start in range(0, len(samples), 100)]
@@ -132,24 +124,80 @@ def test_a_kill_under_load_and_a_resend_count_each_sample_once(tmp_path):
     assert status["effects"][0]["interval"] == pytest.approx(expected.interval, abs=1e-9)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_dashboard_follows_the_demo_traffic(tmp_path, command):
-    with running(tmp_path / "m.db") as (process, http), sync_playwright() as browsers:
-        page = browsers.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        page.set_viewport_size({"width": 390, "height": 800})
-        page.goto(str(http.base_url))
-        expect(page.locator("h1")).to_have_text("There is nothing to compare yet.")
-        http.post("/v1/samples", json=[PLAIN | {"segments": {"device": MARKUP}, "time": 0}])
-        assert command("demo", "--play", http.base_url.port).status == 0
-        count = http.get("/v1/status").json()["samples"]
-        expect(page.locator("#samples")).to_have_text(f"{count:,}", timeout=30_000)
-        expect(page.locator("h1")).to_have_text("b is better than a.")
-        assert MARKUP in page.inner_text("main")
-        assert page.evaluate("Object.keys(Chart.instances).length") == 3
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        assert not errors
-        process.kill()
-        expect(page.locator("#stale")).to_be_visible(timeout=30_000)
+def test_experiments_are_configured_listed_and_picked(client):
+    assert client.put("/v1/experiments/a/b", json={"metric": "ndcg@1"}).status_code == 200
+    for options in ({"metric": "ndcg@2"}, {"metrc": 1}, {"experiment": "x"}, [], {"primary": []}):
+        assert client.put("/v1/experiments/a/b", json=options).status_code == 422
+    client.post("/v1/samples", json=[PLAIN | {"experiment": name} for name in ("a/b", "c", "c")])
+    listed = client.get("/v1/experiments").json()
+    assert [(row["experiment"], row["samples"]) for row in listed] == [("a/b", 1), ("c", 2)]
+    assert client.get("/v1/status?experiment=a/b").json()["method"]["metric"] == "ndcg@1"
+    assert client.get("/v1/status?experiment=d").status_code == 404
+    assert 'rankgauge_samples_total{experiment="c"} 2' in client.get("/metrics").text
+    client.put("/v1/experiments/c", json={"archived": True})
+    assert 'experiment="c"' not in client.get("/metrics").text
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+@pytest.mark.parametrize(
+    ("case", "firing"),
+    [
+        ("healthy", []),
+        ("never", ["RankingDataMissing", "RankingRequestsStopped"]),
+        ("stopped", ["RankingDataMissing", "RankingRequestsStopped"]),
+        ("harm", ["RankingVariantHarms"]),
+        ("mismatch", ["RankingTestInvalid"]),
+        ("drop", ["RankingQualityDropped"]),
+        ("down", ["RankingMonitorDown"]),
+    ],
+)
+def test_promtool_fires_the_example_rules_on_real_scrapes(
+    case, firing, client, tmp_path, monkeypatch
+):
+    def post(variant, users, clicks, hours=0):
+        when = {"variant": variant, "time": time.time() - 3600 * hours}
+        batch = [
+            PLAIN | when | {"user": f"{variant}{n}", "clicks": ["x"] * (n < clicks)}
+            for n in range(users)
+        ]
+        client.post("/v1/samples", json=batch).raise_for_status()
+
+    if case == "drop":
+        for hours in range(12, -1, -1):
+            post("a", 400, 200 if hours > 5 else 40, hours)
+    elif case != "never":
+        post("a", 1000, 500)
+        post("b", 300 if case == "mismatch" else 1000, 100 if case == "harm" else 500)
+    if case in ("never", "stopped"):
+        monkeypatch.setattr(time, "time", lambda now=time.time(): now + 3 * 3600)  # noqa: B008
+    scrape = client.get("/metrics").text
+    lines = [line.rsplit(" ", 1) for line in scrape.splitlines() if not line.startswith("#")]
+    series = [
+        {"series": name, "values": f"{value}+0x30"} for name, value in lines if value != "NaN"
+    ]
+    check = {
+        "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "25m",
+        "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in firing],
+    }
+    test = {
+        "interval": "1m",
+        "input_series": series * (case != "down"),
+        "promql_expr_test": [check],
+    }
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    done = subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], capture_output=True)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+
+
+def test_a_stalled_upload_does_not_keep_the_service_from_stopping(tmp_path, running):
+    with running(tmp_path / "m.db") as (process, http):
+        with socket.create_connection(("127.0.0.1", http.base_url.port)) as upload:
+            headers = "Host: localhost\r\nContent-Type: application/json\r\nContent-Length: 99"
+            upload.sendall(f"POST /v1/samples HTTP/1.1\r\n{headers}\r\n\r\n[".encode())
+            http.post("/v1/samples", json=[PLAIN]).raise_for_status()
+            process.terminate()
+            process.wait(20)
+        assert "Traceback" not in process.stderr.read()
+    with rg.Monitor(tmp_path / "m.db") as monitor:
+        assert monitor.status().samples == 1

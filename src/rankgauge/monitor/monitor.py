@@ -1,66 +1,85 @@
 """The live monitor: takes samples one by one or in batches, and tests them as ``abtest`` would."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from itertools import islice
 from typing import Any, Self, TypeVar
 
-from rankgauge.base.display import brief
+import numpy as np
+
 from rankgauge.base.errors import InputError, unknown
-from rankgauge.base.options import refuse_unknown
-from rankgauge.experiments.design import Design
-from rankgauge.experiments.options import Experiment
+from rankgauge.base.signatures import takes
 from rankgauge.experiments.outcome import ABTest
-from rankgauge.experiments.verdict import conclude
+from rankgauge.experiments.summary import Summary
 from rankgauge.inputs.keys.ids import checked_id
-from rankgauge.monitor.ledger import MOST_SAMPLES, Ledger
-from rankgauge.monitor.lines import Group
-from rankgauge.monitor.options import Watching
-from rankgauge.monitor.samples import MOST_SEGMENTS, RowError, Speller, group_of
-from rankgauge.monitor.status import Status, drift_alerts, first_open, health_findings, status_of
-from rankgauge.monitor.store import StorageError, Store
+from rankgauge.monitor import folding, journal
+from rankgauge.monitor.alerts import history
+from rankgauge.monitor.experiment import (
+    OPTION_GROUPS,
+    Setup,
+    StoredExperiment,
+    change_options,
+    checked_options,
+    create,
+)
+from rankgauge.monitor.migration import migrate
+from rankgauge.monitor.options import DEFAULT_EXPERIMENT
+from rankgauge.monitor.requests import Group
+from rankgauge.monitor.samples import MOST_SAMPLES, Checked, RowError, check, name_of
+from rankgauge.monitor.status import Status, live_test, status_of
+from rankgauge.monitor.storage.store import StorageError, Store, Transaction
+from rankgauge.monitor.storage.tables import Tables
 
 T = TypeVar("T")
-FOLD_SAMPLES, _FOLD_BYTES = 250_000, 32 << 20  # The journal is folded when either waits.
-_MOST_SPELLINGS, _LONGEST_SPELLING = 20_000, 2000  # of groups, remembered between calls
-# Options that a later run may change. The others shape the stored sums, or tune the test.
-_CHANGEABLE = {"control", "split", "max_requests", "max_variants", "max_segments"}
-_CHANGEABLE |= {"window", "grace", "retention", "history"}
 
 
+class UnknownExperiment(InputError):
+    """No sample and no option has named this experiment."""
+
+
+class _Rehearsal(Exception):
+    """Rolls back a transaction that was only run to find faults."""
+
+
+@takes(*OPTION_GROUPS)
 class Monitor:
-    """A live A/B test. Safe to share among threads; processes may share a ``path``.
+    """Live A/B tests. Safe to share among threads; processes and replicas may share a ``path``.
 
-    With a path, a sample is on disk by the time its call returns. Options are stored with the
-    data, so reopening needs only the path.
+    ``path`` is a SQLite file or a ``postgresql://`` URL. With one, a sample is on disk by the time
+    its call returns. Options are stored with the data, so reopening needs only the path.
+
+    ``experiment`` is the one that the options are for, and that calls use unless they name another.
+    Without it, the options also start each experiment that a sample is the first to name.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, **options: Any) -> None:
-        refuse_unknown(options, Experiment, Watching)
-        checked = Experiment.pick(options).to_dict() | Watching.pick(options).to_dict()
-        given = json.loads(json.dumps({n: checked[n] for n in options if options[n] is not None}))
-        self._store = store = Store(path)
-        with store.transaction():
-            stored = store.get("options")
-            for name in sorted(given.keys() - _CHANGEABLE) if stored else ():
-                if given[name] != stored[name]:
-                    raise InputError(
-                        f"{store.name} was started with {name}={brief(stored[name])}, which cannot "
-                        "change during a test. Leave the option out, or start a new database."
-                    )
-            if not stored:
-                store.put("salt", os.urandom(16).hex())
-                checked |= {"horizon": "sequential", "grades": Design(Experiment()).grades}
-            if (settled := (stored or checked) | given) != stored:
-                store.put("options", settled)
-            self._design, self._watching = Design(Experiment.pick(settled)), Watching.pick(settled)
-            self._speller = Speller(self._design.grades, bytes.fromhex(store.get("salt")))
-        self._numbers: dict[object, str] = {}  # the ids of stored groups, as samples spell them
-        self._drifts: tuple[object, list[dict[str, Any]]] = (None, [])
-        self._unfolded = 0  # bytes
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, experiment: object = None, **options: Any
+    ) -> None:
+        given = checked_options(options)
+        self.experiment = DEFAULT_EXPERIMENT
+        self.experiment = self._name(experiment)
+        self._inherited = given if experiment is None else {}
+        self._setups: dict[str, Setup] = {}
+        self._store = Store(path, migrate)
+        try:
+            self.configure(self.experiment, **options)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def database(self) -> str:
+        """The path or URL, without any password."""
+        return self._store.name
+
+    def configure(self, experiment: object, /, **options: Any) -> None:
+        """Start an experiment with these options, or change those that are not frozen."""
+        name, given = self._name(experiment), checked_options(options)
+        with self._store.transaction() as transaction:
+            tables = transaction.lock(name) or create(transaction, name, self._inherited | given)
+            change_options(tables, given)
+            _ = self._open(tables).design  # This refuses options that do not fit together.
 
     def add_sample(
         self,
@@ -72,11 +91,13 @@ class Monitor:
         actions: Mapping[str, Iterable[object]] | None = None,
         segments: Mapping[str, object] | None = None,
         time: object = None,
+        business: Mapping[str, float | None] | None = None,
+        experiment: object = None,
     ) -> None:
-        """Add one request. A repeated ``request`` id counts once, with the actions of both."""
+        """Add one request. A user's repeated ``request`` id counts once, with both's actions."""
         sample = {"user": user, "variant": variant, "ranking": ranking, "clicks": clicks}
-        more = {"request": request, "actions": actions, "segments": segments, "time": time}
-        self._add([sample | more], "")
+        sample |= {"request": request, "actions": actions, "segments": segments, "time": time}
+        self._add([sample | {"business": business, "experiment": experiment}], "")
 
     def add_samples(self, samples: Iterable[Mapping[str, Any]]) -> int:
         """Add mappings with ``add_sample``'s names, all or none. Returns how many there were."""
@@ -89,35 +110,32 @@ class Monitor:
             self._add(batch, "row {}: ")
         return len(batch)
 
-    def significance(self, control: object = None, variant: object = None) -> ABTest:
+    def significance(
+        self, control: object = None, variant: object = None, experiment: object = None
+    ) -> ABTest:
         """The test of ``variant``, or of all variants, against ``control``."""
         base, other = (v if v is None else checked_id(v, "variant") for v in (control, variant))
+        return self._read(
+            experiment, lambda stored, summary: live_test(stored, summary, base, other)
+        )
 
-        def test(ledger: Ledger) -> ABTest:
-            design = ledger.design
-            experiment = replace(design.experiment, control=base or design.experiment.control)
-            result = conclude(
-                ledger.tested_summary(), replace(design, experiment=experiment), other
-            )
-            result.findings = [*result.findings, *health_findings(ledger)]
-            return result
-
-        return self._read(test)
-
-    def status(self) -> Status:
+    def status(self, experiment: object = None, *, trend: bool = True) -> Status:
         """The test so far, the sliding window, the trend, alerts and data health."""
+        return self._read(
+            experiment, lambda stored, summary: status_of(stored, summary, time.time(), trend=trend)
+        )
 
-        def look(ledger: Ledger) -> Status:
-            moment = (first_open(ledger), list(ledger.summary.users))
-            if self._drifts[0] != moment:  # Closed periods never change.
-                self._drifts = (moment, drift_alerts(ledger))
-            return status_of(ledger, time.time(), self._drifts[1])
+    def backtest(self, experiment: object = None) -> list[dict[str, Any]]:
+        """Every alert that the stored periods raise when they are judged afresh, in order."""
+        alerts = self._read(experiment, lambda stored, _: history.backtest(stored))
+        return [alert.to_dict() for alert in alerts]
 
-        return self._read(look)
-
-    def backtest(self) -> list[dict[str, Any]]:
-        """Every drift alert that the stored history would have raised, at its onset."""
-        return self._read(lambda ledger: drift_alerts(ledger, backtest=True))
+    def experiments(self) -> list[str]:
+        """The names of the experiments. The default one is left out if only others are in use."""
+        with self._store.transaction() as transaction:
+            batches = transaction.batch_counts()
+        used = [name for name in batches if batches[name] or name != DEFAULT_EXPERIMENT]
+        return sorted(used or batches)
 
     def close(self) -> None:
         self._store.close()
@@ -128,78 +146,78 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _read(self, read: Callable[[Ledger], T]) -> T:
+    def _name(self, experiment: object) -> str:
+        return self.experiment if experiment is None else name_of(experiment, "experiment")
+
+    def _open(self, tables: Tables) -> StoredExperiment:
+        """Another replica may have changed the options since they were last read."""
+        name, options = tables.header["name"], tables.header["options"]
+        if not (setup := self._setups.get(name)) or setup.options_json != options:
+            setup = self._setups[name] = Setup(options)
+        return StoredExperiment(tables, setup)
+
+    def _read(self, experiment: object, read: Callable[[StoredExperiment, Summary], T]) -> T:
         """Read sums that include every acknowledged sample, even if they cannot be saved."""
-        answers = []
+        name, answers = self._name(experiment), []
         try:
-            with self._store.transaction():
-                answers.append(read(self._fold()))
+            with self._store.transaction() as transaction:
+                if not (tables := transaction.lock(name)):
+                    names = sorted(transaction.batch_counts())
+                    raise UnknownExperiment(str(unknown("experiment", name, names)))
+                stored = self._open(tables)
+                answers.append(read(stored, folding.fold(stored, time.time()).tested()))
         except StorageError:
             if not answers:
                 raise
         return answers[0]
 
-    def _fold(self) -> Ledger:
-        ledger = Ledger(self._store, self._design, self._watching)
-        ledger.fold(time.time())
-        self._unfolded = 0
-        return ledger
-
     def _add(self, samples: list[Any], place: str) -> None:
-        store, known = self._store, self._numbers
-        new: dict[object, str] = {}
+        try:
+            self._store_samples(samples)
+        except RowError as error:
+            first = self._first_fault(samples, error)
+            raise InputError(f"{place.format(first.row)}{first}") from None
 
-        def number(variant: Any, segments: Any) -> str:
-            spelling: object = (variant, type(variant))  # Python would take True for 1.
-            try:
-                if segments is not None:
-                    spelling = (spelling, *segments.items(), *map(type, segments.values()))
-                return known.get(spelling) or new[spelling]
-            except KeyError:
-                return new.setdefault(spelling, self._number(group_of(variant, segments)))
-            except (TypeError, AttributeError):
-                return self._number(group_of(variant, segments))
+    def _first_fault(self, samples: list[Any], fault: RowError) -> RowError:
+        """Samples are checked field by field, so an earlier row may fail a later check."""
+        try:
+            if fault.row:
+                self._store_samples(samples[: fault.row], rehearsing=True)
+        except RowError as earlier:
+            return self._first_fault(samples, earlier)
+        except (_Rehearsal, StorageError):
+            pass
+        return fault
 
-        with store.transaction():
-            try:
-                text = self._speller.lines(samples, now := int(time.time()), number)
-            except RowError as error:
-                raise InputError(f"{place.format(error.row)}{error}") from None
-            query = "SELECT upto FROM journal ORDER BY id DESC LIMIT 1"
-            folded = store.get("tally", {}).get("lines", 0)
-            upto = max(folded, *store.db.execute(query).fetchone() or [0])
-            if upto - folded >= FOLD_SAMPLES or self._unfolded >= _FOLD_BYTES:
-                self._fold()
-            values = [now, upto + len(samples), text]
-            store.db.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?)", values)
-            self._unfolded += len(text)
-        if len(known) > _MOST_SPELLINGS:
-            known.clear()
-        known.update(pair for pair in new.items() if len(repr(pair)) < _LONGEST_SPELLING)
+    def _store_samples(self, samples: list[Any], *, rehearsing: bool = False) -> None:
+        now = int(time.time())
+        checked = check(samples, now, self._store.salt, self.experiment)
+        for own in checked.values():
+            _ = own.batch.details_json  # This is done before the lock, which others may wait for.
+        with self._store.transaction() as transaction:
+            # Every replica locks experiments in the same order, so that none waits in a circle.
+            added = [
+                self._append(transaction, name, checked[name], now) for name in sorted(checked)
+            ]
+            if rehearsing:
+                raise _Rehearsal
+        for setup, group_ids in added:
+            setup.group_ids = group_ids
 
-    def _number(self, group: Group) -> str:
-        """The id of a group, which is stored if it is new and within the limits."""
-        db, experiment = self._store.db, self._design.experiment
-        if experiment.split and group[0] not in experiment.split:
-            error = unknown("variant", group[0], experiment.split)
-            raise InputError(f"{error} Or give it a share in the split.")
-        values = [group[0], json.dumps(dict(group[1]))]
-        query = "SELECT id FROM groups WHERE variant = ? AND segments = ?"
-        if stored := db.execute(query, values).fetchone():
-            return str(stored[0])
-        number = db.execute("INSERT INTO groups VALUES (NULL, ?, ?)", values).lastrowid
-        limits = {
-            "variants (max_variants)": ("variant FROM groups", experiment.max_variants),
-            "combinations of segments (max_segments)": (
-                "segments FROM groups",
-                experiment.max_segments,
-            ),
-            "segment names": ("key FROM groups, json_each(segments)", MOST_SEGMENTS),
-        }
-        for kind, (source, most) in limits.items():
-            if db.execute(f"SELECT count(*) FROM (SELECT DISTINCT {source})").fetchone()[0] > most:
-                raise InputError(
-                    f"variant {group[0]!r} with segments {values[1]:.200} would pass the limit of "
-                    f"{most:,} {kind}. Send fewer distinct values, and never ids, in these fields."
-                )
-        return str(number)
+    def _append(
+        self, transaction: Transaction, name: str, checked: Checked, now: int
+    ) -> tuple[Setup, dict[Group, int]]:
+        stored = self._open(transaction.lock(name) or create(transaction, name, self._inherited))
+        batch, groups, rows = checked
+        if folding.is_due(stored):
+            folding.fold(stored, now)
+        try:
+            ids = stored.group_ids(groups, batch.records["group"])
+            sums = stored.measure(batch, dict(enumerate(groups)))
+        except RowError as error:
+            raise RowError(str(error), rows[error.row]) from None
+        batch.records["group"] = np.array([ids.get(own, 0) for own in groups])[
+            batch.records["group"]
+        ]
+        journal.append(stored, batch, sums, now)
+        return stored.setup, ids

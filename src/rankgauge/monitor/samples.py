@@ -1,34 +1,34 @@
-"""Checks live samples and spells each as one line of the journal."""
+"""Checks live samples, and turns them into a batch of requests with hashed ids."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import lru_cache
 from hashlib import blake2b
-from itertools import compress, repeat
-from typing import Any, TypeVar
+from itertools import chain, repeat
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.errors import InputError
+from rankgauge.base.options import number
+from rankgauge.base.ragged import Array
 from rankgauge.inputs.keys.ids import as_text, checked_id
-from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, usual_name
+from rankgauge.inputs.logs.schema import usual_name
 from rankgauge.inputs.tables.values import parse_time
-from rankgauge.monitor.lines import (
-    BETWEEN,
-    FEW,
-    ORPHAN,
-    Acts,
-    Group,
-    merge_acts,
-    place_acts,
-    spell_mark,
-)
+from rankgauge.monitor.requests import NO_ID, NO_VARIANT, RECORD, Amounts, Batch, Group
 
-FIELDS = ("user", "variant", "ranking", "clicks", "request", "actions", "segments", "time")
-MOST_ITEMS, MOST_SEGMENTS, LONGEST_NAME = 10_000, 10, 200
+FIELDS = (
+    *("user", "variant", "ranking", "clicks", "request", "actions", "segments", "time"),
+    *("business", "experiment"),
+)
+MOST_SAMPLES, MOST_ITEMS, MOST_SEGMENTS, MOST_AMOUNTS, LONGEST_NAME = 10_000, 10_000, 10, 20, 200
+CLOCK_SKEW = 300  # seconds by which a sample may be ahead of its arrival
 _KNOWN = set(FIELDS)
+_ABSENT = object()
+_amount = number(-1e18, 1e18)
+_action_name = lru_cache(maxsize=256)(usual_name)
 
 T = TypeVar("T")
 
@@ -36,95 +36,76 @@ T = TypeVar("T")
 class RowError(InputError):
     """A fault in one sample of a batch."""
 
-    row = 0
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
 
 
-class Speller:
-    def __init__(self, grades: Mapping[str, float], salt: bytes) -> None:
-        self._grades = dict.fromkeys(STANDARD_ACTIONS, 0.0)
-        self._grades |= {usual_name(name): grade for name, grade in grades.items()}
-        self._shown = self._grades.pop("impression", 0.0)
-        self._click = (self._grades["click"], True)
-        self._click_mark = spell_mark(0, self._click).removeprefix("1")
-        self._hasher = blake2b(digest_size=8, salt=salt)
+class Checked(NamedTuple):
+    """One experiment's samples. Until they are stored, their groups are indices in ``groups``."""
 
-    def lines(self, samples: list[Any], now: int, number: Callable[[Any, Any], str]) -> str:
-        """A line for each sample. ``number`` gives the id of a variant with its segments."""
-        try:
-            return self._by_field(samples, now, number)
-        except RowError as error:
-            if error.row:  # An earlier row may have a fault in a later field.
-                self.lines(samples[: error.row], now, number)
-            raise
+    batch: Batch
+    groups: list[Group]
+    rows: list[int] | range  # among all the samples that were given
 
-    def _by_field(self, samples: list[Any], now: int, number: Callable[[Any, Any], str]) -> str:
-        """Working field by field lets one check pass a whole batch of the usual kind."""
-        if set(map(type, samples)) != {dict} or not (given := set().union(*samples)) <= _KNOWN:
-            samples, given = _each(_fields, samples), _KNOWN
-        absent: list[Any] = [None] * len(samples)
-        columns: list[list[Any]] = [
-            [*map(dict.get, samples, repeat(name))] if name in given else absent for name in FIELDS
-        ]
-        users, variants, rankings, clicks, requests, actions, segments, times = columns
-        if (pages := _plain_pages(rankings)) is None:
-            rankings = _each(_ranking, rankings)
-            pages = list(map(BETWEEN.join, rankings))
-        marks = _each(self._marks, rankings, clicks, actions)
-        users = self._hashes(users, "user")
-        if segments is absent and set(map(type, variants)) == {str}:
-            groups = _each(cache(lambda variant: number(variant, None)), variants)
-        else:
-            groups = _each(number, variants, segments)
-        if times is not absent:
-            times = _each(lambda time: str(now if time is None else int(_seconds(time))), times)
-        else:
-            times = [str(now)] * len(times)
-        if not all(requests := self._hashes(requests, "request")):
-            # A sample with no id is never repeated, so its ranking is not needed again.
-            pages = [request and page for request, page in zip(requests, pages, strict=True)]
-        rows = zip(requests, users, groups, times, marks, pages, strict=True)
-        return "\n".join(map("\t".join, rows))
 
-    def _marks(self, ranking: list[str], clicks: Any, actions: Any) -> str:
-        """A line's marks and strays."""
-        if actions is None and type(clicks) is list and len(clicks) <= FEW and not self._shown:
-            marks = ""
-            try:  # The usual sample: a few clicks, all in the ranking.
-                for item in clicks:
-                    at = ranking.index(str(item) if type(item) is int else item)
-                    marks += f"{at + 1}{self._click_mark} "
-                return marks + "\t"
-            except (ValueError, TypeError):
-                pass
-        marks, strays = place_acts(self._acts(ranking, clicks, actions), ranking)
-        return f"{ORPHAN if strays and not ranking else marks}\t{strays}"
+def check(samples: list[Any], now: int, salt: bytes, experiment: str) -> dict[str, Checked]:
+    """The samples by experiment. Working field by field lets one test pass a whole usual batch."""
+    if set(map(type, samples)) != {dict} or not (given := set().union(*samples)) <= _KNOWN:
+        samples = _each(_fields, samples)
+        given = set().union(*samples)
 
-    def _hashes(self, ids: list[Any], field: str) -> list[str]:
-        """Only a request's id may be left out, and then has no hash."""
-        if (kinds := set(map(type, ids))) == {int}:
-            ids = list(map(str, ids))
-        elif kinds != {str} or not all(ids):
-            ids = _each(lambda v: "" if v is None and field == "request" else _id(v, field), ids)
-        hashes, fresh = [], self._hasher.copy
-        for text in ids:
-            hasher = fresh()
-            hasher.update(text.encode("utf-8", "surrogatepass"))
-            hashes.append(text and hasher.hexdigest()[:15])  # 60 bits fit SQLite's integers.
-        return hashes
+    def column(name: str, default: object = None) -> list[Any]:
+        if name not in given:
+            return [default] * len(samples)
+        return list(map(dict.get, samples, repeat(name), repeat(default)))
 
-    def _acts(self, ranking: list[str], clicks: Any, actions: Any) -> Acts:
-        acts = {} if clicks is None else dict.fromkeys(_items(clicks, "clicks"), self._click)
-        if self._shown:
-            merge_acts(acts, dict.fromkeys(ranking, (self._shown, False)))
-        if actions is not None and not isinstance(actions, Mapping):
-            raise InputError(f"actions cannot be {actions!r:.60}. Map each action to its items.")
-        for name, items in actions.items() if actions else ():
-            action = name if name in self._grades else usual_name(f"{name!s:.60}")
-            if action not in self._grades:
-                raise InputError(f"{unknown('action', action, self._grades)} Or give it a grade.")
-            act = (self._grades[action], action == "click")
-            merge_acts(acts, dict.fromkeys(_items(items, action), act))
-        return acts
+    records = np.zeros(len(samples), RECORD)
+    rankings, clicks = _lists(column("ranking"), _ranking), _lists(column("clicks", []), _clicks)
+    details: dict[str, list[Any]] = {"ranking": rankings, "clicks": clicks}
+    records["user"] = _hashes(column("user"), "user", salt)
+    records["request"] = _hashes(column("request"), "request", salt)
+    segments = column("segments") if "segments" in given else None
+    groups, records["group"] = _groups(column("variant", _ABSENT), segments)
+    times = _each(_seconds, column("time")) if "time" in given else [None] * len(samples)
+    records["time"] = [now if own is None else own for own in times] if "time" in given else now
+    records["future"] = records["time"] > now + CLOCK_SKEW
+    if "actions" in given:
+        pairs = _each(_actions, clicks, column("actions"))
+        details["clicks"], details["actions"] = map(list, zip(*pairs, strict=True))
+    columns = rankings, details["clicks"], details.get("actions", column("actions"))
+    records["shown"] = all(rankings) or [
+        bool(ranking or not (own or more)) for ranking, own, more in zip(*columns, strict=True)
+    ]
+    if "business" in given:
+        details["amounts"] = _each(_amounts, column("business"), *columns, times)
+    batch = Batch(records, {name: own for name, own in details.items() if any(own)})
+    if "experiment" not in given:
+        return {experiment: Checked(batch, groups, range(len(samples)))}
+    by_name: dict[str, list[int]] = {}
+    names = _each(
+        lambda own: experiment if own is None else name_of(own, "experiment"), column("experiment")
+    )
+    for row, name in enumerate(names):
+        by_name.setdefault(name, []).append(row)
+    return {name: Checked(batch.take(rows), groups, rows) for name, rows in by_name.items()}
+
+
+def name_of(value: object, field: str) -> str:
+    """A name without the differences that nobody can see, as when it is read from a file."""
+    text = _id(value, field)
+    if len(text) <= 2 * LONGEST_NAME and (name := _cleaned(text)):
+        return name
+    raise InputError(
+        f"the {field} cannot be {value!r:.60}. Give up to {LONGEST_NAME} printable characters."
+    )
+
+
+@lru_cache(maxsize=20_000)
+def _cleaned(text: str) -> str | None:
+    text = re.sub("[\xa0\u202f]", " ", unicodedata.normalize("NFC", text)).strip()
+    bad = len(text) > LONGEST_NAME or re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text)
+    return None if bad else text
 
 
 def _each(convert: Callable[..., T], *columns: list[Any]) -> list[T]:
@@ -133,9 +114,7 @@ def _each(convert: Callable[..., T], *columns: list[Any]) -> list[T]:
     try:
         done.extend(map(convert, *columns))
     except InputError as error:
-        fault = RowError(str(error))
-        fault.row = len(done)
-        raise fault from None
+        raise RowError(str(error), len(done)) from None
     return done
 
 
@@ -150,66 +129,93 @@ def _fields(sample: Any) -> dict[str, Any]:
     return dict(sample)
 
 
+def _id(value: object, field: str) -> str:
+    if type(value) is str and value:
+        return value
+    if value is _ABSENT or (text := as_text(value)) is None:
+        state = "is missing" if value is None or value is _ABSENT else f"cannot be {value!r:.60}"
+        raise InputError(f"the {field} {state}. Give text or a number.")
+    return text
+
+
+def _hashes(ids: list[Any], field: str, salt: bytes) -> Array:
+    """60 bits of each id's hash. Only a request's id may be left out."""
+    if (kinds := set(map(type, ids))) == {int}:
+        ids = list(map(str, ids))
+    elif kinds != {str} or not all(ids):
+        ids = _each(lambda own: "" if own is None and field == "request" else _id(own, field), ids)
+    digests, fresh = [], blake2b(digest_size=8, salt=salt).copy
+    for text in ids:
+        hasher = fresh()
+        hasher.update(text.encode("utf-8", "surrogatepass"))
+        digests.append(hasher.digest())
+    hashes = (np.frombuffer(b"".join(digests), ">u8") >> 4).astype(np.int64)
+    return hashes if all(ids) else np.where(list(map(bool, ids)), hashes, NO_ID)
+
+
+def _groups(variants: list[Any], segments: list[Any] | None) -> tuple[list[Group], list[int]]:
+    """The distinct groups, and each sample's index among them."""
+    groups: dict[Group, int] = {}
+    known: dict[object, int] = {}
+
+    def index(variant: Any, segments: Any) -> int:
+        spelling: object = (variant, type(variant))  # Python would take True for 1.
+        try:
+            if segments is not None:
+                spelling = (spelling, *segments.items(), *map(type, segments.values()))
+            return known[spelling]
+        except KeyError:
+            found = known[spelling] = groups.setdefault(_group(variant, segments), len(groups))
+            return found
+        except (TypeError, AttributeError):
+            return groups.setdefault(_group(variant, segments), len(groups))
+
+    if segments is None and set(map(type, variants)) == {str}:
+        indices = _each(lru_cache(None)(lambda variant: index(variant, None)), variants)
+    else:
+        indices = _each(index, variants, segments or [None] * len(variants))
+    return list(groups), indices
+
+
+def _group(variant: object, segments: object) -> Group:
+    segments = {} if segments is None else segments
+    if not isinstance(segments, Mapping) or len(segments) > MOST_SEGMENTS:
+        raise InputError(
+            f"segments cannot be {segments!r:.60}. Map up to {MOST_SEGMENTS} names to their values."
+        )
+    given = ((by, value) for by, value in segments.items() if not _is_blank(value))
+    pairs = sorted({name_of(by, "segment"): name_of(own, "segment") for by, own in given}.items())
+    return NO_VARIANT if _is_blank(variant) else name_of(variant, "variant"), tuple(pairs)
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or not str(value).strip()
+
+
+def _lists(column: list[Any], convert: Callable[[Any], list[str]]) -> list[list[str]]:
+    """Each sample's items as text. A column of lists of text needs no work."""
+    if set(map(type, column)) == {list} and max(map(len, column)) <= MOST_ITEMS:
+        items = list(chain.from_iterable(column))
+        try:
+            "".join(items)
+            if all(items):
+                return column
+        except TypeError:
+            pass
+    return _each(convert, column)
+
+
 def _ranking(items: Any) -> list[str]:
     if items is None:
         raise InputError("the ranking is missing. Give the items shown, in order.")
     return _items(items, "ranking")
 
 
-def _plain_pages(rankings: list[Any]) -> list[str] | None:
-    """The rankings as a line spells them, if all are lists of printable ASCII ids."""
-    if set(map(type, rankings)) != {list} or max(lengths := [*map(len, rankings)]) > MOST_ITEMS:
-        return None
-    try:
-        pages = list(map(BETWEEN.join, rankings))
-    except TypeError:
-        return None
-    text = BETWEEN.join(["", *compress(pages, lengths), ""])
-    if not text.isascii():
-        return None
-    codes = np.frombuffer(text.encode(), np.uint8)
-    breaks = (codes < 32) | (codes == 127)  # the separators, and whatever else is not printable
-    parted = np.count_nonzero(breaks) == sum(lengths) + 1 and not (breaks[1:] & breaks[:-1]).any()
-    return pages if parted else None
-
-
-def _id(value: object, field: str) -> str:
-    if type(value) is str and value:
-        return value
-    if (text := as_text(value)) is None:
-        state = "is missing" if value is None else f"cannot be {value!r:.60}"
-        raise InputError(f"the {field} {state}. Give text or a number.")
-    return text
-
-
-def group_of(variant: object, segments: object) -> Group:
-    def name(value: object, field: str) -> str:
-        """Without the differences that nobody can see, as when it is read from a file."""
-        text = _id(value, field)
-        text = re.sub("[\xa0\u202f]", " ", unicodedata.normalize("NFC", text)).strip()
-        if not 0 < len(text) <= LONGEST_NAME or re.search(
-            r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text
-        ):
-            raise InputError(
-                f"the {field} cannot be {value!r:.60}. "
-                f"Give up to {LONGEST_NAME} printable characters."
-            )
-        return text
-
-    segments = {} if segments is None else segments
-    if not isinstance(segments, Mapping) or len(segments) > MOST_SEGMENTS:
-        raise InputError(
-            f"segments cannot be {segments!r:.60}. Map up to {MOST_SEGMENTS} names to their values."
-        )
-    given = (
-        (by, value) for by, value in segments.items() if value is not None and str(value).strip()
-    )
-    pairs = sorted((name(by, "segment"), name(value, "segment")) for by, value in given)
-    return name(variant, "variant"), tuple(pairs)
+def _clicks(items: Any) -> list[str]:
+    return [] if items is None else _items(items, "clicks")
 
 
 def _items(items: Any, field: str) -> list[str]:
-    """Ids as text that holds no separator of a line."""
     if type(items) is not list:
         unordered = field == "ranking" and isinstance(items, set | frozenset)
         if unordered or isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
@@ -219,15 +225,56 @@ def _items(items: Any, field: str) -> list[str]:
         raise InputError(f"{field} has {len(items):,} items. Give at most {MOST_ITEMS:,}.")
     if (kinds := set(map(type, items))) == {int}:
         return list(map(str, items))
-    if kinds <= {str} and "".join(items).isprintable() and all(items):
+    if kinds <= {str} and all(items):
         return items  # type: ignore[no-any-return]
-    texts = (checked_id(item, field) for item in items)
-    return [text if text.isprintable() else ascii(text) for text in texts]
+    return [checked_id(item, field) for item in items]
 
 
-def _seconds(time: Any) -> float:
+def _actions(clicks: list[str], actions: Any) -> tuple[list[str], dict[str, list[str]] | None]:
+    """The clicks from both fields, and the items of each other action."""
+    if actions is None:
+        return clicks, None
+    if not isinstance(actions, Mapping):
+        raise InputError(f"actions cannot be {actions!r:.60}. Map each action to its items.")
+    found: dict[str, list[str]] = {}
+    for name, given in actions.items():
+        action = _action_name(f"{name!s:.{LONGEST_NAME}}")
+        if items := _items(given, action):
+            found[action] = found.get(action, []) + items
+    return clicks + found.pop("click", []), found or None
+
+
+def _amounts(
+    business: Any, ranking: list[str], clicks: list[str], actions: Any, time: int | None
+) -> list[list[Any]] | None:
+    """A sample's ``Amounts``, in the form that they have when read back from JSON."""
+    if business is None:
+        return None
+    if not isinstance(business, Mapping) or len(business) > MOST_AMOUNTS:
+        raise InputError(
+            f"business cannot be {business!r:.60}. Map up to {MOST_AMOUNTS} names to numbers."
+        )
+    values = {}
+    for name, value in business.items():
+        try:
+            if value is not None and not (isinstance(value, float) and math.isnan(value)):
+                values[name_of(name, "amount's name")] = _amount(value)
+        except InputError:
+            raise
+        except (ValueError, OverflowError):
+            raise InputError(
+                f"{name!r:.60} cannot be {value!r:.60}. Give a finite number."
+            ) from None
+    by_action = {"click": clicks} | (actions or {})
+    pairs = sorted({(action, item) for action, items in by_action.items() for item in items})
+    return [list(Amounts(values, bool(ranking), [*map(list, pairs)], time))] if values else None
+
+
+def _seconds(time: Any) -> int | None:
+    if time is None:
+        return None
     if type(time) in (int, float) and 0 <= time < 1e11:
-        return time  # type: ignore[no-any-return]
+        return int(time)
     if as_text(time) is None or isinstance(time, bool) or time in (math.inf, -math.inf):
         raise InputError(f"time cannot be {time!r:.60}. Give ISO 8601 text or epoch seconds.")
-    return parse_time(time).timestamp()
+    return int(parse_time(time).timestamp())

@@ -1,41 +1,29 @@
-"""A monitor's state at one moment: the test, the window, the trend, alerts and data health."""
+"""An experiment's state at one moment: the test, the window, the trend, alerts and data health."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import groupby
+from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from rankgauge.base.display import Block, Bullets, Grid, counted, figure, span
 from rankgauge.base.results import Finding
-from rankgauge.experiments.metrics import NDCG, REQUESTS
 from rankgauge.experiments.outcome import ABTest, Keyed
+from rankgauge.experiments.summary import Summary
+from rankgauge.experiments.variants import unplanned, usual_control
 from rankgauge.experiments.verdict import conclude
-from rankgauge.monitor.drift import Drift, detect
-from rankgauge.monitor.ledger import BUCKET_ENTRIES, Ledger, bucket_moments
-from rankgauge.monitor.options import DAY, duration
-from rankgauge.monitor.store import unpack
-from rankgauge.statistics.horizons import Horizon
-from rankgauge.statistics.moments import Moments
+from rankgauge.monitor import periods
+from rankgauge.monitor.alerts import history
+from rankgauge.monitor.alerts.alert import timestamp
+from rankgauge.monitor.experiment import StoredExperiment
+from rankgauge.monitor.options import duration
 
-TREND_PERIODS = 168
-ALERTS = {
-    "missing_data": "{0.observed:,.0f} requests in the last closed period, where "
-    "{0.expected:,.0f} are usual.",
-    "missing_actions": "requests arrive with no actions at all. Check the click tracking.",
-    "mix_shift": "the traffic mix has shifted, which alone moves nDCG from {0.expected:.4f} to "
-    "{0.observed:.4f}.",
-    "quality_drop": "nDCG has dropped to {0.observed:.4f}; {0.expected:.4f} is usual for this time "
-    "and traffic mix.",
-}
 LEARNING = (
-    "Still learning what is usual: drops in quality and shifts in traffic cannot be judged yet."
+    "Still learning what is usual: in the first day, only very large drops in quality and shifts "
+    "in traffic can be found."
 )
 HEALTH = {
     "repeats": "Repeats of a request, united with it",
-    "conflicts": "Repeats set aside for being shown to another user or variant",
+    "conflicts": "Set aside for being shown to one user in several variants",
+    "unassigned": "Set aside for having a blank variant",
     "late": "A request or action later than the grace, so in the test but in no window",
     "future": "Dated in the future, so in the test but in no window",
     "orphans": "Actions set aside until the ranking of their request arrives",
@@ -45,13 +33,15 @@ HEALTH = {
 
 @dataclass(repr=False)
 class Status(Keyed):
+    experiment: str
     samples: int
     test: ABTest
     window: list[dict[str, Any]]
     trend: list[dict[str, Any]]
-    alerts: list[dict[str, Any]]
+    alerts: list[dict[str, Any]]  # those that have not ended
+    alert_history: list[dict[str, Any]]  # all of them, the newest first
     health: dict[str, Any]
-    learning: bool  # There is too little history yet to judge quality and traffic mix.
+    learning: bool  # There is too little history yet to judge quality and traffic mix well.
 
     @property
     def verdict(self) -> str:
@@ -65,15 +55,16 @@ class Status(Keyed):
         return self.test._chart()
 
     def content(self) -> dict[str, Any]:
-        names = ("window", "trend", "alerts", "learning", "health")
+        names = ("experiment", "window", "trend", "alerts", "alert_history", "learning", "health")
         own = {name: getattr(self, name) for name in names}
         return {"samples": self.samples} | self.test.content() | own
 
     def blocks(self) -> list[Block]:
         alerts = [Bullets("Alerts", [a["message"] for a in self.alerts])] if self.alerts else []
         window = [self.window_table()] if self.window else []
+        past = [self.history_table()] if len(self.alert_history) > len(self.alerts) else []
         opening = f"{counted(self.samples, 'sample')}." + f" {LEARNING}" * self.learning
-        return [opening, *alerts, *self.test.blocks(), *window]
+        return [opening, *alerts, *self.test.blocks(), *window, *past]
 
     def window_table(self) -> Grid:
         rows = [
@@ -83,113 +74,96 @@ class Status(Keyed):
         title = f"The last {self.method['window']} of event time"
         return Grid(["variant", "requests", "nDCG", "interval"], rows, title)
 
+    def history_table(self) -> Grid:
+        rows = [
+            [
+                alert["code"].replace("_", " "),
+                alert["variant"] or "all",
+                *((alert[name] or "-")[:16].replace("T", " ") for name in ("onset", "end")),
+                f"{alert['size']:+.0%}",
+                alert["state"],
+            ]
+            for alert in self.alert_history
+        ]
+        header = ["alert", "variant", "onset (UTC)", "end (UTC)", "size", "state"]
+        return Grid(header, rows, "Alert history")
 
-def status_of(ledger: Ledger, now: float, drifts: list[dict[str, Any]]) -> Status:
-    tally, watching = ledger.tally, ledger.watching
-    test = conclude(ledger.tested_summary(), ledger.design)
-    health: dict[str, Any] = {name: tally[name] for name in HEALTH}
-    health["newest_event"] = _stamp(tally["clock"]) if tally["clock"] else None
-    health["last_arrival"] = _stamp(tally["arrived"]) if tally["arrived"] else None
+
+def live_test(
+    experiment: StoredExperiment,
+    summary: Summary,
+    control: str | None = None,
+    only: str | None = None,
+) -> ABTest:
+    """The control of the first verdict stays, unless it proves to be outside the experiment."""
+    design, progress = experiment.design, experiment.progress
+    given, kept = control or design.experiment.control, progress.control
+    if kept in unplanned(summary.users | summary.set_aside.outside, design.experiment):
+        kept = None
+    chosen = replace(design.experiment, control=given or kept)
+    test = conclude(summary, replace(design, experiment=chosen), only)
+    notes = []
+    if not given and kept and kept != (usual := usual_control(list(test.sample_ratio["planned"]))):
+        names = f"now suggest {usual!r} as" if usual else "do not tell which variant is"
+        message = (
+            f"The names {names} the control. {kept!r} was taken for the first verdict, and stays. "
+            "If that is wrong, better and worse are swapped: set control."
+        )
+        notes.append(Finding("guessed_control", message))
+    elif not given and not kept and test.effects:
+        progress.control = test.control
+        experiment.save_progress()
+    test.findings = [*notes, *test.findings, *_findings(experiment)]
+    return test
+
+
+def status_of(experiment: StoredExperiment, summary: Summary, now: float, *, trend: bool) -> Status:
+    progress, test = experiment.progress, live_test(experiment, summary)
+    health: dict[str, Any] = {name: progress.counts.get(name, 0) for name in HEALTH}
+    health["newest_event"] = timestamp(progress.clock or None)
+    health["last_arrival"] = timestamp(progress.arrived or None)
+    health["last_request"] = timestamp(progress.request_arrived or None)
+    health["started"] = timestamp(experiment.tables.header["created"])
     tested = {row["variant"] for row in test.variants}
-    found, window, trend = (
-        [row for row in rows if row["variant"] in tested]
-        for rows in (drifts, _window(ledger), _trend(ledger))
+    alerts = [alert.to_dict() for alert in history.stored_alerts(experiment, now)]
+    window, points, alerts = (
+        [row for row in rows if row["variant"] in tested or not row["variant"]]
+        for rows in (periods.window(experiment), periods.trend(experiment) if trend else [], alerts)
     )
-    alerts = [alert for alert in found if alert["code"] in ALERTS]
-    learning = not tested or len(alerts) < len(found)
-    if tally["arrived"] and now - tally["arrived"] > watching.period + watching.grace:
-        message = f"No sample has arrived since {health['last_arrival']}."
-        alerts.insert(0, {"code": "missing_data", "variant": "", "message": message})
-    status = Status(tally["samples"], test, window, trend, alerts, health, learning)
-    clocks = {n: v if n == "buckets" else duration(v) for n, v in watching.to_dict().items()}
-    status.method = {**test.method, **clocks}
-    status.findings = [*test.findings, *health_findings(ledger)]
+    archived, detectors = experiment.setup.tracking.archived, history.load_detectors(experiment)
+    learnt = {name for name, own in detectors.items() if own.season(progress.judged) != "none"}
+    status = Status(
+        experiment=experiment.name,
+        samples=progress.counts.get("samples", 0),
+        test=test,
+        window=window,
+        trend=points,
+        alerts=[alert for alert in alerts if not alert["end"] and not archived],
+        alert_history=alerts,
+        health=health,
+        learning=not tested or not tested <= learnt,
+    )
+    clocks = experiment.watching.to_dict()
+    clocks = {name: own if name == "buckets" else duration(own) for name, own in clocks.items()}
+    status.method = {**test.method, **clocks, "archived": archived or None}
+    status.findings = test.findings
     return status
 
 
-def health_findings(ledger: Ledger) -> list[Finding]:
-    return [
-        Finding(f"{name}_samples", f"{label}: {counted(ledger.tally[name], 'sample')}.")
-        for name, label in HEALTH.items()
-        if ledger.tally[name] and name != "repeats"
-    ]
-
-
-def first_open(ledger: Ledger) -> int:
-    """The start of the earliest period that can still take samples."""
-    period = ledger.watching.period
-    return (ledger.tally["clock"] - ledger.watching.grace) // period * period
-
-
-def drift_alerts(ledger: Ledger, *, backtest: bool = False) -> list[dict[str, Any]]:
-    """The alerts of the last closed period, or each onset of one in the whole history.
-
-    A variant that cannot be judged yet has an entry with the code ``learning``.
-    """
-    period, end = ledger.watching.period, first_open(ledger)
-    query = (
-        "SELECT variant, start, grp, requests, ndcg FROM periods JOIN groups ON id = grp "
-        "WHERE start < ? AND requests > 0 ORDER BY variant"
+def _findings(experiment: StoredExperiment) -> Iterator[Finding]:
+    counts, tracking = experiment.progress.counts, experiment.setup.tracking
+    for name, label in HEALTH.items():
+        if counts.get(name) and name != "repeats":
+            yield Finding(f"{name}_samples", f"{label}: {counted(counts[name], 'sample')}.")
+    carried, metrics = (
+        set(experiment.amounts),
+        {metric.name for metric in experiment.design.metrics},
     )
-    alerts, unjudged = [], set(ledger.summary.users)
-    for variant, rows in groupby(ledger.db.execute(query, [end]), lambda row: row[0]):
-        starts, groups, *sums = np.array([row[1:] for row in rows]).T
-        first, column = int(starts.min()), np.unique(groups, return_inverse=True)[1]
-        table = np.zeros((2, (end - first) // period, column.max() + 1))
-        table[:, ((starts - first) // period).astype(int), column] = sums
-        before: list[Drift] = []
-        for count in range(1 if backtest else table.shape[1], table.shape[1] + 1):
-            found = detect(table[0, :count], table[1, :count], DAY // period)
-            alerts += [
-                drift._asdict()
-                | {"variant": variant, "period": _stamp(first + (count - 1) * period)}
-                | {"message": f"{variant}: {ALERTS[drift.code].format(drift)}"}
-                for drift in found
-                if drift.code in ALERTS and all(drift.code != earlier.code for earlier in before)
-            ]
-            before = found
-        if Drift("learning") not in before:
-            unjudged.discard(variant)
-    return alerts + [{"code": "learning", "variant": name} for name in unjudged if not backtest]
-
-
-def _window(ledger: Ledger) -> Iterator[dict[str, Any]]:
-    watching = ledger.watching
-    query = "SELECT variant, sums FROM buckets WHERE start > ? AND sums NOTNULL ORDER BY variant"
-    rows = ledger.db.execute(query, [ledger.tally["clock"] - max(watching.window, watching.period)])
-    for variant, tables in groupby(rows, lambda row: row[0]):
-        moments = bucket_moments(np.sum([unpack(blob) for _, blob in tables], axis=0))
-        if not moments.sum(REQUESTS.name):
-            continue
-        means = {
-            metric.name: float(moments.sum(metric.numerator.name) / moments.sum(REQUESTS.name))
-            for metric in ledger.design.metrics
-            if metric.denominator == REQUESTS and metric.numerator != NDCG
-        }
-        yield {"variant": variant, **_level(moments, ledger), **means}
-
-
-def _trend(ledger: Ledger) -> Iterator[dict[str, Any]]:
-    since = ledger.tally["clock"] - TREND_PERIODS * ledger.watching.period
-    query = "SELECT start, variant, moments FROM buckets WHERE start > ? ORDER BY start, variant"
-    for start, variant, blob in ledger.db.execute(query, [since]):
-        products = np.frombuffer(blob, "<f8").reshape(len(BUCKET_ENTRIES), -1)
-        if (moments := Moments.raw(BUCKET_ENTRIES, products)).sum(REQUESTS.name):
-            yield {"variant": variant, "start": _stamp(start), **_level(moments, ledger)}
-
-
-def _level(moments: Moments, ledger: Ledger) -> dict[str, Any]:
-    ndcg = moments.ratio({(NDCG.name, REQUESTS.name): 1.0})
-    mean, error = float(ndcg.mean), float(np.sqrt(ndcg.variance))
-    # The rule of three serves for buckets that are all alike.
-    half = Horizon(ledger.design.experiment.alpha).critical_value() * error or 3 / moments.units
-    interval = np.clip([mean - half, mean + half], 0, 1).tolist()
-    return {
-        "requests": round(float(moments.sum(REQUESTS.name))),
-        "ndcg": mean,
-        "interval": interval,
-    }
-
-
-def _stamp(seconds: int) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    if tracking.business and (untested := sorted(carried - set(tracking.business))):
+        message = (
+            f"Stored but not tested, since business does not name them: {', '.join(untested)}."
+        )
+        yield Finding("untested_amounts", message)
+    unseen = sorted(({*tracking.business} | {*tracking.lower_is_better} - metrics) - carried)
+    if unseen and counts.get("samples"):
+        yield Finding("unseen_amounts", f"No sample has had these amounts: {', '.join(unseen)}.")

@@ -1,5 +1,6 @@
 """The monitor's HTTP endpoints."""
 
+import asyncio
 import json
 import logging
 from typing import Any
@@ -12,15 +13,17 @@ from starlette.requests import ClientDisconnect
 
 from rankgauge import __version__
 from rankgauge.base.errors import InputError
-from rankgauge.monitor.ledger import MOST_SAMPLES
-from rankgauge.monitor.monitor import Monitor
-from rankgauge.monitor.service.dashboard import dashboard
+from rankgauge.monitor.monitor import Monitor, UnknownExperiment
+from rankgauge.monitor.samples import MOST_SAMPLES
+from rankgauge.monitor.service.dashboard import dashboard, overview
 from rankgauge.monitor.service.guards import Guard, refusal
 from rankgauge.monitor.service.metrics import Collector
-from rankgauge.monitor.store import StorageError
+from rankgauge.monitor.status import Status
+from rankgauge.monitor.storage.store import StorageError
 from rankgauge.report import page
 
 MOST_BYTES = 8 << 20
+_STALL_SECONDS, _READY_SECONDS = 30, 8
 _PRIVATE = {"Cache-Control": "no-store", "X-Frame-Options": "DENY"}
 _ID = {"type": ["string", "integer"]}
 _ITEMS = {"type": "array", "items": _ID}
@@ -30,22 +33,26 @@ _SAMPLE = {
     "additionalProperties": False,
     "properties": {
         "user": _ID,
-        "variant": _ID,
+        "variant": {"type": ["string", "integer", "null"]},
         "ranking": _ITEMS,
         "clicks": _ITEMS,
-        "request": _ID | {"description": "A repeated id counts once and unites its actions."},
+        "request": _ID
+        | {"description": "A user's repeated id counts once and unites its actions."},
         "actions": {"type": "object", "additionalProperties": _ITEMS},
         "segments": {"type": "object", "additionalProperties": _ID},
         "time": {"type": ["string", "number"], "description": "ISO 8601 or epoch seconds."},
+        "business": {"type": "object", "additionalProperties": {"type": ["number", "null"]}},
+        "experiment": _ID,
     },
 }
 _BATCH = {"type": "array", "maxItems": MOST_SAMPLES, "items": _SAMPLE}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"description": "The body is not JSON."},
+    408: {"description": "The body stopped arriving."},
     413: {"description": "The body is too large."},
     415: {"description": "The content type is not application/json."},
     422: {"description": "A row is bad or passes a limit. Nothing was stored."},
-    503: {"description": "The database cannot be written. Send the batch again."},
+    503: {"description": "The database is away or cannot be written. Send the batch again."},
 }
 
 
@@ -54,32 +61,47 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
     # FastAPI's documentation pages load scripts from another site, so only the schema is served.
     app = FastAPI(title="rankgauge monitor", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token=token)
-    body = {"requestBody": {"required": True, "content": {"application/json": {"schema": _BATCH}}}}
+
+    def statuses() -> list[Status]:
+        return [monitor.status(name, trend=False) for name in monitor.experiments()]
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Response:
-        return refusal(422, str(error))
+        return refusal(404 if isinstance(error, UnknownExperiment) else 422, str(error))
 
     @app.exception_handler(StorageError)
     async def not_stored(_: Request, error: StorageError) -> Response:
         logging.getLogger(__name__).error("%s", error)
-        return refusal(503, f"The database failed: {error.__cause__}. Send the batch again later.")
+        return refusal(503, f"The database failed: {error.reason}. Send the request again later.")
 
-    @app.post("/v1/samples", openapi_extra=body, responses=_REFUSALS)
+    @app.post("/v1/samples", openapi_extra=_json_body(_BATCH), responses=_REFUSALS)
     async def add_samples(request: Request) -> dict[str, int]:
         """Store a batch, whole or not at all. It is on disk before the answer is sent."""
         text = await _body(request)
         return {"accepted": await run_in_threadpool(lambda: monitor.add_samples(_parse(text)))}
 
     @app.get("/v1/status")
-    def status() -> JSONResponse:
+    def status(experiment: str | None = None) -> JSONResponse:
         """The verdict, effects, window, trend, alerts and data health."""
-        return JSONResponse(monitor.status().to_dict(), headers=_PRIVATE)
+        return JSONResponse(monitor.status(experiment).to_dict(), headers=_PRIVATE)
+
+    @app.get("/v1/experiments")
+    def experiments() -> JSONResponse:
+        """Each experiment's name, samples, verdict and number of open alerts."""
+        return JSONResponse([overview(own) for own in statuses()], headers=_PRIVATE)
+
+    @app.put("/v1/experiments/{name:path}", openapi_extra=_json_body({"type": "object"}))
+    async def configure(name: str, request: Request) -> dict[str, str]:
+        """Start an experiment with an object of options, or change those that are not frozen."""
+        if not isinstance(options := _parse(await _body(request)), dict):
+            raise InputError('Give the options as an object, such as {"control": "a"}.')
+        await run_in_threadpool(lambda: monitor.configure(name, **options))
+        return {"experiment": name}
 
     @app.get("/metrics", response_class=Response)
     def metrics() -> Response:
-        """The status in Prometheus' text format."""
-        text = generate_latest(Collector(monitor.status()))  # type: ignore[arg-type,unused-ignore]
+        """Every experiment's status in Prometheus' text format."""
+        text = generate_latest(Collector(statuses()))  # type: ignore[arg-type,unused-ignore]
         return Response(text, headers=_PRIVATE, media_type="text/plain; version=0.0.4")
 
     @app.get("/healthz")
@@ -87,18 +109,40 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
         """Answers while the process is up, and needs no token."""
         return {"status": "ok"}
 
+    @app.get("/readyz", responses={503: {"description": "The database is away."}})
+    async def ready() -> dict[str, str]:
+        """Answers 200 while the database does, and needs no token."""
+        try:
+            await asyncio.wait_for(asyncio.to_thread(monitor.experiments), _READY_SECONDS)
+        except (StorageError, TimeoutError):
+            raise HTTPException(503, "The database is not answering.") from None
+        return {"status": "ready"}
+
+    def shown(experiment: str | None) -> dict[str, Any]:
+        names = monitor.experiments()
+        if experiment is None and monitor.experiment not in names:
+            experiment = names[0]
+        own = monitor.status(experiment)
+        others = (monitor.status(name, trend=False) for name in names if name != own.experiment)
+        return dashboard(own, [own, *others])
+
     @app.get("/", include_in_schema=False)
-    def home() -> HTMLResponse:
-        shown, scripts = dashboard(monitor.status()), [page.asset("dashboard.js")]
-        html = page.render("dashboard.html", live=scripts, title="Live monitor", **shown)
+    def home(experiment: str | None = None) -> HTMLResponse:
+        scripts = [page.asset("dashboard.js")]
+        html = page.render(
+            "dashboard.html", live=scripts, title="Live monitor", **shown(experiment)
+        )
         return HTMLResponse(html, headers=_PRIVATE)
 
     @app.get("/live", include_in_schema=False)
-    def live() -> HTMLResponse:
-        html = page.fragment("monitor.html", **dashboard(monitor.status()))
-        return HTMLResponse(html, headers=_PRIVATE)
+    def live(experiment: str | None = None) -> HTMLResponse:
+        return HTMLResponse(page.fragment("monitor.html", **shown(experiment)), headers=_PRIVATE)
 
     return app
+
+
+def _json_body(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
 async def _body(request: Request) -> bytearray:
@@ -110,10 +154,16 @@ async def _body(request: Request) -> bytearray:
         raise too_large
     body = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MOST_BYTES:
-                raise too_large
+        async with asyncio.timeout(_STALL_SECONDS) as patience:
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MOST_BYTES:
+                    raise too_large
+                patience.reschedule(asyncio.get_running_loop().time() + _STALL_SECONDS)
+    except TimeoutError:
+        raise HTTPException(408, "The body stopped arriving. Send it again.") from None
+    except asyncio.CancelledError:
+        raise HTTPException(503, "The service is stopping. Send the request again.") from None
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut short.") from None
     return body

@@ -38,7 +38,7 @@ class Guard:
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not link
         if foreign or origin not in (None, f"http://{host}", f"https://{host}"):
             return refusal(403, "Another site's page may not use this service.")
-        if self._token and scope["path"] != "/healthz":
+        if self._token and scope["path"] not in ("/healthz", "/readyz"):
             offered = _credential(headers.get("authorization", ""))
             if not hmac.compare_digest(offered, self._token.encode()):
                 message = "Send the token as 'Authorization: Bearer TOKEN', or as the password."

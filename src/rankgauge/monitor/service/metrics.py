@@ -1,57 +1,72 @@
-"""A monitor's status as Prometheus metrics. No label names a user or a query."""
+"""Each experiment's status as Prometheus metrics. No label names a user or a query."""
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from rankgauge.experiments.verdict import VERDICTS
-from rankgauge.monitor.status import ALERTS, HEALTH, Status
+from rankgauge.monitor.alerts.alert import CODES
+from rankgauge.monitor.status import HEALTH, Status
+
+Family = tuple[str, str, str, Mapping[Any, float]]  # name, help, label names, and values by labels
 
 
 class Collector:
-    def __init__(self, status: Status) -> None:
-        self._status = status
+    def __init__(self, statuses: Sequence[Status]) -> None:
+        self._statuses = [status for status in statuses if not status.method["archived"]]
 
     def collect(self) -> Iterator[Metric]:
-        status, test = self._status, self._status.test
-        variants = {row["variant"]: row for row in test.variants}
-        effects = {(effect.variant, effect.metric): effect for effect in test.effects}
-        window = {row["variant"]: row for row in status.window}
-        raised = {(alert["variant"], alert["code"]) for alert in status.alerts}
-        arrival = status.health["last_arrival"]
-        age = time.time() - datetime.fromisoformat(arrival).timestamp() if arrival else math.nan
-
-        yield _family("samples_total", "Requests counted.", "", {(): status.samples})
-        kinds = {kind: status.health[kind] for kind in HEALTH}
-        yield _family("irregular_samples", "Samples that needed care.", "kind", kinds)
-        yield _family("data_age_seconds", "Time since the last sample arrived.", "", {(): age})
-        for name in ("users", "requests"):
-            counts = {variant: row[name] for variant, row in variants.items()}
-            yield _family(f"{name}_total", f"Distinct {name}.", "variant", counts)
-        means = {(v, m): mean for v, row in variants.items() for m, mean in row["metrics"].items()}
-        yield _family("mean", "The mean since the start.", "variant metric", means)
-        recent = {v: window[v]["ndcg"] if v in window else math.nan for v in variants}
-        yield _family("window_ndcg", "nDCG in the sliding window.", "variant", recent)
-        gaps = {key: effect.difference for key, effect in effects.items()}
-        yield _family("difference", "The difference from the control.", "variant metric", gaps)
-        for index, end in enumerate(("low", "high")):
-            ends = {key: effect.interval[index] for key, effect in effects.items()}
-            yield _family(f"difference_{end}", f"Its interval's {end} end.", "variant metric", ends)
-        verdicts = {(v, each): own == each for v, own in test.verdicts.items() for each in VERDICTS}
-        yield _family("verdict", "1 for each variant's verdict.", "variant verdict", verdicts)
-        mismatch = {(): test.sample_ratio["mismatch"]}
-        yield _family("sample_ratio_mismatch", "1 if users are not split as planned.", "", mismatch)
-        alerts = {(v, code): (v, code) in raised for v in variants for code in ALERTS}
-        yield _family("alert", "1 while a drift alert is raised.", "variant code", alerts)
+        yield GaugeMetricFamily(
+            "rankgauge_experiments", "Running experiments.", len(self._statuses)
+        )
+        for same in zip(*map(_families, self._statuses), strict=True):
+            name, help, labels, _ = same[0]
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            family = kind(f"rankgauge_{name}", help, labels=["experiment", *labels.split()])
+            for status, (*_, values) in zip(self._statuses, same, strict=True):
+                for key, value in values.items():
+                    own = [key] if isinstance(key, str) else key
+                    family.add_metric([status.experiment, *own], float(value))
+            yield family
 
 
-def _family(name: str, help: str, labels: str, values: Mapping[Any, float]) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"rankgauge_{name}", help, labels=labels.split())
-    for key, value in values.items():
-        family.add_metric([key] if isinstance(key, str) else key, float(value))
-    return family
+def _families(status: Status) -> Iterator[Family]:
+    test = status.test
+    variants = {row["variant"]: row for row in test.variants}
+    effects = {(effect.variant, effect.metric): effect for effect in test.effects}
+    window = {row["variant"]: row for row in status.window}
+    since = datetime.fromisoformat(status.health["last_request"] or status.health["started"])
+
+    yield "samples_total", "Requests counted.", "", {(): status.samples}
+    kinds = {kind: status.health[kind] for kind in HEALTH}
+    yield "irregular_samples", "Samples that needed care.", "kind", kinds
+    age = {(): time.time() - since.timestamp()}
+    yield "data_age_seconds", "Time since the last new request arrived, or the start.", "", age
+    for name in ("users", "requests"):
+        counts = {variant: row[name] for variant, row in variants.items()}
+        yield f"{name}_total", f"Distinct {name}.", "variant", counts
+    means = {(v, m): mean for v, row in variants.items() for m, mean in row["metrics"].items()}
+    yield "mean", "The mean since the start.", "variant metric", means
+    recent = {v: window[v]["ndcg"] if v in window else math.nan for v in variants}
+    yield "window_ndcg", "nDCG in the sliding window.", "variant", recent
+    gaps = {key: effect.difference for key, effect in effects.items()}
+    yield "difference", "The difference from the control.", "variant metric", gaps
+    for index, end in enumerate(("low", "high")):
+        ends = {key: effect.interval[index] for key, effect in effects.items()}
+        yield f"difference_{end}", f"Its interval's {end} end.", "variant metric", ends
+    verdicts = {(v, each): own == each for v, own in test.verdicts.items() for each in VERDICTS}
+    yield "verdict", "1 for each variant's verdict.", "variant verdict", verdicts
+    mismatch = {(): test.sample_ratio["mismatch"]}
+    yield "sample_ratio_mismatch", "1 if users are not split as planned.", "", mismatch
+    # An alert without a variant is about all of them, and has a series even if there is none yet.
+    raised = {(alert["variant"], alert["code"]) for alert in status.alerts}
+    alerts = {
+        (variant, code): bool(raised & {(variant, code), ("", code)})
+        for variant in variants or [""]
+        for code in CODES
+    }
+    yield "alert", "1 while an alert is raised.", "variant code", alerts

@@ -16,7 +16,10 @@ def port(value: object) -> int:
 
 @dataclass(frozen=True)
 class Serving(Settings):
-    db: str = option("rankgauge.db", "the SQLite file that holds the experiment", os.fspath)
+    db: str = option("rankgauge.db", "a SQLite file, or a postgresql:// URL", os.fspath)
+    experiment: str | None = option(
+        None, "the experiment that the options are for, and of samples that name none"
+    )
     port: int = option(8000, "the port to listen on; 0 takes a free one", port)
     host: str = option("127.0.0.1", "the address to listen on; any but loopback needs a token")
     token_file: str | None = option(

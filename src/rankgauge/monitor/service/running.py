@@ -10,11 +10,14 @@ from typing import Any
 
 import uvicorn
 
+from rankgauge.base.display import printable
 from rankgauge.base.errors import InputError
 from rankgauge.monitor.monitor import Monitor
 from rankgauge.monitor.service.app import create_app
 from rankgauge.monitor.service.guards import is_loopback
 from rankgauge.monitor.service.options import TOKEN_VARIABLE, Serving
+
+_STOP_SECONDS = 3  # for requests under way, after SIGTERM
 
 
 def serve(serving: Serving, options: Mapping[str, Any]) -> None:
@@ -31,11 +34,20 @@ def serve(serving: Serving, options: Mapping[str, Any]) -> None:
         listener = socket.create_server(address, family=family, backlog=1024)
     except (OSError, UnicodeError, TypeError) as error:
         raise InputError(f"Cannot listen: {error}. Choose another --port or --host.") from None
-    with listener, Monitor(serving.db, **options) as monitor:
+    with listener, Monitor(serving.db, serving.experiment, **options) as monitor:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        config = uvicorn.Config(create_app(monitor, token), log_level="warning", access_log=False)
+        config = uvicorn.Config(
+            create_app(monitor, token),
+            log_level="warning",
+            access_log=False,
+            timeout_graceful_shutdown=_STOP_SECONDS,
+        )
         host, port = f"[{serving.host}]" if six else serving.host, listener.getsockname()[1]
-        print(f"Serving {serving.db} at http://{host}:{port}/", file=sys.stderr, flush=True)
+        print(
+            f"Serving {printable(monitor.database)} at http://{host}:{port}/",
+            file=sys.stderr,
+            flush=True,
+        )
         gc.freeze()
         uvicorn.Server(config).run([listener])
 

@@ -25,7 +25,7 @@ window.rankgauge = (() => {
   }
 
   const kinds = {
-    lines: (spec) => ({
+    lines: (spec, width) => ({
       type: "line",
       height: spec.series.length > 6 && 280 + 14 * spec.series.length,
       labels: spec.labels,
@@ -36,14 +36,16 @@ window.rankgauge = (() => {
         const line = {
           label: series.name, data: series.values, borderColor: ink, backgroundColor: ink, borderWidth: 2, hidden,
           pointStyle: SHAPES[spec.series.length > 4 ? index % SHAPES.length : 0],
-          borderDash: series.dashed ? [5, 4] : [], pointRadius: series.dashed || spec.labels.length > 40 ? 0 : 3,
+          borderDash: series.dashed ? [5, 4] : [],
+          // A point between two gaps has no line to show it.
+          pointRadius: series.values.map((_, at, all) => (series.dashed || (all.length > 40 && (all[at - 1] ?? all[at + 1] ?? null) !== null) ? 0 : 3)),
         };
         return series.low.length ? [line, { ...edge, data: series.low }, { ...edge, data: series.high, fill: "-1" }] : [line];
       }),
       scales: {
         x: axis(spec.x, {
           type: typeof spec.labels[0] === "number" ? "linear" : "category", bounds: "data",
-          grid: { display: false }, ticks: { maxRotation: 0, maxTicksLimit: 10, precision: 0 },
+          grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 16, maxTicksLimit: Math.min(10, Math.floor(width / (typeof spec.labels[0] === "number" ? 35 : 110))), precision: 0 },
           afterBuildTicks: (scale) => {
             if (scale.type === "linear" && spec.labels.length <= 10) scale.ticks = spec.labels.map((value) => ({ value }));
           },

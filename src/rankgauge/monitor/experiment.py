@@ -1,0 +1,221 @@
+"""One experiment within a transaction: its options, groups, named sums and progress."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.display import brief
+from rankgauge.base.errors import InputError
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.ragged import Array
+from rankgauge.experiments.design import Design, choose_metrics
+from rankgauge.experiments.metrics import BUILT_IN, METRICS
+from rankgauge.experiments.options import Experiment
+from rankgauge.monitor.measuring import Measurer
+from rankgauge.monitor.options import Tracking, Watching
+from rankgauge.monitor.requests import NO_VARIANT, Batch, Group, business_totals
+from rankgauge.monitor.samples import MOST_AMOUNTS, MOST_SEGMENTS, RowError
+from rankgauge.monitor.storage.packing import pack, unpack
+from rankgauge.monitor.storage.store import Transaction
+from rankgauge.monitor.storage.tables import Tables
+
+SUMS = [total.name for total in BUILT_IN]
+# An amount has two sums, named as in ``business_metrics``: itself, and the requests that have it.
+BUSINESS, MEASURED = "business:", "measured:"
+OPTION_GROUPS = (Experiment, Tracking, Watching)
+# Options that a later run may change. The others shape the stored sums, or tune the test.
+_CHANGEABLE = {"control", "split", "max_requests", "max_variants", "max_segments"}
+_CHANGEABLE |= {"window", "grace", "retention", "history", *Tracking.names()}
+
+
+@dataclass
+class Progress:
+    """How far the journal has been counted. Times are epoch seconds."""
+
+    batch: int = 0
+    clock: int = 0  # the event time of the newest request
+    action_clock: int = 0  # and of the newest sample of any kind
+    closed: int = 0  # Samples dated before this enter no period.
+    judged: int = 0  # Periods before this have been judged for alerts.
+    arrived: int = 0  # when the last sample arrived
+    request_arrived: int = 0  # and the last new request
+    control: str | None = None  # the control of the first verdict, unless it was an option
+    counts: dict[str, int] = field(default_factory=dict)
+
+    def count(self, **changes: int) -> None:
+        self.counts |= {name: self.counts.get(name, 0) + own for name, own in changes.items()}
+
+
+class Setup:
+    """What a process keeps of an experiment between transactions, until its options change."""
+
+    def __init__(self, options_json: str) -> None:
+        self.options_json, options = options_json, json.loads(options_json)
+        self.experiment = Experiment.pick(options)
+        self.tracking, self.watching = Tracking.pick(options), Watching.pick(options)
+        self.measurer = Measurer(Design(self.experiment))
+        self.group_ids: dict[Group, int] = {}  # only of groups that have been committed
+
+    def cutoff(self, group: Group) -> int:
+        value = dict(group[1]).get(self.experiment.cutoff_by, "")
+        return (self.experiment.cutoffs or {}).get(value, self.measurer.k)
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were given, as they are stored."""
+    refuse_unknown(options, *OPTION_GROUPS)
+    checked = {
+        n: own for group in OPTION_GROUPS for n, own in group.pick(options).to_dict().items()
+    }
+    given: dict[str, Any] = {name: checked[name] for name in options if options[name] is not None}
+    return dict(json.loads(json.dumps(given)))
+
+
+def create(transaction: Transaction, name: str, given: Mapping[str, Any]) -> Tables:
+    """Defaults are stored too, so that a later version's defaults cannot change a running test."""
+    options = {n: own for group in OPTION_GROUPS for n, own in group().to_dict().items()}
+    options |= {"horizon": "sequential", "grades": Design(Experiment()).grades, **given}
+    now = int(time.time())
+    return transaction.create(name, created=now, options=json.dumps(options), sums=json.dumps(SUMS))
+
+
+def change_options(tables: Tables, given: Mapping[str, Any]) -> None:
+    stored = json.loads(tables.header["options"])
+    for name in sorted(given.keys() - _CHANGEABLE):
+        if given[name] != stored[name]:
+            raise InputError(
+                f"The experiment {tables.header['name']!r} was started with "
+                f"{name}={brief(stored[name])}, which cannot change during a test. Leave the "
+                "option out, or start a new experiment."
+            )
+    if (settled := stored | dict(given)) != stored:
+        tables.update(options=json.dumps(settled))
+
+
+class StoredExperiment:
+    def __init__(self, tables: Tables, setup: Setup) -> None:
+        self.tables, self.setup, self.watching = tables, setup, setup.watching
+        self.name: str = tables.header["name"]
+        self.sums: list[str] = json.loads(tables.header["sums"])
+
+    @cached_property
+    def progress(self) -> Progress:
+        stored = self.tables.state("progress")
+        return unpack(stored, Progress) if stored else Progress()
+
+    def save_progress(self) -> None:
+        self.tables.put_state("progress", pack(self.progress))
+
+    @cached_property
+    def groups(self) -> dict[int, Group]:
+        rows = self.tables.groups()
+        return {row.id: (row.variant, tuple(json.loads(row.segments).items())) for row in rows}
+
+    @property
+    def amounts(self) -> list[str]:
+        """The names of the business amounts that samples have had."""
+        return [name.removeprefix(BUSINESS) for name in self.sums if name.startswith(BUSINESS)]
+
+    @cached_property
+    def design(self) -> Design:
+        tracking = self.setup.tracking
+        business = list(dict.fromkeys(tracking.business)) or sorted(self.amounts)
+        known = {*business, *(metric.name for metric in METRICS)}
+        lower = [name for name in tracking.lower_is_better if name in known or tracking.business]
+        by = sorted({name for _, segments in self.groups.values() for name, _ in segments})
+        # The limits hold for new samples. What is stored is counted, even if they are lowered.
+        experiment = replace(self.setup.experiment, max_variants=1 << 30, max_segments=1 << 30)
+        return Design(experiment, tuple(by), choose_metrics((), business, lower))
+
+    @cached_property
+    def labels(self) -> pl.DataFrame:
+        """Each group's keys in the per-user sums. A segment that it lacks is null."""
+        by = self.design.by
+        rows = [
+            [number, group[0], self.setup.cutoff(group), *map(dict(group[1]).get, by)]
+            for number, group in self.groups.items()
+        ]
+        schema = {"group": pl.Int32, "variant": pl.String, "cutoff": pl.Int64}
+        return pl.DataFrame(rows, schema | {f"by:{name}": pl.String for name in by}, orient="row")
+
+    def measure(self, batch: Batch, groups: Mapping[int, Group]) -> Array:
+        """A row of the named sums for each request. Also sets each record's ``unshown``."""
+        cutoffs = np.zeros(len(batch), np.int64)
+        if self.setup.experiment.cutoffs:
+            used, inverse = np.unique(batch.records["group"], return_inverse=True)
+            cutoffs = np.array([self.setup.cutoff(groups[own]) for own in used.tolist()])[inverse]
+        built_in, batch.records["unshown"] = self.setup.measurer.measure(batch, cutoffs)
+        amounts = batch.details.get("amounts", ())
+        cells = [
+            (row, self._amount_index(name, row), total)
+            for row, samples in enumerate(amounts)
+            if samples
+            for name, total in business_totals(samples).items()
+        ]
+        sums = np.zeros((len(batch), len(self.sums)))
+        sums[:, : len(SUMS)] = built_in
+        for row, index, total in cells:
+            sums[row, index : index + 2] = total, total != 0
+        return sums
+
+    def group_ids(self, groups: list[Group], used: Array) -> dict[Group, int]:
+        """The ids of the groups whose indices are ``used``. New ones are stored, within limits."""
+        indices, rows = np.unique(used, return_index=True)
+        wanted = {
+            groups[index]: row
+            for row, index in sorted(zip(rows.tolist(), indices.tolist(), strict=True))
+        }
+        if (known := self.setup.group_ids).keys() >= wanted.keys():
+            return known
+        known = {group: number for number, group in self.groups.items()}
+        new = [group for group in wanted if group not in known]
+        self._check_limits([*known, *new], wanted)
+        added = dict(enumerate(new, len(known) + 1))
+        self.add_groups(added)
+        return known | {group: number for number, group in added.items()}
+
+    def add_groups(self, groups: Mapping[int, Group]) -> None:
+        self.groups.update(groups)
+        variants = [variant for variant, _ in groups.values()]
+        segments = [json.dumps(dict(own)) for _, own in groups.values()]
+        self.tables.add_groups({"id": list(groups), "variant": variants, "segments": segments})
+
+    def _check_limits(self, groups: list[Group], rows: Mapping[Group, int]) -> None:
+        """``groups`` has the stored ones first, and ``rows`` the first sample of each new one."""
+        options, stored = self.setup.experiment, len(self.groups)
+        limits = {
+            "variants (max_variants)": options.max_variants,
+            "combinations of segments (max_segments)": options.max_segments,
+            "segment names": MOST_SEGMENTS,
+        }
+        seen: list[set[object]] = [set() for _ in limits]
+        for index, (variant, segments) in enumerate(groups):
+            values: Any = {variant} - {NO_VARIANT}, {segments}, {name for name, _ in segments}
+            for (kind, most), known, own in zip(limits.items(), seen, values, strict=True):
+                before = len(known)
+                known.update(own)
+                if index >= stored and len(known) > max(most, before):
+                    raise RowError(
+                        f"variant {variant!r} with segments {json.dumps(dict(segments)):.200} "
+                        f"would pass the limit of {most:,} {kind}. Send fewer distinct values, and "
+                        "never ids, in these fields.",
+                        rows[variant, segments],
+                    )
+
+    def _amount_index(self, name: str, row: int) -> int:
+        if BUSINESS + name not in self.sums:
+            if len(self.amounts) >= MOST_AMOUNTS:
+                raise RowError(
+                    f"{name!r} would pass the limit of {MOST_AMOUNTS} names "
+                    "in business. Send fewer names, and never ids.",
+                    row,
+                )
+            self.sums += [BUSINESS + name, MEASURED + name]
+            self.tables.update(sums=json.dumps(self.sums))
+        return self.sums.index(BUSINESS + name)

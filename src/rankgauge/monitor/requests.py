@@ -1,0 +1,154 @@
+"""A request as the monitor remembers it, alone or in a batch, and how its samples become one."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rankgauge.base.ragged import Array
+
+NO_ID = -1
+NO_VARIANT = ""
+Group = tuple[str, tuple[tuple[str, str], ...]]  # a variant and its segments
+
+RECORD = np.dtype(
+    [
+        ("request", "<i8"),
+        ("user", "<i8"),
+        ("time", "<i8"),
+        ("group", "<i4"),
+        ("shown", "?"),
+        ("future", "?"),
+        ("mixed", "?"),
+        ("unshown", "?"),
+    ]
+)
+DETAILS = ("ranking", "clicks", "actions", "amounts")
+
+
+class Amounts(NamedTuple):
+    """The business amounts of one sample, with what tells that sample from others."""
+
+    values: dict[str, float]
+    ranked: bool  # whether the sample had a ranking
+    actions: list[list[str]]  # its pairs of action and item, sorted
+    time: int | None  # if it gave one
+
+
+class Request(NamedTuple):
+    """The fields of ``RECORD``, and then of ``DETAILS``. An empty detail may be None."""
+
+    request: int
+    user: int
+    time: int
+    group: int
+    shown: bool  # False for actions that came without a ranking
+    future: bool  # dated after its arrival
+    mixed: bool  # shown in several variants
+    unshown: bool  # has an action on an item that the ranking lacks; set when it is measured
+    ranking: list[str] | None
+    clicks: list[str] | None
+    actions: dict[str, list[str]] | None  # items by action, other than clicks
+    amounts: list[Amounts] | None
+
+    def to_json(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+
+@dataclass
+class Batch:
+    """Requests by column. A detail that none of them has may be left out."""
+
+    records: Array
+    details: dict[str, list[Any]]
+
+    @classmethod
+    def of(cls, requests: Sequence[Request]) -> Self:
+        records = np.array([request[: -len(DETAILS)] for request in requests], RECORD)
+        details = {name: [getattr(request, name) for request in requests] for name in DETAILS}
+        return cls(records, {name: column for name, column in details.items() if any(column)})
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, row: int) -> Request:
+        details = (self.details[name][row] if name in self.details else None for name in DETAILS)
+        return Request(*self.records[row].item(), *details)
+
+    def take(self, rows: list[int]) -> "Batch":
+        details = {name: [column[row] for row in rows] for name, column in self.details.items()}
+        return Batch(self.records[rows], details)
+
+    def column(self, name: str) -> list[Any]:
+        return self.details.get(name) or [None] * len(self)
+
+    @cached_property
+    def details_json(self) -> str | None:
+        """None if no request has an id: then none can be repeated, and so be needed again."""
+        if (self.records["request"] == NO_ID).all():
+            return None
+        return json.dumps(self.details, separators=(",", ":"), check_circular=False)
+
+
+def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Request:
+    """One request from two of its samples, whichever came first.
+
+    It has the actions of both and the longer ranking. Its user, variant, segments and time are
+    those of the earlier, where a sample that has only actions counts as the later.
+    """
+    if first == second:
+        return first
+    early, late = sorted((first, second), key=lambda own: (not own.shown, own.time))
+    (variant, segments), (other, _) = groups[early.group], groups[late.group]
+    lacking = not segments if variant == other else variant == NO_VARIANT and late.shown
+    conflict = late.shown and len({variant, other} - {NO_VARIANT}) > 1
+    actions = dict(first.actions or {})
+    for name, items in (second.actions or {}).items():
+        actions[name] = _union(actions.get(name), items)
+    amounts = first.amounts or []
+    amounts = amounts + [own for own in second.amounts or () if own not in amounts]
+    return early._replace(
+        group=late.group if lacking else early.group,
+        mixed=first.mixed or second.mixed or conflict,
+        ranking=max(early.ranking, late.ranking, key=lambda ranking: len(ranking or ())),
+        clicks=_union(first.clicks, second.clicks) or first.clicks,
+        actions=actions or None,
+        amounts=amounts or None,
+    )
+
+
+def business_totals(samples: Iterable[Sequence[Any]]) -> Counter[str]:
+    """A request's amounts, from the ``Amounts`` of its distinct samples.
+
+    A sample with a ranking tells the whole request so far, so only the fullest of those counts.
+    The amounts of the others are added, unless it already has their actions.
+    """
+    stated = [Amounts(*sample) for sample in samples]
+    totals: Counter[Any] = Counter()
+    for name in {name for sample in stated for name in sample.values}:
+        own = [sample for sample in stated if sample.values.get(name)]  # 0 is as good as a blank.
+        whole = max(
+            (sample for sample in own if sample.ranked),
+            key=lambda sample: (len(sample.actions), sample.time or 0, sample.values[name]),
+            default=None,
+        )
+        covered = whole.actions if whole else []
+        totals[name] = sum(
+            sample.values[name]  # type: ignore[misc]
+            for sample in own
+            if sample is whole
+            or not (sample.ranked or (sample.actions and all(a in covered for a in sample.actions)))
+        )
+    return totals
+
+
+def _union(first: list[str] | None, second: list[str] | None) -> list[str]:
+    return list(dict.fromkeys([*(first or ()), *(second or ())]))

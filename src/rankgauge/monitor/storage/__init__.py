@@ -1,0 +1,1 @@
+"""All of the monitor's SQL, written once for SQLite and PostgreSQL."""

@@ -1,0 +1,103 @@
+"""Keeps the sums of each user, and the summary of them that a verdict rests on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.experiments.exclusions import (
+    Activity,
+    SetAside,
+    extreme_ids,
+    in_experiment,
+    limits_for,
+)
+from rankgauge.experiments.summary import Cell, Summary, summarise
+from rankgauge.monitor.experiment import StoredExperiment
+from rankgauge.monitor.storage.packing import from_blobs, pack, to_blobs, unpack
+from rankgauge.statistics.moments import Moments
+
+_KEYS = ["user", "group"]
+
+
+class UserSums:
+    def __init__(self, experiment: StoredExperiment) -> None:
+        self._experiment, self._tables = experiment, experiment.tables
+        self._design = design = experiment.design
+        # The summary is made again from the users' sums when either of these has changed.
+        self._shape = [list(design.entries), sorted(design.experiment.split or ())]
+        blob = self._tables.state("summary")
+        if blob and (stored := unpack(blob))["shape"] == self._shape:
+            self.summary = self._restore(stored)
+        else:
+            parts = (self._summarise(self._frame(rows)) for rows in self._tables.all_users())
+            self.summary = sum(parts, Summary())
+            self._save()
+
+    def add(self, changes: pl.DataFrame) -> None:
+        """Add signed sums, and replace the touched users' part of the summary."""
+        names = self._experiment.sums
+        gains = changes.group_by(_KEYS).agg(pl.col(name).sum() for name in names)
+        before = self._frame(self._tables.users(gains["user"].unique().sort().to_list()))
+        after = pl.concat([before, gains]).group_by(_KEYS).sum()
+        written = after.join(gains, on=_KEYS, how="semi").sort(_KEYS)
+        self._tables.put_users(
+            written.select(*_KEYS, pl.col("requests").cast(pl.Int64)).to_dict(as_series=False)
+            | {"sums": to_blobs(written[names].to_numpy())}
+        )
+        new, old = self._summarise(after), self._summarise(before)
+        outside = self.summary.set_aside.outside + new.set_aside.outside - old.set_aside.outside
+        self.summary = replace(self.summary + new - old, set_aside=SetAside(outside))
+        self._save()
+
+    def tested(self) -> Summary:
+        """The summary without extreme ids. They stay stored, as the limits move with the data."""
+        limits = limits_for(self.summary.activity, self._design.experiment.max_requests)
+        if not limits.passed_by(self.summary.activity):
+            return self.summary
+        busy = self._tables.users(self._tables.busy_users(int(min(limits))))
+        users, _ = self._in_experiment(self._frame(busy))
+        extreme, found = extreme_ids(users, limits)
+        rest = self.summary - summarise(users.filter(extreme), self._design)
+        set_aside = self.summary.set_aside + replace(found, busiest=())  # Ids are hashed.
+        return replace(rest, set_aside=set_aside, limits=limits)
+
+    def _frame(self, rows: Sequence[Any]) -> pl.DataFrame:
+        users, groups, _, blobs = zip(*rows, strict=True) if rows else [()] * 4
+        names = self._experiment.sums
+        keys = {"user": np.array(users, np.int64), "group": np.array(groups, np.int32)}
+        return pl.DataFrame(keys | dict(zip(names, from_blobs(blobs, len(names)).T, strict=True)))
+
+    def _in_experiment(self, users: pl.DataFrame) -> tuple[pl.DataFrame, SetAside]:
+        unseen = {name: pl.lit(0.0) for name in self._design.sums if name not in users.columns}
+        users = users.filter(pl.col("requests") > 0).with_columns(**unseen)
+        labelled = users.join(self._experiment.labels, on="group")
+        return in_experiment(labelled, self._design.experiment.split)
+
+    def _summarise(self, users: pl.DataFrame) -> Summary:
+        users, set_aside = self._in_experiment(users)
+        return replace(summarise(users, self._design), set_aside=set_aside)
+
+    def _save(self) -> None:
+        summary = self.summary
+        stored = {
+            "shape": self._shape,
+            "cells": list(summary.moments),
+            "moments": np.array([[own.products, own.centres] for own in summary.moments.values()]),
+            "histograms": summary.histograms,
+            "activity": [[*own, ids] for own, ids in summary.activity.items()],
+            "outside": summary.set_aside.outside,
+        }
+        self._tables.put_state("summary", pack(stored))
+
+    def _restore(self, stored: dict[str, Any]) -> Summary:
+        moments = (Moments(self._design.entries, *own) for own in stored["moments"])
+        return Summary(
+            dict(zip((Cell(*cell) for cell in stored["cells"]), moments, strict=True)),
+            stored["histograms"],
+            Counter({Activity(*own): ids for *own, ids in stored["activity"]}),
+            SetAside(Counter(stored["outside"])),
+        )
