@@ -1,6 +1,5 @@
 """Guardrails, extreme ids, traffic outside the test, and metrics added by one declaration."""
 
-
 import numpy as np
 import polars as pl
 import pytest
