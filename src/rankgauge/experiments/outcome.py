@@ -30,12 +30,8 @@ class Source(Protocol):
     def days(self) -> list[SegmentEffect]: ...
 
 
-class Keyed(Result):
-    """A result that also gives ``result["key"]`` for each key of its JSON."""
-
-
 @dataclass(repr=False)
-class ABTest(Keyed):
+class ABTest(Result):
     """A test's ``verdict`` and ``headline``, and each variant's ``effects`` on each metric."""
 
     verdict: str

@@ -44,13 +44,18 @@ class _Rehearsal(Exception):
 
 @takes(*OPTION_GROUPS)
 class Monitor:
-    """Live A/B tests. Safe to share among threads; processes and replicas may share a ``path``.
+    """Live A/B tests. Threads may use one monitor, and processes and replicas one ``path``.
 
-    ``path`` is a SQLite file or a ``postgresql://`` URL. With one, a sample is on disk by the time
-    its call returns. Options are stored with the data, so reopening needs only the path.
+    Feed it with ``add_sample`` or ``add_samples``, and read ``significance`` or ``status``.
 
-    ``experiment`` is the one that the options are for, and that calls use unless they name another.
-    Without it, the options also start each experiment that a sample is the first to name.
+    Args:
+        path: A SQLite file or a ``postgresql://`` URL. With one, a sample is on disk by the time
+            its call returns. Options are stored with the data, so reopening needs only the path.
+        experiment: The one that the options are for, and that calls use unless they name another.
+            Without it, the options also start each experiment that a sample is the first to name.
+
+    Raises:
+        InputError: An option cannot be used, or differs from a stored one that cannot change.
     """
 
     def __init__(

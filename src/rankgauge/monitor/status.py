@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rankgauge.base.chart import Chart
 from rankgauge.base.display import Block, Bullets, Grid, counted, figure, span
-from rankgauge.base.results import Finding
-from rankgauge.experiments.outcome import ABTest, Keyed
+from rankgauge.base.results import Finding, Result
+from rankgauge.experiments.outcome import ABTest
 from rankgauge.experiments.summary import Summary
 from rankgauge.experiments.variants import unplanned, usual_control
 from rankgauge.experiments.verdict import conclude
@@ -32,7 +33,9 @@ HEALTH = {
 
 
 @dataclass(repr=False)
-class Status(Keyed):
+class Status(Result):
+    """A monitor's ``test`` so far, with its sliding ``window``, ``trend`` and ``alerts``."""
+
     experiment: str
     samples: int
     test: ABTest
@@ -51,7 +54,7 @@ class Status(Keyed):
         own = {"window": self.window, "trend": self.trend, "alerts": self.alerts}
         return self.test._tables() | own
 
-    def _chart(self) -> Any:
+    def _chart(self) -> Chart:
         return self.test._chart()
 
     def content(self) -> dict[str, Any]:
