@@ -19,6 +19,8 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
     from rankgauge.clicks.swapping import Swapped as Swapped
     from rankgauge.clicks.swapping import swap as swap
+    from rankgauge.engines.matrices.runs import Factors as Factors
+    from rankgauge.engines.matrices.runs import Scores as Scores
     from rankgauge.evaluation.accumulator import Accumulator as Accumulator
     from rankgauge.evaluation.comparing.compare import compare as compare
     from rankgauge.evaluation.comparing.comparison import Comparison as Comparison
@@ -55,6 +57,8 @@ _HOMES = {
     "Interleaved": "experiments.interleaving",
     "sample_size": "experiments.planning",
     "Accumulator": "evaluation.accumulator",
+    "Factors": "engines.matrices.runs",
+    "Scores": "engines.matrices.runs",
     "dcg": "scoring.single",
     "evaluate": "evaluation.evaluate",
     "evaluate_scores": "evaluation.evaluate",

@@ -41,8 +41,9 @@ def test_each_metric_alone_equals_all_together(run, ties):
         *DEFINITIONS,
         *(f"{d.name}@{k}" for d in DEFINITIONS.values() for k in (1, 4) if d.takes_cutoff),
     ]
-    together = rg.evaluate(TRUTH, run, names, items=ITEMS, ties=ties).metrics
-    alone = {name: rg.evaluate(TRUTH, run, name, items=ITEMS, ties=ties)[name] for name in names}
+    options = {"items": ITEMS, "train": TRUTH, "ties": ties}
+    together = rg.evaluate(TRUTH, run, names, **options).metrics
+    alone = {name: rg.evaluate(TRUTH, run, name, **options)[name] for name in names}
     assert alone == together
 
 

@@ -14,7 +14,7 @@ METRICS = [
     name + cutoff
     for name, definition in DEFINITIONS.items()
     for cutoff in (["", "@1", "@3", "@9"] if definition.takes_cutoff else [""])
-    if name != "alpha_ndcg" and not definition.over_all
+    if name != "alpha_ndcg" and definition.needs_truth
 ]
 
 

@@ -9,7 +9,7 @@ from rankgauge.base.results import Result
 from rankgauge.cli import flags
 from rankgauge.engines.options import Engine, Execution, refuse_on_spark
 from rankgauge.evaluation.business.options import Business
-from rankgauge.evaluation.options import Auditing, Grouping
+from rankgauge.evaluation.options import Auditing, Grouping, Recommending
 from rankgauge.inputs.options import Reading
 from rankgauge.scoring.metrics import DEFINITIONS
 from rankgauge.scoring.options import Options
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_inputs(parser: argparse.ArgumentParser, optional_truth: bool = False) -> None:
-    truth = "judgments: query, item, grade" + "; coverage and gini need none" * optional_truth
+    truth = "judgments: query, item, grade" + "; coverage, novelty... need none" * optional_truth
     parser.add_argument(
         "truth",
         metavar="[TRUTH]" if optional_truth else "TRUTH",
@@ -53,6 +53,7 @@ def add_metrics(parser: argparse.ArgumentParser) -> None:
 def add_evaluator_settings(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Options, "metric definition")
     flags.add_settings(parser, Grouping, "segments and weights")
+    flags.add_settings(parser, Recommending, "recommenders")
     flags.add_settings(parser, Business, "business goals")
     flags.add_settings(parser, Reading, "reading files")
     flags.add_settings(parser, Execution, "execution")

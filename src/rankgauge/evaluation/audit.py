@@ -154,7 +154,7 @@ class _Profile:
 
     def add(self, partition: Partition, plan: Plan) -> None:
         job, _ = partition.job(plan)
-        pairing, truth = job.pairings[0], partition.truth
+        pairing, truth = job.pairings[0], job.truth
         judged = pairing.judgment_counts > 0
         whole = Judged(truth.grades, truth.starts)
         relevant = whole.count_at_least(lowest_relevant(plan.options))[pairing.in_truth[judged]]

@@ -82,7 +82,7 @@ class Breakdown:
         keys, codes = np.unique(groups.keys, return_inverse=True)
         if by == "frequency":
             self._require(by, bool(keys.any()))
-            codes, values = _tiers(keys * np.bincount(codes, groups.sizes))[codes], list[Any](TIERS)
+            codes, values = tiers(keys * np.bincount(codes, groups.sizes))[codes], list[Any](TIERS)
         else:
             refuse_many_segments(by, len(keys))
             values = [*map(_segment_value, keys.tolist())]
@@ -135,7 +135,7 @@ class Breakdown:
         return shares
 
 
-def _tiers(traffic: Array) -> Array:
+def tiers(traffic: Array) -> Array:
     """From the traffic of each distinct frequency, ascending: its third of the whole, 0 to 2."""
     busier = traffic.sum() - np.cumsum(traffic)
     return np.asarray((3 * busier >= traffic.sum()).astype(int) + (3 * busier >= 2 * traffic.sum()))

@@ -48,7 +48,8 @@ def evaluate(
     Args:
         truth: The judgments (query, item, grade): a path, a table, a dict by query, lists
             aligned by index, or the result of ``judge``. ``None`` if no metric needs any.
-        run: The rankings (query, item, and score or rank), in any of those forms.
+        run: The rankings (query, item, and score or rank), in any of those forms, or
+            ``Factors`` or ``Scores``.
         metrics: A name such as ``"ndcg@10"`` (the default) or ``"map"``, or a list of names.
 
     Returns:

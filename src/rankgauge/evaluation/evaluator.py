@@ -13,15 +13,19 @@ from rankgauge.base.options import Settings
 from rankgauge.base.results import Finding
 from rankgauge.engines.interface import Backend, R, S, Stored
 from rankgauge.engines.local.backend import LocalBackend
+from rankgauge.engines.matrices.pairing import Unscored
+from rankgauge.engines.matrices.runs import Matrix
 from rankgauge.engines.options import Execution
 from rankgauge.evaluation import findings, scale
 from rankgauge.evaluation.attributes import Attributes
 from rankgauge.evaluation.breakdown import Breakdown
 from rankgauge.evaluation.business.goals import Goals
 from rankgauge.evaluation.business.options import Business
-from rankgauge.evaluation.options import Grouping
+from rankgauge.evaluation.options import Grouping, Recommending
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.recommending import interactions
+from rankgauge.evaluation.recommending.matrices import Axes, open_matrix
 from rankgauge.evaluation.shared_ideal import MeanIdeals
 from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.keys.grouping import alike, overlap
@@ -37,7 +41,14 @@ from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING
 from rankgauge.scoring.plan import Plan
 
-OPTION_GROUPS: tuple[type[Settings], ...] = (Options, Grouping, Business, Reading, Execution)
+OPTION_GROUPS: tuple[type[Settings], ...] = (
+    Options,
+    Grouping,
+    Recommending,
+    Business,
+    Reading,
+    Execution,
+)
 Summarised = tuple[Summary, Stored[PerQuery]]
 
 
@@ -56,6 +67,8 @@ class Evaluator:
         options = {name: backend.portable(name, v) for name, v in options.items() if v is not None}
         self.plan, reading = Plan.of(metrics, Options.pick(options)), Reading.pick(options)
         self.business, grouping = Business.pick(options), Grouping.pick(options)
+        self.recommending, axes = Recommending.pick(options), Axes(runs)
+        truth = axes.table(truth, "truth", graded=True)
         self.has_truth, self.scale = truth is not None, Scale.MAPPED
         self.truth = (
             _no_truth(self.plan)
@@ -76,11 +89,29 @@ class Evaluator:
         items = self.business.items
         self.items = None if items is None else open_keyed(items, ITEMS, reading)
         self.grouping, self.goals = self.attributes.grouping, None
-        if Goals.apply_to(self.business, self.plan):
+        given = self.recommending
+        self.exclude = interactions.open_pairs(given.exclude, "exclude", axes, backend, reading)
+        train = interactions.open_pairs(given.train, "train", axes, backend, reading)
+        compared = Needs.FEATURES in self.plan.needs or self.business.cold_start == "similar"
+        if self.business.vectors is not None and not compared:
+            raise InputError("vectors needs cold_start similar, or the metric list_diversity.")
+        if given.by_item or Goals.apply_to(self.business, self.plan):
             subtopics = "subtopic" in self.truth.columns
-            self.goals = Goals(self.business, self.items, self.plan, subtopics, reading)
+            counts = interactions.count_popularity(train, backend) if train else None
+            self.goals = Goals(
+                self.business,
+                self.items,
+                self.plan,
+                subtopics,
+                reading,
+                given.by_item,
+                counts,
+                axes,
+            )
         self.runs = {
-            name: open_ranking(backend.source(run, name, reading), self.truth, reading, name)
+            name: open_matrix(run, name, backend)
+            if isinstance(run, Matrix)
+            else open_ranking(backend.source(run, name, reading), self.truth, reading, name)
             for name, run in runs.items()
         }
         self._mean_ideals = MeanIdeals()
@@ -110,19 +141,21 @@ class Evaluator:
         if all(plan.options.order == "rank" for plan in plans):
             runs = [run.by_rank() for run in runs]
         tables = [truth] * self.has_truth + [*self.attributes.remote]
+        tables += [self.exclude] if self.exclude else []
         partitions = self.backend.by_query(tables, runs, plans[0], partial(self._depth, plans))
         scaled = self.goals or any(plan.needs_scale or plan.options.max_grade for plan in plans)
         highest = self.highest_grade() if scaled and not partitions.single else None
         # The work may be sent to other machines, so it must not refer to ``self``.
         stand_in, count = [] if self.has_truth else [truth.lists()], len(runs)
-        settings = self.attributes, self.goals
+        settings, excludes = (self.attributes, self.goals), self.exclude is not None
         means, combine, n_jobs = self._mean_ideals, plans[0].options.combine, self.backend.n_jobs
 
         def on_partition(lists: list[Lists]) -> Sequence[R]:
             own, *others = *stand_in, *lists
             judged = Judgments.prepare(own, combine, n_jobs)
             top = judged.highest if highest is None else highest
-            rows = others[-count:], others[:-count]
+            exclude = others.pop(-count - 1) if excludes else None
+            rows = others[-count:], others[:-count], exclude
             return work(Partition(judged, *rows, *settings, top, means, n_jobs))
 
         return partitions.summarise(on_partition, summary)
@@ -137,15 +170,17 @@ class Evaluator:
         return max(self.backend.scan(table, self.truth.columns, _highest_grade), default=0.0)
 
     def breakdown(self, summary: Summary) -> Breakdown:
-        return Breakdown(
-            summary, self.grouping, len(self.goals.catalogue.frame) if self.goals else 0
-        )
+        catalogue = self.goals.item_data.catalogue if self.goals else None
+        return Breakdown(summary, self.grouping, 0 if catalogue is None else len(catalogue))
 
     def findings(self, name: str, summary: Summary) -> list[Finding]:
         """What a reader must know about one run's values. Raises if they mean nothing."""
         run, truth = self.runs[name], self.truth
         findings.refuse_nonsense(summary, truth.name, run.name)
         found = self.reading_findings(name) + findings.describe(summary.reported, self.plan)
+        if self.exclude:
+            whole_catalogue = isinstance(run.data, Unscored)
+            found += interactions.describe_exclusion(summary, run.name, whole_catalogue)
         if self.has_truth and not summary.matched:
             judged, ranked = map(self._distinct_items, (truth, run))
             if not overlap(ranked, judged):
@@ -165,7 +200,7 @@ class Evaluator:
             grouping.setdefault("segment_weights", dict.fromkeys(grouping["cutoffs"], 1.0))
         grades = {} if self.scale is Scale.MAPPED else {SCALE: self.scale.value}
         goals = self.goals.method() if self.goals else {}
-        return method_of(self.plan) | grades | grouping | goals
+        return method_of(self.plan) | grades | grouping | goals | self.recommending.method()
 
     def _depth(self, plans: Sequence[Plan]) -> int:
         """How much of each ranking must be kept while a run is read."""
@@ -175,7 +210,7 @@ class Evaluator:
             for whole in plans
             for plan in whole.split()
         )
-        if not ranked_alike or self.business.sponsored:
+        if not ranked_alike or self.business.sponsored or self.exclude:
             return EVERYTHING
         cutoffs = self.attributes.possible_cutoffs()
         return max(self.grouping.min_results, *(plan.depth(cutoffs) for plan in plans))

@@ -12,6 +12,7 @@ from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
+from rankgauge.engines.matrices.runs import Matrix
 from rankgauge.evaluation import findings
 from rankgauge.evaluation.comparing.caveats import by_run
 from rankgauge.evaluation.comparing.compare import name_runs
@@ -57,7 +58,8 @@ def explain(
     several = _holds_runs(ranking, query)
     runs = name_runs(ranking) if several else {"run": ranking}
     if query is None:
-        if isinstance(truth, str) or _is_table(truth):
+        matrices = any(isinstance(run, Matrix) for run in runs.values())
+        if isinstance(truth, str) or _is_table(truth) or matrices:
             raise InputError("These inputs hold many queries. Say which to explain with query=.")
         truth = Input(read_one(truth, "truth", ranked=False))
         runs = {
@@ -132,4 +134,4 @@ def _holds_runs(ranking: Any, query: Any) -> bool:
 
 
 def _is_table(source: Any) -> bool:
-    return hasattr(source, "columns") or isinstance(source, os.PathLike)
+    return hasattr(source, "columns") or isinstance(source, os.PathLike | Matrix)

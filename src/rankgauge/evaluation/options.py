@@ -1,5 +1,6 @@
 """The options of an evaluation beyond a metric's definition. Nothing heavy is imported here."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -45,6 +46,29 @@ class Grouping(Settings):
     )
     min_results: int = option(0, "leave out queries with fewer results", whole())
     min_judgments: int = option(0, "leave out queries with fewer judgments", whole())
+
+
+@dataclass(frozen=True)
+class Recommending(Settings):
+    """Options for recommenders."""
+
+    exclude: Any = option(
+        None, "table of user and item: seen items, which leave the rankings and the truth", source
+    )
+    train: Any = option(
+        None, "table of user and item: past interactions, which tell an item's popularity", source
+    )
+    by_item: str | None = option(
+        None, "also measure each group of relevant items: popularity, or a column of items"
+    )
+
+    def method(self) -> dict[str, Any]:
+        """The options in force, with each table by its path."""
+        return {
+            name: os.fspath(value) if isinstance(value, str | os.PathLike) else "table"
+            for name, value in vars(self).items()
+            if value is not None
+        }
 
 
 def _bands(value: Any) -> tuple[float, ...]:

@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from rankgauge.base.ragged import Array
+from rankgauge.base.ragged import Array, owners
 from rankgauge.engines.local.streaming import first_rows
+from rankgauge.engines.matrices.pairing import MatrixPairing, Unscored
 from rankgauge.evaluation.attributes import Attributes
 from rankgauge.evaluation.business.goals import Goals
 from rankgauge.evaluation.per_query import TOO_FEW, PerQuery
+from rankgauge.evaluation.recommending.matrices import with_queries
 from rankgauge.evaluation.shared_ideal import MeanIdeals, ideal_plan
+from rankgauge.inputs.keys.grouping import is_among
 from rankgauge.inputs.lists import Lists
+from rankgauge.scoring.arrays import EXCLUDED_RELEVANT
+from rankgauge.scoring.items import NO_ITEM_DATA
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.measured import Measured
-from rankgauge.scoring.pairing import Job, Pairing
+from rankgauge.scoring.pairing import HAS_EXCLUSIONS, Job, Pairing, is_excluded
 from rankgauge.scoring.plan import Plan
 
 
@@ -29,6 +34,7 @@ class Partition:
     truth: Judgments
     runs: Sequence[Lists]
     queries_table: Sequence[Lists]
+    exclude: Lists | None
     attributes: Attributes
     goals: Goals | None
     highest_grade: float  # of the whole truth
@@ -53,8 +59,7 @@ class Partition:
 
     def job(self, plan: Plan) -> tuple[Job, list[dict[str, pl.Series]]]:
         """The runs paired with the truth, and the attributes of each pairing's queries."""
-        look_up = self.goals.catalogue.column if self.goals else None
-        pairings = [Pairing(self.truth, run, plan.options, look_up) for run in self.runs]
+        pairings = self._pairings(plan)
         stated = self.attributes.stated([*self.queries_table, self.truth.source, *self.runs])
         attributes = [self.attributes.of(pairing.queries, stated) for pairing in pairings]
 
@@ -68,6 +73,24 @@ class Partition:
             return self.attributes.cutoffs(pairing.queries, known, needed)
 
         return Job(pairings, [*map(cutoffs, pairings, attributes)], self.n_jobs), attributes
+
+    def _pairings(self, plan: Plan) -> list[Pairing]:
+        truth, exclude = self.truth, self.exclude
+        if exclude is not None:
+            seen = is_excluded(truth.queries, truth.starts, truth.items, exclude)
+            losing, truth = owners(truth.starts)[seen & (truth.grades > 0)], truth.keep(~seen)
+        items = self.goals.item_data if self.goals else NO_ITEM_DATA
+        pairings = [
+            MatrixPairing(truth, run, plan.options, items, exclude)
+            if isinstance(run, Unscored)
+            else Pairing(truth, run, plan.options, items, exclude)
+            for run in with_queries(self.runs, truth.source, exclude)
+        ]
+        if exclude is not None:
+            for pairing in pairings:
+                pairing.flags[EXCLUDED_RELEVANT] = np.isin(pairing.in_truth, losing)
+                pairing.flags[HAS_EXCLUSIONS] = is_among(pairing.queries, exclude.queries)
+        return pairings
 
     def _table(
         self, pairing: Pairing, measured: Measured, attributes: dict[str, pl.Series]

@@ -13,7 +13,8 @@ from rankgauge.inputs.keys.grouping import is_among
 from rankgauge.scoring.gains import gains, relevant
 from rankgauge.scoring.pairing import Pairing
 from rankgauge.scoring.plan import Plan
-from rankgauge.scoring.ranked import Ranked, TopItems
+from rankgauge.scoring.ranked import Ranked
+from rankgauge.scoring.top_items import TopItems
 
 _RUNNING_DCG = (pl.col("gain") * pl.col("discount")).cum_sum().over("index")
 

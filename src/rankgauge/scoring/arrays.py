@@ -26,6 +26,7 @@ from rankgauge.scoring.ordering import (
 from rankgauge.scoring.plan import Plan, measure_each
 from rankgauge.scoring.ranking import Judged, Ranking, Rows, hits_by_score
 
+_NEEDS_TABLES = Needs.SUBTOPICS | Needs.TRAIN | Needs.FEATURES
 EXCLUDED_RELEVANT = Check(
     "excluded_relevant", "Relevant items were among those excluded, and left the truth too"
 )
@@ -40,12 +41,12 @@ def measure_arrays(data: Matrices, plan: Plan, n_jobs: int = -1) -> Measured:
 def refuse_unfit(plan: Plan) -> None:
     """Raise for what needs ids or further columns, which arrays lack."""
     unfit = {
-        m.name: Needs.SUBTOPICS in m.definition.needs or m.definition.attributes or m.cutoff == "k"
+        m.name: m.definition.needs & _NEEDS_TABLES or m.definition.attributes or m.cutoff == "k"
         for m in plan.metrics
     }
     unfit |= {"drop_self": plan.options.drop_self, 'order="rank"': plan.options.order == "rank"}
     for name in filter(unfit.get, unfit):
-        raise InputError(f"{name} does not apply to score arrays. Use rg.evaluate with tables.")
+        raise InputError(f"{name} does not apply to score arrays. Use rg.evaluate with rg.Scores.")
 
 
 def on_scale(data: Matrices, plan: Plan) -> Plan:

@@ -31,6 +31,8 @@ class Needs(Flag):
     SUBTOPICS = auto()  # the subtopics or categories that each relevant item covers
     ITEMS = auto()  # the ranked items themselves, as ``r.top``
     CATALOGUE = auto()  # every item that could be ranked
+    TRAIN = auto()  # how popular each item is in past interactions, as ``r.train``
+    FEATURES = auto()  # the vectors or labels that make items alike
     TIE_ORDER = auto()  # one order for ties; ascending id, unless the options give one
 
     TRUTH = JUDGMENTS | RELEVANCE | GAINS | IDEAL | GRADE_SCALE | SUBTOPICS
@@ -50,6 +52,7 @@ class Definition:
     attributes: Mapping[str, Literal["number", "text"]]
     refusal: "Callable[[Options], str | None] | None"
     discounted: bool = True
+    lower_is_better: bool = False
     over_all: "Callable[[Shown], float] | None" = None  # set by ``metric_over_all``
 
     @property
@@ -64,6 +67,11 @@ class Definition:
     def normalised(self) -> bool:
         """Whether it is a sum of gains over the ideal's, as nDCG is."""
         return self.linear and self.bounded and Needs.IDEAL in self.needs
+
+    @property
+    def direction(self) -> int:
+        """The sign of a change for the better."""
+        return -1 if self.lower_is_better else 1
 
     def __call__(self, r: "Ranked", k: "Array") -> "Array":
         return self.formula(r, k)
@@ -87,6 +95,7 @@ def metric(
     bounded: bool = False,
     linear: bool = False,
     discounted: bool = True,
+    lower_is_better: bool = False,
     cutoff: bool = True,
     depth: "Callable[[Judged, Options], Array] | None" = None,
     attributes: Mapping[str, Literal["number", "text"]] | None = None,
@@ -100,6 +109,7 @@ def metric(
         linear: Whether it is a weighted sum of gains, perhaps over the ideal's. Only such a metric
             compares rankers fairly on grades from clicks.
         discounted: Whether a linear metric's weights are the discounts. Otherwise they are 1.
+        lower_is_better: Whether a comparison counts a fall as a gain.
         cutoff: Whether its name may end in ``@k``.
         depth: How far down it reads each ranking, where that is not the cutoff.
         attributes: The columns of the items table that it reads, with the kind of each.
@@ -119,6 +129,7 @@ def metric(
             attributes or {},
             refusal,
             discounted,
+            lower_is_better,
         )
         return DEFINITIONS[name]
 
@@ -131,19 +142,25 @@ def _spelled(value: Any) -> str:
     return brief(value)
 
 
-def metric_over_all(formula: "Callable[[Shown], float]") -> Definition:
+def metric_over_all(
+    *, lower_is_better: bool = False
+) -> "Callable[[Callable[[Shown], float]], Definition]":
     """Declare a metric from 0 to 1 that has one value for all the top-k lists together.
 
     Its column in ``Measured`` holds each list's length, and only tells which queries count.
     """
 
-    @wraps(formula)
-    def length(r: "Ranked", k: "Array") -> "Array":
-        return r.length.clip(max=k)
+    def register(formula: "Callable[[Shown], float]") -> Definition:
+        @wraps(formula)
+        def length(r: "Ranked", k: "Array") -> "Array":
+            return r.length.clip(max=k)
 
-    declared = metric(Needs.ITEMS | Needs.CATALOGUE, bounded=True)(length)
-    DEFINITIONS[declared.name] = replace(declared, over_all=formula)
-    return DEFINITIONS[declared.name]
+        needs = Needs.ITEMS | Needs.CATALOGUE
+        declared = metric(needs, bounded=True, lower_is_better=lower_is_better)(length)
+        DEFINITIONS[declared.name] = replace(declared, over_all=formula)
+        return DEFINITIONS[declared.name]
+
+    return register
 
 
 def _defined(module: str, name: str) -> Definition:

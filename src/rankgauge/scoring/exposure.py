@@ -8,9 +8,10 @@ import numpy as np
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array, rows_between, starts_of
+from rankgauge.inputs.keys.grouping import locate
 from rankgauge.scoring.ranked import Ranked
 
-CATALOGUE_ROW = "\0row"  # the column of the items table that numbers its rows
+_LONG_TIE = 256
 
 
 class Shown(NamedTuple):
@@ -26,6 +27,9 @@ class Exposure:
 
     An owner is the index of a query or of a group of queries, and owners ascend. An item is a row
     of the catalogue. The counts are whole numbers, so merging them in any order is exact.
+
+    A tie of most of the catalogue, such as a new user's, takes few rows: one for every item, whose
+    ``item`` is the catalogue's size, and one with -1 ``lists`` for each item outside the tie.
     """
 
     owner: Array
@@ -37,15 +41,32 @@ class Exposure:
     def of(cls, r: Ranked, k: Array) -> "Exposure":
         chance, ids = r.top.chance(k), r.top.ids
         rows = ((chance > 0) & ~r.top.repeated).nonzero()[0]
-        look_up = r.ranking.attribute  # A score array has none: its ids are its column numbers.
-        items = (look_up(CATALOGUE_ROW, ids) if look_up else ids).to_numpy()[rows]
-        if (unknown := items != items).any():
+        owner, chance, known = r.top.query[rows], chance[rows], r.ranking.items
+        if known.catalogue is None:  # A score array's ids are its column numbers.
+            return cls(owner, ids.to_numpy()[rows], chance, np.ones(len(rows), np.int64))
+        if (unknown := (items := locate(ids.gather(rows), known.catalogue)) < 0).any():
             raise InputError(
-                f"The run ranks item {ids[int(rows[unknown][0])]!r}, which the items table lacks. "
-                "The table is the catalogue, so give it a row for every item that can be ranked."
+                f"The run ranks item {ids[int(rows[unknown][0])]!r}, which {known.catalogue_name} "
+                "lacks. That is the catalogue, so give an items table with a row for every item "
+                "that can be ranked."
             )
-        lists = np.ones(len(rows), np.int64)
-        return cls(r.top.query[rows], items.astype(np.int64), chance[rows], lists)
+        found = cls(owner, items, chance, np.ones(len(rows), np.int64))
+        return found._with_long_ties_inverted(len(known.catalogue))
+
+    def _with_long_ties_inverted(self, size: int) -> "Exposure":
+        tied = self.chance < 1
+        long = 2 * np.bincount(self.owner, tied) > max(size, _LONG_TIE)
+        if not long.any():
+            return self
+        tied &= long[self.owner]
+        owners, index = long.nonzero()[0], long.cumsum()[self.owner[tied]] - 1
+        outside, chances = np.ones((len(owners), size + 1), bool), np.empty(len(owners))
+        outside[index, self.item[tied]], chances[index] = False, self.chance[tied]
+        index, item = outside.nonzero()
+        added = owners[index], item, chances[index], np.where(item == size, 1, -1)
+        columns = [np.append(a[~tied], b) for a, b in zip(vars(self).values(), added, strict=True)]
+        order = columns[0].argsort(kind="stable")
+        return Exposure(*(column[order] for column in columns))
 
     @classmethod
     def join(cls, parts: Sequence["Exposure"], sizes: Sequence[int]) -> "Exposure":
@@ -75,5 +96,6 @@ class Exposure:
         """The totals of all owners. Each ranking's ties fall independently of the others'."""
         with np.errstate(divide="ignore"):
             terms = self.chance, np.log1p(-self.chance.clip(max=1))
-        lists, log_missed = (np.bincount(self.item, self.lists * t, catalogue_size) for t in terms)
+        totals = (np.bincount(self.item, self.lists * t, catalogue_size + 1) for t in terms)
+        lists, log_missed = (total[:-1] + total[-1] for total in totals)
         return Shown(lists, -np.expm1(log_missed))

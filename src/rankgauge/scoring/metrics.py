@@ -138,15 +138,35 @@ def alpha_ndcg(r: "Ranked", k: "Array") -> "Array":
     return ratio(earned, ideal).clip(max=1)  # A ranking can beat the greedy ideal.
 
 
-@metric_over_all
+@metric(Needs.ITEMS | Needs.TRAIN)
+def novelty(r: "Ranked", k: "Array") -> "Array":
+    """The list's mean of -log2(the share of `train`'s users who have the item)."""
+    return r.top.mean(r.train.surprise(r.top.ids), k)
+
+
+@metric(Needs.ITEMS | Needs.TRAIN, lower_is_better=True)
+def popularity(r: "Ranked", k: "Array") -> "Array":
+    """The list's mean of each item's interactions in `train`. Lower is better."""
+    return r.top.mean(r.train.count(r.top.ids), k)
+
+
+@metric(Needs.ITEMS | Needs.FEATURES)
+def list_diversity(r: "Ranked", k: "Array") -> "Array":
+    """The mean distance of the list's pairs: 1 - cosine of `vectors`, else Jaccard's of labels."""
+    size = r.length.clip(max=k)
+    pairs = size * (size - 1) / 2
+    return ratio((pairs - r.top.similarity(k)).clip(min=0) * (pairs > 0), pairs)
+
+
+@metric_over_all()
 def coverage(items: "Shown") -> float:
     """The share of the catalogue that is in any query's top k. One value for all queries."""
     return float(items.chance.mean())
 
 
-@metric_over_all
+@metric_over_all(lower_is_better=True)
 def gini(items: "Shown") -> float:
-    """How unequally the catalogue's items appear in the top k: 0 is even. One value for all."""
+    """How unequally the catalogue's items appear in the top k: 0 is even, and best. One for all."""
     counts = items.lists[items.lists.argsort()]
     return float(1 - (2 * counts.cumsum().sum() / counts.sum() - 1) / len(counts))
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,12 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array, lengths_of, owners, rows_between, starts_of
 from rankgauge.base.threads import in_threads
-from rankgauge.inputs.keys.grouping import alike, locate
+from rankgauge.inputs.keys.grouping import alike, encode, locate
 from rankgauge.inputs.keys.matching import match
 from rankgauge.inputs.lists import Lists
 from rankgauge.scoring.checks import RANK_CHECK_DEPTH, Check
 from rankgauge.scoring.definitions import Needs
+from rankgauge.scoring.items import NO_ITEM_DATA, ItemData
 from rankgauge.scoring.judgments import REPEATED_JUDGMENTS, Judgments
 from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.options import Options
@@ -32,25 +34,36 @@ from rankgauge.scoring.ranking import Judged, Ranking, Rows, hits_by_score
 from rankgauge.scoring.sums import Hits
 
 SELF_MATCHES = Check("self_matches", "A result with the query's own id was dropped")
-Attribute = Callable[[str, pl.Series], pl.Series]  # a column of the items table, for some items
+EXCLUDED = Check("excluded", None)  # The ranking held an item of the query's ``exclude``.
+HAS_EXCLUSIONS = Check("has_exclusions", None)  # ``exclude`` names the query.
+T = TypeVar("T")
 
 
 class Pairing:
     """The run's queries, then the judged ones that it lacks.
 
-    ``in_truth`` gives each one's index among the truth's queries, or -1.
+    ``in_truth`` gives each one's index among the truth's queries, or -1. ``flags`` has the
+    queries that each check on the inputs applies to.
     """
 
     def __init__(
-        self, truth: Judgments, run: Lists, options: Options, attribute: Attribute | None = None
+        self,
+        truth: Judgments,
+        run: Lists,
+        options: Options,
+        items: ItemData = NO_ITEM_DATA,
+        exclude: Lists | None = None,
     ) -> None:
-        self.truth, self._attribute = truth, attribute
-        self._self_matches = None
+        self.truth, self._items = truth, items
+        self.flags: dict[Check, Array] = {}
+        if exclude is not None:
+            seen = is_excluded(run.queries, run.starts, run.grouped_items(), exclude)
+            self.flags[EXCLUDED], run = owners(run.starts)[seen], run.keep(~seen)
         if options.drop_self:
             pairs = run.pairs()
-            queries, items = alike(pairs["query"], pairs["item"])
-            same = (queries == items).to_numpy()
-            self._self_matches, run = owners(run.starts)[same], run.keep(~same)
+            queries, ranked = alike(pairs["query"], pairs["item"])
+            same = (queries == ranked).to_numpy()
+            self.flags[SELF_MATCHES], run = owners(run.starts)[same], run.keep(~same)
         self.run = run
         in_truth = locate(run.queries, truth.queries)
         absent = np.ones(len(truth.queries) + 1, bool)
@@ -87,60 +100,74 @@ class Pairing:
         self, plans: Sequence[Plan], cutoffs: Array | None = None, n_jobs: int = -1
     ) -> list[Measured]:
         """The values under each plan. Plans that rank alike share one ranking."""
-
-        def measure_chunk(span: slice) -> list[Measured]:
-            own = None if cutoffs is None else cutoffs[span]
-            return measure_each(plans, lambda group: self.rank(span, group, own))
-
-        # Python objects are read by one thread at a time, and a second would only hold it up.
-        threads = n_jobs if isinstance(self.run.items, pl.Series) else 1
-        by_chunk = in_threads(measure_chunk, self._spans(plans, cutoffs), threads)
+        by_chunk = self.each_span(lambda _, rank: measure_each(plans, rank), plans, cutoffs, n_jobs)
         found = [Measured.join(parts) for parts in zip(*by_chunk, strict=True)]
         for measured in found:
-            measured.flag(SELF_MATCHES, self._self_matches)
+            for check, queries in self.flags.items():
+                measured.flag(check, queries)
             if len(self.truth.repeated):
                 measured.flag(REPEATED_JUDGMENTS, np.isin(self.in_truth, self.truth.repeated))
         return found
 
-    def _spans(self, plans: Sequence[Plan], cutoffs: Array | None) -> list[slice]:
-        return spans_for(self._starts, max(plan.depth(cutoffs) for plan in plans))
+    def each_span(
+        self,
+        work: Callable[[slice, Callable[[Sequence[Plan]], Ranking]], T],
+        plans: Sequence[Plan],
+        cutoffs: Array | None,
+        n_jobs: int,
+    ) -> list[T]:
+        """Give ``work`` each span of the queries, with a function that ranks it for some plans."""
+
+        def on_span(span: slice) -> T:
+            own = None if cutoffs is None else cutoffs[span]
+            return work(span, lambda group: self.rank(span, group, own))
+
+        spans = spans_for(self._starts, max(plan.depth(cutoffs) for plan in plans))
+        # Python objects are read by one thread at a time, and a second would only hold it up.
+        return in_threads(on_span, spans, n_jobs if isinstance(self.run.items, pl.Series) else 1)
 
     def rank(self, span: slice, plans: Sequence[Plan], cutoffs: Array | None = None) -> Ranking:
         """Rank some queries as deep as the plans need. They all rank alike."""
-        run, options, truth = self.run, plans[0].options, self.truth
-        rows = slice(self._starts[span.start], self._starts[span.stop])
-        starts = self._starts[span.start : span.stop + 1] - rows.start
-        judged, judgments = self.judged(span)
-        scores, by_score = ranking_scores(run, options, rows), not options.order and run.has_both
-        depth = max(RANK_CHECK_DEPTH * by_score, *(plan.depth(cutoffs, judged) for plan in plans))
-        chunk = _Chunk(self, span, rows, starts, scores, judged, judgments, options)
-        try:
-            if (hits := chunk.looked_up(depth)) is None:
-                leading, repeats, ranks = chunk.leading(depth, by_score)
-                ranking = Ranking.of(
-                    leading, lengths_of(starts), judged, repeats=repeats, stated_ranks=ranks
-                )
-            else:
-                every_row = cache(lambda: chunk.leading(depth, False)[0])
-                ranking = Ranking(hits, lengths_of(starts), judged, every_row)
-        except NotANumber as error:
-            raise run.refuse_nan(rows.start + error.args[0]) from None
-        scored = run.values is not None and options.order not in ("rank", "random")
+        truth, in_run, (judged, judgments) = self.truth, len(self.run.queries), self.judged(span)
         subtopics = None
         if truth.subtopics and any(Needs.SUBTOPICS in plan.needs for plan in plans):
             own = np.arange(len(truth.grades))[judgments]
             subtopics = truth.subtopics.take(own).by_query(judged.starts)
-        in_run = len(run.queries)
+        ranking = self._ranking(span, plans, cutoffs, judged, judgments)
         return replace(
             ranking,
             cutoffs=cutoffs,
-            count_above=partial(count_above, scores, starts)
-            if scored and scores is not None
-            else None,
             absent=np.arange(span.start, span.stop) >= in_run if span.stop > in_run else None,
             subtopics=subtopics,
-            attribute=self._attribute,
+            items=self._items,
         )
+
+    def _ranking(
+        self,
+        span: slice,
+        plans: Sequence[Plan],
+        cutoffs: Array | None,
+        judged: Judged,
+        judgments: slice | Array,
+    ) -> Ranking:
+        """The part of ``rank`` that reads the run."""
+        run, options = self.run, plans[0].options
+        rows = slice(self._starts[span.start], self._starts[span.stop])
+        starts = self._starts[span.start : span.stop + 1] - rows.start
+        scores, by_score = ranking_scores(run, options, rows), not options.order and run.has_both
+        depth = max(RANK_CHECK_DEPTH * by_score, *(plan.depth(cutoffs, judged) for plan in plans))
+        chunk = _Chunk(self, span, rows, starts, scores, judged, judgments, options)
+        scored = run.values is not None and options.order not in ("rank", "random")
+        above = partial(count_above, scores, starts) if scored and scores is not None else None
+        try:
+            if (hits := chunk.looked_up(depth)) is not None:
+                every_row = cache(lambda: chunk.leading(depth, False)[0])
+                return Ranking(hits, lengths_of(starts), judged, every_row, count_above=above)
+            leading, repeats, ranks = chunk.leading(depth, by_score)
+        except NotANumber as error:
+            raise run.refuse_nan(rows.start + error.args[0]) from None
+        more = {"count_above": above, "repeats": repeats, "stated_ranks": ranks}
+        return Ranking.of(leading, lengths_of(starts), judged, **more)
 
     def judged(self, span: slice) -> tuple[Judged, slice | Array]:
         """The judgments of some queries, and where they lie in the truth."""
@@ -156,10 +183,11 @@ class Pairing:
 
     def unjudged(self, plan: Plan, cutoffs: Array | None = None) -> pl.DataFrame:
         """The unjudged items within the cutoff, for judged queries: query's index, item, rank."""
-        found, judged = [], self.judgment_counts > 0
-        for span in self._spans([plan], cutoffs):
+        judged = self.judgment_counts > 0
+
+        def find(span: slice, rank: Callable[[Sequence[Plan]], Ranking]) -> pl.DataFrame:
             own = None if cutoffs is None else cutoffs[span]
-            ranking = self.rank(span, [plan], own)
+            ranking = rank([plan])
             rows = ranking.rows()
             query, first = owners(rows.top.starts) + span.start, rows.top.first
             wanted = (
@@ -170,8 +198,17 @@ class Pairing:
             if cutoffs is not None:
                 wanted &= first < cutoffs[query]
             columns = {"index": query, "item": rows.items and rows.items(), "rank": first + 1}
-            found.append(pl.DataFrame(columns).filter(wanted))
-        return pl.concat(found, how="vertical_relaxed")
+            return pl.DataFrame(columns).filter(wanted)
+
+        return pl.concat(self.each_span(find, [plan], cutoffs, 1), how="vertical_relaxed")
+
+
+def is_excluded(queries: pl.Series, starts: Array, items: pl.Series, exclude: Lists) -> Array:
+    """Whether each item of some lists is among its query's in ``exclude``."""
+    codes, distinct = encode(items)
+    owner = locate(exclude.queries, queries)[owners(exclude.starts)]
+    seen = owner << 32 | locate(exclude.grouped_items(), distinct)  # below 0 if either is absent
+    return pl.Series(owners(starts) << 32 | codes).is_in(pl.Series(seen).implode()).to_numpy()
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,24 @@
 """What a metric's formula sees: a ranking under one set of options, and the sums over it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
-from rankgauge.base.ragged import Array, lengths_of, offsets, owners
+from rankgauge.base.ragged import Array, lengths_of, offsets
 from rankgauge.scoring import sums
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.gains import discounts, gains, relevant
+from rankgauge.scoring.items import Popularity
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import EVERYTHING
 from rankgauge.scoring.ranking import Judged, Ranking, Rectangles, Remembering
 from rankgauge.scoring.subtopics import Subtopics
-from rankgauge.scoring.sums import Hits
+from rankgauge.scoring.sums import Hits, Weights
+from rankgauge.scoring.top_items import TopItems
 
 if TYPE_CHECKING:
     from rankgauge.scoring.plan import Plan
-
-Weights = Callable[[int], Array]  # the weights of the first n positions
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Ranked(Remembering):
         return self.once("depth", lambda: self.plan.depths(self.ranking.cutoffs, self.judged))
 
     @property
-    def top(self) -> "TopItems":
+    def top(self) -> TopItems:
         """Every ranked item down to ``depth``, judged or not."""
         self._require(Needs.ITEMS | Needs.SUBTOPICS)
         return self.once("top", lambda: TopItems(self))
@@ -76,6 +74,12 @@ class Ranked(Remembering):
         self._require(Needs.SUBTOPICS)
         assert self.ranking.subtopics is not None
         return self.ranking.subtopics
+
+    @property
+    def train(self) -> Popularity:
+        self._require(Needs.TRAIN)
+        assert self.ranking.items.train is not None
+        return self.ranking.items.train
 
     @property
     def max_grade(self) -> float:
@@ -254,62 +258,3 @@ def _cut_rows(best: Rectangles, k: Array) -> Rectangles:
         else (queries, matrix * (np.arange(matrix.shape[1]) < k[queries, None]))
         for queries, matrix in best
     ]
-
-
-class TopItems:
-    """The leading items of every query in a chunk, as flat columns with a row for each item.
-
-    The rows may reach below k, so sum over them with ``total`` or weigh them with ``chance``.
-
-    Attributes:
-        query: The index of each row's query in the chunk.
-        repeated: Whether the item also stands higher in the same ranking.
-    """
-
-    def __init__(self, ranked: Ranked) -> None:
-        self._ranked, self._rows = ranked, ranked.ranking.rows()
-        top, self.query = self._rows.top, owners(self._rows.top.starts)
-        top = top if ranked.options.ties == "expected" else top.untied()
-        first = top.first
-        if (order := self._rows.tie_order(ranked.options)) is not None:
-            first = np.empty_like(first)
-            first[order] = top.first
-        self.positions = Hits(len(top.starts) - 1, self.query, first, top.size, self._rows.grades)
-        if ranked.options.judged_only:
-            self.positions = self.positions.among_judged()
-        self.repeated = np.zeros(len(first), bool)
-        if ranked.ranking.repeats is not None:
-            self.repeated[ranked.ranking.repeats] = True
-
-    @property
-    def items(self) -> pl.Series:
-        """The ids, always as text. An item of a score array has its column's number."""
-        return self.ids.cast(pl.String)
-
-    @property
-    def ids(self) -> pl.Series:
-        """The ids as they were read: integers or text."""
-        assert self._rows.items is not None
-        return self._rows.items()
-
-    @property
-    def judgments(self) -> Array:
-        """The index of each row's judgment in the chunk, or -1."""
-        assert self._rows.judgments is not None
-        return self._rows.spread(self._rows.judgments, -1)
-
-    def attribute(self, name: str) -> pl.Series:
-        """A column of the items table that the metric declares; null for an item that it lacks."""
-        if name not in self._ranked.plan.attributes or self._ranked.ranking.attribute is None:
-            raise TypeError(f"A metric that reads {name!r} must declare it among its attributes.")
-        return self._ranked.ranking.attribute(name, self.ids)
-
-    def chance(self, k: Array, weights: Weights = np.ones) -> Array:
-        """Each row's chance of lying in the top k, or its expected weight there."""
-        return sums.expected_weights(self.positions, *self._ranked.cut(k, weights))
-
-    def total(self, values: Array | pl.Series, k: Array, weights: Weights = np.ones) -> Array:
-        """Each query's sum over its top k of a value for each row; null counts as 0."""
-        if isinstance(values, pl.Series):
-            values = values.cast(pl.Float64).fill_null(0).to_numpy()
-        return self.positions.add_up(values * self.chance(k, weights))

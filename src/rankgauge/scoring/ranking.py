@@ -9,6 +9,7 @@ import polars as pl
 
 from rankgauge.base.ragged import Array, count_where, lengths_of, owners, rectangles, rows_where
 from rankgauge.scoring.gains import gains, lowest_relevant
+from rankgauge.scoring.items import NO_ITEM_DATA, ItemData
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.ordering import Top, ranks_of
 from rankgauge.scoring.subtopics import Subtopics
@@ -153,7 +154,7 @@ class Ranking(Remembering):
         repeats: The rows that repeat an item ranked above them.
         stated_ranks: Each row's rank, where a run has both ranks and scores.
         subtopics: What each judgment covers.
-        attribute: Looks up a column of the items table for some items.
+        items: What is known about the items themselves.
     """
 
     hits: Hits
@@ -166,7 +167,7 @@ class Ranking(Remembering):
     repeats: Array | None = None
     stated_ranks: Array | None = None
     subtopics: Subtopics | None = None
-    attribute: Callable[[str, pl.Series], pl.Series] | None = None
+    items: ItemData = NO_ITEM_DATA
 
     @classmethod
     def of(cls, rows: Rows, length: Array, judged: Judged, **more: Any) -> "Ranking":

@@ -4,6 +4,7 @@ Every sum runs through a query's hits in rank order, so a value never depends on
 queries share its chunk.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,6 +22,7 @@ from rankgauge.base.ragged import (
 )
 from rankgauge.scoring.ordering import EVERYTHING
 
+Weights = Callable[[int], Array]  # the weights of the first n positions
 _ZERO = np.zeros(1)
 _NEGLIGIBLE = 45  # A chance below e^-45 no longer changes a sum.
 

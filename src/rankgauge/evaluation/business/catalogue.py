@@ -13,7 +13,6 @@ from rankgauge.evaluation.business.options import Business
 from rankgauge.inputs.keys.grouping import encode, locate, overlap
 from rankgauge.inputs.tables.schemas import Role, words
 from rankgauge.inputs.tables.table import Table
-from rankgauge.scoring.exposure import CATALOGUE_ROW
 from rankgauge.scoring.pairing import Job
 
 PUBLISHED = Role(
@@ -83,7 +82,7 @@ class Catalogue:
                     f"{self.name} has item {twice[0]!r} twice, with different values. Keep one "
                     "row; several categories go in one cell, as a|b."
                 )
-        self.frame = frame.with_row_index(CATALOGUE_ROW)
+        self.frame = frame
 
     def rows_of(self, items: pl.Series) -> Array:
         """Each item's row, or -1."""

@@ -31,7 +31,7 @@ class ColdStart:
             new = catalogue.frame["published"] >= parse_time(business.new_since)
         self._new = np.append(new.fill_null(False).to_numpy(), False)
         if business.vectors is not None:
-            self._embedded, self._vectors = _read_vectors(business.vectors, reading)
+            self._embedded, self._vectors = read_vectors(business.vectors, reading)
             if not overlap(self._embedded, catalogue.frame["item"]):
                 raise InputError(
                     f"The vectors' ids, such as {self._embedded[0]!r}, match no item of "
@@ -91,7 +91,7 @@ class ColdStart:
         return np.where(new < 0, np.nan, imputed)
 
 
-def _read_vectors(source: Any, reading: Reading) -> tuple[pl.Series, Array]:
+def read_vectors(source: Any, reading: Reading) -> tuple[pl.Series, Array]:
     """Item ids and their unit vectors, from one column of lists or a column a dimension."""
     if isinstance(source, Mapping) and "item" not in source:
         source = {"item": list(source), "vector": [np.ravel(v).tolist() for v in source.values()]}

@@ -14,17 +14,22 @@ from rankgauge.evaluation.business import coverage
 from rankgauge.evaluation.business.catalogue import Catalogue, attribute, roles_for
 from rankgauge.evaluation.business.options import Business
 from rankgauge.evaluation.business.shaping import Shaped, Shaper
+from rankgauge.evaluation.recommending.items import ItemGroups, item_data
+from rankgauge.evaluation.recommending.matrices import Axes
 from rankgauge.inputs.keys.grouping import is_among
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.table import Table
 from rankgauge.scoring import metrics
 from rankgauge.scoring.checks import Check
 from rankgauge.scoring.definitions import Definition, Metric, Needs
+from rankgauge.scoring.gains import relevant
+from rankgauge.scoring.items import Popularity
 from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.pairing import Job
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.means import Estimate
 
+_ABOUT_ITEMS = Needs.SUBTOPICS | Needs.CATALOGUE | Needs.TRAIN | Needs.FEATURES
 IMPUTED = "imputed"  # the part of a metric that rests on cold-start grades
 NO_AFFINITY = Check("no_affinity", "No affinity is known, so the gain was left as it is")
 Method = Callable[[Job, Plan], list[Measured]]
@@ -34,8 +39,23 @@ class Goals:
     """The business options and what metrics need of the items table, with those tables read."""
 
     def __init__(
-        self, business: Business, items: Table | None, plan: Plan, subtopics: bool, reading: Reading
+        self,
+        business: Business,
+        items: Table | None,
+        plan: Plan,
+        subtopics: bool,
+        reading: Reading,
+        by_item: str | None,
+        train: Popularity | None,
+        axes: Axes,
     ) -> None:
+        if by_item and not plan.needs & Needs.TRUTH:
+            raise InputError("by_item splits the relevant items, so add a metric such as ndcg@10.")
+        if Needs.TRAIN in plan.needs and not train:
+            raise InputError(
+                "These metrics read each item's popularity. Give past interactions with --train "
+                "(train= in Python)."
+            )
         if business.reshapes_gain and Needs.GAINS not in plan.needs:
             names = [name for name, d in metrics.DEFINITIONS.items() if Needs.GAINS in d.needs]
             raise InputError(f"These options change gains, so add one of: {', '.join(names)}.")
@@ -56,23 +76,32 @@ class Goals:
                 f"These metrics read each item's {' and '.join(plan.attributes)}. Give a table "
                 "of items with --items (items= in Python)."
             )
-        if business.items is None and Needs.CATALOGUE in plan.needs:
-            raise InputError(
-                "These metrics need the catalogue. Give a table with a row for every item that "
-                "could be ranked, with --items (items= in Python)."
-            )
         self.business, self._subtopics = business, subtopics
-        roles = roles_for(business, diverse and not subtopics)
+        by_labels = Needs.FEATURES in plan.needs and business.vectors is None
+        if by_labels and items is None:
+            raise InputError(
+                "These metrics need to know which items are alike. Give each one's vector with "
+                "--vectors, or its category with --items (the same names in Python)."
+            )
+        roles = roles_for(business, by_labels or (diverse and not subtopics))
+        by_column = by_item and not (by_item == "popularity" and train)
+        if by_item and by_column:
+            if items is None:
+                flag = "train" if by_item == "popularity" else "items"
+                raise InputError(f"by_item {by_item} needs --{flag} ({flag}= in Python).")
+            roles.append(attribute(by_item, "text"))
         roles += [attribute(name, kind) for name, kind in plan.attributes.items()]
         table = items if roles or Needs.CATALOGUE in plan.needs else None
         self.catalogue = Catalogue(table, [*dict.fromkeys(roles)])
         self.shaper = Shaper(business, self.catalogue, reading)
+        self.item_data = item_data(plan, business, self.catalogue, train, axes, reading)
+        self._item_groups = None
+        if by_item:
+            self._item_groups = ItemGroups(by_item, self.catalogue, None if by_column else train)
 
     @staticmethod
     def apply_to(business: Business, plan: Plan) -> bool:
-        reads_items = (
-            Needs.SUBTOPICS in plan.needs or Needs.CATALOGUE in plan.needs or plan.attributes
-        )
+        reads_items = plan.needs.value & _ABOUT_ITEMS.value or plan.attributes
         return bool(business.reshapes_gain or business.sponsored or reads_items)
 
     @property
@@ -87,7 +116,7 @@ class Goals:
         for name in ("items", "vectors", "affinity", "history"):
             if (table := given[name]) is not None:
                 given[name] = os.fspath(table) if isinstance(table, str | os.PathLike) else "table"
-        if given["vectors"] is None:
+        if given["cold_start"] != "similar":
             del given["neighbours"]
         if given["attribute"] not in self.catalogue.frame.columns:
             del given["attribute"]
@@ -101,6 +130,12 @@ class Goals:
         for label, apart in self._by_sponsorship(job) if self.business.sponsored and means else ():
             own = plan.measuring(*means).but(unjudged="skip")
             _add_parts(runs, means, label, self._measure(apart, own))
+        if self._item_groups and (judging := [m for m in means if m.definition.needs_truth]):
+            own = plan.measuring(*judging).but(unjudged="skip", no_relevant="skip")
+            earning = relevant(plan.options, job.truth.grades)
+            for label, members in self._item_groups.masks(job.truth.items, earning):
+                apart = job.against(job.truth.keep(members))
+                _add_parts(runs, judging, label, self._measure(apart, own))
         return runs
 
     def _measure(self, job: Job, plan: Plan) -> list[Measured]:

@@ -12,7 +12,7 @@ _NEEDS = [
     (name, "items") for name in ("cold_start", "half_life", "affinity", "history", "sponsored")
 ]
 _NEEDS += [("half_life", "as_of"), ("as_of", "half_life"), ("freshness", "half_life")]
-_NEEDS += [("cold_start similar", "vectors"), ("vectors", "cold_start similar")]
+_NEEDS += [("cold_start similar", "vectors")]
 _NEEDS += [("new_since", "cold_start")]
 
 
@@ -41,7 +41,9 @@ class Business(Settings):
     new_since: Any = option(
         None, "items published from this date are new (default: the column new says)", source
     )
-    vectors: Any = option(None, "table of item and content vector, for similar", source)
+    vectors: Any = option(
+        None, "table of item and content vector, for similar and list_diversity", source
+    )
     neighbours: int = option(5, "judged items that a similar grade draws on", whole(1))
     half_life: float | None = option(
         None, "days of age in which an item's gain halves", number(0, strict=True)

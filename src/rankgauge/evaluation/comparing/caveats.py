@@ -110,6 +110,15 @@ def none_moved(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
         )
 
 
+def gated_without_test(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
+    if names := [*dict.fromkeys(c.metric for c in contrasts if c.gate and c.wins is None)]:
+        yield Finding(
+            "gated_without_test",
+            f"In {first_few(names)}, the gate holds the difference itself to the margin. That is "
+            "exact for these queries, and says nothing of how other queries would fare.",
+        )
+
+
 def weak_tests(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
     def doubt(each: Contrast) -> str | None:
         if each.withheld:

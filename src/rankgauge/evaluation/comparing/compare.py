@@ -153,22 +153,24 @@ def _conclude(
             return each
         if each.by and not each.queries:
             return each
-        return replace(each, margin=margin, gate=gate.decide(each.outcome.bounds, margin, barred))
+        return replace(each, margin=margin, gate=gate.decide(each.gain_bounds, margin, barred))
 
     overall, segments = [*map(gated, overall)], [*map(gated, segments)]
     findings += caveats.weak_tests([*overall, *(each for each in segments if each.gate)])
     findings += caveats.none_moved([*overall, *segments])
+    findings += caveats.gated_without_test(overall)
     findings += caveats.not_gated(asked, margins)
     moved = pl.concat(summary.examples, how="vertical_relaxed").drop("metric")
     # A queries table on a cluster is not read for the text of these few.
     texts = {} if evaluator.attributes.remote else texts_of(evaluator.queries, moved["query"])
+    better = next((each.direction for each in overall if each.wins is not None), 1)
     lost, gained = (
         [
             Change(**row, text=texts.get(str(row["query"])))
             for run in runs
             for row in moved_most(moved, run, sign, how.top).to_dicts()
         ]
-        for sign in (-1, 1)
+        for sign in (-better, better)
     )
     method = evaluator.method() | how.method()
     return Comparison(

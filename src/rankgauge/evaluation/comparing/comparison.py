@@ -19,6 +19,8 @@ from rankgauge.evaluation.findings import ALARMS, raised_alarms
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, brief_method
 
+_ABOUT_THE_GATE = ("none_moved", "not_gated", "gated_without_test")
+
 
 @dataclass(frozen=True)
 class Change:
@@ -138,7 +140,7 @@ class Comparison(Result):
             return f"Gate passed: {loss} is ruled out" if margin else "Gate passed: a gain is shown"
         if alarms := raised_alarms(self.findings):
             return f"Gate inconclusive: {ALARMS[alarms[0].code]}"
-        if each.withheld:
+        if each.withheld and each.wins is not None:
             return f"Gate inconclusive: {each.withheld}"
         queries = counted(each.queries, "query")
         if not margin:
@@ -152,12 +154,13 @@ class Comparison(Result):
         """
         return [
             f"The gate decides on a one-sided 95% bound, here "
-            f"{each.outcome.bounds[self.gate == 'fail']:+.4f}. Calling a run better or worse "
-            "takes more evidence: a two-sided test, corrected for the number of comparisons."
+            f"{each.gain_bounds[self.gate == 'fail'] * each.direction:+.4f}. Calling a run "
+            "better or worse takes more evidence: a two-sided test, corrected for the number of "
+            "comparisons."
             for each in self.gated
-            if each.gate == self.gate and each.verdict == "inconclusive"
+            if each.gate == self.gate and each.verdict == "inconclusive" and not each.withheld
             if self.gate == "fail" or (self.gate == "pass" and not each.margin)
-        ][:1] + [f.message for f in self.findings if f.code in ("none_moved", "not_gated")]
+        ][:1] + [f.message for f in self.findings if f.code in _ABOUT_THE_GATE]
 
     def content(self) -> dict[str, Any]:
         return {

@@ -26,6 +26,7 @@ class Contrast:
     withheld: str | None = None  # why nothing was tested
     margin: float | None = None  # of the gate
     against: str | None = None  # in a test of all pairs, the run that stands as the baseline
+    direction: int = 1  # the sign of a difference for the better
 
     @property
     def difference(self) -> float:
@@ -58,8 +59,17 @@ class Contrast:
     @property
     def verdict(self) -> str:
         if self.p_adjusted < ALPHA and not self.outcome.contrary:
-            return "better" if self.difference > 0 else "worse"
+            return "better" if self.difference * self.direction > 0 else "worse"
         return "inconclusive"
+
+    @property
+    def gain_bounds(self) -> tuple[float, float]:
+        """What the gate decides on: bounds on the difference, with a gain above 0.
+
+        A metric over all queries is not estimated, so its difference stands for both.
+        """
+        low, high = (self.difference,) * 2 if self.wins is None else self.outcome.bounds
+        return (low, high) if self.direction > 0 else (-high, -low)
 
     @property
     def label(self) -> str:

@@ -29,9 +29,10 @@ class Leaderboard:
 
     @cached_property
     def order(self) -> list[str]:
-        """The runs from the highest mean down. Equal ones stay in the order given."""
+        """The runs from the best mean on. Equal ones stay in the order given."""
         first = next(iter(self.means.values()))
-        return sorted(first, key=lambda run: math.inf if math.isnan(first[run]) else -first[run])
+        sign = -self.comparisons[0].direction
+        return sorted(first, key=lambda r: math.inf if math.isnan(first[r]) else sign * first[r])
 
     def beaten(self, run: str, metric: str) -> list[str]:
         """The runs that this one clearly beats, in the test of all pairs."""
@@ -68,11 +69,12 @@ class Leaderboard:
         return Grid(header, rows, f"Leaderboard ({tested})")
 
     def summary(self, metric: str) -> list[str]:
-        """The highest run, then what the tests found. ``metric`` is how to name the first one."""
+        """The best run, then what the tests found. ``metric`` is how to name the first one."""
         (name, means), best = next(iter(self.means.items())), self.order[0]
         level = [run for run in self.order if means[run] == means[best]]
         verb = "share" if len(level) > 1 else "has"
-        sentences = [f"{first_few(level)} {verb} the highest {metric} of {len(means)} runs"]
+        end = "highest" if self.comparisons[0].direction > 0 else "lowest"
+        sentences = [f"{first_few(level)} {verb} the {end} {metric} of {len(means)} runs"]
         verdicts = {each.run: each.verdict for each in self.comparisons if each.metric == name}
         kinds = {"better": "Better than", "worse": "Worse than"}
         for verdict, words in (kinds | {"inconclusive": "Not clearly different from"}).items():

@@ -22,8 +22,8 @@ UNPAIRED = Check("unpaired", None)  # The query counts in this run, and another 
 class Kind(Enum):
     VALUE = auto()
     DIFFERENCE = auto()  # from the baseline
-    WIN = auto()  # the difference, where it is above 0
-    LOSS = auto()  # and where it is below
+    WIN = auto()  # the difference, where it is for the better
+    LOSS = auto()  # and where it is for the worse
     CHANCE = auto()  # the value in random order
     JUDGED = auto()  # the judged share of the top results
 
@@ -81,8 +81,9 @@ class Pairs:
             old, new = (values[Column(Kind.VALUE, metric, own)] for own in sides)
             gap = np.where(np.abs(new - old) <= ROUNDING * np.abs(old), 0.0, new - old)
             values[Column(Kind.DIFFERENCE, metric, run, against)] = gap
-            values[Column(Kind.WIN, metric, run, against)] = np.where(gap > 0, gap, np.nan)
-            values[Column(Kind.LOSS, metric, run, against)] = np.where(gap < 0, gap, np.nan)
+            gain = gap * metric.definition.direction
+            values[Column(Kind.WIN, metric, run, against)] = np.where(gain > 0, gap, np.nan)
+            values[Column(Kind.LOSS, metric, run, against)] = np.where(gain < 0, gap, np.nan)
         rows = differences(self.baseline, self.table, means[:1])
         moved = [moved_most(rows, run, sign, top) for run in self.runs for sign in (-1, 1)]
         return replace(self.table, examples=(pl.concat(moved),))

@@ -82,6 +82,7 @@ class Tester:
             value,
             withheld=withheld,
             against=against,
+            direction=metric.definition.direction,
         )
 
     def _test(self, key: Column, difference: Estimate, segment: Segment | None) -> Outcome:

@@ -1,0 +1,1 @@
+"""What a recommender's evaluation adds: matrix runs, seen items, and past interactions."""
