@@ -101,7 +101,7 @@ def abtest(
 ) -> ABTest: ...
 
 def compare(
-    truth: Any, runs: Mapping[str, Any] | Sequence[Any],
+    truth: Any, runs: Mapping[str, Any] | Sequence[Any] | None = None,
     metrics: str | Iterable[str] | None = None,
     test: Literal['t', 'randomisation', 'bootstrap', 'wilcoxon', 'randomization'] = 't', *,
     draws: int = 10000, seed: int = 0, top: int = 5, all_pairs: bool = False,

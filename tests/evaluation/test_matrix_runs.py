@@ -10,7 +10,8 @@ from scipy import sparse
 
 import rankgauge as rg
 from rankgauge.engines.gpu import host
-from rankgauge.engines.matrices import blocks, pairing, runs, scorers
+from rankgauge.engines.matrices import blocks, pairing, runs
+from rankgauge.engines.matrices.host import Host
 
 USERS, WIDTH = 30, 90
 SHALLOW = ["ndcg@5", "map@7", "err@4", "judged@3", "r_precision"]
@@ -42,8 +43,8 @@ OPTIONS = [
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(scorers.Host, "queries", 8)
-    monkeypatch.setattr(scorers.Host, "cells", 100)
+    monkeypatch.setattr(Host, "queries", 8)
+    monkeypatch.setattr(Host, "cells", 100)
 
 
 def world(seed):
@@ -171,8 +172,8 @@ def test_one_vector_serves_everyone_and_a_sparse_matrix_ranks_its_cells():
 
 def test_memory_does_not_grow_with_cold_users(monkeypatch):
     monkeypatch.setattr(blocks, "CHUNK_ROWS", 1000)
-    monkeypatch.setattr(scorers.Host, "queries", 256)
-    monkeypatch.setattr(scorers.Host, "cells", 1 << 14)
+    monkeypatch.setattr(Host, "queries", 256)
+    monkeypatch.setattr(Host, "cells", 1 << 14)
     run = rg.Factors(np.zeros((300, 2)), np.ones((4000, 2)))
     truth, seen = {u: {u + 1} for u in range(300)}, {u: [0] for u in range(300)}
     rg.evaluate({0: {0}}, rg.Scores([1.0]))

@@ -135,7 +135,7 @@ def test_files_read_as_streams_give_the_same(tmp_path, command, monkeypatch):
     )
     left = (frame.join(seen, ["query", "item"], "anti") for frame in (truth, run))
     expected = rg.evaluate(*left, metrics, train=seen, items=items, by_item="popularity")
-    assert_close(json.loads(done.out)["metrics"], expected.metrics)
+    assert_close(json.loads(done.out)["metrics"], expected.to_dict()["metrics"])
 
 
 @pytest.mark.parametrize(

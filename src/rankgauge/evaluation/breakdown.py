@@ -37,7 +37,7 @@ class Breakdown:
     """
 
     def __init__(self, summary: Summary, grouping: Grouping, catalogue_size: int = 0) -> None:
-        self.summary, self.grouping, self._catalogue_size = summary, grouping, catalogue_size
+        self.summary, self.grouping, self.catalogue_size = summary, grouping, catalogue_size
         self.findings: list[Finding] = []
         if grouping.weight:
             self._require(grouping.weight, summary.weighted)
@@ -63,7 +63,7 @@ class Breakdown:
         if not (exposure and found.count):
             return found
         formula = (key if isinstance(key, Metric) else key.metric).definition.over_all
-        shown = (exposure.take(segment.groups) if segment else exposure).shown(self._catalogue_size)
+        shown = (exposure.take(segment.groups) if segment else exposure).shown(self.catalogue_size)
         return Estimate(formula(shown) if formula else math.nan, math.nan, found.count, 0)
 
     def _require(self, name: str, any_positive: bool) -> None:

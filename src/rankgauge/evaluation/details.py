@@ -117,6 +117,13 @@ class Details:
             )
         return found
 
+    def judgments(self) -> pl.DataFrame:
+        """The truth's rows, in one order and with ids as text."""
+        truth = self._evaluator.truth.lists()
+        grades = np.ones(truth.starts[-1]) if truth.values is None else truth.values * 1.0
+        rows = truth.pairs().cast(pl.String).with_columns(grade=grades.astype(np.float32))
+        return rows.sort(pl.all())
+
     def unjudged(self) -> pl.DataFrame:
         """The first run's unjudged items in the top k of judged queries."""
         plan = self.plan.measuring(*[m for m in self.plan.metrics if m.cutoff] or [ndcg.at(10)])
@@ -143,7 +150,11 @@ def chance_plan(plan: Plan) -> Plan:
 
 def judged_plan(plan: Plan) -> Plan:
     """The judged share of the top results."""
-    return plan.measuring(judged.at(plan.metrics[0].cutoff or 10))
+    return plan.measuring(judged_metric(plan.metrics))
+
+
+def judged_metric(metrics: Sequence[Metric]) -> Metric:
+    return judged.at(metrics[0].cutoff or 10)
 
 
 def _same(before: PerQuery, after: Any) -> bool:

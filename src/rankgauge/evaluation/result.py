@@ -19,6 +19,7 @@ from rankgauge.evaluation.business.goals import imputed_share
 from rankgauge.evaluation.details import Details
 from rankgauge.evaluation.evaluator import Evaluator, Summarised
 from rankgauge.evaluation.findings import raised_alarms
+from rankgauge.evaluation.options import Grouping
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.labels.scales import SCALE
 from rankgauge.scoring.definitions import Metric
@@ -97,6 +98,8 @@ class Evaluation(Result):
     run: str = "run"  # its name in a comparison
     source: str = "run"  # its path, if it has one
     audit: Audit | None = None
+    grouping: Grouping = field(kw_only=True)
+    catalogue_size: int = field(kw_only=True)
     _details: Details | None = None  # It refers to the inputs, and is left behind when pickling.
 
     @classmethod
@@ -125,7 +128,8 @@ class Evaluation(Result):
         found = [*findings, *breakdown.findings, *imputed_share(overall.by_metric)]
         if names := ", ".join(metric.name for metric in summary.overall.exposure):
             found.append(Finding("over_all_queries", f"{names}: {_OVER_ALL}"))
-        return cls(overall, segments, found, method, rows)
+        grouping, size = breakdown.grouping, breakdown.catalogue_size
+        return cls(overall, segments, found, method, rows, grouping=grouping, catalogue_size=size)
 
     @cached_property
     def per_query(self) -> pl.DataFrame:

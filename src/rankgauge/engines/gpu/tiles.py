@@ -7,7 +7,7 @@ import torch
 
 from rankgauge.base.ragged import Array
 from rankgauge.engines.gpu.host import has_float64, to_host
-from rankgauge.engines.matrices.scorers import Host
+from rankgauge.engines.matrices.host import Host
 
 
 class Device(Host):
