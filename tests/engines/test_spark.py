@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import sys
 
@@ -11,6 +12,8 @@ from engine_worlds import METRICS, as_rates, assert_close, shop_log, shuffled, t
 from polars.testing import assert_frame_equal
 
 import rankgauge as rg
+from rankgauge.base.tables import collect_spark
+from rankgauge.engines.spark import parquet
 
 pyspark = pytest.importorskip("pyspark")
 pytestmark = [
@@ -44,7 +47,7 @@ def spark(tmp_path_factory):
         "SPARK_HOME": pyspark.__path__[0],
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
-        "SPARK_SCALA_VERSION": "2.13",
+        "SPARK_SCALA_VERSION": "2.12" if pyspark.__version__ < "4" else "2.13",
     }
     with pytest.MonkeyPatch.context() as patch:
         for name, value in environment.items():
@@ -57,16 +60,27 @@ def spark(tmp_path_factory):
 @pytest.fixture
 def spread(spark):
     """Makes a Spark DataFrame of two partitions, which keeps the rows' order."""
-    return lambda frame: spark.createDataFrame(frame.to_arrow())
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    def spread(frame):
+        if pyspark.__version__ >= "4":
+            return spark.createDataFrame(frame.to_arrow())
+        return spark.createDataFrame(frame.rows(), from_arrow_schema(frame.to_arrow().schema))
+
+    return spread
+
+
+def settings_of(spark):
+    return dict(spark.sql("SET").collect())
 
 
 def assert_same_rows(spark_frame, frame):
-    found = pl.DataFrame(spark_frame.toArrow())
+    found = pl.DataFrame(collect_spark(spark_frame))
     assert_frame_equal(found, frame, check_row_order=False, check_dtypes=False, abs_tol=1e-9)
 
 
 def test_queries_that_straddle_batches_and_partitions(spark, spread):
-    settings = spark.conf.getAll
+    settings = settings_of(spark)
     result = rg.evaluate(spread(TRUTH), spread(RUN), METRICS)
     expected = rg.evaluate(TRUTH, RUN, METRICS)
     assert_close(result.to_dict(), expected.to_dict())
@@ -74,7 +88,7 @@ def test_queries_that_straddle_batches_and_partitions(spark, spread):
     assert codes <= {finding.code for finding in result.findings}
     assert_same_rows(result.per_query, expected.per_query)
     assert repr(pickle.loads(pickle.dumps(result))) == repr(expected)
-    assert spark.conf.getAll == settings
+    assert settings_of(spark) == settings
     assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3
 
 
@@ -103,7 +117,7 @@ def test_queries_are_trimmed_and_gathered(spark, query):
     rows = spark.range(1_300_000, numPartitions=2)
     run = rows.selectExpr(f"{query} query", "id item", "id * 7919 % 1000 score")
     truth = run.where("item % 97 = 0").select("query", "item")
-    frames = [pl.DataFrame(frame.toArrow()) for frame in (truth, run)]
+    frames = [pl.DataFrame(collect_spark(frame)) for frame in (truth, run)]
     assert_close(rg.evaluate(truth, run).to_dict(), rg.evaluate(*frames).to_dict())
 
 
@@ -234,7 +248,7 @@ def test_the_command_reads_parquet_on_the_executors(spark, command, tmp_path):
     done = command(*line, "--engine", "spark", "--per-query", out)
     assert_close(json.loads(done.out), json.loads(command(*line).out))
     assert len(pl.read_parquet(out / "*.parquet")) == json.loads(done.out)["queries"]
-    for flags in (["--ties", "input"], ["--html", out], ["--per-query", tmp_path / "out.csv"]):
+    for flags in (["--html", out], ["--per-query", tmp_path / "out.csv"]):
         refused = command(*line, "--engine", "spark", *flags)
         assert refused.status == 2
         assert flags[0][2:] in refused.err
@@ -246,3 +260,55 @@ def test_metrics_over_all_queries_with_no_truth(spread):
         rg.evaluate(None, run, ["coverage@3", "gini@3"], **options) for run in (spread(RUN), RUN)
     )
     assert_close(found.to_dict(), expected.to_dict())
+
+
+@pytest.fixture
+def hosted(spark, monkeypatch):
+    """A session that neither shows nor changes a setting that rankgauge might touch."""
+    from pyspark.errors import AnalysisException
+
+    def guarded(method):
+        def call(self, name, *value):
+            if re.search("PerBatch|partitionColumn|shuffle.partitions", name) or method != "get":
+                raise AnalysisException(f"Configuration {name} is not available.")
+            return original(self, name, *value)
+
+        original = getattr(type(spark.conf), method)
+        return call
+
+    for method in ("get", "set", "unset"):
+        monkeypatch.setattr(type(spark.conf), method, guarded(method))
+
+
+def test_parquet_that_only_the_local_reader_takes(hosted, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "TASK_ROWS", len(RUN) // 3)
+    run = RUN.with_columns(
+        (pl.col("score") * 10).round(), seen=pl.col("item").cast(pl.Datetime("ns"))
+    )
+    half = len(run) // 2
+    parts = [run[:half].cast({"score": pl.Int64}), run[half:].with_columns(pl.col("score") + 0.5)]
+    for name, part in zip(["shop=007", "shop=8"], [parts[0], parts[1].drop("seen")], strict=True):
+        (tmp_path / name).mkdir()
+        part.write_parquet(tmp_path / name / "part.parquet", row_group_size=100)
+    options = {"metrics": ["ndcg@10", "map"], "ties": "input"}
+    result = rg.evaluate(TRUTH, tmp_path, engine="spark", **options)
+    expected = rg.evaluate(TRUTH, pl.concat(parts, how="vertical_relaxed"), **options)
+    assert_close(result.to_dict()["metrics"], expected.to_dict()["metrics"])
+    assert_close(result.to_dict(), rg.evaluate(TRUTH, tmp_path, **options).to_dict())
+
+
+def test_a_log_with_nanosecond_times(spark, tmp_path):
+    log = shop_log().with_columns(time=(pl.col("request") * 10**12).cast(pl.Datetime("ns")))
+    log.write_parquet(path := tmp_path / "log.parquet")
+    assert_close(rg.abtest(path, engine="spark").to_dict(), rg.abtest(path).to_dict())
+
+
+def test_folder_names_under_a_url_stay_text(hosted, tmp_path):
+    for shop in range(2):
+        (folder := tmp_path / f"shop=00{shop}").mkdir()
+        RUN.filter(pl.col("query") % 2 == shop).write_parquet(folder / "part.parquet")
+    result = rg.evaluate(TRUTH, tmp_path.as_uri(), by="shop", engine="spark")
+    assert {"000", "001"} <= {segment.value for segment in result.segments}
+    assert_close(result.to_dict(), rg.evaluate(TRUTH, tmp_path, by="shop").to_dict())
+    with pytest.raises(rg.InputError, match="depends on row order"):
+        rg.evaluate(TRUTH, tmp_path.as_uri(), ties="input", engine="spark")

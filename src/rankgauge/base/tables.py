@@ -17,7 +17,7 @@ def as_polars(rows: Any) -> pl.DataFrame:
     """``rows`` is a list of mappings, or a Polars or Spark frame."""
     if isinstance(rows, list):
         return pl.DataFrame([*map(_flat, rows)], infer_schema_length=None)
-    return rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows.toArrow())
+    return rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(collect_spark(rows))
 
 
 @fork_safe
@@ -38,3 +38,14 @@ def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[name] = value
     return flat
+
+
+def collect_spark(frame: Any) -> Any:
+    """A Spark DataFrame's rows as an Arrow table."""
+    if hasattr(type(frame), "toArrow"):
+        return frame.toArrow()
+    import pyarrow as pa
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    batches = frame._collect_as_arrow()  # Spark 3.5 has only this, which toArrow later made public.
+    return pa.Table.from_batches(batches, None if batches else to_arrow_schema(frame.schema))

@@ -13,8 +13,9 @@ from rankgauge.engines.interface import EachPartition, R, S, Stored, T
 from rankgauge.engines.local.streaming import trim_for_sending
 from rankgauge.engines.options import is_spark_frame
 from rankgauge.engines.spark.logs import map_users
+from rankgauge.engines.spark.readers import Distributed, Remote, refuse_unordered
 from rankgauge.engines.spark.session import SparkFrame, session_for
-from rankgauge.engines.spark.sources import Distributed, distribute, refuse_unordered
+from rankgauge.engines.spark.sources import distribute
 from rankgauge.engines.spark.stages import Stage
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.logs import Log, Pages
@@ -90,7 +91,7 @@ class SparkBackend:
         return Distributed(name, option) if is_spark_frame(option) else option
 
     def is_remote(self, table: Table) -> bool:
-        return isinstance(table.reader, Distributed)
+        return isinstance(table.reader, Remote)
 
     def scan(self, table: Table, columns: Sequence[str], work: Callable[[Table], T]) -> list[T]:
         if not self.is_remote(table):

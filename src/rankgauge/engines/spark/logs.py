@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.engines.spark.readers import detached, refuse_unordered
 from rankgauge.engines.spark.session import Session
-from rankgauge.engines.spark.sources import detached, refuse_unordered
 from rankgauge.engines.spark.stages import Stage, partition_number
 from rankgauge.inputs.logs import Log, Pages
 from rankgauge.inputs.logs.scanning import scan_here

@@ -7,7 +7,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from rankgauge.base.errors import InputError, import_extra
@@ -31,7 +31,7 @@ def session_for(sources: Iterable[Any], master: str | None) -> Session:
         sessions = import_extra("pyspark.sql", "spark").SparkSession
         owners = (source.sparkSession for source in sources if is_spark_frame(source))
         session = next(owners, None) or sessions.getActiveSession() or _start(sessions, master)
-    if master is not None and master != (running := session.conf.get("spark.master")):
+    if master is not None and master != (running := setting(session, "spark.master")):
         raise InputError(
             f"master={master!r} cannot apply: Spark already runs on {running!r}. Leave master out."
         )
@@ -54,18 +54,27 @@ def _start(sessions: Any, master: str | None) -> Session:
             del os.environ[name]
 
 
+def setting(session: Session, name: str) -> str | None:
+    """A setting's value, unless it has none or the host hides it."""
+    with suppress(InputError), failures(name):
+        value: str | None = session.conf.get(name, None)
+        return value
+    return None
+
+
 @contextmanager
-def configured(session: Session, settings: Mapping[str, str]) -> Iterator[None]:
-    """Apply settings for a while, and leave the session as it was."""
-    with _configuring:
-        before = {name: session.conf.get(name, None) for name in settings}
-        try:
-            for name, value in settings.items():
+def preferring(session: Session, settings: Mapping[str, str]) -> Iterator[None]:
+    """Apply for a while those settings that the host allows. No result may depend on them."""
+    with _configuring, ExitStack() as restore:
+        for name, value in settings.items():
+            old = setting(session, name)
+            with suppress(InputError), failures(name):
                 session.conf.set(name, value)
-            yield
-        finally:
-            for name, old in before.items():
-                session.conf.unset(name) if old is None else session.conf.set(name, old)
+                if old is None:
+                    restore.callback(session.conf.unset, name)
+                else:
+                    restore.callback(session.conf.set, name, old)
+        yield
 
 
 @contextmanager

@@ -19,8 +19,16 @@ import polars as pl
 import pyarrow as pa
 
 from rankgauge.base.errors import InputError
-from rankgauge.engines.spark.session import Session, SparkFrame, configured, failures, quiet
-from rankgauge.engines.spark.sources import Distributed, attached, detached
+from rankgauge.base.tables import collect_spark
+from rankgauge.engines.spark.readers import Remote, attached, detached
+from rankgauge.engines.spark.session import (
+    Session,
+    SparkFrame,
+    failures,
+    preferring,
+    quiet,
+    setting,
+)
 from rankgauge.inputs.keys.spilling import by_bucket, joined, size_of, temporary_file
 from rankgauge.inputs.tables.table import Table
 
@@ -113,20 +121,22 @@ class Stage:
     ) -> "Stage":
         """``work`` on each partition; on the driver for a table that only it can read."""
         packer = _packer(session, key, source, 0)
-        if not isinstance(table.reader, Distributed):
-            packed = pa.Table.from_batches(packer.pack(_lazily(work, table), 0), _ARROW)
+        if not isinstance(table.reader, Remote):
+            packets = list(_packets(packer.pack(_lazily(work, table), 0)))
             with quiet():
-                return cls(session.createDataFrame(packed, _COLUMNS))
+                return cls(session.createDataFrame(packets, _COLUMNS))
         stored = table.stored(columns)
-        roles = detached(table, stored)
+        roles, (frame, decode) = detached(table, stored), table.reader.partitions(stored)
+
+        def on_partition(batches: Iterator[Any]) -> Iterator[Any]:
+            frames = filter(len, decode(batches))
+            if (first := next(frames, None)) is not None:
+                yield from work(attached(roles, partition_number(), chain([first], frames)))
 
         def task(batches: Iterator[Any]) -> Iterator[Any]:
-            if (first := next((b for b in batches if b.num_rows), None)) is not None:
-                partition = partition_number()
-                own = attached(roles, partition, chain([first], batches))
-                yield from packer.pack(_lazily(work, own), partition)
+            yield from packer.pack(on_partition(batches), partition_number())
 
-        return cls(_mapped(table.reader.select(stored), task, _COLUMNS))
+        return cls(_mapped(frame, task, _COLUMNS))
 
     @classmethod
     def union(cls, stages: Sequence["Stage"]) -> "Stage":
@@ -173,8 +183,8 @@ class Stage:
     def collect(self) -> list[Any]:
         """Run every stage, and bring the results here. The earliest error is raised."""
         session = self.packets.sparkSession
-        with failures("Spark could not finish"), configured(session, _FAST_ARROW):
-            rows = self.packets.toArrow().sort_by(
+        with failures("Spark could not finish"), preferring(session, _FAST_ARROW):
+            rows = collect_spark(self.packets).sort_by(
                 [("source", "ascending"), ("position", "ascending")]
             )
         results = list(_contents(rows["data"].to_pylist()))
@@ -190,10 +200,9 @@ class Stage:
 
 def _unpacked(batches: Iterator[Any], sources: int, work: Regrouped) -> Iterator[Any]:
     """Earlier results, and what ``work`` makes of a few whole buckets at a time."""
-    packets = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
     held: list[list[pl.DataFrame]] = [[] for _ in range(sources)]
     size = 0
-    for bucket, group in chain(groupby(packets, itemgetter(0)), [(None, ())]):
+    for bucket, group in chain(groupby(_packets(batches), itemgetter(0)), [(None, ())]):
         for source, own in groupby(group, itemgetter(1)):
             contents = list(_contents(map(itemgetter(3), own)))
             if bucket == _RESULTS:
@@ -235,6 +244,10 @@ def _batch(packets: Sequence[Packet]) -> Any:
     return pa.record_batch([*map(list, zip(*packets, strict=True))], schema=_ARROW)
 
 
+def _packets(batches: Iterable[Any]) -> Iterator[Any]:
+    return (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+
+
 def _mapped(frame: SparkFrame, task: Callable[..., Any], schema: Any) -> SparkFrame:
     with quiet():
         return frame.mapInArrow(partial(_reading_first, task), schema)
@@ -253,7 +266,7 @@ def _reading_first(task: Callable[..., Any], batches: Iterator[Any]) -> Iterator
 
 
 def _packer(session: Session, key: str | None, source: int, stage: int) -> _Packer:
-    partitions = str(session.conf.get("spark.sql.shuffle.partitions"))
+    partitions = str(setting(session, "spark.sql.shuffle.partitions"))
     return _Packer(key, source, stage, int(partitions) if partitions.isdecimal() else 200, _probe())
 
 

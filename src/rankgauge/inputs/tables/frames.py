@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.tables import collect_spark
 from rankgauge.inputs.arrays.byte_order import native
 from rankgauge.inputs.tables.changes import changed, checksum, glimpse
 from rankgauge.inputs.tables.large_scores import large_rows
@@ -111,8 +112,8 @@ def open_frame(table: Any, schema: Schema, name: str) -> Reader:
         return Held(name, table.column_names, lambda index: _from_arrow(table.column(index)))
     if hasattr(table, "sql_query") and hasattr(table, "project"):
         return _DuckDB(name, table)
-    if hasattr(type(table), "toArrow"):  # Spark, in a call that does not run on its executors.
-        return open_frame(table.toArrow(), schema, name)
+    if hasattr(type(table), "mapInArrow"):  # Spark, in a call that does not use its executors.
+        return open_frame(collect_spark(table), schema, name)
     if hasattr(table, "__arrow_c_stream__"):  # A stream may be readable only once.
         with reading_errors(name):
             return open_frame(pl.DataFrame(table), schema, name)
