@@ -32,6 +32,9 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.evaluation.reconcile import Reconciliation as Reconciliation
     from rankgauge.evaluation.reconcile import reconcile as reconcile
     from rankgauge.evaluation.result import Evaluation as Evaluation
+    from rankgauge.evaluation.training import lightgbm_metric as lightgbm_metric
+    from rankgauge.evaluation.training import sklearn_scorer as sklearn_scorer
+    from rankgauge.evaluation.training import xgboost_metric as xgboost_metric
     from rankgauge.experiments.abtest import abtest as abtest
     from rankgauge.experiments.assigning import assign as assign
     from rankgauge.experiments.interleaving import Interleaved as Interleaved
@@ -65,6 +68,9 @@ _HOMES = {
     "explain": "evaluation.explain",
     "ndcg": "scoring.single",
     "reconcile": "evaluation.reconcile",
+    "lightgbm_metric": "evaluation.training",
+    "sklearn_scorer": "evaluation.training",
+    "xgboost_metric": "evaluation.training",
     "Finding": "base.results",
     "InputError": "base.errors",
     "compare": "evaluation.comparing.compare",

@@ -317,6 +317,33 @@ def judge(
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None
 ) -> Grades: ...
 
+def lightgbm_metric(
+    metric: str = 'ndcg@10', *, convention: Literal['trec_eval', 'trec_eval_10', 'pytrec_eval',
+    'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools',
+    'recommenders', 'recbole', 'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, n_jobs: int = -1
+) -> Any: ...
+
 def ndcg(
     truth: Any, ranking: Any, k: int | None = None, *, convention: Literal['trec_eval',
     'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost',
@@ -399,3 +426,58 @@ def sample_size(
     split: Mapping[Any, float] | None = None, control: str | int | None = None,
     alpha: float = 0.05, horizon: Literal['fixed', 'sequential'] | None = None
 ) -> SampleSize: ...
+
+def sklearn_scorer(
+    metric: str = 'ndcg@10', *, qid: str = 'qid', convention: Literal['trec_eval',
+    'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost',
+    'catboost', 'spark', 'rectools', 'recommenders', 'recbole', 'elasticsearch', 'ir_measures',
+    'scikit_learn'] | None = None,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, n_jobs: int = -1
+) -> Any: ...
+
+def xgboost_metric(
+    metric: str = 'ndcg@10', *, convention: Literal['trec_eval', 'trec_eval_10', 'pytrec_eval',
+    'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools',
+    'recommenders', 'recbole', 'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, n_jobs: int = -1
+) -> Any: ...
