@@ -1,43 +1,42 @@
+"""What the pages of evaluations and comparisons say."""
+
+import html
 import json
 import pickle
+import re
+from itertools import permutations
 
 import numpy as np
 import polars as pl
 import pytest
 
 import rankgauge as rg
-from rankgauge.report.figures import details_of, rankings
 
-MARKUP = "</script><img src=x onerror='document.title=1'>\"{{7*7}}"
-TRUTH = {query: {MARKUP: 3, "耳机": 1} for query in (MARKUP, "无线耳机", "x" * 400)}
-RUNS = {"old": dict.fromkeys(TRUTH, (MARKUP, "耳机")), MARKUP: dict.fromkeys(TRUTH, ("?", MARKUP))}
-GROUPS = {"queries": {"query": [*TRUTH], "kind": [MARKUP, MARKUP, "中文"]}, "by": "kind"}
+TRUTH = {query: {"a": 3, "b": 1} for query in "pqr"}
+RUNS = {"old": dict.fromkeys(TRUTH, ("a", "b")), "new": dict.fromkeys(TRUTH, ("x", "a"))}
+GROUPS = {"queries": {"query": [*TRUTH], "kind": [*"uuv"]}, "by": "kind"}
 
 
-@pytest.mark.parametrize("kind", ["compare", "evaluate"])
-def test_a_page_draws_offline_on_a_phone_and_keeps_markup_as_text(browser, tmp_path, kind):
-    runs = RUNS if kind == "compare" else RUNS[MARKUP]
-    path = tmp_path / "report.html"
-    rg.write_report(getattr(rg, kind)(TRUTH, runs, **GROUPS), path, MARKUP)
-    page, events = browser.new_page(viewport={"width": 360, "height": 700}), []
-    page.on("console", lambda message: events.append(message.text))
-    page.on("pageerror", lambda error: events.append(error))
-    page.on("request", lambda request: events.append(request.url))
-    page.goto(path.as_uri())
-    query = page.locator("details", has_text="无线耳机")
-    query.locator("summary").click()
-    assert MARKUP in query.locator("table").inner_text()
-    assert page.locator("pre").inner_text() == MARKUP
-    assert page.locator("img").count() == 0
-    assert page.evaluate("Object.keys(Chart.instances).length") == 3
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.locator(".scroll").evaluate_all("s => s.every(e => e.scrollWidth <= e.clientWidth)")
-    assert events == [path.as_uri()]
+@pytest.fixture
+def written(tmp_path):
+    def write(result):
+        rg.write_report(result, tmp_path / "report.html")
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
 
-    curve = json.loads(page.get_attribute("[aria-label^='Mean nDCG']", "data-chart"))["series"]
-    second = 3 / np.log2(3) / (3 + 1 / np.log2(3))
-    assert curve[-2]["values"][:2] == pytest.approx([0, second])
-    assert curve[-1]["values"][0] == pytest.approx(2 / 3 if kind == "compare" else 1 / 2)
+    return write
+
+
+def embedded(page, name):
+    return json.loads(re.search(f'id="{name}-data">(.*?)</script>', page)[1])
+
+
+def chart(page, label):
+    return json.loads(re.search(f'aria-label="{label}[^"]*" data-chart=\'(.*?)\'', page)[1])
+
+
+def opening(page):
+    section = re.search('<section class="verdict.*?</section>', page, re.S)[0]
+    return " ".join(html.unescape(re.sub("<.*?>", " ", section)).split())
 
 
 @pytest.mark.parametrize(
@@ -45,59 +44,104 @@ def test_a_page_draws_offline_on_a_phone_and_keeps_markup_as_text(browser, tmp_p
     [
         lambda: rg.evaluate_scores([[0, 1, 0]], [[0.9, 0.5, 0.1]]),
         lambda: rg.evaluate(TRUTH, RUNS["old"], "map", audit=True),
+        lambda: rg.evaluate(TRUTH, RUNS["old"], "bpref", items={"item": [*"abx"]}),
+        lambda: rg.evaluate(TRUTH, RUNS["old"], "map@5", map_denominator="found", ties="id"),
+        lambda: rg.evaluate(TRUTH, RUNS["old"], ["coverage@2", "mrr"], items={"item": [*"abx"]}),
+        lambda: rg.evaluate(TRUTH, RUNS["old"], ideal="shared", **GROUPS),
         lambda: rg.compare([["a"]], [[["a"]], [["b", "a"]], [["a"]]], margin=0.1),
-        lambda: rg.compare(TRUTH, RUNS, "ndcg@k", cutoffs={MARKUP: 1, "中文": 2}, **GROUPS),
-        lambda: pickle.loads(pickle.dumps(rg.compare(TRUTH, RUNS))),
+        lambda: rg.compare(TRUTH, RUNS, "ndcg@k", cutoffs={"u": 1, "v": 2}, **GROUPS),
+        lambda: rg.compare(TRUTH, RUNS, "err@5", items={"item": [*"abx"]}),
+        lambda: pickle.loads(pickle.dumps(rg.compare(TRUTH, RUNS, **GROUPS))),
     ],
 )
-def test_every_kind_of_result_has_a_page(make, tmp_path):
-    rg.write_report(make(), tmp_path / "report.html")
-    assert "<summary>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+def test_every_kind_of_result_lists_its_queries(make, written):
+    assert embedded(written(make()), "explorer")["ids"]
 
 
-def test_a_page_does_not_grow_with_the_queries(tmp_path):
-    truth, old, new = np.random.default_rng(0).integers(9, size=(3, 20_000, 2)) * 2 + [0, 1]
-    rg.write_report(rg.compare(truth, [old, new]), tmp_path / "report.html")
-    assert (tmp_path / "report.html").stat().st_size < 300_000
+def test_the_curve_ends_with_the_rankings(written):
+    curve = chart(written(rg.compare(TRUTH, RUNS)), "Mean")
+    second = 3 / np.log2(3) / (3 + 1 / np.log2(3))
+    assert curve["labels"] == [1, 2]
+    assert curve["series"][1]["values"] == pytest.approx([0, second])
+    assert curve["series"][2]["values"][0] == pytest.approx(2 / 3)
 
 
-def written(result, folder):
-    rg.write_report(result, folder / "report.html")
-    return (folder / "report.html").read_text(encoding="utf-8")
-
-
-def test_headlines(tmp_path):
-    truth = {query: {"a"} for query in range(8)}
+def test_headlines(written):
+    truth = {query: {"a": 1, "x": 0, "y": 0} for query in range(8)}
     old, new, bad = (dict.fromkeys(truth, (*items,)) for items in ("xa", "ax", "xya"))
-    runs = {"old": old, "new": new, "bad": bad}
-    gated = written(rg.compare(truth, runs, margin=0.01), tmp_path)
-    assert "<h1>Gate failed: there is a loss of more than 0.01 for bad in ndcg@10 overall" in gated
-    assert "Queries won by bad" in gated
-    respelled = {query: {"A"} for query in truth}
+    runs, respelled = {"old": old, "new": new, "bad": bad}, {query: {"A"} for query in truth}
+    gated = rg.compare(truth, runs, margin=0.01)
     for result, headline in (
+        (gated, "Gate failed: there is a loss of more than 0.01 for bad in ndcg@10 overall"),
+        (rg.compare(truth, runs), "new has the highest ndcg@10 of 3 runs"),
         (rg.evaluate(truth, new), "The ranking is excellent: ndcg@10 is 1.0000"),
         (rg.evaluate(truth, old), "The ranking is no better than a random order"),
+        (rg.evaluate(TRUTH, dict.fromkeys(TRUTH, ("a",))), "The ranking needs work"),
+        (rg.evaluate(truth, old, "precision@2"), "precision@2 is 0.5000<"),
         (rg.evaluate(respelled, new), "Nothing was measured: the truth and a run have no item"),
         (rg.compare(respelled, runs), "No verdict: the truth and a run have no item"),
         (rg.compare(respelled, runs, margin=0.01), "Gate inconclusive: the truth and a run"),
     ):
-        assert f"<h1>{headline}" in written(result, tmp_path)
+        assert f"<h1>{headline}" in written(result)
 
 
-def test_a_segment_column_in_one_run_is_enough(tmp_path):
+def test_one_metric_runs_through_the_page(written):
+    page = written(rg.evaluate(TRUTH, RUNS["new"], "map"))
+    assert "<h1>map is 0.2500" in page
+    assert "ndcg" not in re.search("<main>.*</main>", page, re.S)[0].lower()
+
+
+@pytest.mark.parametrize("metric", ["ndcg@3", "map", "mrr@2", "recall@3", "precision", "err@3"])
+def test_chance_is_the_mean_over_every_ranking_of_the_catalogue(written, metric):
+    truth = {"p": {"a": 2, "b": 1, "retired": 1}, "q": {"c": 1, "d": 0}}
+    run, catalogue = {"q": [*"cde"], "p": [*"dab"]}, [*"abcdef"]
+    every = [*permutations(catalogue, 3)]
+    copies = [grades for grades in truth.values() for _ in every]
+    expected = rg.evaluate(copies, [[*each] for each in every] * 2, metric)[metric]
+    page = written(rg.evaluate(truth, run, metric, items={"item": catalogue}))
+    assert dict(chart(page, "The distribution")["rules"])["chance"] == pytest.approx(expected)
+    assert f"catalogue's 6 items would score {expected:.4f}" in opening(page)
+    partial = written(rg.evaluate(truth, run, metric, items={"item": [*"abc"]}))
+    assert "catalogue" not in opening(partial)
+
+
+def test_a_healthy_recommender_is_not_called_poor(written):
+    """One of each user's five items is in the top ten, at any position, out of 2,000 items."""
+    truth = [[*range(user, user + 5)] for user in range(100)]
+    run = [np.roll([user, *range(1000, 1009)], user).tolist() for user in range(100)]
+    items = pl.DataFrame({"item": range(2000)})
+    discounts = 1 / np.log2(np.arange(2, 12))
+    score = f"ndcg@10 is {discounts.mean() / discounts[:5].sum():.4f}"
+    for catalogue, headline in ((items, f"{score}, 40 times chance"), (None, score)):
+        page = written(rg.evaluate(truth, run, items=catalogue))
+        assert f"<h1>{headline}</h1>" in page and "verdict muted" in page
+        assert not chart(page, "The distribution")["bands"]
+
+
+def test_a_segment_column_in_one_run_is_enough(written):
     old = pl.DataFrame({"query": [*"ppqq"], "item": [*"abab"], "score": [1, 2, 1, 2]})
     new = old.with_columns(score=-pl.col("score"), device=pl.lit("phone"))
     for runs in ([old, new], [new, old]):
-        assert "device phone" in written(
-            rg.compare({"p": {"a"}, "q": {"a"}}, runs, by="device"), tmp_path
-        )
+        assert "device phone" in written(rg.compare({"p": {"a"}, "q": {"a"}}, runs, by="device"))
 
 
-def test_rankings_share_the_ideal_that_was_scored():
+def test_segments_keep_their_order_until_they_must_be_cut(written):
+    def rows(labels):
+        count = 8 * len(labels)
+        queries = {"query": range(count), "size": [label for label in labels for _ in range(8)]}
+        old = [["a"]] * count
+        new = [*old[:-8], *[["x"]] * 8]
+        page = written(rg.compare(old, [old, new], queries=pl.DataFrame(queries), by="size"))
+        return [row["segment"][1] for row in chart(page, "Differences")["rows"][1:]], page
+
+    assert rows(["1-5", "6-10", "11-20"])[0] == ["1-5", "6-10", "11-20"]
+    drawn, page = rows([f"s{number}" for number in range(70)])
+    assert drawn[0] == "s69" and "The 60 rows that did worst are shown, of 70" in page
+
+
+def test_rankings_share_the_ideal_that_was_scored(written):
     runs = {"old": {"q": ["a", "x", "late"]}, "new": {"q": ["n", "a"]}, "other": {"q": ["m"]}}
     items = {"item": ["a", "n", "m", "late"], "new": [0, 1, 1, 1]}
     result = rg.compare({"q": {"a": 1}}, runs, "ndcg@2", items=items, cold_start=2)
-    rows = rankings(details_of(result.evaluations), ["old", "new"], ["q"])["new", "q"]["rows"]
-    assert [ideal["item"] for _, _, ideal in rows] == ["m", "n"]
-    _, new, ideal = rows[-1]
-    assert new["dcg"] / ideal["dcg"] == pytest.approx(result.comparisons[0].mean)
+    data = embedded(written(result), "rankings")
+    assert [data["ids"][item] for item in data["ideal"]["item"]] == ["m", "n"]

@@ -54,11 +54,10 @@ def run(options: dict[str, Any], output: flags.Output) -> Result | None:
         with replacing(folder / name) as draft:
             table.write_csv(draft)
         _record(folder, name, manifest)
-    truth, old, new, queries = (
-        str(folder / f"{n}.csv") for n in ("truth", "old", "new", "queries")
-    )
-    result = rg.compare(truth, [old, new], queries=queries, by="device,frequency")
-    grouping = ["--queries", queries, "--by", "device,frequency"]
+    names = "truth", "old", "new", "queries", "items"
+    truth, old, new, queries, items = (str(folder / f"{name}.csv") for name in names)
+    result = rg.compare(truth, [old, new], queries=queries, items=items, by="device,frequency")
+    grouping = ["--queries", queries, "--items", items, "--by", "device,frequency"]
     command = flags.command_line("compare", truth, old, new, *grouping)
     rg.write_report(result, folder / _REPORT, command)
     _record(folder, _REPORT, manifest)

@@ -49,6 +49,8 @@ _TRANSLATED = {
     "leather boots": "bottes en cuir",
     "small sofa": "sofá pequeño",
 }
+_SERIES = "Alder Basalt Cove Dune Ember Fjord Grove Harbour Isle Juniper"
+_EDITIONS = ("Lite", "Classic", "Plus")
 _DEVICES = {"mobile": 0.5, "desktop": 0.35, "tablet": 0.15}
 _MODELS, _CANDIDATES, _MATCHING, _DEPTH, _PAGE = 30, 30, 16, 20, 10
 _USERS, _DAYS, _START = 4000, 14, np.datetime64("2026-03-02T00:00:00", "s")
@@ -94,6 +96,12 @@ def _search(rng: np.random.Generator) -> _Search:
     items = pl.DataFrame(
         {
             "item": [f"{name}-{101 + model}" for _, name in products for model in range(_MODELS)],
+            "title": [
+                f"{series} {edition} {name}"
+                for _, name in products
+                for series in _SERIES.split()
+                for edition in _EDITIONS
+            ],
             "category": np.repeat([kind for kind, _ in products], _MODELS),
             "published": _START.astype("datetime64[D]") - rng.integers(1, 720, count),
             "margin": rng.beta(4, 10, count).round(2),
@@ -111,7 +119,10 @@ def _search(rng: np.random.Generator) -> _Search:
             candidates.append([*rng.choice(own, _MATCHING, False), *strays])
     device = rng.choice([*_DEVICES], len(texts), p=[*_DEVICES.values()])
     frequency = 60_000 // (rng.permutation(len(texts)) + 3) ** 1.2
-    queries = pl.DataFrame({"query": texts, "device": device, "frequency": frequency.astype(int)})
+    ids = [f"q{number:03}" for number in range(1, len(texts) + 1)]
+    queries = pl.DataFrame(
+        {"query": ids, "text": texts, "device": device, "frequency": frequency.astype(int)}
+    )
 
     grades = rng.choice(4, (len(texts), _CANDIDATES), p=[0.36, 0.3, 0.2, 0.14])
     grades[:, _MATCHING:] = rng.random((len(texts), _CANDIDATES - _MATCHING)) < 0.06

@@ -29,6 +29,14 @@ class Segment:
     groups: Array  # their rows among the summary's groups of that column
     queries: int
 
+    @property
+    def label(self) -> str:
+        return segment_label(self.value)
+
+
+def segment_label(value: Any) -> str:
+    return "(none)" if value is None else brief(value)
+
 
 class Breakdown:
     """Estimates each column of a summary, such as a metric or a difference between runs.

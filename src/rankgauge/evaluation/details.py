@@ -71,6 +71,10 @@ class Details:
     def items(self) -> Table | None:
         return self._evaluator.items
 
+    def catalogue(self) -> pl.Series | None:
+        """The id of every item that could be ranked, if that is known."""
+        return self.items.collect(["item"])["item"].unique() if self.items else None
+
     def columns(self, run: str) -> tuple[str, ...]:
         return self._evaluator.runs[run].columns
 

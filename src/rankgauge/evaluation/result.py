@@ -8,13 +8,13 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.chart import Chart, Point
-from rankgauge.base.display import Block, Grid, brief, figure, settings, span
+from rankgauge.base.display import Block, Grid, figure, settings, span
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding, Result
 from rankgauge.engines.interface import Stored
 from rankgauge.engines.options import refuse_on_spark
 from rankgauge.evaluation.audit import Audit
-from rankgauge.evaluation.breakdown import Breakdown, Segment
+from rankgauge.evaluation.breakdown import Breakdown, Segment, segment_label
 from rankgauge.evaluation.business.goals import imputed_share
 from rankgauge.evaluation.details import Details
 from rankgauge.evaluation.evaluator import Evaluator, Summarised
@@ -82,7 +82,7 @@ class SegmentMeans(Means):
 
     @property
     def label(self) -> str:
-        return "(none)" if self.value is None else brief(self.value)
+        return segment_label(self.value)
 
 
 @dataclass(repr=False, eq=False)

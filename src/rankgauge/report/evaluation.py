@@ -1,27 +1,16 @@
 """The page of an evaluation."""
 
-import math
-
-import numpy as np
-
 from rankgauge.base.display import figure
+from rankgauge.evaluation.audit import WELL_JUDGED
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
-from rankgauge.evaluation.result import Evaluation
+from rankgauge.evaluation.result import Evaluation, SegmentMeans
 from rankgauge.report import charts
-from rankgauge.report.figures import (
-    MOST_ROWS,
-    Figures,
-    bands,
-    details_of,
-    ndcg_figures,
-    rankings,
-    shares,
-)
+from rankgauge.report.figures import HARD_TASK, MOST_ROWS, Figures
+from rankgauge.report.offline import Offline, kept_rows
 from rankgauge.report.page import render
-from rankgauge.scoring.definitions import Metric
+from rankgauge.report.queries import Queries
 from rankgauge.statistics.paired import ROUNDING
 
-_WORST = 10
 _VERDICTS = {
     "excellent": ("good", "The ranking is excellent"),
     "needs work": ("unsure", "The ranking needs work"),
@@ -31,49 +20,60 @@ _VERDICTS = {
 
 
 def page(result: Evaluation, command: str | None) -> str:
-    details, (first, *_) = details_of({result.run: result}), result.overall.by_metric
-    metric, figures = first.name, ndcg_figures(details, {result.run: result}) if details else None
-    rows = [charts.Interval("overall", result[metric], result.interval(metric))] + [
-        charts.Interval(f"{s.by} {s.label}", s.estimates[metric].mean, s.interval(metric))
-        for s in result.segments[:MOST_ROWS]
+    table, metric = kept_rows(result.rows), next(iter(result.overall.by_metric))
+    values = {m: [own] for m, own in table.values.items() if not m.definition.over_all}
+    queries = Queries(table, [result.run], values, result.method)
+    shared = Offline.of({result.run: result}, queries, result.run)
+    figures = shared.figures if shared.metric == metric.name else None
+
+    def mean(segment: SegmentMeans) -> float:
+        return segment.by_metric[metric].mean
+
+    segments = charts.worst_if_cut(result.segments, MOST_ROWS, mean)
+    rows = [charts.Interval("overall", result[metric.name], result.interval(metric.name))] + [
+        charts.Interval(
+            f"{s.by} {s.label}", mean(s), s.interval(metric.name), segment=(s.by, s.label)
+        )
+        for s in segments
     ]
-    worst, spread = [], None
-    if not first.definition.over_all:
-        measured = result.per_query.select("query", metric).drop_nulls()
-        worst = measured.bottom_k(_WORST, by=[metric, "query"]).sort(metric, "query").rows()
-        values = measured[metric].to_numpy()
-        edges = np.linspace(0, values.max(initial=1), 21)
-        series = [charts.Series(result.source, shares(values, edges))]
-        spread = charts.histogram(edges.tolist(), series, metric, "share of queries")
     return render(
         "evaluation.html",
+        assets=shared.assets,
         title=f"Evaluation of {result.source}",
         result=result,
         command=command,
         metric=metric,
-        forest=charts.intervals(rows, metric),
-        spread=spread,
+        shared=shared,
         figures=figures,
-        verdict=_verdict(result, first, figures),
+        forest=charts.intervals(rows, metric.name),
+        verdict=_verdict(
+            result, metric.name, shared if shared.metric == metric.name else Offline()
+        ),
         alarms=[*map(str, raised_alarms(result.findings))],
-        worst=worst,
-        rankings=rankings(details, [result.run], [query for query, _ in worst]),
         most=MOST_ROWS,
     )
 
 
-def _verdict(result: Evaluation, metric: Metric, figures: Figures | None) -> tuple[str, str, str]:
-    """A tone, a label and a headline. The quality bands hold for nDCG alone."""
+def _verdict(result: Evaluation, metric: str, shared: Offline) -> tuple[str, str, str]:
+    """A tone, a label and a headline."""
     if alarms := raised_alarms(result.findings):
         return "bad", "check the data", f"Nothing was measured: {ALARMS[alarms[0].code]}"
-    name, mean = (figures.metric, figures.mean) if figures else (metric.name, result[metric.name])
-    score = f"{name} is {figure(mean)}"
-    if not (figures or metric.definition.normalised) or math.isnan(mean):
-        return "muted", "evaluation", score
-    if figures and mean < 1 and mean <= figures.chance + ROUNDING:
+    mean, figures = result[metric], shared.figures
+    score = f"{metric} is {figure(mean)}"
+    if figures and _at_chance(mean, figures):
         return "bad", "at chance", f"The ranking is no better than a random order: {score}"
-    if not result.has_bands:
-        return "muted", "evaluation", score
-    band = next((band for band, low in bands(result).items() if mean >= low), "serious")
-    tone, words = _VERDICTS[band]
-    return tone, band, f"{words}: {score}"
+    if band := next((band for band, low in (shared.bands or {}).items() if mean >= low), None):
+        tone, words = _VERDICTS[band]
+        return tone, band, f"{words}: {score}"
+    if figures and mean > HARD_TASK * figures.chance > 0:
+        return "muted", "above chance", f"{score}, {mean / figures.chance:,.0f} times chance"
+    return "muted", "evaluation", score
+
+
+def _at_chance(mean: float, figures: Figures) -> bool:
+    """To shuffle a ranking says nothing of how well its results were chosen.
+
+    So that level counts only where they are judged, and where their order can change the metric.
+    """
+    fair = figures.catalogue or (figures.judged >= WELL_JUDGED and figures.order_matters)
+    return bool(fair) and mean < 1 and mean <= figures.chance + ROUNDING

@@ -17,15 +17,19 @@ import jinja2
 from rankgauge import __version__
 from rankgauge.base import display
 
-_SCRIPTS = ("vendor/chart.min.js", "charts.js")
+_ASSETS = ("style.css", "vendor/chart.min.js", "charts.js")
 
 
-def render(template: str, *, live: Sequence[str] = (), **context: Any) -> str:
+def render(
+    template: str, *, assets: Sequence[str] = (), live: Sequence[str] = (), **context: Any
+) -> str:
     """Fill ``templates/TEMPLATE``. ``base.html`` reads ``title``, ``result`` and ``command``.
 
-    ``live`` holds the source of further scripts, for a served page that polls its own origin.
+    ``assets`` names further styles and scripts in ``static/``. ``live`` holds the source of further
+    scripts, for a served page that polls its own origin.
     """
-    shell = {"style": asset("style.css"), "scripts": _scripts(live), "policy": policy(live)}
+    styles, scripts = _sources(assets, ".css"), [*_sources(assets, ".js"), *live]
+    shell = {"styles": styles, "scripts": scripts, "policy": policy(live, assets)}
     given = {"result": None, "command": None} | context
     return _templates().get_template(template).render(shell | given)
 
@@ -35,8 +39,8 @@ def fragment(template: str, **context: Any) -> str:
     return _templates().get_template(template).render(context)
 
 
-def policy(live: Sequence[str] = ()) -> str:
-    """The content security policy of a page with these further scripts."""
+def policy(live: Sequence[str] = (), assets: Sequence[str] = ()) -> str:
+    """The content security policy of a page with these further scripts and assets."""
 
     def hashes(*sources: str) -> str:
         digests = (b64encode(sha256(source.encode()).digest()).decode() for source in sources)
@@ -44,8 +48,8 @@ def policy(live: Sequence[str] = ()) -> str:
 
     rules = [
         "default-src 'none'",
-        f"script-src {hashes(*_scripts(live))}",
-        f"style-src {hashes(asset('style.css'))}",
+        f"script-src {hashes(*_sources(assets, '.js'), *live)}",
+        f"style-src {hashes(*_sources(assets, '.css'))}",
         "img-src data:",
         "base-uri 'none'",
         "form-action 'none'",
@@ -59,8 +63,8 @@ def asset(name: str) -> str:
     return (files("rankgauge.report") / "static" / name).read_text(encoding="utf-8")
 
 
-def _scripts(live: Sequence[str]) -> list[str]:
-    return [*map(asset, _SCRIPTS), *live]
+def _sources(assets: Sequence[str], suffix: str) -> list[str]:
+    return [asset(name) for name in (*_ASSETS, *assets) if name.endswith(suffix)]
 
 
 @cache
@@ -74,6 +78,7 @@ def _templates() -> jinja2.Environment:
     )
     for name in ("figure", "span", "p_value", "counted", "brief", "printable"):
         templates.filters[name] = getattr(display, name)
+    templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     templates.tests["grid"] = lambda block: isinstance(block, display.Grid)
     templates.globals["version"] = __version__
     return templates

@@ -62,14 +62,15 @@ def unpaired(summaries: Mapping[str, Summary]) -> Iterator[Finding]:
 
 def judged_gaps(shares: Mapping[str, float], metric: str) -> Iterator[Finding]:
     baseline, *runs = shares or [""]
-    for run in runs:
-        if abs(shares[run] - shares[baseline]) > JUDGED_GAP:
-            yield Finding(
-                "judged_share",
-                f"{metric} is {shares[baseline]:.0%} for {baseline} and {shares[run]:.0%} for "
-                f"{run}. Unjudged items earn nothing; if some are relevant, the comparison is "
-                f"biased against {min(baseline, run, key=shares.__getitem__)}.",
-            )
+    if apart := [run for run in runs if abs(shares[run] - shares[baseline]) > JUDGED_GAP]:
+        others = ", ".join(f"{shares[run]:.0%} for {run}" for run in apart)
+        lower = min(baseline, *apart, key=shares.__getitem__)
+        yield Finding(
+            "judged_share",
+            f"{metric} is {shares[baseline]:.0%} for {baseline} and {others}. Unjudged items earn "
+            "nothing; if some are relevant, the comparison is biased against "
+            f"{'the runs with the lower shares' if apart[1:] else lower}.",
+        )
 
 
 def unshown(contrasts: Sequence[Contrast], breakdown: Breakdown) -> Iterator[Finding]:

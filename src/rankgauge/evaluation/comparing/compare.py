@@ -134,7 +134,7 @@ def _pair(
     own, *judged = partition.measure(plans)
     pairs = Pairs(dict(zip(runs, own, strict=True)), tested(own[0].values, plans[0].metrics))
     for run, table in zip(runs, *judged, strict=True) if judged else ():
-        pairs.add(Kind.JUDGED, run, table)
+        pairs.add(Kind.JUDGED, run, table.values)
     if rates:
         allowances.add_columns(pairs, partition, plans[0])
     return [pairs.with_differences(how.top, how.all_pairs), *own]

@@ -20,6 +20,7 @@ from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, brief_method
 
 _ABOUT_THE_GATE = ("none_moved", "not_gated", "gated_without_test")
+_FEW_SEGMENTS = 24
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,11 @@ class Comparison(Result):
         return sentences
 
     def judged_sentence(self) -> str:
-        shares = ", ".join(f"{run} {figure(share, '.0%')}" for run, share in self.judged.items())
+        each = [f"{run} {figure(share, '.0%')}" for run, share in self.judged.items()]
+        shares = ", ".join(each)
+        if len(each) > 3:
+            rising = [text for _, text in sorted(zip(self.judged.values(), each, strict=True))]
+            shares = f"from {rising[0]} to {rising[-1]}"
         return f"Judged share of the top results: {shares}." if shares else ""
 
     def gate_headline(self) -> str:
@@ -195,6 +200,10 @@ class Comparison(Result):
             ]
             return Grid(["run", "query", "baseline", "value", "difference"], rows, title)
 
+        # Segments keep their own order, unless they are so many that harm could go unseen.
+        segments = (
+            self.segments if len(self.segments) <= _FEW_SEGMENTS else worst_first(self.segments)
+        )
         effect = "difference,95% interval,p (Holm),verdict"
         metric = next((each.metric for each in self.comparisons if each.wins is not None), "")
         # Narrow tables suit a phone: a column that could hold only one value is left out.
@@ -206,7 +215,7 @@ class Comparison(Result):
             "effects": grid(self.comparisons, f"run,metric,baseline,mean,{effect}"),
             "counts": grid(self.comparisons, "run,metric,lift,queries,wins,ties,losses,detectable"),
             "pairs": grid(self.pairs, f"run,against,{'metric,' * several[1]}{effect}", "All pairs"),
-            "segments": grid(worst_first(self.segments), f"{scope},queries,{effect}", "Segments"),
+            "segments": grid(segments, f"{scope},queries,{effect}", "Segments"),
             "lost": changes(self.lost, f"Queries that lost most {metric}"),
             "gained": changes(self.gained, f"Queries that gained most {metric}"),
             "gate": grid(self.gated, f"{scope},{margin}lower bound,upper bound,gate", "Gate"),

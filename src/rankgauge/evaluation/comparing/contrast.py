@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rankgauge.base.display import brief, figure, p_value, span
+from rankgauge.base.display import figure, p_value, span
+from rankgauge.evaluation.breakdown import segment_label
 from rankgauge.statistics.paired import ALPHA, Outcome
 
 
@@ -73,7 +74,7 @@ class Contrast:
 
     @property
     def label(self) -> str:
-        return "(none)" if self.value is None else brief(self.value)
+        return segment_label(self.value)
 
     @property
     def segment(self) -> str:
@@ -117,9 +118,13 @@ class Contrast:
 
 def worst_first(contrasts: Iterable[Contrast]) -> list[Contrast]:
     """What stops a release comes first, so that a table cut short still shows it."""
-    return sorted(
-        contrasts, key=lambda c: (c.gate != "fail", c.gate != "inconclusive", c.verdict != "worse")
-    )
+    return sorted(contrasts, key=lambda each: harm_first(each)[:-1])
+
+
+def harm_first(each: Contrast) -> tuple[bool, bool, bool, float]:
+    """A sort key: what fails or holds up the gate, then what is worse, then the lowest change."""
+    change = math.inf if math.isnan(each.difference) else each.difference
+    return each.gate != "fail", each.gate != "inconclusive", each.verdict != "worse", change
 
 
 def first_few(names: Sequence[str]) -> str:

@@ -66,9 +66,9 @@ class Pairs:
         """A column of the run's own table, on the paired queries."""
         return np.where(self._averaged, self._aligned(run, values), np.nan)
 
-    def add(self, kind: Kind, run: str, table: PerQuery) -> None:
+    def add(self, kind: Kind | str, run: str, columns: Mapping[Metric, Array]) -> None:
         """Add the metrics of another table with that run's queries."""
-        for metric, values in table.values.items():
+        for metric, values in columns.items():
             self.table.values[Column(kind, metric, run)] = self.paired(run, values)
 
     def with_differences(self, top: int, all_pairs: bool) -> PerQuery:

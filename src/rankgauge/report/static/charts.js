@@ -140,7 +140,7 @@ window.rankgauge = (() => {
         const at = (level ? y : x).getPixelForValue(value);
         // Names face away from each other, so that close rules stay legible.
         const side = value === Math.min(...spec.rules.map((rule) => rule[1])) ? "right" : "left";
-        ctx.textAlign = level ? "right" : spec.rules.length > 1 ? side : "center";
+        ctx.textAlign = level ? "right" : spec.rules.length > 1 ? side : at < area.left + 25 ? "left" : "center";
         ctx.beginPath();
         ctx.moveTo(...(level ? [area.left, at] : [at, area.top]));
         ctx.lineTo(...(level ? [area.right, at] : [at, area.bottom]));
