@@ -145,3 +145,25 @@ def test_rankings_share_the_ideal_that_was_scored(written):
     result = rg.compare({"q": {"a": 1}}, runs, "ndcg@2", items=items, cold_start=2)
     data = embedded(written(result), "rankings")
     assert [data["ids"][item] for item in data["ideal"]["item"]] == ["m", "n"]
+
+
+def test_ordered_categories_keep_their_order(written):
+    pd, levels = pytest.importorskip("pandas"), ["low", "medium", "high"]
+    columns = {"query": [*TRUTH], "price": levels[::-1]}
+    for queries in (
+        pl.DataFrame(columns, {"query": pl.String, "price": pl.Enum(levels)}),
+        pd.DataFrame(columns).astype({"price": pd.CategoricalDtype(levels, ordered=True)}),
+    ):
+        result = rg.compare(TRUTH, RUNS, queries=queries, by="price")
+        assert [each.value for each in result.segments] == levels
+        assert embedded(written(result), "explorer")["segments"][0]["values"] == levels
+
+
+def test_chance_leaves_out_what_each_user_has_seen(written):
+    truth, seen = {0: {1}, 1: {2}}, {0: [0, 2], 1: [0]}  # Two items are left, and then three.
+    expected = ((1 + 1 / 2) / 2 + (1 + 1 / 2 + 1 / 3) / 3) / 2
+    lists = dict.fromkeys(truth, (0, 1, 2, 3))
+    for run, items in ((rg.Scores([4, 3, 2, 1]), None), (lists, {"item": [0, 1, 2, 3]})):
+        page = written(rg.evaluate(truth, run, "mrr", exclude=seen, items=items))
+        assert f"catalogue's 4 items would score {expected:.4f}" in opening(page)
+        assert chart(page, "Mean")["labels"] == [1, 2, 3]

@@ -60,6 +60,7 @@ class Attributes:
         if backend.is_remote(table):
             return cls(grouping, None, tuple(roles), (Input(table, ("query", *present)),))
         frame = _one_row_each(table.collect(["query", *present]), table.name)
+        grouping = grouping.but(orders={name: table.categories(name) for name in present})
         return cls(grouping, frame, tuple(role for role in roles if role.name not in present))
 
     def find_columns(self, sources: Sequence[Input]) -> list[Input]:

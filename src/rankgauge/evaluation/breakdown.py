@@ -105,7 +105,9 @@ class Breakdown:
             queries = counted(lacking.queries, "query")
             message = f"No {by} is given for {queries} (such as {lacking.example!r})."
             self.findings.append(Finding("no_segment", message))
-        return found if by == "frequency" else sorted(found, key=lambda each: natural(each.value))
+        given = TIERS if by == "frequency" else (self.grouping.orders or {}).get(by, ())
+        rank = {value: at for at, value in enumerate(given)}
+        return sorted(found, key=lambda s: (rank.get(s.value, len(rank)), natural(s.value)))
 
     def _fixed_shares(self, grouping: Grouping, columns: list[str]) -> Mapping[str, float] | None:
         given = grouping.segment_weights

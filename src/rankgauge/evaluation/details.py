@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.engines.matrices.pairing import Unscored
 from rankgauge.evaluation.breakdown import Breakdown
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.evaluation.partition import Partition
@@ -72,8 +73,11 @@ class Details:
         return self._evaluator.items
 
     def catalogue(self) -> pl.Series | None:
-        """The id of every item that could be ranked, if that is known."""
-        return self.items.collect(["item"])["item"].unique() if self.items else None
+        """The id of every item that could be ranked, if an items table or a matrix run says."""
+        if self.items:
+            return self.items.collect(["item"])["item"].unique()
+        runs = (run.data for run in self._evaluator.runs.values())
+        return next((run.grouped_items() for run in runs if isinstance(run, Unscored)), None)
 
     def columns(self, run: str) -> tuple[str, ...]:
         return self._evaluator.runs[run].columns

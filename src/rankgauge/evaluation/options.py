@@ -1,7 +1,7 @@
 """The options of an evaluation beyond a metric's definition. Nothing heavy is imported here."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -46,6 +46,7 @@ class Grouping(Settings):
     )
     min_results: int = option(0, "leave out queries with fewer results", whole())
     min_judgments: int = option(0, "leave out queries with fewer judgments", whole())
+    orders: Mapping[str, Sequence[str]] | None = None  # of the columns with ordered categories
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ def page(result: Comparison, command: str | None) -> str:
         for key in table.values
         if key.kind is Kind.DIFFERENCE
     }
-    shared = Offline.of(result.evaluations, Queries(table, runs, values, result.method), lead.run)
+    queries = Queries(table, runs, values, result.evaluations[result.baseline])
+    shared = Offline.of(queries, lead.run)
 
     def row(each: Contrast) -> charts.Interval:
         label = [each.run] * several + [each.segment] * (each.by is not None or not several)

@@ -22,14 +22,16 @@ _VERDICTS = {
 def page(result: Evaluation, command: str | None) -> str:
     table, metric = kept_rows(result.rows), next(iter(result.overall.by_metric))
     values = {m: [own] for m, own in table.values.items() if not m.definition.over_all}
-    queries = Queries(table, [result.run], values, result.method)
-    shared = Offline.of({result.run: result}, queries, result.run)
-    figures = shared.figures if shared.metric == metric.name else None
+    queries = Queries(table, [result.run], values, result)
+    shared = Offline.of(queries, result.run)
+    leading = shared if shared.metric == metric.name else Offline()
 
     def mean(segment: SegmentMeans) -> float:
         return segment.by_metric[metric].mean
 
-    segments = charts.worst_if_cut(result.segments, MOST_ROWS, mean)
+    segments = charts.worst_if_cut(
+        result.segments, MOST_ROWS, lambda s: mean(s) * metric.definition.direction
+    )
     rows = [charts.Interval("overall", result[metric.name], result.interval(metric.name))] + [
         charts.Interval(
             f"{s.by} {s.label}", mean(s), s.interval(metric.name), segment=(s.by, s.label)
@@ -44,11 +46,9 @@ def page(result: Evaluation, command: str | None) -> str:
         command=command,
         metric=metric,
         shared=shared,
-        figures=figures,
+        figures=leading.figures,
         forest=charts.intervals(rows, metric.name),
-        verdict=_verdict(
-            result, metric.name, shared if shared.metric == metric.name else Offline()
-        ),
+        verdict=_verdict(result, metric.name, leading),
         alarms=[*map(str, raised_alarms(result.findings))],
         most=MOST_ROWS,
     )

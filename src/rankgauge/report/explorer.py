@@ -49,6 +49,7 @@ def explorer_of(
         "runs": queries.runs,
         "run": queries.runs.index(run),
         "metrics": [metric.name for metric in queries.values],
+        "directions": [metric.definition.direction for metric in queries.values],
         "ids": ids.to_list(),
         "texts": texts.values,
         "values": [[*map(numbers, runs)] for runs in queries.values.values()],
@@ -63,7 +64,7 @@ def explorer_of(
     }
     held = ["query ids", *_described(table, texts, "query text")]
     held += [f"the segment column {by!r}" for by in segments]
-    held += [f"the weight column {queries.method.get('weight')!r}"] * (weights is not None)
+    held += [f"the weight column {queries.first.method.get('weight')!r}"] * (weights is not None)
     if details and rankings:
         held += ["item ids and grades", *_described(details.items, rankings.texts, "item text")]
     holds = f"Of your data, this file holds: {'; '.join(held)}."

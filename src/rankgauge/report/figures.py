@@ -68,10 +68,11 @@ def figures_of(details: Details | None, runs: Sequence[str], metric: Metric) -> 
         pairs = Pairs(dict(zip(runs, tables, strict=True)), plan.metrics)
         for kind, (first, *_) in zip(plans, others, strict=True):
             pairs.add(kind, baseline, first.values)
-        for run, lists in zip(runs, partition.runs, strict=True):
-            depths[run] = max(depths[run], int(np.diff(lists.starts).max(initial=0)))
+        job, _ = partition.job(plan)
+        for run, pairing in zip(runs, job.pairings, strict=True):
+            depths[run] = max(depths[run], int(pairing.lengths.max(initial=0)))
         if catalogue is not None:
-            random = catalogue_chance(partition, plan, catalogue)
+            random = catalogue_chance(partition, job, plan, catalogue)
             listed.append(random is not None)
             pairs.add(
                 _CATALOGUE, baseline, {m: (random or tables[0]).values[m] for m in plan.metrics}

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from rankgauge.engines.interface import Stored
 from rankgauge.engines.options import refuse_on_spark
 from rankgauge.evaluation.per_query import PerQuery
-from rankgauge.evaluation.result import Evaluation
 from rankgauge.report import charts
 from rankgauge.report.explorer import ASSETS, Explorer, explorer_of
 from rankgauge.report.figures import Figures, bands, figures_of
@@ -32,13 +31,13 @@ class Offline:
     explorer: Explorer | None = None
 
     @classmethod
-    def of(cls, results: Mapping[str, Evaluation], queries: Queries, run: str) -> "Offline":
+    def of(cls, queries: Queries, run: str) -> "Offline":
         """``run`` is the one that the explorer opens on."""
-        details = results[queries.runs[0]].details([each.run for each in results.values()])
+        details = queries.first.details(queries.runs)
         if not queries.values:
             return cls()
         figures = figures_of(details, queries.runs, queries.metric)
-        shaded = bands(results[queries.runs[0]], queries.metric, figures)
+        shaded = bands(queries.first, queries.metric, figures)
         spread = queries.histogram(figures.chance if figures else math.nan, shaded)
         explorer = explorer_of(queries, details, figures, run)
         return cls(queries.metric.name, figures, shaded, spread, explorer)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +12,7 @@ from rankgauge.base.ragged import Array, rows_between
 from rankgauge.evaluation.breakdown import Breakdown
 from rankgauge.evaluation.options import Grouping
 from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.result import Evaluation
 from rankgauge.evaluation.summary import Summary, group_queries
 from rankgauge.inputs.keys.grouping import locate
 from rankgauge.report import charts
@@ -31,7 +31,7 @@ class Queries:
     table: PerQuery
     runs: Sequence[str]
     values: Mapping[Metric, Sequence[Array]]
-    method: Mapping[str, Any]
+    first: Evaluation  # of the first run
 
     @property
     def metric(self) -> Metric:
@@ -39,7 +39,7 @@ class Queries:
 
     @property
     def weights(self) -> Array | None:
-        name = self.method.get("weight")
+        name = self.first.method.get("weight")
         return self.table.attributes[name].to_numpy().astype(np.float64) if name else None
 
     @cached_property
@@ -61,8 +61,10 @@ class Queries:
 
     def segments(self) -> dict[str, tuple[list[str], Array]]:
         """For each column, its segments' labels in order, and each row's index among them."""
-        grouping = Grouping(by=self.method.get("by", ()))
+        grouping = Grouping(by=self.first.method.get("by", ()))
         every = Breakdown(Summary.of(grouping, self.table), grouping).segments
+        order = {(s.by, s.value): at for at, s in enumerate(self.first.segments)}
+        every.sort(key=lambda s: order.get((s.by, s.value), len(order)))
         found = {}
         for by in dict.fromkeys(segment.by for segment in every):
             own, codes = [s for s in every if s.by == by], np.zeros(len(self.table.queries), int)
@@ -86,10 +88,11 @@ class Queries:
         """What each query could add to the mean, then the gain that it misses, to break ties."""
         weights = 1 if self.weights is None else self.weights
         if figures is None:
-            return [weights * (np.nanmax(values, initial=1) - values)]
+            signed = values * self.metric.definition.direction
+            return [weights * (np.nanmax(signed, initial=-np.inf) - signed)]
         rows = locate(self.table.queries, figures.shortfall["query"])
         missed = figures.shortfall["gain"].to_numpy()[rows]
-        bounded = self.metric.definition.bounded and self.method["ideal"] != "shared"
+        bounded = self.metric.definition.bounded and self.first.method["ideal"] != "shared"
         return [weights * (missed > ROUNDING) * (1 - values if bounded else missed), missed]
 
     def ids(self, rows: Array) -> pl.Series:

@@ -122,8 +122,8 @@ def worst_first(contrasts: Iterable[Contrast]) -> list[Contrast]:
 
 
 def harm_first(each: Contrast) -> tuple[bool, bool, bool, float]:
-    """A sort key: what fails or holds up the gate, then what is worse, then the lowest change."""
-    change = math.inf if math.isnan(each.difference) else each.difference
+    """A sort key: what fails or holds up the gate, then what is worse, then the worst change."""
+    change = math.inf if math.isnan(each.difference) else each.difference * each.direction
     return each.gate != "fail", each.gate != "inconclusive", each.verdict != "worse", change
 
 

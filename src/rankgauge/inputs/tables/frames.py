@@ -203,6 +203,10 @@ def _from_pandas(column: Any) -> pl.Series:
     if column.dtype == "category":  # Each category converts once; code -1 takes the null.
         categories = _from_pandas(column.cat.categories.to_series()).extend_constant(None, 1)
         codes = np.minimum(column.cat.codes.to_numpy().astype(np.uint32), len(categories) - 1)
+        if column.cat.ordered and categories.dtype == pl.String:
+            categories = categories.cast(
+                pl.Enum(categories.drop_nulls().unique(maintain_order=True))
+            )
         return categories.rechunk().gather(codes)
     with suppress(TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
         if (series := pl.Series(pl.from_pandas(column))).dtype != pl.Binary:  # Not UUIDs.

@@ -144,6 +144,13 @@ class Table:
         frames = self._read(columns, whole=False)
         return frames if self.in_memory else shown(frames, self.reader)
 
+    def categories(self, name: str) -> list[str]:
+        """A column's categories in their order, if its type gives one. A text file has no types."""
+        if not self.reader.counts_rows:
+            return []
+        dtype = self.reader.sample(self.stored([name]))[self._stored[name]].dtype
+        return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
+
     def stored(self, columns: Sequence[str]) -> list[str]:
         """The reader's columns that hold these."""
         stored = [self._stored[name] for name in columns]

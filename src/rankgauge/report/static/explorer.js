@@ -7,7 +7,7 @@
   const data = embedded("explorer-data"), root = document.getElementById("explorer");
   const { ids, texts, runs, metrics, segments, edges } = data;
   const comparing = runs.length > 1, everyRow = [...ids.keys()];
-  const usualSort = () => (comparing ? { key: "difference", sign: 1 } : null);
+  const usualSort = () => (comparing ? { key: "difference", sign: data.directions[0] } : null);
   const unfiltered = () => ({ search: "", bin: "", chosen: segments.map(() => "") });
   const state = { ...unfiltered(), run: data.run, metric: 0, sort: usualSort(), page: 0, open: null, allRuns: false };
 
@@ -25,7 +25,7 @@
   // Each column has what it sorts by, and how a cell shows that.
   function columns() {
     const number = (key, title, of, show = fixed) => ({ key, title, of, style: "number", cell: (row) => show(of(row)) });
-    const toned = (gap) => html`<span class="toned ${gap > 0 ? "good" : gap < 0 ? "bad" : ""}">${signed(gap)}</span>`;
+    const toned = (gap) => html`<span class="toned ${["bad", "", "good"][Math.sign(gap * data.directions[state.metric]) + 1]}">${signed(gap)}</span>`;
     const whole = (amount) => (amount === null ? "-" : count(amount));
     return [
       {
