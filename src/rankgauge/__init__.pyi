@@ -142,7 +142,8 @@ def compare(
     encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
-    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None, n_jobs: int = -1,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
+    grades: Mapping[Any, float] | None = None, n_jobs: int = -1,
     engine: Literal['local', 'spark'] | None = None, master: str | None = None
 ) -> Comparison: ...
 
@@ -175,7 +176,7 @@ def dcg(
 ) -> float: ...
 
 def evaluate(
-    truth: Any, run: Any, metrics: str | Iterable[str] | None = None, convention:
+    truth: Any, run: Any = None, metrics: str | Iterable[str] | None = None, convention:
     Literal['trec_eval', 'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics',
     'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools', 'recommenders', 'recbole',
     'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None, queries: Any = None,
@@ -214,16 +215,17 @@ def evaluate(
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
     subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
-    audit: bool = False, bands: Iterable[float] = (0.9, 0.7, 0.5),
-    min_relevant: int | None = None, engine: Literal['local', 'spark'] | None = None,
-    master: str | None = None
+    grades: Mapping[Any, float] | None = None, audit: bool = False,
+    bands: Iterable[float] = (0.9, 0.7, 0.5), min_relevant: int | None = None,
+    engine: Literal['local', 'spark'] | None = None, master: str | None = None
 ) -> Evaluation: ...
 
 def evaluate_scores(
     y_true: Any, y_score: Any, metrics: str | Iterable[str] | None = None, group: Any = None,
-    exclude: Any = None, *, convention: Literal['trec_eval', 'trec_eval_10', 'pytrec_eval',
-    'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost', 'catboost', 'spark', 'rectools',
-    'recommenders', 'recbole', 'elasticsearch', 'ir_measures', 'scikit_learn'] | None = None,
+    exclude: Any = None, qid: Any = None, *, convention: Literal['trec_eval', 'trec_eval_10',
+    'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost', 'catboost',
+    'spark', 'rectools', 'recommenders', 'recbole', 'elasticsearch', 'ir_measures',
+    'scikit_learn'] | None = None,
     gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
     discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
     log_base: Literal['e'] | float = 2.0,
@@ -285,7 +287,8 @@ def explain(
     encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
-    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None, n_jobs: int = -1
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
+    grades: Mapping[Any, float] | None = None, n_jobs: int = -1
 ) -> Explanation | Explanations: ...
 
 def ips_dcg(
@@ -417,7 +420,8 @@ def reconcile(
     encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
-    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None, n_jobs: int = -1
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
+    grades: Mapping[Any, float] | None = None, n_jobs: int = -1
 ) -> Reconciliation: ...
 
 def sample_size(

@@ -312,3 +312,15 @@ def test_folder_names_under_a_url_stay_text(hosted, tmp_path):
     assert_close(result.to_dict(), rg.evaluate(TRUTH, tmp_path, by="shop").to_dict())
     with pytest.raises(rg.InputError, match="depends on row order"):
         rg.evaluate(TRUTH, tmp_path.as_uri(), ties="input", engine="spark")
+
+
+def test_lists_are_unpacked_on_the_executors(spread):
+    run = RUN.unique(["query", "item"]).sort("score", descending=True)
+    listed = run.group_by("query").agg(recommendations=pl.struct("item", rating="score"))
+    assert_close(
+        rg.evaluate(spread(TRUTH), spread(listed), METRICS).metrics,
+        rg.evaluate(TRUTH, run, METRICS).metrics,
+    )
+    table = run.select("query", "item", "score", grade=pl.int_range(pl.len()) % 3)
+    for given in (table, table.drop("item")):
+        assert_close(rg.evaluate(spread(given)).metrics, rg.evaluate(table).metrics)

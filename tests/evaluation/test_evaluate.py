@@ -180,7 +180,7 @@ def test_a_result_with_the_querys_own_id_can_be_dropped():
         ({1: {10: 1e300}}, RUN, "above the limit"),
         ({"a": 3}, ["a"], "rg.ndcg"),
         (TRUTH, frame({1: {10: 1, 11: math.nan}}, "score"), r"row 1 \(query 1, item 11\).*NaN"),
-        (TRUTH, None, "NoneType"),
+        (TRUTH, None, "Give a truth and a run"),
         ([(1, 10), (1, 11)], RUN, "could be rows"),
         ([[3, 0]], [[0.9, 0.1]], "evaluate_scores"),
     ],

@@ -120,7 +120,7 @@ def test_the_command_takes_a_run_alone(tmp_path, command):
     ITEMS.write_csv(items := tmp_path / "items.csv")
     done = command("evaluate", path, "-m", ",".join(METRICS), "--items", items, "--json")
     assert json.loads(done.out)["metrics"] == brute_force(scores)
-    assert "ndcg@10 cannot be measured without a truth" in command("evaluate", path).err
+    assert "cannot be measured without a truth" in command("evaluate", path).err
 
 
 def test_the_catalogue_must_be_known():

@@ -76,9 +76,9 @@ def test_nested_json_keys_are_columns(tmp_path):
         ('{"a": {"x": [1]}}', "item 'x'.*one row for each"),
         ('{"a": {"x": 1}, "b": ["y"]}', "query 'b'"),
         ("[[1, 2]]", "not a table"),
-        ('[{"query": "a", "item": ["x", "y"]}]', "record 1.*one row for each"),
+        ('[{"query": ["a", "b"], "item": "x"}]', "record 1.*one row for each"),
         (
-            '{"query": "a", "item": ["x"]}\n{"query": "b", "item": ["y"]}',
+            '{"query": ["a"], "item": "x"}\n{"query": ["b"], "item": "y"}',
             "line 1.*one row for each",
         ),
         ('{"query": "a", "item": "x"}\n{"query": "b"}', "line 2 .*item is missing"),

@@ -80,7 +80,7 @@ def test_mixed_objects_are_compared_as_text():
         (pd.DataFrame({"query": ["a", None], "item": "x"}), "row 1 .item 'x'.: the query is miss"),
         (pd.DataFrame({"query": [1, np.nan], "item": "x"}), "row 1 .*the query cannot be nan"),
         (pl.DataFrame({"query": "a", "item": "x", "grade": np.inf}), "query 'a'.*finite"),
-        (pl.DataFrame({"query": "a", "item": [["x"]]}), "one row for each"),
+        (pl.DataFrame({"query": [["a"]], "item": "x"}), "one row for each"),
         (pl.LazyFrame({"query": "a", "item": "x"}).cast({"item": int}), "Cannot read truth"),
         (pl.DataFrame(DATA).clear(), "truth has no rows"),
         pytest.param(

@@ -10,7 +10,7 @@ from rankgauge.cli import flags
 from rankgauge.engines.options import Engine, Execution, refuse_on_spark
 from rankgauge.evaluation.business.options import Business
 from rankgauge.evaluation.options import Auditing, Grouping, Recommending
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import TruthReading
 from rankgauge.scoring.metrics import DEFINITIONS
 from rankgauge.scoring.options import Options
 
@@ -33,7 +33,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_inputs(parser: argparse.ArgumentParser, optional_truth: bool = False) -> None:
-    truth = "judgments: query, item, grade" + "; coverage, novelty... need none" * optional_truth
+    truth = (
+        "judgments: query, item, grade"
+        + "; optional if RUN has grades, or for coverage, novelty..." * optional_truth
+    )
     parser.add_argument(
         "truth",
         metavar="[TRUTH]" if optional_truth else "TRUTH",
@@ -55,7 +58,7 @@ def add_evaluator_settings(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, Grouping, "segments and weights")
     flags.add_settings(parser, Recommending, "recommenders")
     flags.add_settings(parser, Business, "business goals")
-    flags.add_settings(parser, Reading, "reading files")
+    flags.add_settings(parser, TruthReading, "reading files")
     flags.add_settings(parser, Execution, "execution")
 
 
@@ -81,7 +84,8 @@ def run(options: dict[str, Any], output: flags.Output) -> Result:
 
     per_query, unjudged = options.pop("per_query", None), options.pop("export_unjudged", None)
     save = per_query_writer(per_query, options, export_unjudged=unjudged, html=output.html)
-    result = evaluate(options.pop("truth", None), **options)
+    inputs = [options.pop(name) for name in ("truth", "run") if name in options]
+    result = evaluate(*inputs, **options)
     save(result)
     if unjudged:
         write_table(result.unjudged(), unjudged)

@@ -7,7 +7,7 @@ from typing import Any
 from rankgauge.base.results import Result
 from rankgauge.cli import flags
 from rankgauge.evaluation.business.options import Business
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import TruthReading
 from rankgauge.scoring.options import Options
 
 EXAMPLE = 'rankgauge explain truth.csv old.csv new.csv --query "running shoes" -k 5'
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_styles(parser)
     flags.add_settings(parser, Options, "metric definition")
     flags.add_settings(parser, Business, "business goals")
-    flags.add_settings(parser, Reading, "reading files")
+    flags.add_settings(parser, TruthReading, "reading files")
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:

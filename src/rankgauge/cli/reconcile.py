@@ -5,7 +5,7 @@ from typing import Any
 
 from rankgauge.base.results import Result
 from rankgauge.cli import evaluate, flags
-from rankgauge.inputs.options import Reading
+from rankgauge.inputs.options import TruthReading
 from rankgauge.scoring.options import Options
 
 EXAMPLE = "rankgauge reconcile qrels.txt run.txt -m ndcg@10 --value 0.4123"
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--value", help="a number from another tool: find what gives it")
     flags.add_styles(parser)
     flags.add_settings(parser, Options, "settings that override every convention", ["convention"])
-    flags.add_settings(parser, Reading, "reading files")
+    flags.add_settings(parser, TruthReading, "reading files")
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:

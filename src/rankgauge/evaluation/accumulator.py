@@ -1,6 +1,7 @@
 """``rg.Accumulator``: ``evaluate_scores`` for one batch after another."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,8 @@ from rankgauge.evaluation.evaluator import method_of
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.evaluation.shared_ideal import refuse_shared_ideal
 from rankgauge.inputs.arrays.matrices import Cells, Matrices
+from rankgauge.inputs.arrays.query_ids import by_query
+from rankgauge.inputs.tables.values import series_of
 from rankgauge.scoring.arrays import measure_arrays, on_scale, refuse_unfit
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.gains import LARGEST_EXPONENT
@@ -86,6 +89,8 @@ class Accumulator:
         self._n_jobs = Execution.pick(options).n_jobs
         self._batches: list[Measured] = []
         self._queue, self._columns = _Queue(), 0
+        self._ids: dict[str, Any] = {}
+        self._has_ids: bool | None = None  # None until the first batch
         if any(p.needs_scale and p.options.max_grade is None for p in self._plan.split()):
             what = "ERR" if Needs.GRADE_SCALE in self._plan.needs else 'ideal="slots"'
             raise InputError(
@@ -93,11 +98,31 @@ class Accumulator:
                 "Give it as max_grade."
             )
 
-    def update(self, y_true: Any, y_score: Any, group: Any = None, exclude: Any = None) -> None:
+    def update(
+        self, y_true: Any, y_score: Any, group: Any = None, exclude: Any = None, qid: Any = None
+    ) -> None:
         """Add a batch of whole queries. One that is refused leaves the accumulator as it was."""
         if all(getattr(array, "shape", ())[:1] == (0,) for array in (y_true, y_score)):
             return  # A worker's last batch may be empty.
-        plan, arrays = self._plan, (y_true, y_score, group, exclude)
+        arrays, queries = by_query(y_true, y_score, group, exclude, qid)
+        ids = self._new_ids([] if queries is None else queries.to_list(), queries is not None)
+        self._add(arrays)
+        self._ids |= ids
+        self._has_ids = queries is not None
+
+    def _new_ids(self, ids: Iterable[Any], has_ids: bool | None) -> dict[str, Any]:
+        """Query ids by their text. A query that is split between batches would count twice."""
+        if {self._has_ids, has_ids} == {True, False}:
+            raise InputError("Give qid with every batch, or with none.")
+        new = {str(id): id for id in ids}
+        if again := next((text for text in new if text in self._ids), None):
+            raise InputError(
+                f"Query {new[again]!r} is in two batches. Give all of a query's rows in one batch."
+            )
+        return new
+
+    def _add(self, arrays: tuple[Any, Any, Any, Any]) -> None:
+        plan, (_, y_score, group, _) = self._plan, arrays
         columns = self._same_columns(catalogue_size(y_score, group, plan))
         if stays_on_device(y_score, plan):
             measured = measure_scores(*arrays, plan)
@@ -145,20 +170,26 @@ class Accumulator:
                     )
         if len({*map(id, (self, *others))}) <= len(others):
             raise InputError("An accumulator was given twice, and would count twice.")
-        self._columns = self._same_columns(*(other._columns for other in others))
+        columns, merged = self._same_columns(*(other._columns for other in others)), copy(self)
+        for other in others:
+            merged._ids = merged._ids | merged._new_ids(other._ids.values(), other._has_ids)
+            merged._has_ids = merged._has_ids if other._has_ids is None else other._has_ids
+        self._columns, self._ids, self._has_ids = columns, merged._ids, merged._has_ids
         self._measure_queued().extend(b for other in others for b in other._measure_queued())
         return self
 
     def result(self) -> Evaluation:
-        """The evaluation so far. Its queries are numbered in the order they were added."""
+        """The evaluation so far. Without ``qid``, queries are numbered as they were added."""
         if not self._measure_queued():
             raise InputError("The accumulator is empty. Call update with a batch first.")
         self._batches = [Measured.join(self._batches)]
-        return summarise_rows(self._batches[0], self._plan, self._columns)
+        queries = series_of([*self._ids.values()]) if self._ids else None
+        return summarise_rows(self._batches[0], self._plan, self._columns, queries)
 
     def reset(self) -> None:
         """Forget every batch, as at the start of an epoch."""
         self._batches, self._queue, self._columns = [], _Queue(), 0
+        self._ids, self._has_ids = {}, None
 
     def __getstate__(self) -> dict[str, Any]:
         self._measure_queued()

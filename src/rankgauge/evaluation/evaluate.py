@@ -24,6 +24,7 @@ from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, evaluations
 from rankgauge.evaluation.shared_ideal import refuse_shared_ideal
 from rankgauge.evaluation.summary import Summary
+from rankgauge.inputs.arrays.query_ids import by_query
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.measured import Measured
 from rankgauge.scoring.options import Options
@@ -34,7 +35,7 @@ from rankgauge.scoring.plan import Plan
 @fork_safe
 def evaluate(
     truth: Any,
-    run: Any,
+    run: Any = None,
     metrics: str | Iterable[str] | None = None,
     convention: str | None = None,
     queries: Any = None,
@@ -49,7 +50,8 @@ def evaluate(
         truth: The judgments (query, item, grade): a path, a table, a dict by query, lists
             aligned by index, or the result of ``judge``. ``None`` if no metric needs any.
         run: The rankings (query, item, and score or rank), in any of those forms, or
-            ``Factors`` or ``Scores``.
+            ``Factors`` or ``Scores``. Leave it out if ``truth`` is one table with a grade and a
+            score or rank on each row.
         metrics: A name such as ``"ndcg@10"`` (the default) or ``"map"``, or a list of names.
 
     Returns:
@@ -82,6 +84,7 @@ def evaluate_scores(
     metrics: str | Iterable[str] | None = None,
     group: Any = None,
     exclude: Any = None,
+    qid: Any = None,
     **options: Any,
 ) -> Evaluation:
     """Measure arrays of scores. Each may be a torch tensor; scores on a GPU are reduced there.
@@ -94,9 +97,10 @@ def evaluate_scores(
         group: Each query's size, for flat arrays.
         exclude: The items that each user has already seen: a sparse matrix, a mask, or lists of
             column numbers.
+        qid: Each row's query id, for flat arrays whose rows are in any order.
 
     Returns:
-        An ``Evaluation``, as ``evaluate`` gives. Its queries are numbered from 0.
+        An ``Evaluation``, as ``evaluate`` gives. Without ``qid``, its queries are numbered from 0.
 
     Raises:
         InputError: An input or option cannot be used. The message says where, why and what to do.
@@ -108,9 +112,9 @@ def evaluate_scores(
     plan = Plan.of(metrics, Options.pick(options))
     refuse_shared_ideal(plan.options)
     n_jobs = Execution.pick(options).n_jobs
-    columns = catalogue_size(y_score, group, plan)
-    measured = measure_scores(y_true, y_score, group, exclude, plan, n_jobs)
-    return summarise_rows(measured, plan, columns)
+    arrays, queries = by_query(y_true, y_score, group, exclude, qid)
+    columns = catalogue_size(y_score, arrays[2], plan)
+    return summarise_rows(measure_scores(*arrays, plan, n_jobs), plan, columns, queries)
 
 
 def catalogue_size(y_score: Any, group: Any, plan: Plan) -> int:
@@ -125,9 +129,12 @@ def catalogue_size(y_score: Any, group: Any, plan: Plan) -> int:
     return int(shape[1])
 
 
-def summarise_rows(measured: Measured, plan: Plan, catalogue_size: int) -> Evaluation:
-    """The evaluation of queries that are known by their position alone."""
-    table, grouping = PerQuery(pl.Series(np.arange(measured.size)), measured), Grouping.pick({})
+def summarise_rows(
+    measured: Measured, plan: Plan, catalogue_size: int, queries: pl.Series | None = None
+) -> Evaluation:
+    """The evaluation of queries that are known by their position, unless ``queries`` names them."""
+    queries = pl.Series(np.arange(measured.size)) if queries is None else queries
+    table, grouping = PerQuery(queries, measured), Grouping.pick({})
     summary = Summary.of(grouping, table)
     breakdown = Breakdown(summary, grouping, catalogue_size)
     return Evaluation.of(breakdown, describe(summary.reported, plan), method_of(plan), Kept(table))

@@ -30,8 +30,8 @@ from rankgauge.evaluation.shared_ideal import MeanIdeals
 from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.keys.grouping import alike, overlap
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.options import Reading
-from rankgauge.inputs.sources import Input, open_keyed, open_ranking, open_truth
+from rankgauge.inputs.options import TruthReading
+from rankgauge.inputs.sources import Input, open_keyed, open_one_table, open_ranking, open_truth
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
 from rankgauge.labels.scales import SCALE, Scale
@@ -46,7 +46,7 @@ OPTION_GROUPS: tuple[type[Settings], ...] = (
     Grouping,
     Recommending,
     Business,
-    Reading,
+    TruthReading,
     Execution,
 )
 Summarised = tuple[Summary, Stored[PerQuery]]
@@ -65,8 +65,14 @@ class Evaluator:
     ) -> None:
         self.backend = backend = backend or LocalBackend(Execution.pick(options).n_jobs)
         options = {name: backend.portable(name, v) for name, v in options.items() if v is not None}
-        self.plan, reading = Plan.of(metrics, Options.pick(options)), Reading.pick(options)
+        self.plan, reading = Plan.of(metrics, Options.pick(options)), TruthReading.pick(options)
         self.business, grouping = Business.pick(options), Grouping.pick(options)
+        if len(runs) == 1 and next(iter(runs.values())) is None:
+            # One table is the run, and also the truth if a metric needs one.
+            (name,), truth, run = runs, None, truth
+            if _needing_truth(self.plan):
+                truth, run = open_one_table(backend.source(run, "table", reading), reading)
+            runs = {name: run}
         self.recommending, axes = Recommending.pick(options), Axes(runs)
         truth = axes.table(truth, "truth", graded=True)
         self.has_truth, self.scale = truth is not None, Scale.MAPPED
@@ -114,7 +120,7 @@ class Evaluator:
             else open_ranking(backend.source(run, name, reading), self.truth, reading, name)
             for name, run in runs.items()
         }
-        self._mean_ideals = MeanIdeals()
+        self._mean_ideals, self._labels = MeanIdeals(), reading.grades
 
     def measure(self, plans: Sequence[Plan]) -> list[Summarised]:
         """The first plan's table of each run, then the next plan's, from one pass."""
@@ -198,7 +204,8 @@ class Evaluator:
         grouping = {name: value for name, value in self.grouping.to_dict().items() if value}
         if "cutoffs" in grouping:
             grouping.setdefault("segment_weights", dict.fromkeys(grouping["cutoffs"], 1.0))
-        grades = {} if self.scale is Scale.MAPPED else {SCALE: self.scale.value}
+        grades: dict[str, Any] = {} if self.scale is Scale.MAPPED else {SCALE: self.scale.value}
+        grades |= {"grades": self._labels} if self._labels else {}
         goals = self.goals.method() if self.goals else {}
         return method_of(self.plan) | grades | grouping | goals | self.recommending.method()
 
@@ -226,10 +233,14 @@ def method_of(plan: Plan) -> dict[str, Any]:
     return {"metrics": metrics, **plan.method(), "interval": "t", "version": __version__}
 
 
+def _needing_truth(plan: Plan) -> list[str]:
+    alone = (own.measuring(metric) for own in plan.split() for metric in own.metrics)
+    return [own.metrics[0].name for own in alone if own.needs & Needs.TRUTH]
+
+
 def _no_truth(plan: Plan) -> Input:
     """A truth with no queries, for metrics that need none."""
-    alone = (own.measuring(metric) for own in plan.split() for metric in own.metrics)
-    if needing := [own.metrics[0].name for own in alone if own.needs & Needs.TRUTH]:
+    if needing := _needing_truth(plan):
         raise InputError(
             f"{', '.join(needing)} cannot be measured without a truth. Give judgments before the "
             "run, or choose a metric that needs none, such as coverage@10."

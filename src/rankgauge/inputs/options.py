@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rankgauge.base.options import Settings, mapping, option, switch
+from rankgauge.base.options import Settings, mapping, number, option, switch
+from rankgauge.base.spelling import spelled
 
 FORMATS = ("csv", "tsv", "trec", "letor", "json", "jsonl", "parquet", "xlsx")
 NOT_FOR_LOGS = ("subtopics", "group_sizes")
@@ -60,6 +61,18 @@ class Reading(Settings):
         os.fspath,
         also=[os.PathLike[str]],
     )
+    grades: Mapping[str, float] | None = None  # In a log's commands, this name grades actions.
 
     def encoding_of(self, table: str) -> str | None:
         return self.encoding.get(table) if isinstance(self.encoding, Mapping) else self.encoding
+
+
+@dataclass(frozen=True)
+class TruthReading(Reading):
+    """Options for reading tables."""
+
+    grades: Mapping[str, float] | None = option(
+        None,
+        "the grade of each of the truth's text labels, as in E=3,S=1,I=0",
+        mapping(lambda label: (spelled(label) or "").strip(), number()),
+    )

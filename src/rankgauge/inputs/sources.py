@@ -12,15 +12,23 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.objects.dense import NumberRows, refuse_matrix
+from rankgauge.inputs.objects.documents import (
+    MOST_COLUMNS,
+    by_query,
+    ids_and_scores,
+    is_plain,
+    names_queries,
+    read_document,
+    records_with_lists,
+)
 from rankgauge.inputs.objects.nested import read_nested
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.changes import changed, glimpse
 from rankgauge.inputs.tables.frames import frame_of
+from rankgauge.inputs.tables.one_table import open_both
 from rankgauge.inputs.tables.roles import count_roles
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES, RUN, TRUTH, Role, Schema
 from rankgauge.inputs.tables.table import Table, open_run, open_table
-
-_MOST_COLUMNS = 100  # A dict with more keys than this is keyed by query.
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Input:
     columns: tuple[str, ...] = ()
     number_rows: NumberRows | None = None  # set where the lists could be a matrix
     first_glimpse: object = None  # of lists, which may share the caller's memory
+    list_count: int | None = None  # set where the queries are positions in the caller's list
 
     @property
     def name(self) -> str:
@@ -47,7 +56,7 @@ class Input:
     @property
     def by_index(self) -> bool:
         """Whether the queries are positions in the caller's list."""
-        return isinstance(self.data, Lists) and self.data.by_index
+        return self.list_count is not None
 
     @property
     def findings(self) -> list[Finding]:
@@ -97,7 +106,7 @@ class Input:
         table = self.table.with_roles(*roles) if roles else self.table
         table.refuse_unused()  # Only now is it known which columns are spare.
         extra = [role.name for role in roles if role.name in table.columns]
-        return Input(table, tuple(dict.fromkeys([*self.columns, *extra])))
+        return replace(self, data=table, columns=tuple(dict.fromkeys([*self.columns, *extra])))
 
     def lists(self, n_jobs: int = -1) -> Lists:
         self.refuse_changed()
@@ -120,20 +129,25 @@ def open_truth(source: Any, reading: Reading, name: str = "truth", graded: bool 
     """Unless its rows must be ``graded``, a table may have spare columns of numbers."""
     if isinstance(source, Input):
         return source
-    if _is_nested(source := _settled(source), TRUTH, reading):
+    reading = reading if graded else reading.but(grades=None)
+    source, count = _as_table(_settled(source), TRUTH, reading, name)
+    if _is_nested(source, TRUTH, reading):
         if (rows := NumberRows.sample(source)) and rows.are_grades():
             raise refuse_matrix(name, "grades")
         return replace(_nested(source, name, ranked=False), number_rows=rows)
     table = open_keyed(source, TRUTH, reading, name)
     table.lacks_values &= graded
-    return _tabular(table, TRUTH)
+    table.skips_blank_grades &= graded
+    return replace(_tabular(table, TRUTH), list_count=count)
 
 
 def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run") -> Input:
     if isinstance(source, Input):
         return source
-    if not _is_nested(source := _settled(source), RUN, reading):
-        run = _tabular(open_run(_framed(source, name), truth.table, reading, name), RUN)
+    source, count = _as_table(_settled(source), RUN, reading, name)
+    if not _is_nested(source, RUN, reading):
+        table = open_run(_framed(source, name), truth.table, reading, name)
+        run = replace(_tabular(table, RUN), list_count=count)
     else:
         rows = NumberRows.sample(source)
         if rows and (rows.flags or rows.are_values_beside(_items(truth))):
@@ -142,14 +156,25 @@ def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run")
     rows = truth.number_rows
     if rows and rows.repeats.any() and rows.are_values_beside(_items(run)):
         raise refuse_matrix(truth.name, "grades")
-    if isinstance(run.data, Lists) and isinstance(truth.data, Lists):
-        judged, ranked = len(truth.data.queries), len(run.data.queries)
-        if run.by_index and truth.by_index and judged != ranked:
-            raise InputError(
-                f"truth has {judged:,} lists and {name} has {ranked:,}. Lists are matched by "
-                "position, so give one of each for every query, or use dicts keyed by query."
-            )
+    if (judged := truth.list_count) and (ranked := run.list_count) and judged != ranked:
+        raise InputError(
+            f"truth has {judged:,} lists and {name} has {ranked:,}. Lists are matched by "
+            "position, so give one of each for every query, or use dicts keyed by query."
+        )
     return run
+
+
+def open_one_table(source: Any, reading: Reading) -> tuple[Input, Input]:
+    """The truth and the run that one table holds."""
+    source, _ = _as_table(_settled(source), RUN, reading, "table")
+    if isinstance(source, Mapping) and _is_nested(source, RUN, reading):
+        columns = count_roles([*map(str, islice(source, MOST_COLUMNS))], RUN, reading)[1] > 1
+    else:
+        columns = not _is_nested(source, RUN, reading) or isinstance(next(iter(source), 0), Mapping)
+    if not columns:
+        raise InputError("Give a truth and a run, or one table with query, grade and score.")
+    truth, run = open_both(_framed(source, "table"), reading)
+    return _tabular(truth, TRUTH), _tabular(run, RUN)
 
 
 def open_keyed(source: Any, schema: Schema, reading: Reading, name: str | None = None) -> Table:
@@ -166,12 +191,36 @@ def _settled(source: Any) -> Any:
     """An iterator as a list, and pandas' dict of dicts by column as a dict of columns."""
     if isinstance(source, Iterator) and not hasattr(source, "__arrow_c_stream__"):
         return list(source)
-    if isinstance(source, Mapping) and len(source) < _MOST_COLUMNS:
+    if isinstance(source, Mapping) and len(source) < MOST_COLUMNS:
         columns = list(source.values())
         aligned = all(isinstance(c, Mapping) and c.keys() == columns[0].keys() for c in columns)
         if aligned and _names_columns(source, TRUTH, Reading()):
             return {name: [column[row] for row in columns[0]] for name, column in source.items()}
     return source
+
+
+def _as_table(source: Any, schema: Schema, reading: Reading, name: str) -> tuple[Any, int | None]:
+    """A reader for Python objects that hold more than ids and numbers; others as they are.
+
+    Also gives the number of lists, where the queries are their positions.
+    """
+    if (entries := ids_and_scores(source)) is None:
+        labelled = schema == TRUTH and bool(reading.grades)
+        if hasattr(source, "iloc") and source.ndim == 1 and source.index.is_unique:
+            source = source if is_plain(source) and not labelled else source.to_dict()
+        if not isinstance(source, Mapping | list | tuple):
+            return source, None
+        plain = is_plain(source.values() if isinstance(source, Mapping) else source)
+        if (plain and not labelled) or not _is_nested(source, schema, reading):
+            return source, None
+        if isinstance(source, Mapping):
+            return read_document(source, name, schema, reading), None
+        if records_with_lists(source, schema):
+            if names_queries(source, schema, reading):
+                return read_document([*source], name, schema, reading), None
+            return read_document(dict(enumerate(source)), name, schema, reading), len(source)
+    queries = pl.int_range(len(source if entries is None else entries), eager=True)
+    return by_query(queries, source if entries is None else entries, name), len(queries)
 
 
 def _tabular(table: Table, schema: Schema) -> Input:
@@ -192,7 +241,8 @@ def _nested(source: Any, name: str, ranked: bool) -> Input:
     lists = read_nested(source, name, ranked=ranked)
     if not lists.starts[-1]:
         raise InputError(f"{name} is empty. Give at least one query with an item.")
-    return Input(lists, first_glimpse=_glimpse(lists))
+    count = len(lists.queries) if lists.by_index else None
+    return Input(lists, first_glimpse=_glimpse(lists), list_count=count)
 
 
 def _glimpse(lists: Lists) -> object:
@@ -208,7 +258,7 @@ def _framed(source: Any, name: str) -> Any:
 
 
 def _names_columns(keys: Mapping[Any, Any], schema: Schema, reading: Reading) -> bool:
-    return len(keys) < _MOST_COLUMNS and count_roles([*map(str, keys)], schema, reading)[0]
+    return len(keys) < MOST_COLUMNS and count_roles([*map(str, keys)], schema, reading)[0]
 
 
 def _holds_rows(entries: Sequence[Any], schema: Schema, reading: Reading) -> bool:
@@ -233,7 +283,7 @@ def _holds_rows(entries: Sequence[Any], schema: Schema, reading: Reading) -> boo
 def _is_nested(source: Any, schema: Schema, reading: Reading) -> bool:
     """Whether ``source`` has an entry for each query, as opposed to rows or columns."""
     if isinstance(source, Mapping):
-        nested = any(isinstance(entry, Mapping) for entry in islice(source.values(), _MOST_COLUMNS))
+        nested = any(isinstance(entry, Mapping) for entry in islice(source.values(), MOST_COLUMNS))
         return nested or not _names_columns(source, schema, reading)
     if isinstance(source, list | tuple) and source:
         return not _holds_rows(source, schema, reading)

@@ -91,7 +91,7 @@ class SparkBackend:
         return Distributed(name, option) if is_spark_frame(option) else option
 
     def is_remote(self, table: Table) -> bool:
-        return isinstance(table.reader, Remote)
+        return isinstance(table.reader.root, Remote)
 
     def scan(self, table: Table, columns: Sequence[str], work: Callable[[Table], T]) -> list[T]:
         if not self.is_remote(table):

@@ -4,7 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import polars as pl
@@ -32,9 +32,13 @@ class Remote(Reader):
 class Distributed(Remote):
     """A Spark DataFrame."""
 
+    keeps_order = False
+
     def __init__(self, name: str, frame: SparkFrame, ordered: bool = True) -> None:
         super().__init__(name, unique_names(frame.columns))
         self.frame, self.ordered = frame, ordered
+        nested = (kind.startswith(("array", "struct", "map")) for _, kind in frame.dtypes)
+        self.nested = list(compress(self.columns, nested))
 
     def select(self, columns: Sequence[str]) -> SparkFrame:
         """Some columns, under names that Spark cannot read as paths or mix up by letter case."""
@@ -94,12 +98,12 @@ def detached(table: Table, stored: Sequence[str]) -> Table:
 def attached(table: Table, partition: int, frames: Iterable[pl.DataFrame]) -> Table:
     """A detached table on one partition's rows."""
     name = f"{table.name}, partition {partition}"
-    return _with_reader(table, _Partition(name, table.reader.columns, frames))
+    return _with_reader(table, _Partition(name, table.reader.root.columns, frames))
 
 
 def refuse_unordered(table: Table, what: str) -> None:
     """Raise if the table's rows have no order for ``what`` to go by."""
-    if isinstance(table.reader, Remote) and not table.reader.ordered:
+    if isinstance(root := table.reader.root, Remote) and not root.ordered:
         raise InputError(
             f"{what} depends on row order, and Spark reads the files of {table.name} in an order "
             "of its own. Choose another rule, add a rank or position column, or leave Spark out."
@@ -108,7 +112,7 @@ def refuse_unordered(table: Table, what: str) -> None:
 
 def _with_reader(table: Table, reader: Reader) -> Table:
     other = copy.copy(table)
-    other.reader, other.name, other.in_memory = reader, reader.name, False
+    other.reader, other.name, other.in_memory = table.reader.over(reader), reader.name, False
     return other
 
 

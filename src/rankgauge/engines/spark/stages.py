@@ -121,12 +121,12 @@ class Stage:
     ) -> "Stage":
         """``work`` on each partition; on the driver for a table that only it can read."""
         packer = _packer(session, key, source, 0)
-        if not isinstance(table.reader, Remote):
+        if not isinstance(root := table.reader.root, Remote):
             packets = list(_packets(packer.pack(_lazily(work, table), 0)))
             with quiet():
                 return cls(session.createDataFrame(packets, _COLUMNS))
-        stored = table.stored(columns)
-        roles, (frame, decode) = detached(table, stored), table.reader.partitions(stored)
+        stored = table.reader.root_columns(table.stored(columns))
+        roles, (frame, decode) = detached(table, stored), root.partitions(stored)
 
         def on_partition(batches: Iterator[Any]) -> Iterator[Any]:
             frames = filter(len, decode(batches))

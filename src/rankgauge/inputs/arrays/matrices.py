@@ -145,7 +145,7 @@ def layout(shape: tuple[int, ...], group: Any) -> Array:
     if sizes.sum() != shape[0]:
         raise InputError(
             f"The group sizes add up to {sizes.sum():,.0f}, and y_score has {shape[0]:,} rows. "
-            "Give each query's number of rows, in order, and not each row's query id."
+            "Give each query's number of rows, in order, or each row's query id as qid=."
         )
     return starts_of(sizes.astype(np.int64))
 

@@ -1,15 +1,22 @@
 """Opens a file with the reader that its content calls for."""
 
 import re
+from pathlib import Path
 
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.joined import Joined
 from rankgauge.inputs.tables.reader import Reader
 from rankgauge.inputs.tables.schemas import Schema
 
 
 def open_file(path: str, schema: Schema, reading: Reading) -> Reader:
     if parts := parquet_parts(path):
+        first = File(parts[0], reading.encoding_of(schema.name))
+        if first.magic != b"PAR1" and len({Path(part).suffix for part in parts}) == 1:
+            joined = Joined(path, [open_file(part, schema, reading) for part in parts])
+            joined.refuse_unlike()
+            return joined
         from rankgauge.inputs.files.parquet import Parquet
 
         return Parquet(path, parts)

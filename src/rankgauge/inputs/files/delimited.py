@@ -15,6 +15,8 @@ from rankgauge.inputs.tables.reader import Chunk
 from rankgauge.inputs.tables.values import tidy
 from rankgauge.inputs.tables.writing import FORMULA
 
+COLONS = "::"  # MovieLens separates its fields so, and quotes none.
+
 
 class Delimited(Text):
     """A line that starts with # is a comment unless it has as many fields as the table."""
@@ -24,16 +26,21 @@ class Delimited(Text):
         self._separator = separator
         self._comments: dict[int, int] = {}  # How many each block has, by the line of its first.
         self.decimal_comma = separator == ";"
+        self.has_brackets = "[" in file.head()
 
     def _may_hold_commas(self, block: bytes) -> bool:
         return (b'"' if self._separator == "," else b",") in block
 
     def _quickly(self, block: bytes, wanted: Wanted) -> pl.DataFrame | None:
-        quoted = b'"' in block
+        separator, quoted = self._separator, b'"' in block
+        if separator == COLONS:  # Polars takes only one character.
+            if quoted:
+                return None
+            block, separator = block.replace(COLONS.encode(), b"\x1f"), "\x1f"
         if quoted and (block.count(b'"') % 2 or self._separator.encode() + b' "' in block):
             return None
         # Every field is parsed, because only then does Polars refuse a line with too many.
-        frame = parse_fields(block, wanted.types(self.columns), separator=self._separator)
+        frame = parse_fields(block, wanted.types(self.columns), separator=separator)
         if frame is None and wanted.numbers:
             return self._quickly(block, Wanted(wanted.columns, ()))
         if frame is None or (quoted and frame.height != block.count(b"\n")):
@@ -58,7 +65,7 @@ class Delimited(Text):
                 at += 1
                 continue
             row, taken = text[:-1].split(self._separator), 1
-            if '"' in text:
+            if '"' in text and self._separator != COLONS:
                 row, taken = self._quoted(lines, at, number, more)
                 if not taken:
                     break
@@ -118,7 +125,7 @@ class Delimited(Text):
 
 def split(line: str, separator: str) -> list[str]:
     """The fields of one line, for a first look."""
-    if separator == " " or '"' not in line:
+    if separator in (" ", COLONS) or '"' not in line:
         return [cell.strip() for cell in line.split(None if separator == " " else separator)]
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))

@@ -1,8 +1,8 @@
-"""JSON: records, one record a line, a dict of dicts or lists, and OpenSearch judgment lists."""
+"""JSON, as one document or as one record a line."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,14 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text, Wanted
+from rankgauge.inputs.objects.documents import frame_of_records, printable_keys, read_document
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.tables.reader import Chunk, Loaded, Reader
-from rankgauge.inputs.tables.roles import count_roles
-from rankgauge.inputs.tables.schemas import RUN, TRUTH, Schema
-from rankgauge.inputs.tables.values import series_of, tidy
+from rankgauge.inputs.tables.cells import Record, flat
+from rankgauge.inputs.tables.reader import Chunk, Reader
+from rankgauge.inputs.tables.schemas import Schema
+from rankgauge.inputs.tables.values import tidy
 
 DEPTH_LIMIT = 64
-Record = dict[str, Any]
-Pairs = tuple[tuple[str, Any], ...]
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"\n'))
 
 
@@ -37,18 +36,21 @@ class JsonLines(Text):
 
     def __init__(self, file: File) -> None:
         keys: dict[str, None] = {}
-        first = 1
+        first, nested = 1, set[str]()
         for block in file.blocks():
             lines = block.count(b"\n")
             if not keys or _may_add_keys(block, lines, keys):
                 _check_depth(file, block)
-                keys |= dict.fromkeys(_keys(map(_flat, _parse_lines(file, block, first)[1])))
+                rows = [*map(flat, _parse_lines(file, block, first)[1])]
+                keys |= dict.fromkeys(printable_keys(rows))
+                nested |= {key for row in rows for key in row if type(row[key]) in (list, dict)}
             first += lines
         super().__init__(file, list(keys))
+        self.nested = [key for key in keys if key in nested]
 
     def _quickly(self, block: bytes, wanted: Wanted) -> pl.DataFrame | None:
         _check_depth(self.file, block)
-        if any("." in name for name in wanted.columns):
+        if any("." in name or name in self.nested for name in wanted.columns):
             return None
         try:
             frame = pl.read_ndjson(block, schema=wanted.types(wanted.columns))
@@ -63,7 +65,9 @@ class JsonLines(Text):
     ) -> tuple[Chunk, bytes]:
         lines, rows = _parse_lines(self.file, block, line)
         numbers = pl.Series(lines, dtype=pl.Int64)
-        return Chunk(_frame(rows, wanted.columns), "line", numbers=numbers), b""
+        if any("." in name for name in wanted.columns):
+            rows = [*map(flat, rows)]
+        return Chunk(tidy(frame_of_records(rows, wanted.columns)), "line", numbers=numbers), b""
 
 
 def _may_add_keys(block: bytes, lines: int, keys: Iterable[str]) -> bool:
@@ -82,117 +86,26 @@ def whole(file: File, object_pairs_hook: Callable[[Any], Any] | None = None) -> 
     return _parse(file, file.decode(content), 1, decoder)
 
 
-def open_json(file: File, schema: Schema, reading: Reading) -> Reader:
-    # Objects arrive as tuples of pairs, so that a repeated key is seen.
-    document = whole(file, tuple)
-    if document in ((), []):
-        raise InputError(f"{file.name} has no rows.")
-    if isinstance(document, tuple):
-        rows = _unwrapped(file, document, lambda keys: count_roles(keys, schema, reading)[0])
-        if rows is None and schema in (TRUTH, RUN):
-            return Loaded(file.name, Chunk(tidy(_nested(file, document, schema)), "entry", 1))
-        document = rows
-    if not _holds_objects(document):
-        raise InputError(
-            f'{file.name} is not a table. Give a list of objects, such as [{{"query": ...}}], '
-            'or for a truth or run {"query": {"item": value}}.'
-        )
-    flat = [_flat(_as_dict(row)) for row in document]
-    return Loaded(file.name, Chunk(_frame(flat, _keys(flat)), "record", 1))
+class _Repeated(dict[str, Any]):
+    """An object that repeats a key, all of whose pairs are kept."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self._pairs = pairs
+
+    def items(self) -> Any:
+        return self._pairs
 
 
-def _unwrapped(
-    file: File, pairs: Pairs, names_columns: Callable[[list[str]], bool]
-) -> list[Pairs] | None:
-    """The records in an object, unless it maps each query to its items."""
+def _object(pairs: list[tuple[str, Any]]) -> Record:
     members = dict(pairs)
-    if "judgmentRatings" in members:
-        return _judgment_list(file, members["judgmentRatings"])
-    if not any(isinstance(value, tuple | list) for value in members.values()):
-        return [pairs]
-    if len(members) < 100 and names_columns(list(members)):  # Columns, as pandas writes them.
-        columns = [_cells(value) for value in members.values()]
-        if all(column.keys() == columns[0].keys() for column in columns):
-            return [tuple(zip(members, (c[i] for c in columns), strict=True)) for i in columns[0]]
-    tables = [value for _, value in pairs if _holds_objects(value)]
-    if len(tables) == 1 and names_columns([*{key for row in tables[0] for key, _ in row}]):
-        return list(tables[0])
-    if tables and all(value == [] or _holds_objects(value) for _, value in pairs):
-        return [(("query", query), *row) for query, rows in pairs for row in rows]
-    return None
+    return members if len(members) == len(pairs) else _Repeated(pairs)
 
 
-def _cells(column: Any) -> dict[Any, Any]:
-    if isinstance(column, list):
-        return dict(enumerate(column))
-    return dict(column) if isinstance(column, tuple) else {}
-
-
-def _holds_objects(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(v, tuple) for v in value)
-
-
-def _nested(file: File, document: Pairs, schema: Schema) -> pl.DataFrame:
-    """``{query: {item: value}}`` or ``{query: [item, ...]}`` as rows."""
-    items: list[Any] = []
-    values: list[Any] = []
-    kind = next((type(inner) for _, inner in document if inner), tuple)
-    for query, inner in document:
-        is_list = isinstance(inner, list) and not any(isinstance(i, tuple | list) for i in inner)
-        if inner not in ((), []) and not (type(inner) is kind and (is_list or kind is tuple)):
-            raise InputError(
-                f"{file.name}: query {query[:80]!r} has {inner!r:.60}. Give every query "
-                '{"item": value, ...}, or give every query ["item", ...].'
-            )
-        items += inner if is_list else [item for item, _ in inner]
-        values += range(1, len(inner) + 1) if is_list else [value for _, value in inner]
-    owners = np.repeat(np.arange(len(document)), [len(inner) for _, inner in document])
-    queries = series_of([query for query, _ in document]).gather(owners)
-    frame = pl.DataFrame({"query": queries, "item": series_of(items)})
-    if kind is list and schema == TRUTH:
-        return frame
-    name = "grade" if schema == TRUTH else "rank" if kind is list else "score"
-    return frame.with_columns(series_of(values).alias(name))
-
-
-def _judgment_list(file: File, judgments: Any) -> list[Pairs]:
-    try:
-        return [
-            (("query", judged["query"]), ("item", rated["docId"]), ("grade", rated["rating"]))
-            for judged in map(dict, judgments)
-            for rated in map(dict, judged["ratings"])
-        ]
-    except (KeyError, TypeError, ValueError):
-        raise InputError(
-            f"{file.name}: each of the judgmentRatings needs a query and ratings, "
-            "and each of those a docId and a rating."
-        ) from None
-
-
-def _as_dict(pairs: Any) -> Any:
-    return {key: _as_dict(value) for key, value in pairs} if isinstance(pairs, tuple) else pairs
-
-
-def _flat(record: Record) -> Record:
-    if dict not in map(type, record.values()):
-        return record
-    flat: Record = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{inner}": entry for inner, entry in _flat(value).items()}
-        else:
-            flat[key] = value
-    return flat
-
-
-def _keys(rows: Iterable[Record]) -> list[str]:
-    return list(filter(str.isprintable, {key: None for row in rows for key in row}))
-
-
-def _frame(rows: Sequence[Record], columns: Sequence[str]) -> pl.DataFrame:
-    if any("." in name for name in columns):
-        rows = [_flat(row) for row in rows]
-    return tidy(pl.DataFrame({n: series_of([row.get(n) for row in rows]) for n in columns}))
+def open_json(file: File, schema: Schema, reading: Reading) -> Reader:
+    if (document := whole(file, _object)) in ({}, []):
+        raise InputError(f"{file.name} has no rows.")
+    return read_document(document, file.name, schema, reading, is_text=True)
 
 
 def _parse_lines(file: File, block: bytes, first: int) -> tuple[list[int], list[Record]]:

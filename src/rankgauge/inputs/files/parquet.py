@@ -14,7 +14,7 @@ from rankgauge.inputs.tables.large_scores import EXACT_BELOW
 
 
 class Parquet(Lazy):
-    can_change_unseen = False
+    can_change_unseen, keeps_order = False, True
 
     def __init__(self, name: str, parts: list[str] | bytes) -> None:
         partitions = {}

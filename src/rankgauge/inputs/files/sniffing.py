@@ -6,7 +6,7 @@ from itertools import islice
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files import letor
-from rankgauge.inputs.files.delimited import Delimited, split
+from rankgauge.inputs.files.delimited import COLONS, Delimited, split
 from rankgauge.inputs.files.spaced import Spaced
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text
@@ -41,19 +41,26 @@ class _Top:
     def __init__(self, file: File, schema: Schema, reading: Reading) -> None:
         self.file, self.schema, self.reading = file, schema, reading
         self.lines = file.head().split("\n")
-        self.separators = _SEPARATORS.get(reading.format or "", ",;\t| ")
+        self.separators = [*_SEPARATORS.get(reading.format or "", ",;\t| ")]
         # The lines that are neither blank nor comments.
         starts = (i for i, line in enumerate(self.lines) if line.lstrip()[:1] not in ("", "#"))
         self.starts = list(islice(starts, 300))
         self.data = [self.lines[index].strip(" ") for index in self.starts]
         if not self.data:
             raise InputError(f"{file.name} has no rows, only comments.")
+        # Two colons may also stand inside an id, so they count only where nothing else could.
+        if re.match(r"[^\s,;|]+::", self.data[0]) and all(COLONS in line for line in self.data):
+            counts = [{line.count(other) for line in self.data} for other in ",;\t| "]
+            if all(0 in seen or len(seen) > 1 for seen in counts):
+                self.separators = [COLONS]
+        self.delimiters = [separator for separator in self.separators if separator != " "]
         # The best header, and of equals the earliest.
+        self.separator: str
         self.fit, self.header, self.separator = max(
             (
                 (layouts.header_fit(split(line, separator), schema, reading), index, separator)
                 for index, line in enumerate(self.lines[: layouts.HEADER_ROWS])
-                for separator in self.separators.strip(" ")
+                for separator in self.delimiters
                 if separator in line or separator == self.separators[0]
             ),
             key=lambda candidate: candidate[0],
@@ -105,7 +112,7 @@ class _Top:
             and not (first and self.fit.roles)
         ):
             yield " ", first
-        for separator in "\t;,| ":
+        for separator in (COLONS, *"\t;,| "):
             rows = (index for index, line in top if sum(map(bool, split(line, separator))) > 1)
             if separator in self.separators and (first := next(rows, -1)) >= 0:
                 yield separator, first
@@ -119,7 +126,7 @@ class _Top:
         """The likeliest header, so that a message can list its columns."""
         if self.fit.roles:
             return self._below(self.header, self.separator)
-        separator = max(self.separators.strip(" ") or " ", key=self.data[0].count)
+        separator = max(self.delimiters or [" "], key=self.data[0].count)
         return self._below(self.starts[0], separator)
 
     def _below(self, header: int, separator: str) -> Text:

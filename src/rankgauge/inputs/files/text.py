@@ -29,7 +29,7 @@ class Wanted(NamedTuple):
 class Text(Reader):
     """A table that starts after the first ``skip`` lines of a text file."""
 
-    parses_numbers = True
+    parses_numbers = is_text = True
     checks_marks = False  # Whether the decimal mark is open to doubt.
 
     def __init__(self, file: File, columns: Sequence[str], skip: int = 0) -> None:

@@ -7,14 +7,16 @@ from typing import Any
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
-from rankgauge.inputs.files import format_of, read_file
+from rankgauge.inputs.files import format_of, open_file, read_file
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.logs import ubi
 from rankgauge.inputs.logs.log import Log
+from rankgauge.inputs.logs.rankings import Rankings, holds_rankings
 from rankgauge.inputs.logs.scanning import Scan, scan_here
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
+from rankgauge.inputs.tables.joined import Joined
 from rankgauge.inputs.tables.roles import chosen_columns, spelled
 from rankgauge.inputs.tables.schemas import Role, Schema
 from rankgauge.inputs.tables.table import Table, open_table
@@ -57,25 +59,33 @@ def open_log(
 
 
 def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Finding]]:
-    """Only UBI's queries and events may come as several files."""
-    paths = list(source) if isinstance(source, list | tuple) and source else [source]
-    named = all(isinstance(path, str | os.PathLike) for path in paths)
-    if not named or parquet_parts(os.fspath(paths[0])):
-        return open_keyed(paths[0] if named and len(paths) == 1 else source, schema, reading), []
-    files = [File(os.fspath(path), reading.encoding_of(schema.name)) for path in paths]
-    name = ", ".join(file.name for file in files)
-    if not any(ubi.holds_ubi(file, reading) for file in files):
-        readers = [read_file(file, schema, reading) for file in files]
-        in_json = all(format_of(file, reading) in ("json", "jsonl") for file in files)
-        if not (in_json and any(ubi.names_ubi(reader.columns) for reader in readers)):
-            if len(files) > 1:
-                raise InputError(
-                    "A log is one file or table, or the JSON files of UBI queries and events. "
-                    f"No UBI record was found in: {name}."
-                )
-            return open_table(readers[0], schema, reading), []
-    rows, notes = ubi.read(files, reading)
-    return open_table(rows, schema, reading, name=name), notes
+    """One table, several files with the same columns, or the files of UBI or Metarank."""
+    given = list(source) if isinstance(source, list | tuple) and source else [source]
+    if not all(isinstance(path, str | os.PathLike) for path in given):
+        return open_keyed(source, schema, reading), []
+    paths = [os.fspath(path) for path in given]
+    if len({os.path.realpath(os.path.expanduser(path)) for path in paths}) < len(paths):
+        raise InputError("A file was given twice, and its rows would count twice. Give it once.")
+    name, encoding = ", ".join(paths), reading.encoding_of(schema.name)
+    files = {path: File(path, encoding) for path in paths if not parquet_parts(path)}
+    all_json = len(files) == len(paths)
+    all_json &= all(format_of(file, reading) in ("json", "jsonl") for file in files.values())
+    if not (all_json and any(ubi.holds_ubi(file, reading) for file in files.values())):
+        readers = [
+            read_file(files[path], schema, reading)
+            if path in files
+            else open_file(path, schema, reading)
+            for path in paths
+        ]
+        if not (all_json and any(ubi.names_ubi(reader.columns) for reader in readers)):
+            reader = Joined(name, readers) if readers[1:] else readers[0]
+            if holds_rankings(reader):
+                reader = Rankings(reader)
+            elif isinstance(reader, Joined):
+                reader.refuse_unlike()
+            return open_table(reader, schema, reading), []
+    rows, notes = ubi.read([*files.values()], reading)
+    return open_table(rows, schema, reading, name=", ".join(f.name for f in files.values())), notes
 
 
 def _events(table: Table, wanted: Sequence[Action], scan: Scan) -> dict[str, int]:

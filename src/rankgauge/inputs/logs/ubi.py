@@ -16,8 +16,10 @@ from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.keys.ids import as_text
 from rankgauge.inputs.logs import positions
 from rankgauge.inputs.logs.paging import paging_role
+from rankgauge.inputs.logs.schema import log_schema
 from rankgauge.inputs.logs.ubi_searches import split_searches
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.roles import spelled
 from rankgauge.inputs.tables.values import parse_time
 
 _MARKS = ("ubi_queries", "ubi_events", "event_attributes", "query_attributes", "query_response_")
@@ -97,7 +99,11 @@ def read(files: Sequence[File], reading: Reading) -> tuple[pl.DataFrame, list[Fi
     if frame.is_empty():
         raise InputError(f"{name} has no rows.")
     filled = [column.name for column in frame if column.count() or column.name == "item"]
-    return frame.select(filled), findings
+    # An attribute such as `sku` gives way to the field of UBI that has the same meaning.
+    own = [role for role in log_schema().roles if role.name in _COLUMNS and role.name in filled]
+    rivals = spelled([s for role in own for s in (role.name, *role.spellings)], filled)
+    renamed = {name: f"query_attributes.{name}" for name in rivals if name not in _COLUMNS}
+    return frame.select(filled).rename(renamed), findings
 
 
 def _rows(file: File, reading: Reading, responses: _Responses) -> Iterator[list[dict[str, Any]]]:

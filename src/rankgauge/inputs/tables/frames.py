@@ -1,8 +1,9 @@
 """Tables that are Python objects: Polars, pandas, Arrow, DuckDB, and lists of records."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from rankgauge.inputs.arrays.byte_order import native
 from rankgauge.inputs.tables.changes import changed, checksum, glimpse
 from rankgauge.inputs.tables.large_scores import large_rows
 from rankgauge.inputs.tables.layouts import unique_names
-from rankgauge.inputs.tables.reader import BATCH_ROWS, Chunk, Reader
+from rankgauge.inputs.tables.reader import BATCH_ROWS, Chunk, Reader, nested_columns
 from rankgauge.inputs.tables.schemas import RUN, TRUTH, Schema
-from rankgauge.inputs.tables.values import series_of
+from rankgauge.inputs.tables.values import is_compound, series_of
 
 _CHECKSUMMED_ROWS = 1 << 18
 
@@ -26,8 +27,15 @@ class Held(Reader):
 
     in_memory = counts_rows = can_change_unseen = True
 
-    def __init__(self, name: str, columns: Sequence[Any], fetch: Callable[[int], pl.Series]):
+    def __init__(
+        self,
+        name: str,
+        columns: Sequence[Any],
+        fetch: Callable[[int], pl.Series],
+        is_nested: Iterable[bool] = (),
+    ) -> None:
         super().__init__(name, unique_names(columns))
+        self.nested, self.holds_objects = list(compress(self.columns, is_nested)), True
         self._fetch = fetch
         self._fetched: dict[str, pl.Series] = {}
         self._glimpses: dict[str, bytes] = {}
@@ -53,11 +61,12 @@ class Lazy(Reader):
     """A Polars query, run once per pass and only for the columns wanted."""
 
     counts_rows = can_change_unseen = True
+    keeps_order = False
 
     def __init__(self, name: str, frame: pl.LazyFrame) -> None:
         with reading_errors(name):
-            super().__init__(name, frame.collect_schema().names())
-        self._frame = frame
+            super().__init__(name, (types := frame.collect_schema()).names())
+        self._frame, self.nested = frame, nested_columns(types)
         self._checksums: dict[tuple[str, ...], tuple[int, int]] = {}
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
@@ -103,13 +112,16 @@ def reading_errors(name: str, *others: type[Exception]) -> Iterator[None]:
 
 def open_frame(table: Any, schema: Schema, name: str) -> Reader:
     if isinstance(table, pl.DataFrame):
-        return Held(name, table.columns, table.clone().to_series)
+        nested = (dtype.is_nested() or dtype == pl.Object for dtype in table.dtypes)
+        return Held(name, table.columns, table.clone().to_series, nested)
     if isinstance(table, pl.LazyFrame):
         return Lazy(name, table)
     if hasattr(table, "iloc"):
         return _pandas(table.to_frame() if table.ndim == 1 else table, name)
     if hasattr(table, "column_names") and hasattr(table, "column"):  # An Arrow table or batch.
-        return Held(name, table.column_names, lambda index: _from_arrow(table.column(index)))
+        types = getattr(getattr(table, "schema", None), "types", ())
+        nested = (kind.num_fields > 0 for kind in types)
+        return Held(name, table.column_names, lambda at: _from_arrow(table.column(at)), nested)
     if hasattr(table, "sql_query") and hasattr(table, "project"):
         return _DuckDB(name, table)
     if hasattr(type(table), "mapInArrow"):  # Spark, in a call that does not use its executors.
@@ -131,6 +143,8 @@ def frame_of(columns: Mapping[str, Any], name: str) -> pl.DataFrame:
     def readable(column: Any) -> Any:
         if hasattr(column, "iloc") and column.ndim == 1:
             return _from_pandas(column)
+        if isinstance(column, list) and is_compound(_first(column[:100])):
+            return series_of(column)
         return native(column) if isinstance(column, np.ndarray) else column
 
     try:
@@ -151,8 +165,11 @@ def frame_of(columns: Mapping[str, Any], name: str) -> pl.DataFrame:
 class _DuckDB(Held):
     """A relation, whose columns must come from one execution to stay aligned."""
 
+    keeps_order = False
+
     def __init__(self, name: str, relation: Any) -> None:
-        super().__init__(name, relation.columns, pl.DataFrame().to_series)
+        nested = (kind.id in ("list", "array", "struct", "map") for kind in relation.types)
+        super().__init__(name, relation.columns, pl.DataFrame().to_series, nested)
         self._relation = relation
 
     def whole(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
@@ -192,7 +209,16 @@ def _pandas(table: Any, name: str) -> Reader:
             column = table.iloc[:, index - len(levels)]
         return _from_pandas(column)
 
-    return Held(name, [*levels, *table.columns], fetch)
+    nested = (
+        dtype.kind == "O" and dtype.name != "str" and is_compound(_first(table.iloc[:, index]))
+        for index, dtype in enumerate(table.dtypes)
+    )
+    return Held(name, [*levels, *table.columns], fetch, [*[False] * len(levels), *nested])
+
+
+def _first(values: Iterable[Any]) -> Any:
+    """The first value that is not missing."""
+    return next((v for v in values if v is not None and not isinstance(v, float)), None)
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -208,8 +234,13 @@ def _from_pandas(column: Any) -> pl.Series:
                 pl.Enum(categories.drop_nulls().unique(maintain_order=True))
             )
         return categories.rechunk().gather(codes)
+    # Arrow would give a dict a field for every row's keys, and a pair one type for both sides.
+    first = _first(column) if column.dtype == object else None
+    listed = isinstance(first, list | np.ndarray) and len(first) and not is_compound(first[0])
     with suppress(TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
-        if (series := pl.Series(pl.from_pandas(column))).dtype != pl.Binary:  # Not UUIDs.
+        if (listed or not is_compound(first)) and (
+            series := pl.Series(pl.from_pandas(column))
+        ).dtype != pl.Binary:  # Not UUIDs.
             return series
     return series_of(column.astype(object).where(column.notna(), None).tolist())
 
@@ -227,10 +258,13 @@ def _records(rows: Sequence[Any], schema: Schema, name: str) -> Reader:
             )
     if isinstance(first, Mapping):
         keys = list({key: None for row in rows for key in row})
-        return Held(name, keys, lambda index: series_of([row.get(keys[index]) for row in rows]))
+        nested = (is_compound(_first(row.get(key) for row in rows[:100])) for key in keys)
+        return Held(name, keys, lambda at: series_of([row.get(keys[at]) for row in rows]), nested)
     names = getattr(first, "_fields", None)
     if names is None:
         if schema not in (TRUTH, RUN) or len(first) not in (2, 3):
             raise InputError(f"The tuples in {name} have no field names. Give dicts instead.")
         names = [role.name for role in schema.roles[: len(first)]]
-    return Held(name, names, lambda index: series_of([row[index] for row in rows]))
+    return Held(
+        name, names, lambda index: series_of([row[index] for row in rows]), map(is_compound, first)
+    )

@@ -90,7 +90,8 @@ def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading
         if not constant and is_number(first[2]) and _unlike_qrels(rows):
             raise InputError(
                 f"{name} has no header, and its four fields do not look like TREC qrels (query, "
-                "iteration, item, grade). Number them, as in --column item=2 --column grade=3."
+                "iteration, item, grade). Number them, as in --column truth.item=2 --column "
+                "truth.grade=3."
             )
         return ["query", "subtopic" if reading.subtopics else "iteration", "item", "grade"]
     if width == 3 and is_number(first[2]):

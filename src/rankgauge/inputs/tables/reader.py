@@ -1,7 +1,8 @@
 """What every reader gives: named columns, and their rows as stored, a chunk at a time."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,12 +24,16 @@ class Chunk:
     numbers: pl.Series | None = None
 
     def place(self, row: int) -> str:
-        return f"{self.unit} {self.first + row if self.numbers is None else self.numbers[row]}"
+        return f"{self.unit} {self.first + row if self.numbers is None else self.numbers[row]!r}"
 
     def row_numbers(self) -> pl.Series:
         if self.numbers is None:
             return pl.int_range(self.first, self.first + self.frame.height, eager=True)
         return self.numbers
+
+    def head(self, rows: int) -> "Chunk":
+        numbers = None if self.numbers is None else self.numbers.head(rows)
+        return replace(self, frame=self.frame.head(rows), numbers=numbers)
 
     def keep(self, wanted: pl.Series) -> "Chunk":
         if wanted.all():
@@ -52,6 +57,14 @@ class Reader(ABC):
     rereadable = True  # Whether a pass may begin while another is under way.
     can_change_unseen = False  # Whether ``has_changed`` could miss a change.
     inferred_order: str | None = None  # "rank" or "score", if the first rows alone decided that
+    nested: Sequence[str] = ()  # the columns that hold lists or records
+    holds_objects = False  # Whether its records are Python's, each with keys of its own.
+    by_item: str | None = None  # the column whose lists or dicts are known to hold the items
+    is_text = False  # Whether people may have typed it, so that stray spaces mean nothing.
+    keeps_order = True  # Whether every pass gives the rows in the same order.
+    has_brackets = False  # Whether its text may spell lists.
+    lists_results = False  # Whether its rows are results, some of which may have no grade yet.
+    ranked_by_list = False  # Whether a row's rank is its position in a list.
     _paths: Sequence[str] = ()
 
     def __init__(self, name: str, columns: Sequence[str]) -> None:
@@ -77,6 +90,18 @@ class Reader(ABC):
             values = chunk.frame[column]
             yield (values if values.dtype == pl.Object else values.unique()).head(100).to_list()
 
+    @property
+    def root(self) -> "Reader":
+        """The stored table that this one is worked out from, or itself."""
+        return self
+
+    def root_columns(self, columns: Sequence[str]) -> list[str]:
+        return list(columns)
+
+    def over(self, root: "Reader") -> "Reader":
+        """The same columns, from other stored rows."""
+        return root
+
     def watch(self, paths: Sequence[str]) -> None:
         """Remember the state of the files that each pass reads."""
         self._paths, self._stamp = paths, stamp(paths)
@@ -99,10 +124,64 @@ class Loaded(Reader):
 
     def __init__(self, name: str, chunk: Chunk) -> None:
         super().__init__(name, chunk.frame.columns)
-        self._chunk = chunk
+        self._chunk, self.nested = chunk, nested_columns(chunk.frame.schema)
+        self.holds_objects = True
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         yield self._chunk
 
     def watch(self, paths: Sequence[str]) -> None:
         """The files are not read again."""
+
+
+class View(Reader):
+    """Columns that are worked out from those of ``stored``, a chunk at a time."""
+
+    def __init__(self, stored: Reader, columns: Sequence[str]) -> None:
+        super().__init__(stored.name, columns)
+        self.stored, self.findings = stored, stored.findings
+        self.in_memory, self.counts_rows = stored.in_memory, stored.counts_rows
+        self.decimal_comma, self.parses_numbers = stored.decimal_comma, stored.parses_numbers
+        self.can_change_unseen, self.holds_objects = stored.can_change_unseen, stored.holds_objects
+        self.is_text, self.keeps_order = stored.is_text, stored.keeps_order
+
+    @property
+    def root(self) -> Reader:
+        return self.stored.root
+
+    def root_columns(self, columns: Sequence[str]) -> list[str]:
+        return self.stored.root_columns(self._asked(columns, ())[0])
+
+    def over(self, root: Reader) -> Reader:
+        other = copy.copy(self)
+        other.stored, other.name, other.findings = self.stored.over(root), root.name, root.findings
+        other.in_memory, other.rereadable = root.in_memory, root.rereadable
+        return other
+
+    @abstractmethod
+    def sources(self, columns: Sequence[str]) -> list[str]:
+        """The stored columns that these come from."""
+
+    @abstractmethod
+    def derived(self, chunk: Chunk, columns: Sequence[str]) -> Chunk: ...
+
+    def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        return (
+            self.derived(c, columns) for c in self.stored.chunks(*self._asked(columns, numbers))
+        )
+
+    def whole(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        return (self.derived(c, columns) for c in self.stored.whole(*self._asked(columns, numbers)))
+
+    def _asked(
+        self, columns: Sequence[str], numbers: Collection[str]
+    ) -> tuple[list[str], set[str]]:
+        sources = list(dict.fromkeys(self.sources(columns)))
+        return sources, {*numbers} & {*sources} if self.parses_numbers else set()
+
+    def has_changed(self) -> bool:
+        return self.stored.has_changed()
+
+
+def nested_columns(types: Mapping[str, pl.DataType]) -> list[str]:
+    return [name for name, dtype in types.items() if dtype.is_nested() or dtype == pl.Object]

@@ -1,17 +1,20 @@
 """Decides which column fills which role, and says so where the reader could be misled."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.list_names import names_items, names_list, spellings_of
 from rankgauge.inputs.tables.reader import Reader
 from rankgauge.inputs.tables.schemas import (
     DISTANCE,
     GRADE,
+    ITEM,
     ITEMS,
     QUERIES,
     RANK,
@@ -22,16 +25,23 @@ from rankgauge.inputs.tables.schemas import (
     Role,
     Schema,
 )
+from rankgauge.inputs.tables.schemas import bare as bare
+from rankgauge.inputs.tables.values import GRADES_HINT
 
 ORDER = "The truth comes first, then the run."
 _TIMES = r"ts|.*(time|timestamp|date)|createdat|updatedat"
+# A column that is named like a key gives way to an id, which stands for the same thing.
+_QUERY_IDS = "qid queryid topicid topicnumber questionid"
+_BETTER_IDS = {
+    "query querytext querystring searchquery searchterm": _QUERY_IDS,
+    "topic question keyword keywords": "id",
+    "doc": "docid docno documentid",
+    "docid": "docno",  # PyTerrier's docid is a row of its index.
+    "item": "itemid",
+    "user": "userid",
+    "document passage product movie article url": "objectid resultid contentid chunkid",
+}
 _ORDERS = ("score", "rank", "distance")
-
-
-@lru_cache(maxsize=4096)
-def bare(name: str) -> str:
-    """``name`` without letter case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", name).casefold() or name
 
 
 def spelled(spellings: Iterable[str], columns: Sequence[str]) -> list[str]:
@@ -48,9 +58,15 @@ def chosen_columns(schema: Schema, reading: Reading) -> dict[str, str]:
 
 def declined(reader: Reader, schema: Schema, reading: Reading) -> set[str]:
     """The roles for which ``columns=`` says "none": there is no such column."""
-    if _named("none", reader.columns):
+    if named("none", reader.columns):
         return set()
     return {role for role, c in chosen_columns(schema, reading).items() if c.casefold() == "none"}
+
+
+def item_column(columns: Sequence[str], chosen: Mapping[str, str]) -> str | None:
+    """The column that is named as the item. ``id`` is not, as it may be the query's."""
+    usual = spelled(spellings_of(ITEM) - {"id"}, columns)
+    return named(chosen.get("item", ""), columns) or next(iter(usual), None)
 
 
 def judges(reader: Reader, schema: Schema, reading: Reading) -> list[str]:
@@ -60,7 +76,7 @@ def judges(reader: Reader, schema: Schema, reading: Reading) -> list[str]:
         return []
     columns = []
     for name in wanted.split("+"):
-        if not (column := _named(name, reader.columns)):
+        if not (column := named(name, reader.columns)):
             raise InputError(f"{reader.name} has no column {name!r} to grade by. {listing(reader)}")
         columns.append(column)
     return list(dict.fromkeys(columns))
@@ -69,10 +85,13 @@ def judges(reader: Reader, schema: Schema, reading: Reading) -> list[str]:
 def count_roles(cells: Sequence[str], schema: Schema, reading: Reading) -> tuple[bool, int]:
     """Whether a header of ``cells`` would fill every required role, and how many roles in all."""
     chosen, present = chosen_columns(schema, reading), set(map(bare, cells))
+    lists = (c for c in cells if bare(c) not in ("id", "score", "rating", "grade", "relevance"))
+    if schema in (TRUTH, RUN) and any(names_items(c) or names_list(c, schema.name) for c in lists):
+        present.add("item")
     filled = [
         role
         for role in schema.roles
-        if present & _all_spellings(role) or bare(chosen.get(role.name, role.name)) in present
+        if present & spellings_of(role) or bare(chosen.get(role.name, role.name)) in present
     ]
     return bool(filled) and all(r in filled for r in schema.roles if r.required), len(filled)
 
@@ -86,43 +105,79 @@ def match(reader: Reader, schema: Schema, reading: Reading) -> dict[str, str]:
     if schema == RUN:
         roles["distance"] = DISTANCE
     for name in roles.keys() & chosen.keys():
-        if name not in found and (column := _named(chosen[name], reader.columns)):
+        if name not in found and (column := named(chosen[name], reader.columns)):
             found[name] = column
     free = [column for column in reader.columns if column not in found.values()]
+    problems, hints = [], {}
     for name, role in roles.items():
-        if name in absent or (name == "distance" and found.keys() & _ORDERS):
+        if name in found or name in absent or (name == "distance" and found.keys() & _ORDERS):
             continue
         others = spelled(roles.keys() - {name} - found.keys(), free)
-        open_to_role = [column for column in free if column not in others]
-        candidates = spelled([name, *role.spellings], open_to_role)
-        if name in found or not (candidates := candidates or spelled(role.fallbacks, open_to_role)):
-            continue
-        if schema == QUERIES:  # Beside an id, such a column is the query's text.
-            candidates = [c for c in candidates if not spelled(TEXT.spellings, [c])] or candidates
+        candidates = _candidates(role, [c for c in free if c not in others], schema)
+        if not candidates and name == "grade" and reading.grades:
+            candidates = _labelled(reader, free, reading.grades)
         if len(candidates) > 1:
-            raise InputError(
-                f"{reader.name}: {' and '.join(map(repr, candidates))} could each be the {name}. "
-                f"Say which with {way_out(name, candidates[0])}."
-            )
-        found[name] = candidates[0]
-        free.remove(candidates[0])
+            problems.append(f"{' and '.join(map(repr, candidates))} could each be the {name}")
+            hints[name] = candidates[0]
+        if candidates:
+            found[name] = candidates[0]
+            free.remove(candidates[0])
     if reading.columns:
         _check_choices(reader, schema, reading, found)
-    for name, role in roles.items():
-        if role.required and name not in found:
-            raise InputError(
-                f"{reader.name} has no {name} column. {listing(reader)} "
-                f"Say which it is with {way_out(name, 'NAME')}."
-                + " For a matrix with a column for each item, use rg.evaluate_scores."
-                * (schema in (TRUTH, RUN) and "item" not in found and len(reader.columns) > 2)
-            )
+    needed = [name for name, role in roles.items() if role.required]
+    needed += ["grade"] * bool(schema == TRUTH and reading.grades)
+    if missing := [name for name in needed if name not in found]:
+        # The value's column is probably misnamed too, if there are more columns than ids.
+        value = {TRUTH: "grade", RUN: "score"}.get(schema)
+        if (
+            value
+            and len(free) > len(missing)
+            and not {value, *_ORDERS} & {*found, *absent, *missing}
+        ):
+            missing.append(value)
+        problems.append(f"has no {' and no '.join(f'{name} column' for name in missing)}")
+        hints |= dict.fromkeys(missing, "NAME")
+    if problems:
+        wide = schema in (TRUTH, RUN) and "item" in missing and len(reader.columns) > 2
+        raise InputError(
+            f"{reader.name}{': ' if len(problems) > bool(missing) else ' '}"
+            f"{', and it '.join(problems) if missing else '; '.join(problems)}. "
+            + f"{listing(reader)} " * bool(missing)
+            + f"Say which with {ways_out(hints)}."
+            + " For a matrix with a column for each item, use rg.evaluate_scores." * wide
+        )
     return {name: found[name] for name in roles if name in found}
+
+
+def _candidates(role: Role, columns: Sequence[str], schema: Schema) -> list[str]:
+    """The columns with the best claim to a role. A nested key has the weakest."""
+    found = spelled([role.name, *role.spellings], columns) or spelled(role.fallbacks, columns)
+    if not found and role.required:
+        inner = {c: bare(c.partition(".")[2]) for c in columns if "." in c}
+        usual = spellings_of(role) - {"id"}
+        found = [
+            c for c in inner if inner[c] in usual or (inner[c] == "id" and spelled(usual, [c[:-3]]))
+        ]
+    if len(found) > 1 and schema.name != "log":  # In a log, query_id may be the request.
+        for texts, ids in _BETTER_IDS.items():
+            if spelled(ids.split(), found):
+                found = [column for column in found if bare(column) not in texts.split()]
+    return found
+
+
+def _labelled(reader: Reader, columns: Sequence[str], labels: Iterable[str]) -> list[str]:
+    """The columns whose first rows hold some of ``labels``."""
+    known = {label.casefold() for label in labels}
+    columns = [column for column in columns if column not in reader.nested]
+    first = reader.sample(columns) if columns else pl.DataFrame()
+    texts = {c: {str(v).casefold() for v in first[c].drop_nulls()} for c in columns if c in first}
+    return [c for c, seen in texts.items() if 2 * len(seen & known) >= len(seen) > 0]
 
 
 def find(role: Role, columns: Sequence[str], chosen: str | None) -> str | None:
     """The column for a role that a caller adds by name."""
     for wanted in filter(None, [chosen, role.name, *role.spellings, *role.fallbacks]):
-        if column := _named(wanted, columns):
+        if column := named(wanted, columns):
             return column
     return None
 
@@ -156,12 +211,14 @@ def check_values(reader: Reader, schema: Schema, found: dict[str, str], reading:
             f"{reader.name}: {found['item']!r} counts the rows, so it may not be the item. Say "
             f"which column is, as in {way_out('item', rest[0])}."
         )
-    labels = [c for c in rest if re.search("label|grade|relevan|rating|judge?ment", bare(c))]
+    labels = [
+        c for c in rest if re.search("label|grade|relevan|rating|judge?ment|verdict", bare(c))
+    ]
     if labels and not filled and schema == TRUTH:
         raise InputError(
             f"{reader.name} has no grade column, but {labels[0]!r} may be one. If it holds "
-            f"numbers, use {way_out('grade', labels[0])}. Otherwise turn it into numbers, or "
-            f"give every row grade 1 with {way_out('grade', 'none')}."
+            f"numbers, use {way_out('grade', labels[0])}. If it holds text, {GRADES_HINT}. "
+            f"Or give every row grade 1 with {way_out('grade', 'none')}."
         )
 
 
@@ -173,9 +230,15 @@ def _counts_rows(ids: pl.Series) -> bool:
 
 
 def way_out(role: str, column: str) -> str:
-    flag = f"{role}={column}"
-    flag = flag if re.fullmatch(r"[\w=.-]+", flag) else f'"{flag}"'
-    return f'--column {flag} (in Python, columns={{"{role}": "{column}"}})'
+    return ways_out({role: column})
+
+
+def ways_out(columns: Mapping[str, str]) -> str:
+    """How to name these columns, as flags and in Python."""
+    pairs = [f"{role}={column}" for role, column in columns.items()]
+    flags = [pair if re.fullmatch(r"[\w=.:-]+", pair) else shlex.quote(pair) for pair in pairs]
+    entries = json.dumps(columns, ensure_ascii=False)
+    return f"--column {' --column '.join(flags)} (in Python, columns={entries})"
 
 
 def listing(reader: Reader) -> str:
@@ -183,12 +246,7 @@ def listing(reader: Reader) -> str:
     return f"Its columns are {shown}{', ...' if len(reader.columns) > 20 else '.'}"
 
 
-@lru_cache(maxsize=256)
-def _all_spellings(role: Role) -> frozenset[str]:
-    return frozenset(map(bare, [role.name, *role.spellings, *role.fallbacks]))
-
-
-def _named(wanted: str, columns: Sequence[str]) -> str | None:
+def named(wanted: str, columns: Sequence[str]) -> str | None:
     return wanted if wanted in columns else next(iter(spelled([wanted], columns)), None)
 
 
@@ -211,9 +269,9 @@ def _check_choices(reader: Reader, schema: Schema, reading: Reading, found: dict
         if name not in roles:
             nearest = get_close_matches(name.lower(), roles, n=1, cutoff=0.7)
             nearest += [r.name for r in schema.roles if spelled(r.spellings, [name])]
-            if nearest and name not in known and _named(wanted, reader.columns):
+            if nearest and name not in known and named(wanted, reader.columns):
                 raise InputError(f"Unknown role {name!r} in columns. Did you mean {nearest[0]!r}?")
-        elif name not in settled and not _named(wanted, reader.columns):
+        elif name not in settled and not named(wanted, reader.columns):
             used = found.get(name)
             if wanted.isdecimal() and used == name:  # A numbered field has its role's name.
                 continue

@@ -1,6 +1,8 @@
 """The tables that rankgauge reads: their roles, and the usual spellings of each."""
 
+import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 
@@ -26,6 +28,12 @@ class Role:
 class Schema:
     name: str
     roles: tuple[Role, ...]
+
+
+@lru_cache(maxsize=4096)
+def bare(name: str) -> str:
+    """``name`` without letter case, spaces, punctuation or a type such as RecBole's ``:token``."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]+", "", name).casefold() or name
 
 
 def words(text: str) -> tuple[str, ...]:

@@ -33,22 +33,27 @@ from rankgauge.inputs.tables.roles import (
     spelled,
     way_out,
 )
-from rankgauge.inputs.tables.schemas import DISTANCE, GRADE, RUN, SCORE, TRUTH, Role, Schema
-from rankgauge.inputs.tables.unused import refuse_rival, refuse_unused
+from rankgauge.inputs.tables.schemas import DISTANCE, GRADE, RANK, RUN, SCORE, TRUTH, Role, Schema
+from rankgauge.inputs.tables.unpacking import unpack
+from rankgauge.inputs.tables.unused import predicted_grade, refuse_rival, refuse_unused
 from rankgauge.inputs.tables.values import BadValue, convert
 
 _DEFAULTS = Reading()
+_RESULT_COLUMNS = (RANK.name, *RANK.spellings, "priority")
 
 
 def open_table(
     source: Any, schema: Schema, reading: Reading = _DEFAULTS, *, name: str | None = None
 ) -> "Table":
     """Open a path, ``"-"``, a frame or a list of records. ``name`` names one that has no path."""
+    reader = open_reader(source, schema, reading, name)
+    return Table(unpack(reader, schema, reading), schema, reading)
+
+
+def open_reader(source: Any, schema: Schema, reading: Reading, name: str | None) -> Reader:
     if isinstance(source, str | os.PathLike):
-        source = open_file(os.fspath(source), schema, reading)
-    elif not isinstance(source, Reader):
-        source = open_frame(source, schema, name or schema.name)
-    return Table(source, schema, reading)
+        return open_file(os.fspath(source), schema, reading)
+    return source if isinstance(source, Reader) else open_frame(source, schema, name or schema.name)
 
 
 def open_run(
@@ -57,7 +62,12 @@ def open_run(
     """Open a run. Beside a label file, it may be a file with one score for each label."""
     if truth and isinstance(truth.reader, Labels) and isinstance(source, str | os.PathLike):
         source = with_scores(truth.reader, os.fspath(source), reading)
-    return open_table(source, RUN, reading, name=name)
+    reader = unpack(open_reader(source, RUN, reading, name), RUN, reading)
+    # A truth whose grade is called score may be the run, which leaves the two in doubt.
+    if not (truth and truth.guessed) and (column := predicted_grade(reader, reading)):
+        reader.note("predicted_grade", f"ranked by {column!r}, as it holds no usual grades.")
+        reading = reading.but(columns={**(reading.columns or {}), "run.score": column})
+    return Table(reader, RUN, reading)
 
 
 class Table:
@@ -76,11 +86,9 @@ class Table:
         taken = {*found.values(), *(role.name for role in schema.roles)}
         self._stored = found | {name: name for name in reader.columns if name not in taken}
         self._judges = judges(reader, schema, reading)
-        # Quepid exports the pairs that nobody has rated yet, with a blank rating.
-        by_docid = schema == TRUTH and bare(found["item"]) == "docid" and "grade" in found
-        exported = bare(found.get("grade", "")) == "rating" and not reader.counts_rows
-        one_judge = "grade" in chosen_columns(schema, reading)
-        self._unrated = bool(self._judges) or (by_docid and (exported or one_judge))
+        self.skips_blank_grades = bool(self._judges) or (
+            schema == TRUTH and self._awaits_labels(found)
+        )
         values = {"grade", "score", "rank", "distance"} & {
             *found,
             *declined(reader, schema, reading),
@@ -94,9 +102,19 @@ class Table:
         )
         named = {*map(bare, chosen_columns(schema, reading).values())}
         guessed = values == {role} and role in found and bare(found[role]) not in named
-        self._guessed = spelled(weak, [found[role]]) if guessed else []
-        self.lacks_values = schema in (TRUTH, RUN) and (not values or bool(self._guessed))
+        self.guessed = spelled(weak, [found[role]]) if guessed else []
+        self.lacks_values = schema in (TRUTH, RUN) and (not values or bool(self.guessed))
         self._dropped_rows = False
+
+    def _awaits_labels(self, found: dict[str, str]) -> bool:
+        """Whether a truth lists results for people to grade, so that a blank means unjudged."""
+        if "grade" not in found:
+            return False
+        if self.reader.lists_results or spelled(_RESULT_COLUMNS, self.reader.columns):
+            return True
+        exported = bare(found["grade"]) == "rating" and not self.reader.counts_rows  # by Quepid
+        one_judge = "grade" in chosen_columns(TRUTH, self._reading)
+        return bare(found["item"]) == "docid" and (exported or one_judge)
 
     @property
     def columns(self) -> list[str]:
@@ -128,8 +146,8 @@ class Table:
         if self.lacks_values:
             used = self.stored(list(self._roles))
             spare = [column for column in self.reader.columns if column not in used]
-            if self._guessed:
-                refuse_rival(self.reader, self._schema, self._guessed[0], spare)
+            if self.guessed:
+                refuse_rival(self.reader, self._schema, self.guessed[0], spare)
             else:
                 refuse_unused(self.reader, self._schema, spare)
             self.lacks_values = False
@@ -168,14 +186,21 @@ class Table:
 
     def _read(self, columns: Sequence[str] | None, whole: bool) -> Iterator[pl.DataFrame]:
         names = self.columns if columns is None else list(dict.fromkeys(columns))
-        empty = True
+        empty, listed = True, []
         for chunk in self._exact_chunks(names, whole):
             if chunk.frame.height:
                 empty = False
                 frame = pl.DataFrame([self._typed(chunk, name) for name in names])
+                if self.reader.ranked_by_list and {"query", "rank"} <= {*names}:
+                    listed.append(frame["query"].filter(frame["rank"] == 1).cast(pl.String))
                 yield self._in_order(frame, chunk) if self._schema == RUN else frame
+        if listed and (twice := (queries := pl.concat(listed)).is_duplicated()).any():
+            raise InputError(
+                f"{self.name} has several lists for query {queries.filter(twice)[0]!r}. Keep one, "
+                f"or name a column that tells them apart with {way_out('query', 'NAME')}."
+            )
         if empty:
-            raise InputError(f"{self.name} has no {'rated ' * self._unrated}rows.")
+            raise InputError(f"{self.name} has no {'rated ' * self.skips_blank_grades}rows.")
 
     def _in_order(self, frame: pl.DataFrame, chunk: Chunk) -> pl.DataFrame:
         """A run's rows, whose ranks are checked and whose higher scores are the better ones."""
@@ -209,10 +234,12 @@ class Table:
         for name in names:
             if name not in self._stored:
                 raise self._absent(name)
-        names = [*names, "grade"] if self._unrated else names
+        names = [*names, "grade"] if self.skips_blank_grades else names
         numbers = {self._stored[n] for n, role in self._roles.items() if role.kind == "number"}
         numbers |= {*self._judges}
         numbers -= {self._stored[n] for n, role in self._roles.items() if role.kind != "number"}
+        if self._reading.grades and "grade" in self._roles:
+            numbers -= {self._stored["grade"], *self._judges}
         if text_scores:
             numbers.remove(self._stored["score"])
         padding = Padding(self.reader, quick="score" in self._roles)
@@ -223,7 +250,7 @@ class Table:
             rows = chunk.frame.height
             if self._schema in (TRUTH, RUN) and "item" in names:
                 chunk = padding.removed(chunk, self._stored["item"])
-            if self._unrated:
+            if self.skips_blank_grades:
                 unrated += chunk.frame.height
                 chunk = self._rated(chunk)
                 unrated -= chunk.frame.height
@@ -237,12 +264,16 @@ class Table:
         """The rows that some judge has rated, with the mean rating as their grade."""
         grade, role = self._stored["grade"], replace(self._roles["grade"], nullable=True)
         ratings = [self._converted(chunk, column, role) for column in self._judges or [grade]]
-        mean = pl.DataFrame(ratings).mean_horizontal().alias(grade)
+        mean = (pl.DataFrame(ratings).mean_horizontal() if ratings[1:] else ratings[0]).alias(grade)
         return replace(chunk, frame=chunk.frame.with_columns(mean)).keep(mean.is_not_null())
 
     def _typed(self, chunk: Chunk, name: str) -> pl.Series:
         if name not in self._roles:
             return chunk.frame.get_column(self._stored[name])
+        if (
+            name == "grade" and self.skips_blank_grades
+        ):  # It was typed when the blanks were left out.
+            return chunk.frame[self._stored[name]].alias(name)
         return self._converted(chunk, self._stored[name], self._roles[name]).alias(name)
 
     def _converted(self, chunk: Chunk, column: str, role: Role) -> pl.Series:

@@ -1,7 +1,7 @@
 """The one conversion of a column to the type of its role."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -22,6 +22,7 @@ _NOTHING = ["", "na", "n/a", "nan", "nat", "null", "none", "\\n"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 _BY_COMMAS, _BY_POINTS = _GROUPED.format(",", r"\."), _GROUPED.format(r"\.", ",")
 _BY_SPACES = _GROUPED.format("[ ']", "[.,]")
+GRADES_HINT = 'grade each label, as in --grades A=2,B=1 (in Python, grades={"A": 2, "B": 1})'
 _A_FLAG = "Give true, false or a count"
 _DECIMAL_COMMA = r"^[-+]?\d*,\d+(e[-+]?\d+)?$"
 
@@ -43,9 +44,11 @@ def convert(
         series = series_of(series.to_list()).alias(series.name)
     elif isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         series = series.cast(pl.String)
-    if series.dtype.is_nested():
+    if series.dtype.is_nested() or series.dtype == pl.Object:
         _refuse(series, series.is_not_null(), role, "Give one row for each value")
         series = pl.repeat(None, len(series), dtype=pl.String, eager=True)
+    if role.name == "grade" and reading.grades:
+        series = _graded(series, role, reading.grades)
     if role.kind in ("id", "text"):
         typed = _ids(series, role) if role.kind == "id" else _text(series)
     elif role.kind == "time":
@@ -76,12 +79,26 @@ def parse_time(value: Any) -> datetime:
         raise BadValue(f"the time cannot be {value!s:.80}. Give a year from 1 to 9999.") from None
 
 
+def is_compound(value: Any) -> bool:
+    """Whether a value is a list or a record."""
+    return is_compound_type(type(value))
+
+
+def is_compound_type(kind: type) -> bool:
+    is_record = hasattr(kind, "__dataclass_fields__") or hasattr(kind, "model_fields")
+    return is_record or issubclass(kind, list | tuple | set | frozenset | np.ndarray | Mapping)
+
+
 def series_of(values: Sequence[Any]) -> pl.Series:
     """Python values as a column. Mixed types become text, in which 7.0 is "7"."""
     kinds = set(map(type, values)) - {type(None)}
-    if nested := kinds & {list, tuple, set, np.ndarray}:
-        lists = [[*map(spelled, value)] if type(value) in nested else None for value in values]
-        return pl.Series(lists, dtype=pl.List(pl.String))
+    if any(map(is_compound_type, kinds)):
+        if kinds <= {list, np.ndarray}:
+            entries = (entry for value in values if value is not None for entry in value)
+            if not any(map(is_compound_type, {*map(type, entries)})):
+                lists = [value if value is None else [*map(spelled, value)] for value in values]
+                return pl.Series(lists, dtype=pl.List(pl.String))
+        return objects_of(values)
     try:
         if kinds <= {str}:
             return pl.Series(values, dtype=pl.String)
@@ -94,6 +111,11 @@ def series_of(values: Sequence[Any]) -> pl.Series:
     except (TypeError, OverflowError, UnicodeError):
         pass
     return pl.Series([spelled(value) for value in values], dtype=pl.String)
+
+
+def objects_of(values: Sequence[Any]) -> pl.Series:
+    """Python values as they are. Given a list, Polars would convert the lists inside it."""
+    return pl.Series(np.fromiter(values, object, len(values)), dtype=pl.Object)
 
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:
@@ -152,6 +174,21 @@ def _text(series: pl.Series) -> pl.Series:
     return series_of(series.to_list()) if in_python else series.cast(pl.String)
 
 
+def _graded(series: pl.Series, role: Role, grades: Mapping[str, float]) -> pl.Series:
+    """The grade of each label. Letter case counts only where it tells two labels apart."""
+    labels = _text(series).str.strip_chars().replace("", None)
+    known = dict(grades)
+    loose = {label.casefold(): grade for label, grade in grades.items()}
+    if len(loose) == len(grades):
+        known = {
+            t: loose[t.casefold()] for t in labels.drop_nulls().unique() if t.casefold() in loose
+        }
+    numbers = labels.replace_strict(known, default=None, return_dtype=pl.Float64)
+    advice = f"grades has only {', '.join(grades):.200}; add this label to it"
+    _refuse(series, numbers.is_null() & labels.is_not_null(), role, advice)
+    return numbers
+
+
 def _numbers(series: pl.Series, role: Role, reading: Reading, decimal_comma: bool) -> pl.Series:
     dtype, numbers = series.dtype, series
     fits = dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)
@@ -202,7 +239,8 @@ def _written_numbers(series: pl.Series, role: Role, mark: str | None, comma: boo
     else:
         text = text.str.replace_all(",", "").zip_with(by_commas, text)
     numbers = text.cast(pl.Float64, strict=False)
-    refuse(numbers.is_null(), _A_FLAG if role.kind == "flag" else "Give a number")
+    advice = f"Give a number, or {GRADES_HINT}" if role.name == "grade" else "Give a number"
+    refuse(numbers.is_null(), _A_FLAG if role.kind == "flag" else advice)
     return series.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
 
 
