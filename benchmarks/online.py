@@ -23,8 +23,8 @@ SERVE = "from rankgauge.cli.main import launch; launch()"
 DROP = "import rankgauge as rg; rg.Monitor.add_samples = lambda self, batch: len(batch); " + SERVE
 
 
-def synthetic_log(requests):
-    random = np.random.default_rng(0)
+def synthetic_log(requests, seed=0):
+    random = np.random.default_rng(seed)
     user = np.repeat(random.integers(requests // 7, size=requests), 10)
     position = np.tile(np.arange(1, 11), requests)
     return pl.DataFrame(
@@ -66,6 +66,17 @@ def abtest(scale):
         lambda: rg.abtest(log).effects[0].difference,
         lambda: polars_difference(log),
         2,
+    )
+    # Both logs have times, so that the check for an overlap is timed too.
+    time_of = pl.from_epoch(1_700_000_000 + pl.col("request"))
+    log = log.with_columns(time=time_of)
+    earlier = synthetic_log(requests, seed=1).with_columns(time=time_of - pl.duration(days=365))
+    yield race(
+        f"abtest with an earlier log, {requests:,} requests x 10 rows each",
+        "abtest without it",
+        lambda: rg.abtest(log, before=earlier).variants[0]["metrics"]["ndcg@10"],
+        lambda: rg.abtest(log).variants[0]["metrics"]["ndcg@10"],
+        1 / 2.5,
     )
 
 

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from engine_worlds import METRICS, as_rates, assert_close, shop_log, shuffled, tables
 from polars.testing import assert_frame_equal
+from two_periods import by_user, periods
 
 import rankgauge as rg
 from rankgauge.base.tables import collect_spark
@@ -165,6 +166,22 @@ def as_events(log):
 def test_abtest(spread, log, options):
     result = rg.abtest(spread(shuffled(log)).repartition(3), **options)
     assert_close(result.to_dict(), rg.abtest(log, **options).to_dict())
+
+
+def test_abtest_with_earlier_values_and_with_teams(spread):
+    log, before = periods(0, 1000, new=0.2)
+    options = {"business": "revenue", "cap": "revenue", "replays": 20}
+    found = rg.abtest(spread(log).repartition(3), before=spread(before), **options)
+    want = rg.abtest(log, before=before, **options)
+    assert want.variance_removed > 0.4
+    assert_close(found.to_dict(), want.to_dict())
+    assert_frame_equal(found.per_user, want.per_user)
+    table = by_user(before).drop("requests")
+    assert_close(
+        rg.abtest(log, before=spread(table))["effects"], rg.abtest(log, before=table)["effects"]
+    )
+    mixed = log.drop("variant").with_columns(team=(pl.col("request") + pl.col("position")) % 2)
+    assert_close(rg.abtest(spread(mixed)).to_dict(), rg.abtest(mixed).to_dict())
 
 
 def test_messy_logs(spread):

@@ -1,4 +1,4 @@
-"""``rankgauge abtest``: analyses an A/B test from its log."""
+"""``rankgauge abtest``: analyses an A/B test or an interleaving test from its log."""
 
 import argparse
 from typing import Any
@@ -10,7 +10,7 @@ from rankgauge.experiments.options import Analysis, Experiment
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 
 EXAMPLE = "rankgauge abtest rankgauge-demo/log.csv --control a --by device --business revenue"
-COMMON = "--control --split -m --horizon --by --business --column --html --json"
+COMMON = "--control --split -m --horizon --by --business --primary --before --column --html --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "log",
         metavar="LOG",
         nargs="+",
-        help="shown items and actions, by user and variant; or UBI files",
+        help="shown items and actions, by user and by variant or team; or UBI files",
     )
     parser.add_argument("--html", metavar="FILE", help="also write a self-contained report")
     flags.add_settings(parser, Experiment, "experiment")

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.ragged import Array
+from rankgauge.experiments.interleaving import interleave
 
 # Each category's products, and the words that shoppers put before them.
 _RANGE = {
@@ -78,7 +79,7 @@ class _Search:
 
 
 def shop(seed: int = 0) -> dict[str, pl.DataFrame]:
-    """The tables ``truth``, ``old``, ``new``, ``queries``, ``items`` and ``log``."""
+    """The tables truth, old, new, queries, items, log and interleaved."""
     rng = np.random.default_rng(seed)
     search = _search(rng)
     every = np.arange(search.queries.height)
@@ -87,7 +88,8 @@ def shop(seed: int = 0) -> dict[str, pl.DataFrame]:
     for name, scores in zip(("old", "new"), search.scores, strict=True):
         top = np.argsort(-scores)[:, :_DEPTH]
         tables[name] = search.table(every, top, score=np.take_along_axis(scores, top, 1).round(6))
-    return tables | {"queries": search.queries, "items": search.items, "log": _log(search, rng)}
+    logs = {"log": _log(search, rng), "interleaved": _log(search, rng, 1200, interleaved=True)}
+    return tables | {"queries": search.queries, "items": search.items} | logs
 
 
 def _search(rng: np.random.Generator) -> _Search:
@@ -135,15 +137,17 @@ def _search(rng: np.random.Generator) -> _Search:
     )
 
 
-def _log(search: _Search, rng: np.random.Generator) -> pl.DataFrame:
-    user = np.arange(_USERS).repeat(np.ceil(rng.lognormal(0.9, 1.1, _USERS)).astype(int))
+def _log(
+    search: _Search, rng: np.random.Generator, users: int = _USERS, interleaved: bool = False
+) -> pl.DataFrame:
+    user = np.arange(users).repeat(np.ceil(rng.lognormal(0.9, 1.1, users)).astype(int))
     user, count = rng.permutation(user), len(user)
-    arm = (rng.permutation(_USERS) % 2)[user]
-    eagerness = rng.beta(6, 2.5, _USERS)[user, None]
+    arm = (rng.permutation(users) % 2)[user]
+    eagerness = rng.beta(6, 2.5, users)[user, None]
 
     # A user keeps to one device, and searches for its queries by their frequency.
     devices, volume = search.queries["device"], search.queries["frequency"].to_numpy()
-    device = devices.gather(rng.choice(len(volume), _USERS, p=volume / volume.sum())[user])
+    device = devices.gather(rng.choice(len(volume), users, p=volume / volume.sum())[user])
     query = np.zeros(count, int)
     for name in _DEVICES:
         weight, here = volume * (devices == name).to_numpy(), (device == name).to_numpy()
@@ -153,6 +157,10 @@ def _log(search: _Search, rng: np.random.Generator) -> pl.DataFrame:
     swapped = np.flatnonzero(rng.random(count) < 0.1)
     other = rng.integers(_PAGE, size=len(swapped))
     slots[swapped, 0], slots[swapped, other] = slots[swapped, other], slots[swapped, 0]
+    if interleaved:
+        ranked = np.argsort(-search.scores).swapaxes(0, 1)[query].tolist()
+        pages = [interleave({"a": a, "b": b}, f"r{n}", _PAGE) for n, (a, b) in enumerate(ranked, 1)]
+        slots = np.array([page.items for page in pages])
 
     position = np.indices(slots.shape)[1] + 1
     grade = search.grades[query[:, None], slots]
@@ -177,4 +185,7 @@ def _log(search: _Search, rng: np.random.Generator) -> pl.DataFrame:
     )
     actions = {"click": click * 1, "cart": cart * 1, "purchase": purchase * 1, "revenue": revenue}
     shown = search.table(query, slots, position=position, **actions).drop("query")
+    if interleaved:
+        requests = requests.drop("variant")
+        shown = shown.with_columns(team=pl.Series([team for page in pages for team in page.teams]))
     return requests[np.arange(count).repeat(_PAGE)].hstack(shown)

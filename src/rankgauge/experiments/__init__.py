@@ -1,1 +1,1 @@
-"""A/B tests: assignment, planning and analysis."""
+"""A/B and interleaving tests: serving, planning and analysis."""

@@ -67,7 +67,9 @@ def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading
         schema = Schema("before", (replace(_ROLES["user"], nullable=True),))
         named = reading.but(columns={"user": chosen["user"]} if "user" in chosen else None)
         table = open_keyed(paths[0] if is_path else source, schema, named)
-        columns, source = list(table.reader.columns), source if is_path else table.reader
+        columns = list(table.reader.columns)
+        if not (is_path and os.path.isfile(paths[0])):  # A stream can be opened only once.
+            source = table.reader
         roles = (_ROLES["item"], _ROLES["event"])
         signs = [n for r in roles for n in (chosen.get(r.name, r.name), *r.spellings, *r.fallbacks)]
         if not spelled(signs, table.columns):

@@ -35,14 +35,19 @@ def open_test(
     if column := _primary_column(experiment.primary, business):
         business.append(column)
     extra = [] if "team" in (*by, *business) else [_TEAM]
+    read = partial(open_actions, source, backend, reading, experiment, by=by, extra=extra)
     try:
-        log, grades = open_actions(source, backend, reading, experiment, business, by, extra)
-    except InputError as error:
-        if column and f"no column {column!r}" in str(error):
-            names = [metric.name for metric in METRICS]
-            refusal = unknown("primary", experiment.primary, [*names, *business[:-1]])
-            raise InputError(f"{refusal} It may also be a number column, but {error}") from None
-        raise
+        log, grades = read(business)
+    except InputError:
+        if not column:
+            raise
+        # If the log opens without the primary metric's column, then that name is the fault.
+        columns = read(business[:-1])[0].columns
+        names = [metric.name for metric in METRICS]
+        refusal = unknown("primary", experiment.primary, [*names, *business[:-1]])
+        raise InputError(
+            f"{refusal} Or name a number column of: {', '.join(columns[:30])}."
+        ) from None
     experiment = replace(experiment, grades=grades)
     metrics = choose_metrics(
         [*log.columns, "request", "position"], business, analysis.lower_is_better

@@ -57,7 +57,7 @@ class Preference(ABTest):
         against = [row.name for row in self.segments if row.effect.harmed]
         if against and primary.benefit >= 0:
             more = f" and {len(against) - 3:,} more" * (len(against) > 3)
-            sentences.append(f"{self.control} is preferred in {', '.join(against[:3])}{more}.")
+            sentences.append(f"In {', '.join(against[:3])}{more}, they prefer {self.control}.")
         return " ".join(sentences)
 
     def variant_table(self) -> Grid:

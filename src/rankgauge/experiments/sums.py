@@ -175,9 +175,11 @@ def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
 
     def among(span: slice) -> Array:
         own = variants[int(starts[span.start]) : int(starts[span.stop])]
-        changes = np.append(False, (own[1:] != own[:-1]).fill_null(False).to_numpy())
-        changes[starts[span] - starts[span.start]] = False
-        return np.unique(owners_of(starts, np.flatnonzero(changes) + starts[span.start]))
+        changes = _bytes((own[1:] != own[:-1]).fill_null(False))
+        changes[starts[span][1:] - starts[span.start] - 1] = 0
+        if not changes.any():
+            return starts[:0]
+        return np.unique(owners_of(starts, np.flatnonzero(changes) + starts[span.start] + 1))
 
     return np.concatenate([starts[:0], *in_threads(among, chunks(starts))])
 

@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+from rankgauge.base.errors import InputError
 from rankgauge.experiments.effects import Effect, SegmentEffect
 from rankgauge.experiments.outcome import ABTest
+from rankgauge.experiments.preference import Preference
 from rankgauge.report import charts
 from rankgauge.report.page import render
 
@@ -12,9 +14,24 @@ _MOST_ROWS = 40  # of the chart of segments; its table has them all
 
 
 def page(result: ABTest, command: str | None = None) -> str:
-    return render(
-        "abtest.html", title="A/B test", result=result, command=command, **test_parts(result)
-    )
+    title = "Interleaving test" if isinstance(result, Preference) else "A/B test"
+    parts = test_parts(result) | _day_parts(result)
+    return render("abtest.html", title=title, result=result, command=command, **parts)
+
+
+def _day_parts(test: ABTest) -> dict[str, Any]:
+    """A line for each variant's difference by day, or the reason why the log gives none."""
+    try:
+        rows = test.days if test.verdict != "invalid" else []
+    except InputError as error:
+        return {"days": None, "days_problem": str(error)}
+    labels, series = list(dict.fromkeys(row.value for row in rows)), []
+    for name in test.verdicts:
+        effects = [row.effect for row in rows if row.effect.variant == name]
+        ends = ([effect.interval[end] for effect in effects] for end in (0, 1))
+        series.append(charts.Series(name, [e.difference for e in effects], next(ends), next(ends)))
+    chart = charts.lines(labels, series, "day (UTC)", "difference", {"no change": 0.0})
+    return {"days": chart if len(labels) > 1 else None, "days_problem": None}
 
 
 def test_parts(test: ABTest) -> dict[str, Any]:
@@ -40,6 +57,7 @@ def test_parts(test: ABTest) -> dict[str, Any]:
     zero = {"no change": 0.0}
     return {
         "test": test,
+        "interleaved": isinstance(test, Preference),
         "tone": "unsure"
         if harms_a_segment and test.verdict == "better"
         else charts.TONES[test.verdict],

@@ -12,10 +12,12 @@ from rankgauge.clicks.counterfactual import Counterfactual
 from rankgauge.evaluation.comparing.comparison import Comparison
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.experiments.outcome import ABTest
+from rankgauge.experiments.preference import Preference
 from rankgauge.report import abtest, bias, comparison, evaluation
 
 _PAGES: dict[type[Result], Callable[[Any, str | None], str]] = {
     ABTest: abtest.page,
+    Preference: abtest.page,
     Counterfactual: bias.page,
     PositionBias: bias.page,
     Comparison: comparison.page,
