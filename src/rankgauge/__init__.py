@@ -15,8 +15,8 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.base.results import Result as Result
     from rankgauge.clicks.bias import PositionBias as PositionBias
     from rankgauge.clicks.bias import position_bias as position_bias
-    from rankgauge.clicks.counterfactual import Counterfactual as Counterfactual
     from rankgauge.clicks.counterfactual import ips_dcg as ips_dcg
+    from rankgauge.clicks.counterfactual_result import Counterfactual as Counterfactual
     from rankgauge.clicks.swapping import Swapped as Swapped
     from rankgauge.clicks.swapping import swap as swap
     from rankgauge.engines.matrices.runs import Factors as Factors
@@ -86,7 +86,7 @@ _HOMES = {
     "Reconciliation": "evaluation.reconcile",
     "Grades": "labels.behaviour.judge",
     "PositionBias": "clicks.bias",
-    "Counterfactual": "clicks.counterfactual",
+    "Counterfactual": "clicks.counterfactual_result",
     "ABTest": "experiments.outcome",
     "SampleSize": "experiments.planning",
     "Status": "monitor.status",

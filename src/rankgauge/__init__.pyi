@@ -9,7 +9,7 @@ from rankgauge.base.errors import InputError as InputError
 from rankgauge.base.results import Finding as Finding
 from rankgauge.base.results import Result as Result
 from rankgauge.clicks.bias import PositionBias as PositionBias
-from rankgauge.clicks.counterfactual import Counterfactual as Counterfactual
+from rankgauge.clicks.counterfactual_result import Counterfactual as Counterfactual
 from rankgauge.clicks.swapping import Swapped as Swapped
 from rankgauge.clicks.swapping import swap as swap
 from rankgauge.engines.matrices.runs import Factors as Factors
@@ -296,7 +296,7 @@ def ips_dcg(
     discount: Literal['examination', 'log'] = 'examination',
     order: Literal['score', 'rank'] | None = None,
     propensity: Iterable[float] | PositionBias | None = None,
-    model: Literal['pbm', 'swaps', 'sdbn'] | None = None, depth: int | None = None,
+    model: Literal['pbm', 'swaps', 'random', 'sdbn'] | None = None, depth: int | None = None,
     per: Literal['query', 'user', 'item'] | None = None, max_requests: int | None = None,
     columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
     'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
@@ -376,10 +376,10 @@ def ndcg(
 ) -> float: ...
 
 def position_bias(
-    log: Any, *, model: Literal['pbm', 'swaps', 'sdbn'] | None = None, depth: int | None = None,
-    per: Literal['query', 'user', 'item'] | None = None, max_requests: int | None = None,
-    columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
-    'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    log: Any, *, model: Literal['pbm', 'swaps', 'random', 'sdbn'] | None = None,
+    depth: int | None = None, per: Literal['query', 'user', 'item'] | None = None,
+    max_requests: int | None = None, columns: Mapping[Any, str] | None = None, format:
+    Literal['csv', 'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
     encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None

@@ -146,7 +146,7 @@ def test_the_cascade_by_hand():
     liked = [(clicks + 2 * 5 / 11) / (reached + 2) for clicks, reached in [(2, 4), (1, 3), (1, 2)]]
     pleased = (1 + 2 * 4 / 6) / (2 + 2)
     chance = liked[0] * (pleased + (1 - pleased) * (1 - liked[1]) * (1 - liked[2]))
-    tested = Traffic(traffic.pair, traffic.counts, None, page, traffic.asked)
+    tested = Traffic(traffic.pair, traffic.counts, {}, page, traffic.asked)
     assert models.log_likelihood("sdbn", tested, None) == pytest.approx(math.log(chance) / 3)
 
 

@@ -18,16 +18,22 @@ from rankgauge.clicks import models
 from rankgauge.clicks.influence import allow_for_users
 from rankgauge.clicks.options import Bias
 from rankgauge.clicks.pbm import MOST_STEPS, Curve, Unidentified
-from rankgauge.clicks.traffic import Traffic, open_clicks, owner
+from rankgauge.clicks.traffic import EXPERIMENTS, Traffic, open_clicks, owner
 from rankgauge.inputs.logs import Log
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 
 ADVICE = (
     "The same items must be seen at several positions: log two rankers side by side, or serve "
-    "a few random swaps with rankgauge.swap."
+    "a few random swaps with rankgauge.swap. If some lists were shown in random order, name their "
+    "flag with --column random_order=NAME."
 )
 _CONTRADICTION = 3  # standard errors
-LABELS = {"pbm": "position-based (EM)", "swaps": "random swaps", "sdbn": "cascade (SDBN)"}
+LABELS = {
+    "pbm": "position-based (EM)",
+    "swaps": "random swaps",
+    "random": "shuffled lists",
+    "sdbn": "cascade (SDBN)",
+}
 
 
 @takes(Bias, Reading, skip=NOT_FOR_LOGS)
@@ -124,7 +130,7 @@ class PositionBias(Result):
 
 def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
     """Fit every model that ``traffic`` supports; the chosen one must be among them."""
-    names = ["pbm", "swaps", *["sdbn"] * ("request" in log.columns)]
+    names = ["pbm", *EXPERIMENTS, *["sdbn"] * ("request" in log.columns)]
     if settings.model and settings.model not in names:
         raise InputError(f"The sdbn model needs whole lists, and {log.name} has no request column.")
     curves, fits, refusals, rest = {}, {}, {}, traffic.without_sample()
@@ -136,7 +142,10 @@ def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
         if name in curves and len(traffic.sample):
             with suppress(Unidentified):
                 fits[name] = models.log_likelihood(name, rest, settings.depth)
-    model = settings.model or ("swaps" if "pbm" in refusals and "swaps" in curves else "pbm")
+    experiments = [name for name in ("random", "swaps") if name in curves]
+    model = settings.model or (experiments[0] if "pbm" in refusals and experiments else "pbm")
+    if not settings.model and model in refusals and len(traffic.experiments.get("random", ())):
+        model = "random"  # Its reason for failing is the one that helps.
     users = traffic.users
     aside = [*users.findings()] if users else []
     if model in refusals:
@@ -145,9 +154,10 @@ def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
         raise InputError(" ".join(map(str, [message, *aside])))
     if users:
         curves = allow_for_users(curves, log, traffic, users)
-    contradicted = {"pbm", "swaps"} <= {*curves} and _differ(curves["pbm"], curves["swaps"])
-    if contradicted and not settings.model:
-        model = "swaps"
+    against = [n for n in experiments if "pbm" in curves and differ(curves["pbm"], curves[n])]
+    if not settings.model:
+        sure = "random" in curves and curves["random"].is_precise(traffic.counts)
+        model = "random" if sure else against[0] if against else model
 
     curve = curves[model]
     depth, counts = len(curve.propensity), traffic.counts
@@ -166,18 +176,18 @@ def measure(log: Log, traffic: Traffic, settings: Bias) -> PositionBias:
         "held_out_requests": traffic.sample["request_hash"].n_unique(),
     }
     findings = [*log.findings, *aside, *_cautions(model, traffic, curves, fits, shown)]
-    if contradicted and model != "sdbn":
+    for name in against if model != "sdbn" else ():
         message = (
-            "The random swaps contradict the pbm curve, as they do when ranking follows the user "
-            "or the season. Only the swaps model holds then."
+            f"The {LABELS[name]} contradict the pbm curve, as they do when ranking follows the "
+            f"user or the season. Only the {name} model holds then."
         )
-        findings.append(Finding("swaps_disagree", message))
+        findings.append(Finding(f"{name}_disagree", message))
     return PositionBias(
         model, curves, fits, shown[:-1], clicks[:-1], traffic.requests, method, findings
     )
 
 
-def _differ(first: Curve, second: Curve) -> bool:
+def differ(first: Curve, second: Curve) -> bool:
     """Whether the mean heights of two log curves are further apart than chance allows."""
     depth = min(len(first.propensity), len(second.propensity))
     gaps = np.log(first.propensity[:depth] / second.propensity[:depth])
@@ -200,6 +210,9 @@ def _cautions(
     if shown[-1]:
         below = f"below position {len(curve.propensity)}, where the estimate ends"
         yield Finding("below_depth", f"Shown {below}: {counted(shown[-1], 'row')}.")
+    if gaps := [str(i + 1) for i in np.flatnonzero(np.isnan(curve.propensity) * shown[:-1])]:
+        message = f"No estimate, as no clicks link them to the top: positions {', '.join(gaps)}."
+        yield Finding("unlinked_positions", message)
     if not curve.is_precise(traffic.counts):
         yield Finding("imprecise", f"Too few clicked items move to pin the curve down. {ADVICE}")
     if curve.steps >= MOST_STEPS:
@@ -217,6 +230,7 @@ def _cautions(
             "rests on that, not on items that moved.",
         )
     best = max(fits, key=fits.__getitem__, default=model)
-    if model in fits and (best == "sdbn") != (model == "sdbn"):
+    # A shuffled arm measures the curve itself, whichever model predicts clicks best.
+    if model in fits and model != "random" and (best == "sdbn") != (model == "sdbn"):
         message = f"The {best} model predicts held-out clicks better; --model {best} reports it."
         yield Finding("better_model", message)

@@ -11,7 +11,7 @@ import polars as pl
 from rankgauge.base.ragged import Array, chunks
 from rankgauge.base.threads import in_threads
 from rankgauge.clicks.pbm import Cells, Curve, pair_numbers
-from rankgauge.clicks.traffic import SWAP_PAIR, Traffic, with_cascade_flags
+from rankgauge.clicks.traffic import Traffic, model_rows
 from rankgauge.clicks.users import GROUPS, Users, degrees_of_freedom, jackknifed
 from rankgauge.inputs.logs import Log, Pages
 
@@ -20,17 +20,16 @@ def allow_for_users(
     curves: Mapping[str, Curve], log: Log, traffic: Traffic, users: Users
 ) -> dict[str, Curve]:
     """The curves with users as the independent units. This reads the log once more."""
-    pairs = {"pbm": (traffic.counts, traffic.pair), "swaps": (traffic.swaps, SWAP_PAIR)}
     measures: dict[str, Callable[[Pages, Array], Array]] = {
         name: _Residuals.of(curves[name], counts, pair).influence
-        for name, (counts, pair) in pairs.items()
-        if name in curves and counts is not None
+        for name, (counts, pair) in traffic.tables.items()
+        if name in curves
     }
     if "sdbn" in curves:
         measures["sdbn"] = partial(_cascade_influence, curves["sdbn"], traffic.counts)
     influence = {name: np.zeros((GROUPS, len(curve.propensity))) for name, curve in curves.items()}
     for pages, groups in users.parts(log, traffic.columns):
-        pages = replace(pages, rows=with_cascade_flags(pages, traffic.swaps is not None))
+        pages = replace(pages, rows=model_rows(pages))
         for name, measure in measures.items():
             influence[name] += measure(pages, groups)
     return {name: _widened(curve, influence[name], users.sizes) for name, curve in curves.items()}
@@ -102,18 +101,18 @@ class _Residuals:
     @classmethod
     def of(cls, curve: Curve, counts: pl.DataFrame, pair: list[str]) -> Self:
         """From the Poisson likelihood, with each pair's attractiveness profiled out."""
-        from scipy.sparse import csr_array, eye_array, hstack
+        from scipy.sparse import csr_array, hstack
 
         known = np.flatnonzero(~np.isnan(curve.propensity))
-        counts = counts.filter(pl.col("position") <= len(curve.propensity))
+        counts = counts.filter(curve.knows(counts["position"].to_numpy()))
         position = known.searchsorted(counts["position"].to_numpy() - 1)
         shown, clicks = counts["shown"].to_numpy(), counts["clicks"].to_numpy()
         every = Cells(pair_numbers(counts, pair), position, shown, clicks, len(known))
-        cells, seen = every.informative(len(known)), curve.propensity[known]
+        everywhere = np.ones(len(known), bool)
+        cells, seen = every.informative(everywhere), curve.propensity[known]
         examinations = cells.by_pair(cells.shown * seen[cells.position])
-        leverage = (
-            seen[cells.position] / examinations[cells.pair]
-        )  # a row's share of its pair's total
+        # This is a row's share of its pair's total.
+        leverage = seen[cells.position] / examinations[cells.pair]
         chance = leverage * cells.by_pair(cells.clicks)[cells.pair]
         # A row of a rare pair hides part of its residual, unless one user has the whole pair.
         scale = np.ones(len(chance)) if "user" in pair else (1 - leverage).clip(1e-9) ** -0.5
@@ -126,10 +125,10 @@ class _Residuals:
         sums = hstack(
             [indicator(cells.position, len(known)), indicator(cells.pair, len(examinations))]
         )
-        scores = hstack([eye_array(len(known)), -cells.matrix(cells.shown * leverage).T]).T
+        scores = hstack([csr_array(np.eye(len(known))), -cells.matrix(cells.shown * leverage).T]).T
         inverse = np.zeros((len(known), len(curve.propensity)))
         inverse[:, known] = cells.inverse_information(cells.shown * chance)
-        keys = counts.select(*pair, "position").filter(every.is_informative(len(known)))
+        keys = counts.select(*pair, "position").filter(every.is_informative(everywhere))
         effects = sums.tocsr(), scores.tocsr(), inverse
         return cls(keys, np.append(chance, 0), np.append(scale, 0), effects)
 

@@ -5,20 +5,24 @@ import polars as pl
 
 from rankgauge.clicks import pbm
 from rankgauge.clicks.pbm import DEEPEST, Curve, Unidentified
-from rankgauge.clicks.traffic import SWAP_PAIR, Traffic
+from rankgauge.clicks.traffic import EXPERIMENTS, Traffic
 
 _PRIOR = 2  # examinations at the mean rate that each pair starts from, in every model alike
 
 
 def examination(model: str, traffic: Traffic, depth: int | None) -> Curve:
-    if model == "pbm":
-        return pbm.fit(traffic.counts, traffic.pair, depth)
     if model == "sdbn":
         return _cascade(traffic.counts, min(depth or DEEPEST, DEEPEST))
-    if traffic.swaps is None:
-        raise Unidentified("it has no original_position column, which the swaps model needs")
-    # Swaps are random, so an original position is as attractive wherever it lands.
-    return pbm.fit(traffic.swaps, SWAP_PAIR, depth)
+    if model not in traffic.tables:
+        column = EXPERIMENTS[model][0]
+        raise Unidentified(
+            f"it has no {column} column, which the {model} model needs "
+            f"(--column {column}=NAME names it)"
+        )
+    counts, pair = traffic.tables[model]
+    if model == "random" and counts.is_empty():
+        raise Unidentified("no request is flagged as shown in random order")
+    return pbm.fit(counts, pair, depth)
 
 
 def log_likelihood(model: str, traffic: Traffic, depth: int | None) -> float:

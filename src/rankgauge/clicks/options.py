@@ -5,7 +5,7 @@ from typing import ForwardRef
 
 from rankgauge.base.options import Settings, number, option, several, whole
 
-MODELS = ("pbm", "swaps", "sdbn")
+MODELS = ("pbm", "swaps", "random", "sdbn")
 MAX_REQUESTS_HELP = (
     "set aside ids with more requests than this, as robots (default: a limit far beyond the "
     "activity of the other users)"
@@ -26,7 +26,8 @@ class Bias(Settings):
 
     model: str | None = option(
         None,
-        "the click model to report (default: pbm, unless random swaps contradict it)",
+        "the click model to report (default: random if enough lists were shuffled; else pbm, "
+        "unless random swaps contradict it)",
         choices=MODELS,
     )
     depth: int | None = option(None, "estimate only this many positions", whole(1))

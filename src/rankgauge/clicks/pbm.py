@@ -16,7 +16,7 @@ from rankgauge.base.ragged import Array, starts_of
 from rankgauge.statistics.means import t_quantile
 
 DEEPEST = 1000
-MOST_UNLINKED = 0.05  # the share of rows that may lie below the last estimated position
+MOST_UNLINKED = 0.05  # the share of rows that may lie at positions with no estimate
 IMPRECISE = 0.25  # the mean standard error of log examination past which a curve is mostly noise
 TOLERANCE = 1e-8
 MOST_STEPS = 200
@@ -44,7 +44,7 @@ class Unidentified(InputError):
 
 @dataclass(frozen=True)
 class Curve:
-    """Examination from position 1, relative to it; NaN at a position that the log never has."""
+    """Examination from position 1, relative to it; NaN at a position that has no estimate."""
 
     propensity: Array
     covariance: Array  # of its logarithm
@@ -72,6 +72,10 @@ class Curve:
     def at(self, positions: Array) -> Array:
         chances: Array = self.propensity[self.indices(positions)]
         return chances
+
+    def knows(self, positions: Array) -> Array:
+        """Which positions have an estimate of their own."""
+        return np.asarray(self.indices(positions) == positions - 1)
 
     def is_precise(self, counts: pl.DataFrame) -> bool:
         """Whether the error is small enough, averaged over the rows below position 1."""
@@ -111,25 +115,25 @@ class Cells:
 
         return csr_array((values, self.position, self.starts), (len(self.starts) - 1, self.depth))
 
-    def is_informative(self, depth: int) -> Array:
-        """Which cells lie in the first ``depth`` positions, in a clicked pair that has several."""
-        inside = self.position < depth
+    def is_informative(self, wanted: Array) -> Array:
+        """Which cells lie at the ``wanted`` positions, in a clicked pair that has several."""
+        inside = wanted[self.position]
         useful = (self.by_pair(inside) > 1) & (self.by_pair(self.clicks * inside) > 0)
         return np.asarray(inside & useful[self.pair])
 
-    def informative(self, depth: int) -> "Cells":
-        keep = self.is_informative(depth)
+    def informative(self, wanted: Array) -> "Cells":
+        keep = self.is_informative(wanted)
         pair = np.cumsum(np.diff(self.pair[keep], prepend=-1) > 0) - 1
-        return Cells(pair, self.position[keep], self.shown[keep], self.clicks[keep], depth)
+        position = (wanted.cumsum() - 1)[self.position[keep]]
+        return Cells(pair, position, self.shown[keep], self.clicks[keep], int(wanted.sum()))
 
-    def linked(self) -> int:
-        """How many leading positions the clicks tie to the first, in both directions."""
+    def linked(self) -> Array:
+        """Which positions the clicks tie to the first, in both directions."""
         from scipy.sparse.csgraph import connected_components
 
-        graph = self.matrix(self.shown).T @ self.matrix(self.clicks)
-        graph.eliminate_zeros()
+        graph = (self.matrix(self.shown).T @ self.matrix(self.clicks)).toarray() > 0
         labels = connected_components(graph, connection="strong")[1]
-        return int(np.append(labels != labels[0], True).argmax())
+        return np.asarray(labels == labels[0])
 
     def inverse_information(self, weights: Array) -> Array:
         """For log examination below the first position, with attractiveness profiled out."""
@@ -158,8 +162,17 @@ def pair_numbers(counts: pl.DataFrame, pair: list[str]) -> Array:
     return counts.select(changes.fill_null(False)).to_series().to_numpy().cumsum()
 
 
-def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curve:
-    """Fit ``shown`` and ``clicks`` by ``position``, in rows sorted by ``pair`` and position."""
+def fit(
+    counts: pl.DataFrame,
+    pair: list[str],
+    depth: int | None = None,
+    most_unlinked: float = MOST_UNLINKED,
+) -> Curve:
+    """Fit ``shown`` and ``clicks`` by ``position``, in rows sorted by ``pair`` and position.
+
+    A position that no clicks link to the first gets no estimate. Such positions may hold the
+    share ``most_unlinked`` of the rows.
+    """
     counts = counts.filter(
         pl.col("shown") > 0, pl.col("position") <= min(depth or DEEPEST, DEEPEST)
     )
@@ -174,28 +187,24 @@ def fit(counts: pl.DataFrame, pair: list[str], depth: int | None = None) -> Curv
     shown, clicks = counts["shown"].to_numpy(), counts["clicks"].to_numpy()
     if not 0 < clicks.sum() < shown.sum():
         raise Unidentified("it needs both clicked and unclicked impressions")
-    cells = _linked_cells(Cells(numbers, index, shown, clicks, len(positions)), positions)
+    every = Cells(numbers, index, shown, clicks, len(positions))
+    cells = every.informative(np.ones(len(positions), bool))
+    if not (linked := cells.linked())[1:].any():
+        raise Unidentified("no clicked items appear both at the top and lower down")
+    if shown[~linked[index]].sum() > most_unlinked * shown.sum():
+        gap = int(linked.argmin())
+        raise Unidentified(
+            f"no clicked items link position {positions[gap]} to those above it",
+            linked_depth=int(positions[gap - 1]) if gap > 1 else None,
+        )
+    cells = cells if linked.all() else every.informative(linked)
 
     examination, covariance, steps = _maximise(cells, _start(cells))
-    at = positions[: cells.depth] - 1
+    at = positions[linked] - 1
     curve = Curve(np.full(at[-1] + 1, np.nan), np.zeros((at[-1] + 1, at[-1] + 1)), steps)
     curve.propensity[at] = examination / examination[0]
     curve.covariance[np.ix_(at, at)] = covariance
     return curve
-
-
-def _linked_cells(every: Cells, positions: Array) -> Cells:
-    cells = every.informative(every.depth)
-    while 1 < (linked := cells.linked()) < cells.depth:
-        cells = every.informative(linked)
-    if linked == 1:
-        raise Unidentified("no clicked items appear both at the top and lower down")
-    if every.shown[every.position >= linked].sum() > MOST_UNLINKED * every.shown.sum():
-        raise Unidentified(
-            f"no clicked items link position {positions[linked]} to those above it",
-            linked_depth=int(positions[linked - 1]),
-        )
-    return cells
 
 
 def _start(cells: Cells) -> Array:

@@ -1,6 +1,6 @@
 """Reduces a log to the counts that click models need, and a sample of requests to test them on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.clicks.shuffled import RANDOM_ORDER, SHUFFLED_LENGTH, shuffled_lengths
 from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.users import Users, count_people
 from rankgauge.inputs.logs import Log, Pages, open_log
@@ -16,7 +17,12 @@ from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.schemas import Role
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 20_000
-SWAP_PAIR = ["length", "original_position"]
+# The models that rest on an experiment: the column that records it, and what stands in for the
+# query and item. Chance made those rows equally attractive wherever they landed.
+EXPERIMENTS = {
+    "swaps": ("original_position", ["length", "original_position"]),
+    "random": (RANDOM_ORDER.name, [SHUFFLED_LENGTH]),
+}
 
 _ORIGINAL = Role("original_position", "number", ("original_rank", "unswapped_position"))
 _COUNTS = {
@@ -27,8 +33,8 @@ _COUNTS = {
 }
 
 
-def open_clicks(source: Any, reading: Reading) -> Log:
-    log = open_log(source, reading, actions=["click"], extra=[_ORIGINAL])
+def open_clicks(source: Any, reading: Reading, *extra: Role) -> Log:
+    log = open_log(source, reading, actions=["click"], extra=[_ORIGINAL, RANDOM_ORDER, *extra])
     if "position" not in log.columns:
         raise InputError(
             f"{log.name} has no position column, so it says nothing about position bias. Log "
@@ -46,11 +52,11 @@ def owner(log: Log, per: str | None) -> str:
 
 @dataclass(frozen=True)
 class Traffic:
-    """Counts by pair and position, and the same by a swapped item's original position."""
+    """Counts by pair and position, and the same for each experiment that the log records."""
 
     pair: list[str]
     counts: pl.DataFrame
-    swaps: pl.DataFrame | None
+    experiments: Mapping[str, pl.DataFrame]
     sample: pl.DataFrame
     asked: pl.DataFrame  # how many requests each query has
     users: Users | None = None
@@ -58,7 +64,13 @@ class Traffic:
     @property
     def columns(self) -> list[str]:
         """What the counts were made from."""
-        return _columns(self.pair, self.swaps is not None)
+        return _columns(self.pair, self.experiments)
+
+    @property
+    def tables(self) -> dict[str, tuple[pl.DataFrame, list[str]]]:
+        """The counts and the pair that each position-based model is fitted to."""
+        own = {name: (counts, EXPERIMENTS[name][1]) for name, counts in self.experiments.items()}
+        return {"pbm": (self.counts, self.pair)} | own
 
     @property
     def requests(self) -> int:
@@ -67,24 +79,26 @@ class Traffic:
     @classmethod
     def of(cls, log: Log, per: str, max_requests: int | None = None) -> Self:
         """Robots and shared ids are left out, which takes a second pass if there are any."""
-        pair, swapped = list(dict.fromkeys([per, "item"])), "original_position" in log.columns
-        count = partial(cls._count, pair=pair, swapped=swapped)
-        traffic, users = count_people(log, _columns(pair, swapped), count, max_requests)
+        pair = list(dict.fromkeys([per, "item"]))
+        recorded = [name for name, (column, _) in EXPERIMENTS.items() if column in log.columns]
+        count = partial(cls._count, pair=pair, recorded=recorded)
+        traffic, users = count_people(log, _columns(pair, recorded), count, max_requests)
         return replace(traffic, users=users)
 
     @classmethod
-    def _count(cls, parts: Iterable[Pages], pair: list[str], swapped: bool) -> Self:
+    def _count(cls, parts: Iterable[Pages], pair: list[str], recorded: list[str]) -> Self:
         per = pair[0]
-        counts, swaps = Sums([*pair, "position"]), Sums([*SWAP_PAIR, "position"])
+        counts = Sums([*pair, "position"])
+        experiments = {name: Sums([*EXPERIMENTS[name][1], "position"]) for name in recorded}
         samples: list[pl.DataFrame] = []
         asked, highest = Sums([per]), int(HELD_OUT_SHARE * 2**64)
         for pages in parts:
-            rows, lengths = with_cascade_flags(pages, swapped), np.diff(pages.starts)
-            heads = rows.select("request", per)[pages.starts[:-1]]
+            rows, lengths = model_rows(pages), np.diff(pages.starts)
+            heads = rows.select(*{"request", per})[pages.starts[:-1]]
             asked.add(heads, requests=pl.len())
             counts.add(rows, **_COUNTS)
-            if swapped:
-                swaps.add(rows.drop_nulls("item"), **_COUNTS)
+            for name, sums in experiments.items():
+                sums.add(rows.drop_nulls(["item", *EXPERIMENTS[name][1]]), **_COUNTS)
             # The requests with the lowest hashes are the same however the log is ordered or cut.
             hashes = heads["request"].cast(pl.String).hash().to_numpy()
             earlier = [sample["request_hash"].unique().to_numpy() for sample in samples]
@@ -100,13 +114,19 @@ class Traffic:
             ]
         totals = counts.total().drop_nulls("item")
         sample = samples[0].drop_nulls("item")
-        return cls(pair, totals, swaps.total() if swapped else None, sample, asked.total())
+        counted = {name: sums.total() for name, sums in experiments.items()}
+        return cls(pair, totals, counted, sample, asked.total())
 
     def without_sample(self) -> Self:
         """The counts less the sample, whose ``cell`` column gives each row's index in them."""
         counts, cells = _less(self.counts, self.sample, self.pair)
-        swaps = None if self.swaps is None else _less(self.swaps, self.sample, SWAP_PAIR)[0]
-        return replace(self, counts=counts, swaps=swaps, sample=self.sample.with_columns(cells))
+        experiments = {
+            name: _less(own, self.sample.drop_nulls(pair), pair)[0]
+            for name, (own, pair) in self.tables.items()
+            if name in self.experiments
+        }
+        sample = self.sample.with_columns(cells)
+        return replace(self, counts=counts, experiments=experiments, sample=sample)
 
 
 def _less(
@@ -122,12 +142,15 @@ def _less(
     return counts.with_columns(less), cells
 
 
-def _columns(pair: list[str], swapped: bool) -> list[str]:
-    return [*pair, "click", *["original_position"] * swapped]
+def _columns(pair: list[str], experiments: Iterable[str]) -> list[str]:
+    return [*pair, "click", *(EXPERIMENTS[name][0] for name in experiments)]
 
 
-def with_cascade_flags(pages: Pages, swapped: bool) -> pl.DataFrame:
-    """The rows, with flags for each request's ``last`` click and the rows ``examined`` up to it."""
+def model_rows(pages: Pages) -> pl.DataFrame:
+    """The rows with what the models count them by.
+
+    ``last`` flags each request's last click, and ``examined`` the rows up to it.
+    """
     starts, size = pages.starts, len(pages.rows)
     clicked = np.concatenate([[-1], pages.rows["click"].arg_true().to_numpy()])
     final = clicked[np.searchsorted(clicked, starts[1:]) - 1]
@@ -138,7 +161,9 @@ def with_cascade_flags(pages: Pages, swapped: bool) -> pl.DataFrame:
     skipping[final + 1] = 1
     skipping[ends] -= 1
     rows = pages.rows.with_columns(last=last, examined=skipping[:-1].cumsum(dtype=np.int8) == 0)
-    if not swapped:
+    if RANDOM_ORDER.name in rows.columns:
+        rows = rows.with_columns(shuffled_lengths(pages))
+    if _ORIGINAL.name not in rows.columns:
         return rows
     # A short list can be swapped in fewer ways, so lengths stay apart.
     return rows.with_columns(length=np.diff(starts).repeat(np.diff(starts)))

@@ -2,7 +2,7 @@
 
 from rankgauge.base.display import Grid
 from rankgauge.clicks.bias import LABELS, PositionBias
-from rankgauge.clicks.counterfactual import Counterfactual
+from rankgauge.clicks.counterfactual_result import Counterfactual
 from rankgauge.report import charts
 from rankgauge.report.page import render
 

@@ -8,7 +8,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.results import Result
 from rankgauge.base.saving import replacing
 from rankgauge.clicks.bias import PositionBias
-from rankgauge.clicks.counterfactual import Counterfactual
+from rankgauge.clicks.counterfactual_result import Counterfactual
 from rankgauge.evaluation.comparing.comparison import Comparison
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.experiments.outcome import ABTest

@@ -32,7 +32,7 @@ _ROLES = (
         words("request_id req_id search_id srch_id serp_id slate_id"),
         fallbacks=words("page_id list_id impression_id session_id session"),
     ),
-    replace(ITEM, nullable=True),
+    replace(ITEM, nullable=True, fallbacks=(*ITEM.fallbacks, "prop_id")),
     _NUMBER(
         "position",
         spellings=words("pos ordinal"),

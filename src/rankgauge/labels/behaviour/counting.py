@@ -14,6 +14,7 @@ from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding
 from rankgauge.clicks.influence import allow_for_users_in_pbm
 from rankgauge.clicks.pbm import Curve
+from rankgauge.clicks.shuffled import RANDOM_ORDER, SHUFFLED_LENGTH, shuffled_lengths
 from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.users import Users, count_people
 from rankgauge.inputs.logs import Log, Pages
@@ -33,6 +34,7 @@ class Selection:
     since: datetime | None
     until: datetime | None
     timed: bool  # whether the time column is needed
+    shuffles: bool  # whether the flag of shuffled lists is needed
 
     @classmethod
     def of(cls, log: Log, per: str, settings: Judging) -> Self:
@@ -43,11 +45,17 @@ class Selection:
                 f"{log.name} has no time column, which since, until and half_life need. "
                 "Name it with --column time=NAME."
             )
-        return cls(log, per, since, until, timed)
+        fits_curve = "position" in log.columns and settings.debias and not settings.propensity
+        return cls(log, per, since, until, timed, fits_curve and RANDOM_ORDER.name in log.columns)
 
     @property
     def columns(self) -> list[str]:
-        return [*[self.per] * (self.per != EVERYONE), *self.log.actions, *["time"] * self.timed]
+        wanted = {self.per: self.per != EVERYONE, "time": self.timed}
+        wanted[RANDOM_ORDER.name] = self.shuffles
+        return [*filter(wanted.get, wanted), *self.log.actions]
+
+    def rows(self, pages: Pages) -> pl.DataFrame:
+        return pages.rows.with_columns(shuffled_lengths(pages)) if self.shuffles else pages.rows
 
     @property
     def query(self) -> pl.Expr:
@@ -65,27 +73,33 @@ class Selection:
 
 @dataclass(frozen=True)
 class Counts:
-    """``cells`` has the sums by query, item and position, without robots and shared ids."""
+    """``cells`` has the sums by query, item and position, without robots and shared ids.
+
+    ``shuffled`` has the impressions and clicks of shuffled lists, by length and position.
+    """
 
     cells: pl.DataFrame
+    shuffled: pl.DataFrame
     selection: Selection
     users: Users | None
     method: dict[str, Any]
 
-    def allow_for_users(self, curve: Curve) -> Curve:
-        """A curve fitted to ``cells``, with users as the independent units of its error."""
+    def allow_for_users(self, curve: Curve, of_shuffled: bool) -> Curve:
+        """A curve fitted to ``cells`` or ``shuffled``, with users as the units of its error."""
         if not (users := self.users):
             return curve
         selection = self.selection
         owner = "user" if selection.per == "user" else "query"
-        item = pl.when(selection.in_window).then("item")  # A row with no item has no influence.
-        columns = {owner: selection.query, "item": item, "click": selection.acted}
+        counts, pair = self.cells.drop_nulls("item").rename({"query": owner}), [owner, "item"]
+        if of_shuffled:
+            counts, pair = self.shuffled, [SHUFFLED_LENGTH]
+        key = pl.when(selection.in_window).then(pair[-1])  # A row with none has no influence.
+        columns = {owner: selection.query, pair[-1]: key, "click": selection.acted}
         parts: Iterator[tuple[Pages, Array]] = (
-            (replace(pages, rows=pages.rows.with_columns(**columns)), groups)
+            (replace(pages, rows=selection.rows(pages).with_columns(**columns)), groups)
             for pages, groups in users.parts(selection.log, selection.columns)
         )
-        cells = self.cells.drop_nulls("item").rename({"query": owner})
-        return allow_for_users_in_pbm(curve, cells, [owner, "item"], parts, users)
+        return allow_for_users_in_pbm(curve, counts, pair, parts, users)
 
 
 def count(
@@ -111,24 +125,29 @@ def count(
         wanted |= {"weight": weight.sum(), "acted": (weight * acted).sum()}
     by_position = "position" in log.columns and settings.debias
 
-    def add_up(parts: Iterable[Pages]) -> tuple[pl.DataFrame, int]:
+    def add_up(parts: Iterable[Pages]) -> tuple[pl.DataFrame, pl.DataFrame, int]:
         sums, outside = Sums(["query", "item", *["position"] * by_position]), 0
+        shuffled = Sums([SHUFFLED_LENGTH, "position"])
         for pages in parts:
             opens = np.zeros(len(pages.rows), np.bool_)
             opens[pages.starts[:-1]] = True
-            rows = pages.rows.with_columns(pl.Series("#opens", opens), query=selection.query)
+            rows = selection.rows(pages)
+            rows = rows.with_columns(pl.Series("#opens", opens), query=selection.query)
             rows = rows.filter(selection.in_window) if selection.timed else rows
             outside += len(pages.rows) - len(rows)
             sums.add(rows, **wanted)
-        return sums.total(), outside
+            if selection.shuffles:
+                arm = rows.drop_nulls(["item", SHUFFLED_LENGTH])
+                shuffled.add(arm, shown=pl.len(), clicks=acted.sum())
+        return sums.total(), shuffled.total() if selection.shuffles else pl.DataFrame(), outside
 
     # Where each user or request is a query, one id moves others' grades only through the curve.
     fits_curve = by_position and per != "request" and not settings.propensity
-    if per in ("query", EVERYONE) or fits_curve or settings.max_requests:
+    if per in ("query", EVERYONE) or fits_curve or selection.shuffles or settings.max_requests:
         found, users = count_people(log, selection.columns, add_up, settings.max_requests)
     else:
         found, users = add_up(log.parts(selection.columns)), None
-    cells, outside = found
+    cells, shuffled, outside = found
     if not settings.half_life:
         cells = cells.with_columns(weight="shown", acted="clicks")
     if not cells["item"].count():
@@ -139,7 +158,7 @@ def count(
     notes += users.findings() if users else ()
     limit = users.limit if users and len(users.extreme) else settings.max_requests
     method = {"max_requests": limit, "since": selection.since, "until": now}
-    return Counts(cells, selection, users, method)
+    return Counts(cells, shuffled, selection, users, method)
 
 
 def _moment(value: Any, name: str) -> datetime | None:

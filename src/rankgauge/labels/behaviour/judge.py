@@ -15,6 +15,7 @@ from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding, Result
 from rankgauge.base.signatures import takes
+from rankgauge.clicks.shuffled import RANDOM_ORDER
 from rankgauge.clicks.traffic import owner
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.actions import ActionGrades
@@ -109,7 +110,7 @@ def judge(
     if labels is None and settings.label_weight:
         raise InputError("label_weight needs labels. Give them with --labels FILE.")
     known, notes = (None, []) if labels is None else read_labels(labels, reading, settings.combine)
-    opened = open_log(log, reading, actions=worth)
+    opened = open_log(log, reading, actions=worth, extra=[RANDOM_ORDER])
     top = max(floor, *(worth.get(name, 0) for name in opened.actions)) - floor
 
     per = _unit(opened, settings, notes)

@@ -10,7 +10,7 @@ import polars as pl
 from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding
 from rankgauge.clicks import pbm
-from rankgauge.clicks.bias import ADVICE
+from rankgauge.labels.behaviour.correction import correction
 from rankgauge.labels.behaviour.counting import Counts
 from rankgauge.labels.behaviour.options import LEARNT, Judging
 from rankgauge.labels.behaviour.prior import shrink
@@ -32,13 +32,13 @@ def pool(counts: Counts, top: float, settings: Judging, notes: list[Finding]) ->
     """Grade each pair of a query and an item. ``top`` caps a smoothed grade."""
     log, per = counts.selection.log, counts.selection.per
     cells = counts.cells.with_columns(pl.sum("requests").over("query")).drop_nulls("item")
-    pair = pbm.pair_numbers(cells, ["query", "item"])
     # A log of actions alone does not say how often an item was shown.
     actions_only = cells["clicks"].sum() == cells["shown"].sum()
     events = log.layout.events.values()
     no_impressions = actions_only or (bool(events) and "impression" not in events)
     of_user = no_impressions and per == "user"
-    curve = _curve(counts, cells, actions_only or of_user, settings, notes)
+    model, curve, cells = correction(counts, cells, actions_only or of_user, settings, notes)
+    pair = pbm.pair_numbers(cells, ["query", "item"])
 
     strongest = of_user or (per == "request" and curve is None)
     repeats = 1 - (pair[-1] + 1) / float(cells["shown"].sum())
@@ -82,7 +82,7 @@ def pool(counts: Counts, top: float, settings: Judging, notes: list[Finding]) ->
     method = {
         "pooling": "strongest" if strongest else "mean",
         "smoothing": smoothing,
-        "position_bias": "none" if curve is None else "given" if settings.propensity else "pbm",
+        "position_bias": model,
         "propensity": None if curve is None else curve.propensity.round(4).tolist(),
     }
     return Pooled(pairs.with_columns(grade=grade), scale, method)
@@ -128,38 +128,3 @@ def _tilt(curve: pbm.Curve, cells: pl.DataFrame) -> Array:
     covariance = np.nan_to_num(curve.covariance)
     tilt: Array = covariance @ moved / (np.sqrt(max(moved @ covariance @ moved, 0)) or 1)
     return np.asarray(tilt - share @ tilt)[indices]
-
-
-def _curve(
-    counts: Counts,
-    cells: pl.DataFrame,
-    no_impressions: bool,
-    settings: Judging,
-    notes: list[Finding],
-) -> pbm.Curve | None:
-    """The examination curve to correct with; without one, a finding says why."""
-    advice = ""
-    if not settings.debias:
-        message = "Position is taken to play no part in clicks, as debias is off."
-        notes.append(Finding("debias_off", message))
-        return None
-    if counts.selection.per == "request" and not settings.propensity:
-        reason = "each request is judged alone"
-    elif "position" not in cells.columns:
-        reason = "the log has no position column"
-    elif no_impressions:
-        reason = "the log has no impressions without an action"
-    elif settings.propensity:
-        return pbm.Curve.given(settings.propensity)
-    else:
-        advice = f" {ADVICE}"
-        try:
-            curve = pbm.fit(cells, ["query", "item"])
-            if curve.is_precise(cells):
-                return counts.allow_for_users(curve)
-            reason = "too few clicked items move to estimate the bias"
-        except pbm.Unidentified as error:
-            reason = error.reason
-    message = f"Grades are not corrected for position: {reason}."
-    notes.append(Finding("not_debiased", message + advice))
-    return None
