@@ -341,3 +341,18 @@ def test_lists_are_unpacked_on_the_executors(spread):
     table = run.select("query", "item", "score", grade=pl.int_range(pl.len()) % 3)
     for given in (table, table.drop("item")):
         assert_close(rg.evaluate(spread(given)).metrics, rg.evaluate(table).metrics)
+
+
+def test_seen_items_and_popularity_stay_on_the_cluster(spread):
+    runs = {"old": RUN, "new": tables(1)[1]}
+    seen = shuffled(RUN).select("query", "item").head(len(RUN) // 3)
+    ids = pl.concat([table["item"] for table in (TRUTH, *runs.values())]).unique().sort()
+    items = pl.DataFrame({"item": ids}).with_columns(category=pl.col("item").hash() % 5)
+    metrics = ["ndcg@5", "novelty@5", "popularity@5", "list_diversity@5", "gini@5"]
+    options = {"items": items, "by_item": "popularity", "margin": 0.1}
+    expected = rg.compare(TRUTH, runs, metrics, exclude=seen, train=seen, **options).to_dict()
+    runs, seen = {name: spread(run) for name, run in runs.items()}, spread(seen)
+    found = rg.compare(spread(TRUTH), runs, metrics, exclude=seen, train=seen, **options).to_dict()
+    assert_close(found["comparisons"], expected["comparisons"])
+    with pytest.raises(rg.InputError, match="Leave Spark out"):
+        rg.evaluate(spread(TRUTH), rg.Scores([1.0]))

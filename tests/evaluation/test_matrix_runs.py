@@ -10,7 +10,7 @@ from scipy import sparse
 
 import rankgauge as rg
 from rankgauge.engines.gpu import host
-from rankgauge.engines.matrices import blocks, pairing, runs
+from rankgauge.engines.matrices import blocks, chunks, runs
 from rankgauge.engines.matrices.host import Host
 
 USERS, WIDTH = 30, 90
@@ -35,6 +35,7 @@ OPTIONS = [
     {"drop_self": True, "missing": "skip"},
     {"ideal": "retrieved"},
     {"score_bits": 32, "max_rank": 6, "ties": "id_ascending"},
+    {"score_floor": 14},
     {"sponsored": True},
     {"by_item": "popularity"},
     {"cold_start": 0.5},
@@ -44,7 +45,7 @@ OPTIONS = [
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     monkeypatch.setattr(Host, "queries", 8)
-    monkeypatch.setattr(Host, "cells", 100)
+    monkeypatch.setattr(Host, "cells", 128)
 
 
 def world(seed):
@@ -81,7 +82,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("counting", [False, True], ids=["sorting", "counting"])
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_a_matrix_equals_its_scores_written_out(options, counting, monkeypatch):
-    monkeypatch.setattr(pairing, "_quicker_to_count", lambda *_: counting)
+    monkeypatch.setattr(chunks, "_quicker_to_count", lambda *_: counting)
     truth, users, items, seen = world(OPTIONS.index(options))
     options = options | {"items": ITEMS, "train": sparse.csr_array(seen)}
     for metrics in (SHALLOW, DEEP, ["ndcg@3", *LISTS]):
@@ -143,6 +144,8 @@ def test_ids_segments_weights_explain_and_reports(tmp_path):
     for run in (
         rg.Factors(users, items, query_ids=people, item_ids=np.array(films)),
         rg.Factors(pd.DataFrame(users, people), pd.DataFrame(items, films)),
+        rg.Factors(pd.Series([*users], people), pl.Series(items.tolist()), item_ids=films),
+        rg.Scores(pl.DataFrame(users @ items.T, films), people),
         rg.Scores(pd.DataFrame(users @ items.T, people, films)),
     ):
         found = rg.evaluate(truth, run, audit=True, **options)
@@ -201,6 +204,8 @@ ONES = np.ones((2, 3))
         (lambda: rg.Scores(ONES), {"exclude": {"u0": [1]}}, "no query in common"),
         (lambda: rg.Scores(ONES), {"exclude": {0: ["i1"]}}, "no item in common"),
         (lambda: rg.Scores(ONES, [0, 5]), {"exclude": sparse.eye(3)}, "as a table with ids"),
+        (lambda: rg.Scores(ONES), {"exclude": sparse.csr_array(ONES.T)}, "transposed"),
+        (lambda: rg.Factors(ONES, pl.DataFrame({"id": [7], "x": 0.5, "y": 0.1})), {}, "'id'"),
         (lambda: rg.Scores(ONES), {"order": "rank"}, "does not apply"),
     ],
 )

@@ -147,6 +147,12 @@ def sorted_distinct(values: Array) -> Array:
     return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
 
 
+def find_sorted(values: Array, ascending: Array) -> Array:
+    """Each value's index among some sorted ones, or -1."""
+    at = ascending.searchsorted(values)
+    return np.where((at < len(ascending)) & (np.append(ascending, 0)[at] == values), at, -1)
+
+
 def chunks(starts: Array, rows: int = CHUNK_ROWS) -> list[slice]:
     """Runs of whole lists with about ``rows`` rows each; at least one run."""
     count = len(starts) - 1

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.ragged import Array, lengths_of, owners, rows_between, starts_of
+from rankgauge.base.ragged import Array, find_sorted, lengths_of, owners, rows_between, starts_of
 from rankgauge.base.threads import in_threads
 from rankgauge.inputs.keys.grouping import alike, encode, locate
 from rankgauge.inputs.keys.matching import match
@@ -208,7 +208,7 @@ def is_excluded(queries: pl.Series, starts: Array, items: pl.Series, exclude: Li
     codes, distinct = encode(items)
     owner = locate(exclude.queries, queries)[owners(exclude.starts)]
     seen = owner << 32 | locate(exclude.grouped_items(), distinct)  # below 0 if either is absent
-    return pl.Series(owners(starts) << 32 | codes).is_in(pl.Series(seen).implode()).to_numpy()
+    return np.asarray(find_sorted(owners(starts) << 32 | codes, np.sort(seen)) >= 0)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Device(Host):
     def kth_best(self, tile: Any, k: int) -> Array:
         return self.fetch(tile.masked_fill(tile.isnan(), -np.inf).topk(k).values[:, -1])
 
-    def reaching(self, tile: Any, floors: Array) -> tuple[Array, Array]:
+    def reaching(self, tile: Any, floors: Array) -> tuple[Array, Array, Array]:
         lowest = torch.from_numpy(floors).to(tile.dtype).to(tile.device)
-        cells = (tile >= lowest[:, None]).flatten().nonzero()[:, 0]
-        return self.fetch(cells), self.fetch(tile.flatten()[cells])
+        rows, columns = (tile >= lowest[:, None]).nonzero(as_tuple=True)
+        return self.fetch(rows), self.fetch(columns), self.fetch(tile[rows, columns])

@@ -1,12 +1,12 @@
 """Ranks a block of a matrix run's rows, one tile of scores at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rankgauge.base.ragged import CHUNK_ROWS, Array, lengths_of, rectangles, starts_of
+from rankgauge.base.ragged import CHUNK_ROWS, Array, find_sorted, lengths_of, rectangles, starts_of
 from rankgauge.engines.matrices.scorers import Scorer
 
 
@@ -31,6 +31,12 @@ class Block:
     hidden: Array | None
     bits: int
 
+    def take(self, indices: Array) -> "Block":
+        """Some of the rows, by ascending index."""
+        own = find_sorted(self.excluded[0], indices)
+        excluded = own[own >= 0], self.excluded[1][own >= 0]
+        return replace(self, rows=self.rows[indices], excluded=excluded)
+
     def contenders(self, depth: int) -> tuple[Array, Array, Array]:
         """The cells that may rank within ``depth``: each row's start, their columns and scores.
 
@@ -39,19 +45,20 @@ class Block:
         """
         count, where, slack = len(self.rows), self.scorer.where, 2 * self.scorer.error
         floors, found, held, enough = np.full(count, -np.inf), [], 0, 2 * depth * count
-        for first, tile in self._tiles(max(where.cells // max(count, 1), 1)):
+        for first, tile in self._tiles(max(where.cells >> (count - 1).bit_length(), 1)):
             if not first and depth < tile.shape[1]:
                 floors = np.fmax(floors, where.kth_best(tile, depth) - slack)
-            cells, scores = where.reaching(tile, floors)
-            own, columns = np.divmod(cells, tile.shape[1])
+            own, columns, scores = where.reaching(tile, floors)
             found.append((own, columns + first, scores))
-            if (held := held + len(cells)) > enough or first + tile.shape[1] == self.width:
+            if (held := held + len(own)) > enough or first + tile.shape[1] == self.width:
                 floors, kept = _sifted(found, count, depth, slack)
                 found, held = [kept], len(kept[0])
                 enough = max(enough, 2 * held)
                 if held > CHUNK_ROWS + 2 * self.width:
                     raise TooManyTies
         own, columns, scores = found[0]
+        order = (own * self.width + columns).argsort()  # Ties in input order go by column.
+        own, columns, scores = own[order], columns[order], scores[order]
         if slack:
             scores = self.scorer.exact(self.rows[own], columns, self.bits)
         return own.searchsorted(np.arange(count + 1)), columns, scores
@@ -61,7 +68,7 @@ class Block:
         scorer, rows = self.scorer, self.rows[own]
         exact = scorer.exact(rows, columns, self.bits)
         ((_, tile),) = self._tiles(self.width)
-        tile, middles = scorer.where.fetch(tile), scorer.scaled(rows, exact)
+        tile, middles = np.ascontiguousarray(scorer.where.fetch(tile)), scorer.scaled(rows, exact)
         lows, highs = ((middles + sign * scorer.error).astype(tile.dtype) for sign in (-1, 1))
         above, same = np.empty(len(own), np.int64), np.ones(len(own), np.int64)
         for at, scores in enumerate(tile[row] for row in own.tolist()):
@@ -92,7 +99,7 @@ class Block:
 def _sifted(
     found: list[tuple[Array, Array, Array]], count: int, depth: int, slack: float
 ) -> tuple[Array, tuple[Array, Array, Array]]:
-    """Each row's floor, and the cells that reach it, by row and then by column."""
+    """Each row's floor, and the cells that reach it, by row."""
     own, columns, scores = map(np.concatenate, zip(*found, strict=True))
     order = own.astype(np.min_scalar_type(count)).argsort(kind="stable")
     starts, floors = starts_of(np.bincount(own, minlength=count)), np.full(count, -np.inf)

@@ -88,7 +88,7 @@ class Scores(Matrix):
             every query, which may be a dict from item to score. A sparse matrix ranks only its
             stored cells.
         query_ids: The id of each row (default: a pandas index, or 0, 1, 2...).
-        item_ids: The id of each column (default: pandas' labels, or 0, 1, 2...).
+        item_ids: The id of each column (default: a frame's labels, or 0, 1, 2...).
 
     >>> Scores({"a": 120, "b": 45})
     <Scores: every query x 2 items>
@@ -97,7 +97,7 @@ class Scores(Matrix):
     def __init__(self, scores: Any, query_ids: Any = None, item_ids: Any = None) -> None:
         if isinstance(scores, Mapping):
             item_ids, scores = [*scores] if item_ids is None else item_ids, [*scores.values()]
-        elif hasattr(scores, "iloc") and scores.ndim == 2:
+        elif hasattr(scores, "columns"):
             query_ids = _or_index(query_ids, scores)
             item_ids = scores.columns if item_ids is None else item_ids
         elif isinstance(scores, np.matrix) and len(scores) == 1:  # the sum of a SciPy matrix's rows
@@ -132,7 +132,16 @@ def _or_index(ids: Any, values: Any) -> Any:
 def _vectors(source: Any, name: str) -> Array:
     if is_sparse(source := to_host(source)):
         raise InputError(f"{name} is sparse. Give a dense array, or their product to rg.Scores.")
-    vectors = numbers(source.to_numpy() if hasattr(source, "to_numpy") else source, name)
+    if hasattr(source, "columns"):
+        floats = ["float" in str(kind).lower() for kind in source.dtypes]
+        if any(floats) and not all(floats):
+            raise InputError(
+                f"{name} has the column {source.columns[floats.index(False)]!r}, which could be "
+                "ids or a dimension. Give ids as query_ids or item_ids, and dimensions as floats."
+            )
+    source = source.to_numpy() if hasattr(source, "to_numpy") else source
+    is_column = isinstance(source, np.ndarray) and source.dtype == object  # with a vector a cell
+    vectors = numbers([*source] if is_column else source, name)
     if vectors.ndim != 2 or not vectors.size:
         raise InputError(f"{name} has shape {vectors.shape}. Give a row for each vector.")
     return vectors

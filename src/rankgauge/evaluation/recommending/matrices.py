@@ -62,6 +62,12 @@ class Axes:
                 matrix = csr_array(matrix)
         if not is_sparse(matrix):
             return source
+        for label, run in self._runs.items():
+            if matrix.shape[::-1] == run.shape != matrix.shape:
+                raise InputError(
+                    f"{name} has shape {matrix.shape} and {label} has {run.shape}, so one is "
+                    "transposed. Give each a row for each user, and a column for each item."
+                )
         cells = stored_cells(matrix, np.zeros(matrix.shape[0], np.int64))
         cells = cells if graded else cells.keep(cells.values != 0)
         columns = {

@@ -10,6 +10,8 @@ from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, lengths_of, rows_be
 from rankgauge.base.threads import in_threads
 from rankgauge.inputs.keys.numbering import can_sort, number, sort_rows
 
+_MANY = 10_000
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -71,6 +73,12 @@ def locate(ids: pl.Series, among: pl.Series) -> Array:
     ids, among = alike(ids, among)
     if ids.equals(among):
         return np.arange(len(ids))
+    if len(ids) > _MANY and among.dtype == pl.Int64 and len(among):
+        numbers, known = ids.to_numpy(), among.to_numpy()
+        if known.min() >= 0 and (top := int(known.max())) < len(ids):  # A table beats hashing.
+            table = np.full(top + 2, -1)
+            table[known] = np.arange(len(known))
+            return table.take(numbers.clip(-1, top + 1))
     indices = encode(pl.concat([among, ids]))[0][len(among) :].astype(np.int64)
     indices[indices >= len(among)] = -1
     return indices
