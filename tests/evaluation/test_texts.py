@@ -16,6 +16,7 @@ RUNS = {"old": {"q1": ["a", "x", "b"], "q2": ["a"]}, "new": {"q1": ["b", "n", "y
     [
         ("q.csv", "query,text\nq1,red shoes\nq2,\n"),
         ("q.csv", "query_id,query_text\nq1,red shoes\n"),
+        ("q.csv", "query,description\nq1,red shoes\n"),
         ("q.csv", "ID;Title\r\nq1;red shoes\r\n"),
         ("q.tsv", "q1\tred shoes\nq2\tone, topic, two\n"),
         ("q.jsonl", '{"_id": "q1", "text": "red shoes"}\n{"_id": "q2", "text": "hat"}\n'),
@@ -29,8 +30,12 @@ def test_a_query_is_shown_with_its_text(tmp_path, name, content):
     assert "q1: red shoes" in str(result)
 
 
-def test_text_that_is_the_id_is_not_repeated():
-    queries = pl.DataFrame({"query_text": ["q1"], "device": ["phone"]})
+@pytest.mark.parametrize(
+    "queries",
+    [{"query_text": ["q1"], "device": ["phone"]}, {"query": ["q1"], "title": [{"en": "shoes"}]}],
+)
+def test_an_id_or_a_nested_value_is_no_text(queries):
+    queries = pl.DataFrame(queries)
     assert rg.explain(TRUTH, RUNS["old"], query="q1", queries=queries).text is None
 
 

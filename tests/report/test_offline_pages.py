@@ -5,6 +5,7 @@ import json
 import pickle
 import re
 from itertools import permutations
+from string import ascii_letters
 
 import numpy as np
 import polars as pl
@@ -76,6 +77,7 @@ def test_headlines(written):
         (rg.compare(truth, runs), "new has the highest ndcg@10 of 3 runs"),
         (rg.evaluate(truth, new), "The ranking is excellent: ndcg@10 is 1.0000"),
         (rg.evaluate(truth, old), "The ranking is no better than a random order"),
+        (rg.evaluate(truth, bad, items={"item": [*ascii_letters]}), "The ranking is no better"),
         (rg.evaluate(TRUTH, dict.fromkeys(TRUTH, ("a",))), "The ranking needs work"),
         (rg.evaluate(truth, old, "precision@2"), "precision@2 is 0.5000<"),
         (rg.evaluate(respelled, new), "Nothing was measured: the truth and a run have no item"),

@@ -18,6 +18,7 @@ from rankgauge.scoring.ranking import Ranking
 from rankgauge.scoring.sums import Hits
 
 _LISTED = 0.99  # A table that has less than this share of the ranked items is not their catalogue.
+_SAMPLE = 100_000  # the most ranked items from which that share is estimated
 
 
 def has_chance(plan: Plan) -> bool:
@@ -40,13 +41,14 @@ def catalogue_chance(
         whole.on_scale(partition.highest_grade).split(),
         pairing.run.grouped_items(),
     )
+    sample = ranked.gather_every(1 + len(ranked) // _SAMPLE)
     if (
         others
         or plan.refusal()
         or plan.needs & Needs.ITEMS
         or {plan.options.ideal, plan.options.relevant_among} & {"retrieved", "shared"}
         or (goals and goals.business.reshapes_gain)
-        or is_among(ranked, catalogue).sum() < _LISTED * len(ranked)
+        or is_among(sample, catalogue).sum() < _LISTED * len(sample)
     ):
         return None
     judged, rows = pairing.judged(slice(0, count := len(pairing.queries)))

@@ -1,29 +1,45 @@
 """Looks up the text of queries and items, which is shown beside their ids."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from rankgauge.inputs.tables.roles import spelled
 from rankgauge.inputs.tables.schemas import TEXT
 from rankgauge.inputs.tables.table import Table
 
 
 def text_column(table: Table | None) -> str | None:
     """The user's name for the column of text in a table of queries or items, if it has one."""
-    if table is None or TEXT.name not in (table := table.with_roles(TEXT)).columns:
-        return None
-    _, *text = table.stored([table.columns[0], TEXT.name])
-    return text[0] if text else None  # A column that serves as the id adds nothing to it.
+    described = _with_text(table)
+    return described.stored([TEXT.name])[0] if described else None
 
 
 def texts_of(table: Table | None, ids: Iterable[Any]) -> dict[str, str]:
     """The text of each of these ids that has one. The table is read in bounded memory."""
-    if table is None or not text_column(table):
+    if (table := _with_text(table)) is None:
         return {}
     key, wanted = table.columns[0], pl.Series([*map(str, ids)], dtype=pl.String).implode()
     found: dict[str, str] = {}
-    for batch in table.with_roles(TEXT).batches([key, TEXT.name]):
+    for batch in table.batches([key, TEXT.name]):
         rows = batch.cast(pl.String).filter(pl.col(key).is_in(wanted), pl.col(TEXT.name) != "")
         found.update(rows.iter_rows())
     return found
+
+
+def _with_text(table: Table | None) -> Table | None:
+    """The table with its text typed, if a column other than the id holds plain values for that."""
+    if table is None:
+        return None
+    key = table.stored(table.columns[:1])
+
+    def spare(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in names if not spelled([name], key))
+
+    role = replace(TEXT, spellings=spare(TEXT.spellings), fallbacks=spare(TEXT.fallbacks))
+    if TEXT.name not in (table := table.with_roles(role)).columns:
+        return None
+    column = table.stored([TEXT.name])
+    return None if table.reader.sample(column)[column[0]].dtype.is_nested() else table

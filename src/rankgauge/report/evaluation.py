@@ -75,5 +75,6 @@ def _at_chance(mean: float, figures: Figures) -> bool:
 
     So that level counts only where they are judged, and where their order can change the metric.
     """
-    fair = figures.catalogue or (figures.judged >= WELL_JUDGED and figures.order_matters)
-    return bool(fair) and mean < 1 and mean <= figures.chance + ROUNDING
+    levels = [figures.chance] if figures.catalogue else []
+    levels += [figures.shuffled] if figures.judged >= WELL_JUDGED and figures.order_matters else []
+    return mean < 1 and any(mean <= level + ROUNDING for level in levels)

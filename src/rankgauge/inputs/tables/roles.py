@@ -145,6 +145,8 @@ def match(reader: Reader, schema: Schema, reading: Reading) -> dict[str, str]:
             + f"{listing(reader)} " * bool(missing)
             + f"Say which with {ways_out(hints)}."
             + " For a matrix with a column for each item, use rg.evaluate_scores." * wide
+            + " If that is a row of data, add a header above it."
+            * bool(missing and schema in (QUERIES, ITEMS))
         )
     return {name: found[name] for name in roles if name in found}
 

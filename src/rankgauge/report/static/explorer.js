@@ -123,7 +123,7 @@
         <a href=${link(row)}>Link to this query</a>
       </p>
       ${many && html`<div class="chips">
-        ${visible.slice(1).map((run) => html`<button aria-pressed=${run === state.run} onClick=${() => go(row, run)}><bdi>${runs[run]}</bdi> ${fixed(value(run, row))}</button>`)}
+        ${visible.filter((run) => run > 0).map((run) => html`<button aria-pressed=${run === state.run} onClick=${() => go(row, run)}><bdi>${runs[run]}</bdi> ${fixed(value(run, row))}</button>`)}
         <label><input type="checkbox" checked=${state.allRuns} onChange=${() => update({ allRuns: !state.allRuns, page: state.page })} /> All side by side</label>
       </div>`}
       ${data.counts.missed && html`<${Rankings} query=${row} runs=${shown.map(described)} chosen=${described(state.run)} />`}
