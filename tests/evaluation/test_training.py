@@ -206,7 +206,7 @@ def test_the_mean_is_that_of_evaluate_scores(options):
         (lambda: rg.xgboost_metric()(X[:, 0], xgboost.DMatrix(X, Y)), "needs queries"),
         (lambda: rg.xgboost_metric("err@5")(Y, X[:, 0]), "max_grade"),
         (lambda: rg.sklearn_scorer()(Ridge().fit(X, Y), X, Y), "no column or index level 'qid'"),
-        (lambda: rg.sklearn_scorer()(Ridge().fit(X, Y), X, Y, QID * np.nan), "query for each"),
+        (lambda: rg.sklearn_scorer()(Ridge().fit(X, Y), X, Y, QID * np.nan), r"qid\[0\]"),
     ],
 )
 def test_refusals(call, message):

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.options import refuse_unknown
@@ -13,6 +12,7 @@ from rankgauge.base.signatures import takes
 from rankgauge.engines.options import Execution
 from rankgauge.evaluation.shared_ideal import refuse_shared_ideal
 from rankgauge.inputs.arrays.matrices import read_matrices
+from rankgauge.inputs.arrays.query_ids import by_query
 from rankgauge.scoring.arrays import measure_arrays, refuse_unfit
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Plan
@@ -181,14 +181,10 @@ class _Scorer(_Mean):
         y_true, y_score = np.asarray(y), _predictions(estimator, X)
         if y_true.ndim == 2 and y_true.shape[1] > 1:
             return self.mean(y_true, y_score, None, sample_weight)
-        ids = np.asarray(self._queries_in(X) if qid is None else qid)
-        queries = pl.Series(ids.tolist() if ids.dtype == object else ids, strict=False)
-        if len(ids) != len(y_true) or queries.has_nulls() or (ids != ids).any():
-            raise InputError(f"{self._qid!r} must give a query for each of {len(y_true):,} rows.")
-        numbers = queries.rank("dense").to_numpy().astype(np.int64) - 1
-        order = numbers.argsort(kind="stable")
-        weights = None if sample_weight is None else np.asarray(sample_weight)[order]
-        return self.mean(y_true[order], y_score[order], np.bincount(numbers), weights)
+        qid = np.asarray(self._queries_in(X) if qid is None else qid)
+        weights = np.ones(len(y_true)) if sample_weight is None else np.asarray(sample_weight)
+        rows, _, sizes, _ = by_query(np.arange(len(y_true)), y_score, None, None, qid).arrays
+        return self.mean(y_true[rows], y_score[rows], sizes, weights[rows])
 
     def _queries_in(self, X: Any) -> Any:
         if self._qid in getattr(X, "columns", ()):
