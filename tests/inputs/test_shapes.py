@@ -132,9 +132,37 @@ def test_entries_with_scores(entry):
         assert ndcg(TRUTH, given) == WANT
 
 
+def test_one_query_with_scores():
+    assert rg.ndcg([*TRUTH[1].items()], PAIRS[1]) == pytest.approx(2.5 / (2 + 1 / log2(3)))
+    assert ndcg({"q": {"c": 1}}, {"q": [{"id": "c", "distance": 3.0}]}) == 1
+
+
+def test_settings_beside_a_table_are_ignored():
+    rated = {q: [{"_id": i, "rating": g} for i, g in row.items()] for q, row in TRUTH.items()}
+    requests = [{"id": q, "ratings": ratings} for q, ratings in rated.items()]
+    assert ndcg({"requests": requests, "metric": {"dcg": {"k": 10}}}, RUN) == WANT
+
+
+def test_one_error_names_the_unfilled_columns_of_both_tables():
+    truth = pl.DataFrame(ROWS, ["a", "b", "c"], orient="row")
+    run = pl.DataFrame(
+        [(q, *pair) for q in RUN for pair in PAIRS[q]], ["d", "b", "f"], orient="row"
+    )
+    with pytest.raises(
+        rg.InputError, match=r"(?s)truth has no query.*grade.*run has no query.*score"
+    ):
+        rg.evaluate(truth, run)
+    columns = {"truth.query": "a", "run.query": "d", "item": "b", "grade": "c", "score": "f"}
+    assert ndcg(truth, run, columns=columns) == WANT
+
+
 def test_arrays_of_ids_and_scores():
     ids, scores = np.array([*RUN.values()]), np.array([SCORES] * 2, np.float32)
-    for run in ((ids, scores), (scores, ids), (ids.tolist(), scores.tolist())):
+    for run in (
+        *((ids, scores), [scores, ids], (ids.tolist(), scores.tolist())),
+        dict(enumerate(zip(ids, scores, strict=True))),
+        {"ids": ids.tolist(), "distances": (1 - scores).tolist(), "embeddings": None},
+    ):
         assert ndcg(TRUTH, run) == WANT
     assert hinted(lambda **how: ndcg(TRUTH, (1 - scores, ids), **how)) == WANT
     with pytest.raises(rg.InputError, match="truth has 3 lists and run has 2"):
@@ -146,6 +174,7 @@ def test_lists_written_as_text(spelling, tmp_path):
     lines = [f"{q},{spelling.format(*items)}" for q, items in RUN.items()]
     (tmp_path / "run.csv").write_text("\n".join(["user,prediction", *lines, "2,"]))
     assert ndcg(TRUTH, tmp_path / "run.csv") == WANT
+    assert ndcg(TRUTH, pd.read_csv(tmp_path / "run.csv")) == WANT
 
 
 def test_a_wrapped_run(tmp_path):
@@ -200,6 +229,8 @@ def test_text_labels(tmp_path):
     nested = {q: {i: LETTERS[g] for i, g in row.items()} for q, row in TRUTH.items()}
     for truth in (frame, frame.rename({"tier": "label"}), tmp_path / "truth.csv", nested):
         assert ndcg(truth, RUN, grades=GRADES) == WANT
+    (tmp_path / "qrels").write_text("".join(f"{q} 0 {i} {LETTERS[g]}\n" for q, i, g in ROWS))
+    assert ndcg(tmp_path / "qrels", RUN, grades=GRADES, exclude={0: [999]}) == WANT
     assert rg.evaluate(frame, RUN, grades=GRADES).method["grades"] == GRADES
     with pytest.raises(rg.InputError, match=r"'tier' could be one.*--grades"):
         rg.evaluate(frame, RUN)

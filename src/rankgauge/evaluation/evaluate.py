@@ -1,6 +1,8 @@
 """``rg.evaluate`` and ``rg.evaluate_scores``."""
 
+import re
 from collections.abc import Iterable
+from os.path import exists
 from typing import Any
 
 import numpy as np
@@ -66,6 +68,8 @@ def evaluate(
     1.0
     """
     refuse_unknown(options, *OPTION_GROUPS, Auditing, Engine)
+    if metrics is None and _is_metric(run[0] if isinstance(run, list) and run else run):
+        raise InputError(f"{run!r:.60} stands where the run goes. Give it as metrics=.")
     options |= {"convention": convention, "queries": queries, "items": items, "by": by}
     auditing = Auditing.pick(options)
     backend = backend_for([truth, run], options if n_jobs == -1 else options | {"n_jobs": n_jobs})
@@ -75,6 +79,12 @@ def evaluate(
     if auditing.audit:
         result.audit = audit(Details(evaluator, {}), auditing, result.has_bands)
     return result
+
+
+def _is_metric(run: Any) -> bool:
+    return (
+        isinstance(run, str) and bool(re.fullmatch(r"[A-Za-z_]+@[\d,]+", run)) and not exists(run)
+    )
 
 
 @takes(Options, Execution)

@@ -31,7 +31,15 @@ from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.keys.grouping import alike, overlap
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import TruthReading
-from rankgauge.inputs.sources import Input, open_keyed, open_one_table, open_ranking, open_truth
+from rankgauge.inputs.sources import (
+    Input,
+    open_keyed,
+    open_one_table,
+    open_ranking,
+    open_truth,
+    with_faults_of_runs,
+)
+from rankgauge.inputs.tables.roles import ColumnError
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
 from rankgauge.labels.scales import SCALE, Scale
@@ -76,11 +84,15 @@ class Evaluator:
         self.recommending, axes = Recommending.pick(options), Axes(runs)
         truth = axes.table(truth, "truth", graded=True)
         self.has_truth, self.scale = truth is not None, Scale.MAPPED
-        self.truth = (
-            _no_truth(self.plan)
-            if truth is None
-            else open_truth(backend.source(truth, "truth", reading), reading)
-        )
+        try:
+            self.truth = (
+                _no_truth(self.plan)
+                if truth is None
+                else open_truth(backend.source(truth, "truth", reading), reading)
+            )
+        except ColumnError as fault:
+            sources = {name: backend.source(run, name, reading) for name, run in runs.items()}
+            raise with_faults_of_runs(fault, sources, reading) from None
         if (table := self.truth.table) and SCALE in table.columns:
             stated = backend.scan(table.with_roles(scale.SCALE_ROLE), [SCALE], scale.stated_scales)
             self.scale = Scale.of(set().union(*stated))
@@ -197,7 +209,13 @@ class Evaluator:
     def reading_findings(self, name: str) -> list[Finding]:
         run, goals = self.runs[name], self.goals.findings if self.goals else []
         grades = scale.describe(self.scale, self.plan, self.business)
-        return [*grades, *self.truth.findings, *run.findings, *goals, *run.order_findings()]
+        return [
+            *grades,
+            *self.truth.findings,
+            *(f for f in run.findings if f not in self.truth.findings),
+            *goals,
+            *run.order_findings(),
+        ]
 
     def method(self) -> dict[str, Any]:
         """Every setting that the numbers depend on."""

@@ -20,13 +20,15 @@ from rankgauge.inputs.objects.documents import (
     names_queries,
     read_document,
     records_with_lists,
+    transposed,
 )
 from rankgauge.inputs.objects.nested import read_nested
+from rankgauge.inputs.objects.one_list import checked_list
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.changes import changed, glimpse
 from rankgauge.inputs.tables.frames import frame_of
 from rankgauge.inputs.tables.one_table import open_both
-from rankgauge.inputs.tables.roles import count_roles
+from rankgauge.inputs.tables.roles import ColumnError, count_roles
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES, RUN, TRUTH, Role, Schema
 from rankgauge.inputs.tables.table import Table, open_run, open_table
 
@@ -164,6 +166,23 @@ def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run")
     return run
 
 
+def with_faults_of_runs(
+    fault: ColumnError, runs: Mapping[str, Any], reading: Reading
+) -> InputError:
+    """The truth's ``fault`` and those of the runs' columns, so that one try can mend them all."""
+    faults = [fault]
+    for name, run in runs.items():
+        try:
+            if run is not None and not _is_nested(run, RUN, reading):
+                open_run(_framed(run, name), None, reading, name)
+        except ColumnError as error:
+            faults.append(error)
+        except InputError:  # It will be reported once the truth can be read.
+            continue
+    aim = "\nTo aim at one table, put its name first, as in truth.query or run.query."
+    return InputError("\n".join(map(str, faults)) + aim * (len(faults) > 1))
+
+
 def open_one_table(source: Any, reading: Reading) -> tuple[Input, Input]:
     """The truth and the run that one table holds."""
     source, _ = _as_table(_settled(source), RUN, reading, "table")
@@ -175,6 +194,14 @@ def open_one_table(source: Any, reading: Reading) -> tuple[Input, Input]:
         raise InputError("Give a truth and a run, or one table with query, grade and score.")
     truth, run = open_both(_framed(source, "table"), reading)
     return _tabular(truth, TRUTH), _tabular(run, RUN)
+
+
+def read_one(entry: Any, name: str, *, ranked: bool) -> Lists:
+    """One query's ranking or judgments."""
+    if is_plain(entries := [checked_list(entry, name, ranked)]):
+        return read_nested(entries, name, ranked=ranked)
+    schema, reader = RUN if ranked else TRUTH, by_query(pl.Series([0]), entries, name)
+    return _tabular(open_table(reader, schema), schema).lists()
 
 
 def open_keyed(source: Any, schema: Schema, reading: Reading, name: str | None = None) -> Table:
@@ -204,7 +231,12 @@ def _as_table(source: Any, schema: Schema, reading: Reading, name: str) -> tuple
 
     Also gives the number of lists, where the queries are their positions.
     """
-    if (entries := ids_and_scores(source)) is None:
+    entries = ids_and_scores(source := transposed(source))
+    if isinstance(source, pl.Series) and isinstance(
+        getattr(source.dtype, "inner", None), pl.Struct
+    ):
+        entries = source
+    if entries is None:
         labelled = schema == TRUTH and bool(reading.grades)
         if hasattr(source, "iloc") and source.ndim == 1 and source.index.is_unique:
             source = source if is_plain(source) and not labelled else source.to_dict()

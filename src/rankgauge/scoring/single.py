@@ -125,7 +125,7 @@ def _simple_options(**options: Any) -> tuple[Options, list[float]]:
 
 @fork_safe
 def _as_batch(name: str, truth: Any, ranking: Any, k: Any, options: dict[str, Any]) -> float:
-    from rankgauge.inputs.objects.nested import read_one
+    from rankgauge.inputs.sources import read_one
     from rankgauge.scoring.judgments import Judgments
     from rankgauge.scoring.pairing import Pairing
     from rankgauge.scoring.plan import Plan

@@ -11,7 +11,7 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.files.text import Text, Wanted, parse_fields
-from rankgauge.inputs.tables.reader import Chunk
+from rankgauge.inputs.tables.reader import LIST_IN_TEXT, Chunk
 from rankgauge.inputs.tables.values import tidy
 from rankgauge.inputs.tables.writing import FORMULA
 
@@ -26,7 +26,12 @@ class Delimited(Text):
         self._separator = separator
         self._comments: dict[int, int] = {}  # How many each block has, by the line of its first.
         self.decimal_comma = separator == ";"
-        self.has_brackets = "[" in file.head()
+
+    def may_spell_lists(self, column: str) -> bool:
+        head, at = self.file.head()[:4000], self.columns.index(column)
+        lines = head.split("\n")[self._skip :] if "[" in head or " " in head else []
+        cells = (cell for line in lines for cell in split(line, self._separator)[at : at + 1])
+        return any(map(LIST_IN_TEXT.search, cells))
 
     def _may_hold_commas(self, block: bytes) -> bool:
         return (b'"' if self._separator == "," else b",") in block

@@ -114,7 +114,16 @@ class _Top:
             yield " ", first
         for separator in (COLONS, *"\t;,| "):
             rows = (index for index, line in top if sum(map(bool, split(line, separator))) > 1)
-            if separator in self.separators and (first := next(rows, -1)) >= 0:
+            if separator not in self.separators or (first := next(rows, -1)) < 0:
+                continue
+            # Below a header, spaces lie within the fields.
+            headed = (
+                first
+                and self.fit.roles
+                and self.fit.cells > 1
+                and self.separator in self.data[first]
+            )
+            if not (separator == " " and headed):
                 yield separator, first
 
     @staticmethod

@@ -11,10 +11,16 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.cells import Record, flat, keys_of
-from rankgauge.inputs.tables.list_names import lists_items, names_fields, names_items, names_list
+from rankgauge.inputs.tables.list_names import (
+    lists_items,
+    names_fields,
+    names_items,
+    names_list,
+    spellings_of,
+)
 from rankgauge.inputs.tables.reader import Chunk, Loaded, Reader
 from rankgauge.inputs.tables.roles import count_roles
-from rankgauge.inputs.tables.schemas import Schema, bare
+from rankgauge.inputs.tables.schemas import QUERY, Schema, bare
 from rankgauge.inputs.tables.values import (
     is_compound,
     is_compound_type,
@@ -24,22 +30,24 @@ from rankgauge.inputs.tables.values import (
 )
 
 MOST_COLUMNS = 100  # A dict with more keys than this is keyed by query.
-_GLANCE = 12  # the entries that show what a document holds
+_GLANCE = 8  # the entries that show what a document holds
 
 
 def is_plain(entries: Iterable[Any]) -> bool:
     """Whether the entries, one for each query, start as lists of ids or dicts of numbers."""
-    kinds: set[type] = set()
-    for entry in islice(filter(_may_hold_items, entries), _GLANCE):
+    looked = 0
+    for entry in entries:
         if isinstance(entry, dict):
-            kinds.update(map(type, islice(entry.values(), _GLANCE)))
-        elif isinstance(entry, list | tuple):
-            kinds.add(type(entry[0]))
-    return not any(map(is_compound_type, kinds))
-
-
-def _may_hold_items(entry: Any) -> bool:
-    return not isinstance(entry, dict | list | tuple) or bool(entry)
+            kinds: Iterable[type] = map(type, islice(entry.values(), _GLANCE))
+        elif isinstance(entry, (list, tuple, set, frozenset)):
+            kinds = map(type, islice(entry, 1))
+        else:
+            kinds = [str]
+        if any(map(is_compound_type, found := {*kinds})):
+            return False
+        if (looked := looked + bool(found)) == _GLANCE:
+            break
+    return True
 
 
 def records_with_lists(entries: Sequence[Any], schema: Schema) -> bool:
@@ -63,6 +71,8 @@ def read_document(
     """A list of records, a dict of columns, a dict by query, or a dict that wraps one of them."""
     if isinstance(document, Mapping):
         wrapped = dict(_tables_in(document, schema, reading))
+        # Beside a list of records, a dict of dicts holds settings.
+        wrapped = {path: t for path, t in wrapped.items() if isinstance(t, list)} or wrapped
         if len(wrapped) > 1:
             raise InputError(
                 f"{name} holds several tables: {', '.join(map(repr, islice(wrapped, 5)))}. "
@@ -79,6 +89,8 @@ def read_document(
         elif lists_items(schema):
             queries, entries = zip(*document.items(), strict=True)
             return by_query(series_of(queries), entries, name, is_text)
+    if isinstance(document, list) and lists_items(schema) and any(map(_holds_records, document)):
+        return by_query(pl.int_range(len(document), eager=True), document, name, is_text)
     if not _holds_records(document):
         raise InputError(
             f'{name} is not a table. Give a list of objects, such as [{{"query": ...}}], '
@@ -108,7 +120,9 @@ def _loaded(name: str, chunk: Chunk, is_text: bool) -> Reader:
 
 def ids_and_scores(source: Any) -> pl.Series | None:
     """Lists of pairs from two matrices, ``(ids, scores)`` or ``(scores, ids)``; otherwise none."""
-    if not isinstance(source, tuple) or len(source) != 2:
+    if not isinstance(source, tuple | list) or len(source) != 2:
+        return None
+    if isinstance(source, list) and getattr(source[0], "ndim", 0) != 2:
         return None
     sides = [side.detach().cpu().numpy() if hasattr(side, "detach") else side for side in source]
     try:
@@ -125,6 +139,18 @@ def ids_and_scores(source: Any) -> pl.Series | None:
         return series_of([[*zip(*rows, strict=True)] for rows in zip(ids, scores, strict=True)])
     pairs = pl.DataFrame({"_1": ids.ravel(), "_2": scores.ravel()}).to_struct()
     return pairs.reshape(ids.shape)
+
+
+def transposed(source: Any) -> Any:
+    """A dict of lists of lists, such as ``{"ids": ..., "distances": ...}``, as one dict a query."""
+    if not isinstance(source, dict) or not isinstance(ids := source.get("ids"), list) or not ids:
+        return source
+    lists = {k: v for k, v in source.items() if isinstance(v, list) and len(v) == len(ids)}
+    has_query = spellings_of(QUERY) & {bare(str(key)) for key in source}
+    if has_query or not all(isinstance(entry, list) for entry in ids):
+        return source
+    lists = {key: column for key, column in lists.items() if isinstance(column[0], list)}
+    return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
 
 def printable_keys(records: Iterable[Record]) -> list[str]:
@@ -162,6 +188,8 @@ def _rows_of_columns(
     if not all(map(is_compound, document.values())):
         return [dict(document)] if names_queries([document], schema, reading) else None
     first = {key: next(iter(_cells(column).values()), None) for key, column in document.items()}
+    if all(isinstance(cell, Mapping) and names_fields(cell) for cell in first.values()):
+        return None
     if not names_queries([first], schema, reading):
         return None
     columns = [*map(_cells, document.values())]

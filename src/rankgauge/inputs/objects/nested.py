@@ -21,7 +21,7 @@ from rankgauge.inputs.arrays.matrices import stored_cells
 from rankgauge.inputs.keys.grouping import alike, encode
 from rankgauge.inputs.keys.ids import as_text, checked_id
 from rankgauge.inputs.lists import Lists
-from rankgauge.inputs.objects.one_list import as_list, checked_list, checked_number
+from rankgauge.inputs.objects.one_list import as_list, checked_number
 from rankgauge.inputs.objects.padding import any_ends_in_padding, without_padding
 from rankgauge.inputs.tables.large_scores import in_exact_order
 
@@ -108,11 +108,6 @@ def _sparse(matrix: Any, name: str) -> Lists:
     if not (finite := np.isfinite(cells.values)).all():
         raise InputError(f"{lists.where(int(finite.argmin()))}: the value is not a finite number.")
     return lists
-
-
-def read_one(entry: Any, name: str, *, ranked: bool) -> Lists:
-    """One query's ranking or judgments."""
-    return read_nested([checked_list(entry, name, ranked)], name, ranked=ranked)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Takes apart cells that hold lists and records, whether typed or still Python objects."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from numbers import Real
 from operator import itemgetter
@@ -18,7 +18,9 @@ from rankgauge.inputs.tables.values import BadValue, is_compound, series_of
 Record = dict[str, Any]
 # The fields of entries that have no names: the id, the number of a pair, and a value in a dict.
 ENTRY, VALUE, MAPPED = "", "value", "{}"
-_WORD = r"""'[^']*'|"[^"]*"|[^\s,\[\]]+"""
+_WORD = r"""'[^']*'|"[^"]*"|[^\s,;|\[\]]+"""
+_ID = r"[\w-]*\d[\w-]*"
+_THREE_IDS = r"\w[ ,;|]+[\w-]+[ ,;|]+\w"
 
 
 def as_record(value: Any) -> Mapping[Any, Any] | None:
@@ -107,16 +109,15 @@ def entries_of(column: pl.Series, ranked: bool) -> tuple[Array, dict[str, pl.Ser
                 advice = 'Give every query {"item": value, ...}, or give every query a list'
                 raise BadValue(f"{cell!r:.60} stands among dicts. {advice}.", row)
             dicts[row] = {}
-    pairs = [[*cell.items()] for cell in dicts]
+    pairs: list[Collection[tuple[Any, Any]]] = [cell.items() for cell in dicts]
     if not ranked and _keyed_by_grade(pairs):
         pairs = [[(item, grade) for grade, items in own for item in items] for own in pairs]
-    every = [*chain.from_iterable(pairs)]
-    keys, values = (series_of([*map(itemgetter(side), every)]) for side in (0, 1))
+    keys, values = (series_of([*map(itemgetter(at), chain.from_iterable(pairs))]) for at in (0, 1))
     fields = fields_of(values) if holds_records(values) else {MAPPED: values}
     return np.array([*map(len, pairs)], np.int64), {ENTRY: keys, **fields}
 
 
-def _keyed_by_grade(pairs: Sequence[Sequence[tuple[Any, Any]]]) -> bool:
+def _keyed_by_grade(pairs: Sequence[Collection[tuple[Any, Any]]]) -> bool:
     """Whether dicts list the items that have each grade. Lists of small numbers are grades."""
     if not all(isinstance(value, list) for own in pairs for _, value in own):
         return False
@@ -142,9 +143,20 @@ def _listed(cell: Any, row: int, ranked: bool) -> Sequence[Any]:
         raise BadValue("a set has no order. Give a list, or a dict of scores.", row)
     if isinstance(cell, Mapping) and cell:
         raise BadValue(f"{cell!r:.60} stands among lists. Give every query a list.", row)
-    if is_compound(cell):
+    if isinstance(cell, tuple) and len(cell) == 2 and _are_ids_and_scores(*cell):
+        return [*zip(*(_listed(side, row, False) for side in cell), strict=True)]
+    if is_compound(cell) or hasattr(cell, "detach"):
         return list(cell.tolist() if hasattr(cell, "tolist") else cell)
     return [] if spelled(cell) in (None, "<NA>") else [cell]
+
+
+def _are_ids_and_scores(first: Any, second: Any) -> bool:
+    """Whether these are a list of ids and a list of their scores, in either order."""
+    sides = [side.tolist() if hasattr(side, "tolist") else side for side in (first, second)]
+    if not all(isinstance(side, list) for side in sides) or len(sides[0]) != len(sides[1]):
+        return False
+    floats = [{isinstance(value, float) for value in side} for side in sides]
+    return floats in ([{True}, {False}], [{False}, {True}], [set(), set()])
 
 
 def holds_fractions(column: pl.Series) -> bool:
@@ -161,13 +173,21 @@ def is_nested(column: pl.Series) -> bool:
     return column.dtype.is_nested() or column.dtype == pl.Object
 
 
-def written_as_lists(column: pl.Series, spaced: bool) -> bool:
-    """Whether text spells lists: in brackets or, if it may be ``spaced``, as ids with digits."""
+def written_as_lists(column: pl.Series, named_list: bool) -> bool:
+    """Whether text spells lists: in brackets, or as ids with digits and a separator between.
+
+    Two ids make a list only in a column whose name says that it holds lists.
+    """
     texts = column.drop_nulls() if column.dtype == pl.String else pl.Series(dtype=pl.String)
     if len(texts) and texts.str.contains(r"(?s)^\[[^\[\]]*\]$").all():
         return True
-    ids = texts.str.contains(r"^([\w-]*\d[\w-]*( +|$))+$").all()
-    return spaced and ids and texts.str.contains(" ").any()
+    ids = texts.str.contains(rf"^({_ID}([ ,;|]+|$))+$").all()
+    grouped = not named_list and texts.str.contains(r"^[1-9]\d{0,2}([ ,]\d{3})*$").all()
+    if not ids or grouped:  # "1 234 567" is one id, as a spreadsheet shows it.
+        return False
+    if not named_list:  # One id may have parts, as "12|3|4" does.
+        return texts.str.contains(r"\w +[\w-]+ +\w").any()
+    return texts.str.contains(f"{_THREE_IDS}| ").any()
 
 
 def _written_lists(column: pl.Series) -> pl.Series:

@@ -15,7 +15,7 @@ from rankgauge.inputs.arrays.byte_order import native
 from rankgauge.inputs.tables.changes import changed, checksum, glimpse
 from rankgauge.inputs.tables.large_scores import large_rows
 from rankgauge.inputs.tables.layouts import unique_names
-from rankgauge.inputs.tables.reader import BATCH_ROWS, Chunk, Reader, nested_columns
+from rankgauge.inputs.tables.reader import BATCH_ROWS, LIST_IN_TEXT, Chunk, Reader, nested_columns
 from rankgauge.inputs.tables.schemas import RUN, TRUTH, Schema
 from rankgauge.inputs.tables.values import is_compound, series_of
 
@@ -41,12 +41,19 @@ class Held(Reader):
         self._glimpses: dict[str, bytes] = {}
 
     def whole(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
-        for name in columns:
-            if name not in self._fetched:
-                with reading_errors(f"column {name!r} of {self.name}"):
-                    self._fetched[name] = self._fetch(self.columns.index(name)).alias(name)
-                self._glimpses[name] = glimpse(self._fetched[name])
-        yield Chunk(pl.DataFrame([self._fetched[name] for name in columns]))
+        yield Chunk(pl.DataFrame([*map(self._column, columns)]))
+
+    def _column(self, name: str) -> pl.Series:
+        if name not in self._fetched:
+            with reading_errors(f"column {name!r} of {self.name}"):
+                self._fetched[name] = self._fetch(self.columns.index(name)).alias(name)
+            self._glimpses[name] = glimpse(self._fetched[name])
+        return self._fetched[name]
+
+    def may_spell_lists(self, column: str) -> bool:
+        if not self.keeps_order or (values := self._column(column)).dtype != pl.String:
+            return False
+        return any(map(LIST_IN_TEXT.search, filter(None, values.head(20).to_list())))
 
     def chunks(self, columns: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         frame = next(self.whole(columns)).frame

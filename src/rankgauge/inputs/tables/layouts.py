@@ -69,6 +69,9 @@ def name_fields(rows: Sequence[Row], name: str, schema: Schema, reading: Reading
     """Roles for the fields of a truth or run without a header; none if ``rows`` fit no layout."""
     if schema not in (TRUTH, RUN) or not rows:
         return []
+    if schema == TRUTH and reading.grades:  # A text label stands where a number would.
+        labels = {label.casefold() for label in reading.grades}
+        rows = [[*row[:-1], "0"] if row and row[-1].casefold() in labels else row for row in rows]
     first, width = rows[0], len(rows[0])
     places = {c: role for role, c in chosen_columns(schema, reading).items() if c.isdecimal()}
     if "item" in places.values():

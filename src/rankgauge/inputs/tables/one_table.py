@@ -33,7 +33,7 @@ _ORDERS = (SCORE, RANK, DISTANCE)
 def open_both(source: Any, reading: Reading) -> tuple[Table, Table]:
     """The truth and the run. Without an item column, each row is an item."""
     reader = flattened(open_reader(source, RUN, reading, "table"), {})
-    chosen = chosen_columns(RUN, reading)
+    chosen, columns = chosen_columns(RUN, reading), listing(reader)
     if not item_column(reader.columns, chosen):
         scores = [c for c in reader.nested if spelled(spellings_of(SCORE), [singular(c, SCORE)])]
         scores = [c for c in scores if cells.holds_fractions(reader.sample([c])[c])]
@@ -60,7 +60,7 @@ def open_both(source: Any, reading: Reading) -> tuple[Table, Table]:
         raise InputError(
             f"{reader.name} has no grade column, so it cannot be measured without a truth. Give "
             f"the judgments and then the run, or name it with {way_out('grade', 'NAME')}. "
-            f"{listing(reader)}"
+            f"{columns}"
         )
     rows = unpack(reader, RUN, _with(reading, "grade", grades[0]) if grades else reading)
     run = Table(_Without(rows, grades), RUN, reading)
@@ -68,7 +68,7 @@ def open_both(source: Any, reading: Reading) -> tuple[Table, Table]:
         run.refuse_unused()
         raise InputError(
             f"{reader.name} has no score or rank column. Give a run after it, or if row order is "
-            f"the ranking, use {way_out('score', 'none')}. {listing(reader)}"
+            f"the ranking, use {way_out('score', 'none')}. {columns}"
         )
     return truth, run
 

@@ -1,6 +1,7 @@
 """What every reader gives: named columns, and their rows as stored, a chunk at a time."""
 
 import copy
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from rankgauge.base.results import Finding
 from rankgauge.inputs.tables.changes import stamp
 
 BATCH_ROWS = 1 << 19
+LIST_IN_TEXT = re.compile(r"\[|\d [\w-]+ [\w-]*\d")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,6 @@ class Reader(ABC):
     by_item: str | None = None  # the column whose lists or dicts are known to hold the items
     is_text = False  # Whether people may have typed it, so that stray spaces mean nothing.
     keeps_order = True  # Whether every pass gives the rows in the same order.
-    has_brackets = False  # Whether its text may spell lists.
     lists_results = False  # Whether its rows are results, some of which may have no grade yet.
     ranked_by_list = False  # Whether a row's rank is its position in a list.
     _paths: Sequence[str] = ()
@@ -89,6 +90,10 @@ class Reader(ABC):
         for chunk in self.chunks([column]):
             values = chunk.frame[column]
             yield (values if values.dtype == pl.Object else values.unique()).head(100).to_list()
+
+    def may_spell_lists(self, column: str) -> bool:
+        """Whether a glance shows brackets or spaced ids, so that the column is worth a look."""
+        return False
 
     @property
     def root(self) -> "Reader":

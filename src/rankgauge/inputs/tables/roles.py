@@ -26,7 +26,7 @@ from rankgauge.inputs.tables.schemas import (
     Schema,
 )
 from rankgauge.inputs.tables.schemas import bare as bare
-from rankgauge.inputs.tables.values import GRADES_HINT
+from rankgauge.inputs.tables.values import grades_hint, holds_numbers
 
 ORDER = "The truth comes first, then the run."
 _TIMES = r"ts|.*(time|timestamp|date)|createdat|updatedat"
@@ -42,6 +42,10 @@ _BETTER_IDS = {
     "document passage product movie article url": "objectid resultid contentid chunkid",
 }
 _ORDERS = ("score", "rank", "distance")
+
+
+class ColumnError(InputError):
+    """A table's columns do not tell their roles."""
 
 
 def spelled(spellings: Iterable[str], columns: Sequence[str]) -> list[str]:
@@ -65,8 +69,8 @@ def declined(reader: Reader, schema: Schema, reading: Reading) -> set[str]:
 
 def item_column(columns: Sequence[str], chosen: Mapping[str, str]) -> str | None:
     """The column that is named as the item. ``id`` is not, as it may be the query's."""
-    usual = spelled(spellings_of(ITEM) - {"id"}, columns)
-    return named(chosen.get("item", ""), columns) or next(iter(usual), None)
+    usual = (c for c in columns if bare(c) in spellings_of(ITEM) and bare(c) != "id")
+    return ("item" in chosen and named(chosen["item"], columns)) or next(usual, None)
 
 
 def judges(reader: Reader, schema: Schema, reading: Reading) -> list[str]:
@@ -139,7 +143,7 @@ def match(reader: Reader, schema: Schema, reading: Reading) -> dict[str, str]:
         hints |= dict.fromkeys(missing, "NAME")
     if problems:
         wide = schema in (TRUTH, RUN) and "item" in missing and len(reader.columns) > 2
-        raise InputError(
+        raise ColumnError(
             f"{reader.name}{': ' if len(problems) > bool(missing) else ' '}"
             f"{', and it '.join(problems) if missing else '; '.join(problems)}. "
             + f"{listing(reader)} " * bool(missing)
@@ -201,7 +205,7 @@ def check_values(reader: Reader, schema: Schema, found: dict[str, str], reading:
     else:
         return
     if clues:
-        raise InputError(
+        raise ColumnError(
             f"{reader.name} was given as the {schema.name}, but its column {clues[0]!r} belongs "
             f"in a {'run' if schema == TRUTH else 'truth'}. {ORDER} If they are in that order, "
             f"use {way_out(role, found.get(role, clues[0]))}."
@@ -217,10 +221,10 @@ def check_values(reader: Reader, schema: Schema, found: dict[str, str], reading:
         c for c in rest if re.search("label|grade|relevan|rating|judge?ment|verdict", bare(c))
     ]
     if labels and not filled and schema == TRUTH:
-        raise InputError(
-            f"{reader.name} has no grade column, but {labels[0]!r} may be one. If it holds "
-            f"numbers, use {way_out('grade', labels[0])}. If it holds text, {GRADES_HINT}. "
-            f"Or give every row grade 1 with {way_out('grade', 'none')}."
+        raise ColumnError(
+            f"{reader.name} has no grade column, but {labels[0]!r} may be one. Say so with "
+            f"{grade_hint(reader, labels[0])}, or give every row grade 1 with "
+            f"{way_out('grade', 'none')}."
         )
 
 
@@ -229,6 +233,14 @@ def _counts_rows(ids: pl.Series) -> bool:
     return len(texts) > 1 and any(
         texts == [str(i + at) for i in range(len(texts))] for at in (0, 1)
     )
+
+
+def grade_hint(reader: Reader, column: str) -> str:
+    """How to take the grade from ``column``, whether it holds numbers or text labels."""
+    first = reader.sample([column]).get_column(column, default=pl.Series(dtype=pl.String))
+    if column in reader.nested or not first.count() or holds_numbers(first):
+        return way_out("grade", re.sub(r"^field (?=\d+$)", "", column))
+    return grades_hint(first)
 
 
 def way_out(role: str, column: str) -> str:

@@ -281,7 +281,9 @@ class Table:
             return convert(chunk.frame[column], role, self._reading, self.reader.decimal_comma)
         except BadValue as bad:
             row = chunk.frame.row(bad.row, named=True)
-            keys = [key for key in ("query", "request", "item") if key != role.name]
+            keys = [
+                key for key in ("query", "request", "item") if key not in (role.name, chunk.unit)
+            ]
             ids = {key: row.get(self._stored.get(key, "")) for key in keys}
             known = ", ".join(f"{key} {id!r:.80}" for key, id in ids.items() if id is not None)
             about = f" ({known})" if known else ""

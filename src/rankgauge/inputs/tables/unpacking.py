@@ -44,6 +44,8 @@ def unpack(reader: Reader, schema: Schema, reading: Reading) -> Reader:
 
 def flattened(reader: Reader, chosen: dict[str, str]) -> Reader:
     """``reader`` with a column for each field of a nested record."""
+    if not reader.nested:
+        return reader
     others = [name for name in reader.nested if name not in (chosen.get("item"), reader.by_item)]
     records = [column.name for column in _first_rows(reader, others) if _holds_fields(column)]
     return _Flattened(reader, records) if records else reader
@@ -63,9 +65,10 @@ def list_column(reader: Reader, schema: Schema, chosen: dict[str, str]) -> str |
         return _only(_lists_of_items(reader, schema), reader, schema)
     if item in reader.nested:
         return item
-    if reader.has_brackets or (item == chosen.get("item") and names_list(item, schema.name)):
+    named_list = item == chosen.get("item") and _names_any_list(item)
+    if named_list or reader.may_spell_lists(item):
         first = _first_rows(reader, [item])
-        if first and cells.written_as_lists(first[0], names_list(item, schema.name)):
+        if first and cells.written_as_lists(first[0], named_list):
             return item
     own = [column for column in reader.nested if names_list(column, schema.name)]
     if not own or schema.name == "log":
@@ -80,7 +83,11 @@ def list_column(reader: Reader, schema: Schema, chosen: dict[str, str]) -> str |
 
 def _lists_of_items(reader: Reader, schema: Schema) -> list[str]:
     """The columns with the best claim to list the items of a table that has no item column."""
-    texts = [c for c in reader.columns if names_items(c) or names_list(c, schema.name)]
+    texts = [
+        c
+        for c in reader.columns
+        if names_items(c) or names_list(c, schema.name) or _names_any_list(c)
+    ]
     texts = [c for c in texts if c not in reader.nested and bare(c) != "id"]
     written = [c.name for c in _first_rows(reader, texts) if cells.written_as_lists(c, True)]
     first = _first_rows(reader, [*reader.nested, *written])
@@ -94,7 +101,7 @@ def _lists_of_items(reader: Reader, schema: Schema) -> list[str]:
     # Any other list is an attribute, if each row seems to be about one item already.
     scalars = [column for column in reader.columns if column not in reader.nested]
     has_id = spelled(["id"], scalars) and spelled(spellings_of(QUERY), scalars)
-    if has_id or spelled(spellings_of(*VALUE_ROLES), scalars):
+    if has_id or spelled(spellings_of(*VALUE_ROLES), [c for c in scalars if c not in written]):
         return []
     other = {"run": "truth", "truth": "run"}.get(schema.name, "")
     if len(lists) == 1 and names_list(lists[0], other):
@@ -104,6 +111,10 @@ def _lists_of_items(reader: Reader, schema: Schema) -> list[str]:
             f"{way_out(f'{schema.name}.item', lists[0])}."
         )
     return lists
+
+
+def _names_any_list(column: str) -> bool:
+    return names_list(column, "run") or names_list(column, "truth")
 
 
 def _only(columns: Sequence[str], reader: Reader, schema: Schema) -> str | None:
@@ -133,7 +144,6 @@ class _Flattened(View):
                 self._fields[f"{column.name}.{name}"] = column.name, name
                 self.nested += [f"{column.name}.{name}"] * cells.is_nested(field)
         super().__init__(stored, [*(c for c in stored.columns if c not in records), *self._fields])
-        self.has_brackets = stored.has_brackets
 
     def sources(self, columns: Sequence[str]) -> list[str]:
         return [self._fields.get(name, (name,))[0] for name in columns]

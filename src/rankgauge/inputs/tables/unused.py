@@ -12,7 +12,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.list_names import spellings_of
 from rankgauge.inputs.tables.reader import Reader
-from rankgauge.inputs.tables.roles import bare, chosen_columns, spelled, way_out
+from rankgauge.inputs.tables.roles import bare, chosen_columns, grade_hint, spelled, way_out
 from rankgauge.inputs.tables.schemas import (
     DISTANCE,
     ITEM,
@@ -24,7 +24,7 @@ from rankgauge.inputs.tables.schemas import (
     Role,
     Schema,
 )
-from rankgauge.inputs.tables.values import GRADES_HINT, convert, holds_numbers
+from rankgauge.inputs.tables.values import convert, holds_numbers
 
 # The names of ids, times and row numbers, which are neither grades nor scores.
 _ID = r"(?i:(.*[\W_])?(id|idx|uuid|key))|.*[a-z]I[dD]"
@@ -67,9 +67,8 @@ def refuse_unused(reader: Reader, schema: Schema, columns: Sequence[str]) -> Non
         judges = f" For the mean of several judges, join their columns: {'+'.join(suspects[:2])}."
         raise InputError(
             f"{reader.name} has no grade column, but {names} could be one. Say so with "
-            f"{way_out('grade', first)}.{judges * (len(suspects) > 1)} If it holds text, also "
-            f"{GRADES_HINT}. If there is none, and every row has grade 1, use "
-            f"{way_out('grade', 'none')}."
+            f"{grade_hint(reader, suspects[0])}.{judges * (len(suspects) > 1)} If there is none, "
+            f"and every row has grade 1, use {way_out('grade', 'none')}."
         )
     raise InputError(
         f"{reader.name} has no score or rank column, but {names} could give the order. If higher "

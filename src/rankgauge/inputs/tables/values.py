@@ -1,9 +1,11 @@
 """The one conversion of a column to the type of its role."""
 
 import math
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,6 @@ _NOTHING = ["", "na", "n/a", "nan", "nat", "null", "none", "\\n"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 _BY_COMMAS, _BY_POINTS = _GROUPED.format(",", r"\."), _GROUPED.format(r"\.", ",")
 _BY_SPACES = _GROUPED.format("[ ']", "[.,]")
-GRADES_HINT = 'grade each label, as in --grades A=2,B=1 (in Python, grades={"A": 2, "B": 1})'
 _A_FLAG = "Give true, false or a count"
 _DECIMAL_COMMA = r"^[-+]?\d*,\d+(e[-+]?\d+)?$"
 
@@ -81,9 +82,11 @@ def parse_time(value: Any) -> datetime:
 
 def is_compound(value: Any) -> bool:
     """Whether a value is a list or a record."""
-    return is_compound_type(type(value))
+    kind: type = type(value)
+    return is_compound_type(kind)
 
 
+@lru_cache(maxsize=256)
 def is_compound_type(kind: type) -> bool:
     is_record = hasattr(kind, "__dataclass_fields__") or hasattr(kind, "model_fields")
     return is_record or issubclass(kind, list | tuple | set | frozenset | np.ndarray | Mapping)
@@ -138,6 +141,14 @@ def holds_numbers(series: pl.Series) -> bool:
     except BadValue:
         return False
     return typed.null_count() < len(typed)
+
+
+def grades_hint(labels: pl.Series) -> str:
+    """The option that grades these labels, with N for each number."""
+    texts = labels.head(10_000).drop_nulls().cast(pl.String).unique().sort().head(8).str.head(30)
+    flag = shlex.quote(",".join(f"{label}=N" for label in texts))
+    entries = ", ".join(f"{label!r}: N" for label in texts)
+    return f"--grades {flag} (in Python, grades={{{entries}}})"
 
 
 def _refuse(series: pl.Series, bad: pl.Series, role: Role, advice: str) -> None:
@@ -239,7 +250,9 @@ def _written_numbers(series: pl.Series, role: Role, mark: str | None, comma: boo
     else:
         text = text.str.replace_all(",", "").zip_with(by_commas, text)
     numbers = text.cast(pl.Float64, strict=False)
-    advice = f"Give a number, or {GRADES_HINT}" if role.name == "grade" else "Give a number"
+    advice = "Give a number"
+    if role.name == "grade" and numbers.has_nulls():
+        advice += f", or give each label its grade with {grades_hint(series)}"
     refuse(numbers.is_null(), _A_FLAG if role.kind == "flag" else advice)
     return series.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
 
