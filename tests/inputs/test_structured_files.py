@@ -72,7 +72,7 @@ def test_nested_json_keys_are_columns(tmp_path):
         ("{}", "has no rows"),
         ('{"a": {}}', "has no rows"),
         ('{"a": {"x": 1},\n}', "line [12], column .* not valid JSON"),
-        ('{"a": {"x": null}}', "query 'a', item 'x'.*missing"),
+        ('{"a": {"x": null}}', "query 'a' .item 'x'.*missing"),
         ('{"a": {"x": [1]}}', "item 'x'.*one row for each"),
         ('{"a": {"x": 1}, "b": ["y"]}', "query 'b'"),
         ("[[1, 2]]", "not a table"),

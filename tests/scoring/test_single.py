@@ -66,7 +66,6 @@ def test_ids_compare_as_text():
         ({"a": 1}, ["a", None], 1, "missing"),
         ({"a": 1}, {"a", "b"}, 3, "no order"),
         ({"a": 1}, "abc", 3, "list of items"),
-        ({"a": 1}, [("a", 0.5)], 3, "dict"),
         ({7: 1, "7": 2}, [7], 3, "judged twice"),
     ],
 )

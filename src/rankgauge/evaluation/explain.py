@@ -20,8 +20,7 @@ from rankgauge.evaluation.details import SEARCH_DEPTH, Details
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.evaluation.explanation import Explanation, Explanations, Row
 from rankgauge.evaluation.summary import Affected
-from rankgauge.inputs.objects.nested import read_one
-from rankgauge.inputs.sources import Input
+from rankgauge.inputs.sources import Input, read_one
 from rankgauge.inputs.texts import texts_of
 from rankgauge.scoring.checks import CHECKS, missing_queries
 from rankgauge.scoring.single import checked_cutoff
