@@ -212,3 +212,19 @@ ONES = np.ones((2, 3))
 def test_refusals(run, options, message):
     with pytest.raises(rg.InputError, match=message):
         rg.evaluate({0: {1}}, run(), **options)
+
+
+def test_a_query_with_no_row_or_nothing_left_scores_0():
+    run = rg.Factors(ONES, np.ones((64, 3)))
+    assert rg.explain({0: {1}, 9: {1}}, run, 3, 9).ndcg == 0
+    assert rg.evaluate({0: {99}}, run, ["map", "ndcg@2"], exclude={0: range(64)})["map"] == 0
+
+
+def test_each_query_has_its_own_cutoff():
+    truth, users, items, seen = world(4)
+    rows = np.arange(USERS + 2)
+    options = {"queries": pl.DataFrame({"query": rows, "k": 1 + 3 * rows}), "train": seen}
+    metrics, plain = ["ndcg@k", "popularity@k"], written_out(users @ items.T, seen)
+    expected = rg.evaluate(without(truth, seen), plain, metrics, **options)
+    found = rg.evaluate(truth, rg.Factors(users, items), metrics, exclude=seen, **options)
+    assert_same(found, expected)

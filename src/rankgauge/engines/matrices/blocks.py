@@ -44,6 +44,8 @@ class Block:
         tile do, and only those are looked at.
         """
         count, where, slack = len(self.rows), self.scorer.where, 2 * self.scorer.error
+        if not count:
+            return np.zeros(1, np.int64), np.empty(0, np.int64), np.empty(0)
         floors, found, held, enough = np.full(count, -np.inf), [], 0, 2 * depth * count
         for first, tile in self._tiles(max(where.cells >> (count - 1).bit_length(), 1)):
             if not first and depth < tile.shape[1]:
