@@ -1,19 +1,21 @@
 """Lays out many queries' rankings and ideal lists as tables, with a row for each position."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rankgauge.base.ragged import Array, chunks, owners, starts_of
+from rankgauge.base.ragged import Array, owners
 from rankgauge.evaluation.partition import Partition
 from rankgauge.inputs.keys.grouping import is_among
 from rankgauge.scoring.gains import gains, relevant
 from rankgauge.scoring.pairing import Pairing
 from rankgauge.scoring.plan import Plan
 from rankgauge.scoring.ranked import Ranked
+from rankgauge.scoring.ranking import Ranking
 from rankgauge.scoring.top_items import TopItems
 
 _RUNNING_DCG = (pl.col("gain") * pl.col("discount")).cum_sum().over("index")
@@ -53,19 +55,8 @@ def lay_out(
     pieces, plan = [], plan.split()[0]
     for run, pairing, cutoffs in zip(runs, job.pairings, job.cutoffs, strict=True):
         picked = is_among(pairing.queries, wanted)
-        for span in _spans(picked, chunks(starts_of(pairing.lengths))):
-            own = None if cutoffs is None else cutoffs[span]
-            ids = pairing.queries[span].cast(pl.String)
-            pieces.append(
-                [
-                    table.select(
-                        pl.lit(run).alias("run"),
-                        ids.gather(table["index"]).alias("query"),
-                        pl.exclude("index"),
-                    )
-                    for table in _tables(pairing, span, picked[span], plan, own, shared, search)
-                ]
-            )
+        work = partial(_named_tables, run, pairing, picked, plan, shared, search)
+        pieces += pairing.each_span(work, searching(plan, search), cutoffs, 1, picked)
     queries, ranking, ideal, missed, found = (
         pl.concat(each, how="vertical_relaxed") for each in zip(*pieces, strict=True)
     )
@@ -87,23 +78,31 @@ def _beside(rows: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
     return keyed.join(found, found.columns[:-1], "left", maintain_order="left").drop("text")
 
 
-def _spans(picked: Array, spans: Sequence[slice]) -> list[slice]:
-    """The stretch of each span that holds picked queries. There is always one, for the columns."""
-    found = (picked[span].nonzero()[0] + span.start for span in spans)
-    return [slice(int(at[0]), int(at[-1]) + 1) for at in found if len(at)] or [slice(0, 1)]
+def _named_tables(
+    run: str,
+    pairing: Pairing,
+    picked: Array,
+    plan: Plan,
+    shared: float | None,
+    search: int,
+    span: slice,
+    rank: Callable[[Sequence[Plan]], Ranking],
+) -> list[pl.DataFrame]:
+    """One span's tables, with the run's name and each query's id."""
+    ranking, ids = rank(searching(plan, search)), pairing.queries[span].cast(pl.String)
+    judged_items = pairing.truth.items[pairing.judged(span)[1]]
+    return [
+        table.select(
+            pl.lit(run).alias("run"), ids.gather(table["index"]).alias("query"), pl.exclude("index")
+        )
+        for table in _tables(ranking, judged_items, picked[span], plan, shared)
+    ]
 
 
 def _tables(
-    pairing: Pairing,
-    span: slice,
-    picked: Array,
-    plan: Plan,
-    cutoffs: Array | None,
-    shared: float | None,
-    search: int,
+    ranking: Ranking, judged_items: pl.Series, picked: Array, plan: Plan, shared: float | None
 ) -> list[pl.DataFrame]:
     """The four tables for one span, by the ``index`` of a query in it, then where items stand."""
-    ranking = pairing.rank(span, searching(plan, search), cutoffs)
     ranked, measured = Ranked(plan, ranking), plan.measure(ranking)
     k, top, index = plan.cutoffs_of(plan.metrics[0], ranking), TopItems(ranked), picked.nonzero()[0]
     ndcg, dcg, idcg = (np.nan_to_num(values[index]) for values in measured.values.values())
@@ -119,7 +118,7 @@ def _tables(
     )
     rows = _ranking_rows(ranked, top, k, picked)
     found = _found_rows(top, picked)
-    judged = _judged_rows(ranked, found, pairing.truth.items[pairing.judged(span)[1]], picked)
+    judged = _judged_rows(ranked, found, judged_items, picked)
     shown = rows.select("index", text=pl.col("item").cast(pl.String))
     missed = judged.filter("relevant").join(shown, ["index", "text"], "anti", maintain_order="left")
     ideal = _ideal_rows(ranked, k, judged, picked)

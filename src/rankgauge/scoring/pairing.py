@@ -115,14 +115,21 @@ class Pairing:
         plans: Sequence[Plan],
         cutoffs: Array | None,
         n_jobs: int,
+        picked: Array | None = None,
     ) -> list[T]:
-        """Give ``work`` each span of the queries, with a function that ranks it for some plans."""
+        """Give ``work`` each span of the queries, with a function that ranks it for some plans.
+
+        Given a mask, only the ``picked`` queries need be ranked. There is always at least one span.
+        """
 
         def on_span(span: slice) -> T:
             own = None if cutoffs is None else cutoffs[span]
             return work(span, lambda group: self.rank(span, group, own))
 
         spans = spans_for(self._starts, max(plan.depth(cutoffs) for plan in plans))
+        if picked is not None:
+            found = (picked[span].nonzero()[0] + span.start for span in spans)
+            spans = [slice(int(at[0]), int(at[-1]) + 1) for at in found if len(at)] or [slice(0, 1)]
         # Python objects are read by one thread at a time, and a second would only hold it up.
         return in_threads(on_span, spans, n_jobs if isinstance(self.run.items, pl.Series) else 1)
 
@@ -200,7 +207,7 @@ class Pairing:
             columns = {"index": query, "item": rows.items and rows.items(), "rank": first + 1}
             return pl.DataFrame(columns).filter(wanted)
 
-        return pl.concat(self.each_span(find, [plan], cutoffs, 1), how="vertical_relaxed")
+        return pl.concat(self.each_span(find, [plan], cutoffs, 1, judged), how="vertical_relaxed")
 
 
 def is_excluded(queries: pl.Series, starts: Array, items: pl.Series, exclude: Lists) -> Array:

@@ -119,7 +119,7 @@ class Plan:
         """Whether an item with a grade of 0 or less can differ from one that has no judgment."""
         options = self.options
         earns = isinstance(options.gain, Mapping) or lowest_relevant(options) <= 0
-        return bool(earns or self.needs & (Needs.JUDGMENTS | Needs.ITEMS))
+        return bool(earns) or Needs.JUDGMENTS in self.needs or Needs.ITEMS in self.needs
 
     @property
     def own_cutoffs(self) -> bool:

@@ -114,10 +114,12 @@ class MatrixPairing(Pairing):
         plans: Sequence[Plan],
         cutoffs: Array | None,
         n_jobs: int,
+        picked: Array | None = None,
     ) -> list[T]:
         # A query with no judgments is scored only for a metric that reads its items.
+        wanted = self._judged | any(Needs.ITEMS in plan.needs for plan in plans)
         some = copy.copy(self)
-        some._wanted = wanted = self._judged | any(Needs.ITEMS in plan.needs for plan in plans)
+        some._wanted = wanted = wanted if picked is None else picked
         depth = min(max(plan.depth(cutoffs) for plan in plans), self._width)
         size = min(self.run.scorer.where.queries, max(CHUNK_ROWS // depth, 1))
 
