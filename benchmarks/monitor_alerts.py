@@ -62,29 +62,32 @@ def alerts_of(seed, rate, shape, hours, **drop):
     return [(code, hour) for code, hour in raised if not any(0 <= hour - o < 8 for o in outages)]
 
 
-def delay(seed, rate, shape, drop, day):
-    """The hours of traffic from a drop, at a random time of that day, to its alert."""
-    at = 24 * day + seed % 24
-    found = alerts_of(seed, rate, shape, at + 72, drop=drop, drop_at=at)
-    hours = [hour + 1 - at for code, hour in found if code == "quality_drop" and hour >= at]
-    return min(hours, default=np.inf)
+def delay(seed, rate, shape, drop):
+    """The hours from a drop on day 15 to its alert, and the requests in them over ``rate``."""
+    at = 14 * 24 + seed % 24
+    found = alerts_of(seed, rate, shape, at + 96, drop=drop, drop_at=at)
+    if not (hours := [hour + 1 for code, hour in found if code == "quality_drop" and hour >= at]):
+        return np.inf, np.inf
+    periods, first, _ = traffic(seed, rate, shape, at + 96, drop, at)
+    seen = (own["a"] for start, own in periods.items() if at <= start // HOUR - first < min(hours))
+    return min(hours) - at, sum(period.requests for period in seen) / rate
 
 
 def main(runs):
-    print("| Traffic | Requests an hour | False alerts in the first month | Drop | ", end="")
-    print("Hours to find it, median | Found in time |\n|---|--:|--:|--:|--:|--:|")
+    header = ["Traffic", "Requests an hour", "False alerts a month", "Drop", "Median hours to find"]
+    print("|", " | ".join([*header, "Found in time", "In as many requests"]), "|")
+    print("|---" + "|--:" * 6 + "|")
     for shape in SHAPES:
         for rate, drop, limit in ((100, 0.2, 30), (800, 0.25, 12), (20_000, 0.1, 12)):
             false = np.mean([len(alerts_of(seed, rate, shape, MONTH)) for seed in range(runs)])
-            delays = np.array([delay(seed, rate, shape, drop, 14) for seed in range(runs)])
-            cells = [shape, f"{rate:,}", f"{false:.2f}", f"{drop:.0%}", f"{np.median(delays):.0f}"]
-            print(
-                "|",
-                " | ".join(cells),
-                f"| {np.mean(delays <= limit):.0%} in {limit} h |",
-                flush=True,
-            )
+            hours, busy = np.array([delay(seed, rate, shape, drop) for seed in range(runs)]).T
+            cells = [shape, f"{rate:,}", f"{false:.2f}", f"{drop:.0%}", f"{np.median(hours):.0f}"]
+            cells += [
+                f"{np.mean(hours <= limit):.0%} in {limit} h",
+                f"{np.mean(busy <= limit):.0%}",
+            ]
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+    main(int(sys.argv[1]) if sys.argv[1:] else 30)

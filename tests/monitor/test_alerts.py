@@ -170,3 +170,22 @@ def test_a_stop_shows_in_event_time_too():
         monitor.add_sample(**PLAIN, request=1, time=START)
         monitor.add_sample("u", "a", [], ["y"], request=1, time=START + 5 * HOUR)
         assert [alert["code"] for alert in monitor.status().alerts] == ["missing_data"]
+
+
+def sessions(seed, days, users=14):
+    """About 100 requests an hour, from users who each make many, and click more or less."""
+    random = np.random.default_rng(seed)
+    for hour in range(24 * days):
+        for user in range(random.poisson(users * (1 + 0.7 * np.sin(hour * np.pi / 12)))):
+            own = {"user": f"{hour} {user}", "variant": "ab"[random.integers(2)]}
+            count, chance = int(np.ceil(random.lognormal(1, 1.3))), 1 / (1 + random.lognormal(0.3))
+            for clicked in (random.random(count) < chance).tolist():
+                yield PLAIN | own | {"time": START + hour * HOUR, "clicks": ["x"] * clicked}
+
+
+def test_users_who_come_in_bursts_raise_no_alert():
+    samples = list(sessions(0, 15))
+    with rg.Monitor() as monitor:
+        for start in range(0, len(samples), 10_000):
+            monitor.add_samples(samples[start : start + 10_000])
+        assert monitor.status(trend=False).alert_history == []

@@ -10,7 +10,7 @@ from rankgauge.monitor.repeats import count_once
 from rankgauge.monitor.requests import NO_VARIANT
 from rankgauge.monitor.users import UserSums
 
-FOLD_SAMPLES, _FOLD_BYTES = 250_000, 32 << 20
+FOLD_SAMPLES, _FOLD_BYTES = 500_000, 32 << 20
 
 
 def is_due(experiment: StoredExperiment) -> bool:

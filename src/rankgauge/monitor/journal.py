@@ -1,9 +1,9 @@
 """The journal of acknowledged batches, which also keeps requests for as long as they can repeat."""
 
-import json
 from typing import Any
 
 import numpy as np
+import orjson
 import polars as pl
 
 from rankgauge.base.ragged import Array
@@ -49,7 +49,7 @@ def as_frame(experiment: StoredExperiment, records: Array, sums: Array) -> pl.Da
 
 def read(experiment: StoredExperiment, number: int) -> Batch:
     row = experiment.tables.batch(number)
-    return Batch(np.frombuffer(row.records, RECORD), json.loads(row.details))
+    return Batch(np.frombuffer(row.records, RECORD), orjson.loads(row.details))
 
 
 def forget(experiment: StoredExperiment, now: float) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,9 @@ class Measurer:
         self._design, self.k = design, design.k
         grades = {usual_name(name): grade for name, grade in design.grades.items()}
         self.grading = ActionGrades.of(dict.fromkeys(STANDARD_ACTIONS, 0.0) | grades)
-        self._scored: dict[Hashable, tuple[float, ...]] = {}
+        self._rows: dict[Hashable, int] = {}  # each scored pattern's row in the table
+        self._table = np.zeros((0, 5))
+        self._grade = lru_cache(maxsize=1024)(self._strongest)
 
     def measure(self, batch: Batch, cutoffs: Array) -> tuple[Array, Array]:
         """A row of ``BUILT_IN`` sums for each request, and whether it acts on an unshown item."""
@@ -39,17 +42,14 @@ class Measurer:
         keys: list[Any] = patterns
         if self._design.cutoffs:
             keys = list(zip(cutoffs.tolist(), patterns, strict=True))
-        example = dict(zip(keys, range(len(keys)), strict=True))
-        scored = self._scored
-        if new := [key for key in example if key not in scored]:
-            rows = [example[key] for key in new]
-            found = self._score([patterns[row] for row in rows], cutoffs[rows])
-            scored.update(zip(new, map(tuple, found.tolist()), strict=True))
-        table = np.empty((len(keys), 5))
-        table[list(example.values())] = [scored[key] for key in example]
-        table = table[list(map(example.__getitem__, keys))]
-        if len(scored) > _MOST_KEPT:
-            self._scored = {}
+        if len(self._rows) > _MOST_KEPT:
+            self._rows, self._table = {}, self._table[:0]
+        if not self._rows.keys() >= set(keys):
+            new = {key: row for row, key in enumerate(keys) if key not in self._rows}
+            found = self._score([patterns[row] for row in new.values()], cutoffs[[*new.values()]])
+            first, self._table = len(self._table), np.concatenate([self._table, found])
+            self._rows.update(zip(new, range(first, len(self._table)), strict=True))
+        table = self._table[list(map(self._rows.__getitem__, keys))]
         return table[:, :4], table[:, 4] > 0
 
     def _patterns(self, batch: Batch) -> list[Any]:
@@ -79,26 +79,25 @@ class Measurer:
 
     def _score(self, patterns: list[Any], cutoffs: Array) -> Array:
         """Columns for requests, nDCG, reward, a click, and an action on an unshown item."""
-        events = [
-            (page, *((event, "click") if type(event) is int else event))
-            for page, pattern in enumerate(patterns)
-            for event in pattern
-        ]
-        schema = {"page": pl.Int64, "index": pl.Int64, "action": pl.String}
-        frame = pl.DataFrame(events, schema, orient="row")
         table = np.zeros((len(patterns), 5))
         table[:, 0] = 1
-        table[frame.filter(index=_UNSHOWN)["page"].to_numpy(), 4] = 1
-        frame = frame.filter(pl.col("index") != _UNSHOWN)
-        table[frame.filter(action="click")["page"].to_numpy(), 3] = 1
-        # Prefixes keep the keys apart from actions that have the same names.
-        keys = [pl.col(name).alias(f"#{name}") for name in ("page", "index")]
-        flags = {name: (pl.col("action") == name).any() for name in self.grading.actions}
-        items = frame.group_by(keys).agg(**flags).sort("#page", "#index")
-        pages, indices, grades = items.select(
-            "#page", "#index", self.grading.strongest(flags).alias("grade")
-        )
+        items: dict[tuple[int, int], set[str]] = {}
+        for page, pattern in enumerate(patterns):
+            for index, action in ((own, "click") if type(own) is int else own for own in pattern):
+                if index == _UNSHOWN:
+                    table[page, 4] = 1
+                else:
+                    table[page, 3] = table[page, 3] or action == "click"
+                    items.setdefault((page, index), set()).add(action)
+        order = sorted(items)
+        pages, indices = np.array(order, np.int64).reshape(-1, 2).T
+        grades = np.array([self._grade(frozenset(items[item])) for item in order])
         given = cutoffs if self._design.cutoffs else None
-        arrays = pages.to_numpy(), indices.to_numpy() + 1, grades.to_numpy()
-        table[:, 1], table[:, 2] = score(len(patterns), *arrays, given, self._design)
+        table[:, 1:3] = np.transpose(
+            score(len(table), pages, indices + 1, grades, given, self._design)
+        )
         return table
+
+    def _strongest(self, actions: frozenset[str]) -> float:
+        flags = pl.DataFrame({name: [name in actions] for name in self.grading.actions})
+        return float(flags.select(self.grading.strongest(flags.columns)).item())

@@ -16,7 +16,7 @@ from rankgauge.monitor.experiment import SUMS, Setup, StoredExperiment, create
 from rankgauge.monitor.journal import LOCATIONS
 from rankgauge.monitor.options import DEFAULT_EXPERIMENT
 from rankgauge.monitor.requests import NO_ID, Batch, Request
-from rankgauge.monitor.samples import CLOCK_SKEW
+from rankgauge.monitor.samples import CLOCK_SKEW, storable
 from rankgauge.monitor.storage.packing import to_blob, to_blobs
 from rankgauge.monitor.storage.store import Transaction
 from rankgauge.monitor.storage.version1 import Version1
@@ -129,7 +129,7 @@ def _item(text: str) -> str:
         with suppress(ValueError, SyntaxError):
             item = ast.literal_eval(text)
             if isinstance(item, str) and not item.isprintable() and ascii(item) == text:
-                return item
+                return storable(item)
     return text
 
 

@@ -78,8 +78,11 @@ def closed(experiment: StoredExperiment, first: int, end: int) -> dict[int, dict
             variance = float(np.nan_to_num(_ndcg(moments).variance, posinf=0))
             fair = requests >= (1 - _MOST_ROBOTS) * groups[1].sum()
             score = float(moments.sum(NDCG.name))
+            # Some pairs of requests share a bucket by chance.
+            by_chance = requests * (requests - 1) / experiment.watching.buckets
+            pairs = max(moments.products[1, 1] - requests - by_chance, 0)
             found[row.start][row.variant] = Period(
-                requests, score, variance, groups if fair else None
+                requests, score, variance, groups if fair else None, float(moments.units), pairs
             )
     return found
 

@@ -165,6 +165,7 @@ class _Uniter:
                 self._alter((request, user), own, [*actions.values()] * (user == owner), closed)
         for user in claimed:
             self._tables.drop_action(request, user)
+            self._experiment.progress.count(repeats=1)
         orphans = sum(own.owner is None for own in before.values())
         self._experiment.progress.count(orphans=len(actions) * (owner is None) - orphans)
         changed = [user for user, own in actions.items() if before.get(user) != (own, owner)]

@@ -1,6 +1,5 @@
 """A request as the monitor remembers it, alone or in a batch, and how its samples become one."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import orjson
 
 from rankgauge.base.ragged import Array
 
@@ -56,11 +56,11 @@ class Request(NamedTuple):
     amounts: list[Amounts] | None
 
     def to_json(self) -> str:
-        return json.dumps(self._asdict())
+        return orjson.dumps(self._asdict()).decode()
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        return cls(**json.loads(text))
+        return cls(**orjson.loads(text))
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Batch:
         """None if no request has an id: then none can be repeated, and so be needed again."""
         if (self.records["request"] == NO_ID).all():
             return None
-        return json.dumps(self.details, separators=(",", ":"), check_circular=False)
+        return orjson.dumps(self.details).decode()
 
 
 def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Request:

@@ -101,6 +101,11 @@ def name_of(value: object, field: str) -> str:
     )
 
 
+def storable(text: str) -> str:
+    """Text with any half of a surrogate pair spelled out, since UTF-8 cannot hold one."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 @lru_cache(maxsize=20_000)
 def _cleaned(text: str) -> str | None:
     text = re.sub("[\xa0\u202f]", " ", unicodedata.normalize("NFC", text)).strip()
@@ -197,10 +202,10 @@ def _lists(column: list[Any], convert: Callable[[Any], list[str]]) -> list[list[
     if set(map(type, column)) == {list} and max(map(len, column)) <= MOST_ITEMS:
         items = list(chain.from_iterable(column))
         try:
-            "".join(items)
+            "".join(items).encode()
             if all(items):
                 return column
-        except TypeError:
+        except (TypeError, UnicodeError):
             pass
     return _each(convert, column)
 
@@ -225,9 +230,9 @@ def _items(items: Any, field: str) -> list[str]:
         raise InputError(f"{field} has {len(items):,} items. Give at most {MOST_ITEMS:,}.")
     if (kinds := set(map(type, items))) == {int}:
         return list(map(str, items))
-    if kinds <= {str} and all(items):
+    if kinds <= {str} and all(items) and "".join(items).isprintable():
         return items  # type: ignore[no-any-return]
-    return [checked_id(item, field) for item in items]
+    return [storable(checked_id(item, field)) for item in items]
 
 
 def _actions(clicks: list[str], actions: Any) -> tuple[list[str], dict[str, list[str]] | None]:
@@ -238,7 +243,7 @@ def _actions(clicks: list[str], actions: Any) -> tuple[list[str], dict[str, list
         raise InputError(f"actions cannot be {actions!r:.60}. Map each action to its items.")
     found: dict[str, list[str]] = {}
     for name, given in actions.items():
-        action = _action_name(f"{name!s:.{LONGEST_NAME}}")
+        action = _action_name(storable(f"{name!s:.{LONGEST_NAME}}"))
         if items := _items(given, action):
             found[action] = found.get(action, []) + items
     return clicks + found.pop("click", []), found or None

@@ -42,7 +42,7 @@ class Alert:
         if self.end is not None and self.state == "recovered":
             when = f"from {_readable(self.onset)} to {_readable(self.end)}"
         if not self.variant:
-            return f"No new request has arrived {when}." if self.end is None else f"Silent {when}."
+            return f"No new request {'has arrived' if self.end is None else 'arrived'} {when}."
         levels = f"{self.observed:.4f} where {self.expected:.4f} is usual"
         what = {
             "missing_data": f"{self.observed:,.0f} requests {when}, where at least "

@@ -16,6 +16,8 @@ from rankgauge.monitor.options import DAY, HOUR
 _ENOUGH_SCORE = 20  # a total of nDCG whose absence is no accident, and from which levels are learnt
 _LEAST_LEVEL = 0.02  # the nDCG that is assumed until an action has been seen
 _FAMILIAR = 50  # requests, from which a segment's own level counts more than the overall one
+_LARGEST_BURST = 10  # Users outnumber buckets in heavy traffic, where a burst hardly matters.
+_CORRELATION = 0.2  # what is assumed between the scores of one user's requests
 _ROUNDING = 1e-9
 
 
@@ -27,6 +29,8 @@ class Period(NamedTuple):
     variance: float = 0.0  # of the mean, with users as the units; 0 if there is only one
     # Rows of group id, requests and score; None where robots would distort them.
     groups: Array | None = None
+    users: float = 0.0  # as far as buckets tell them apart
+    pairs: float = 0.0  # ordered pairs of requests that have the same user
 
 
 @dataclass
@@ -46,7 +50,8 @@ class Mix:
         if not self.scale:
             return 1.0, 0.0
         past = self.sums[:2, ids]
-        levels = self._levels(past + groups[1:] * (past[0] < _FAMILIAR)) * self.scale
+        is_new = past[0] < min(_FAMILIAR, self.sums[0].sum() / 100)  # It sets its own level.
+        levels = self._levels(past + groups[1:] * is_new) * self.scale
         mean = float(requests @ levels / requests.sum())
         # A few requests may all be in one group, so the recent mix's spread is a floor.
         recent, usual = self.sums[2] / self.sums[2].sum(), self._levels(self.sums) * self.scale
@@ -86,6 +91,7 @@ class Detector:
     requests: float = 0.0  # Recent sums, of periods that had no alert about quality or actions.
     score: float = 0.0
     squares: float = 0.0  # each period's variance, times its requests squared
+    burst: float = 0.0  # a user's usual requests in a period, which come or fail together
     idle_onset: int = 0  # The latest run of requests without any action.
     idle_requests: float = 0.0
     active: dict[str, Alert] = field(default_factory=dict)
@@ -97,6 +103,9 @@ class Detector:
     def judge(self, start: int, end: int, period: Period, others: float) -> list[Alert]:
         """The alerts that this period raises, continues or ends."""
         self._judge_volume(start, end, period.requests, others)
+        if period.users > 1:
+            burst = min(period.requests / period.users, _LARGEST_BURST)
+            self.burst = 0.9 * self.burst + 0.1 * burst if self.burst else burst
         if period.requests and self._has_actions(start, period):
             self._judge_quality(start, end, period)
         alerts = list(self.active.values())
@@ -113,7 +122,7 @@ class Detector:
     def _judge_volume(self, start: int, end: int, requests: float, others: float) -> None:
         volume, shortfall = self.volume, self.shortfall
         volume.record(start, end, requests)
-        shortfall.add(start, requests, volume.expected(start, end, others))
+        shortfall.add(start, requests, volume.expected(start, end, others), self.burst or 1)
         if not shortfall.certain:
             if start > self.start:  # The variant may have begun late in its first period.
                 volume.learn_share(end - start, requests, others)
@@ -139,7 +148,7 @@ class Detector:
         self.idle_onset = self.idle_onset if self.idle_requests else start
         self.idle_requests += period.requests
         level = self.score / self.requests if self.score else _LEAST_LEVEL
-        if level * self.idle_requests < _ENOUGH_SCORE:
+        if level * self.idle_requests < _ENOUGH_SCORE * math.sqrt(self.burst or 1):
             return self.score > 0
         self._alert("missing_actions", self.idle_onset, start, 0.0, level)
         return False
@@ -152,11 +161,7 @@ class Detector:
         elif self.mix_baseline:
             worth = self.mix_baseline.usual(start)
         if self.quality_baseline and self.mix_baseline:
-            level = self.score / self.requests
-            # A period's own variance is low when its mean happens to be, so the usual one is a
-            # floor. Without several users, it is that of scores which are all 0 or 1.
-            usual = (self.squares / self.requests or level * max(1 - level, 0)) / requests
-            variance = max(usual, period.variance) / worth**2
+            variance = self._variance(start, period) / worth**2
             step = self.quality_baseline.observe(start, requests, mean / worth, variance)
             if step and step.size < 0:
                 self._report("quality_drop", step, start, worth)
@@ -176,6 +181,17 @@ class Detector:
         if not self.quality_baseline and self.score >= _ENOUGH_SCORE:
             self.quality_baseline = Baseline.starting(start, self.score / self.requests)
             self.mix_baseline = Baseline.starting(start, 1.0)
+
+    def _variance(self, start: int, period: Period) -> float:
+        """A period's own variance is too low when it has few users, or its mean happens to be."""
+        level, requests = self.score / self.requests, period.requests
+        most = level * max(1 - level, 0)  # that of scores which are all 0 or 1
+        usual = self.squares / self.requests
+        if not usual or self.season(start) == "none":
+            usual = max(usual, most)
+        # A burst of 0 means that every period has had one id, which then stands for no user.
+        shared = _CORRELATION * most * period.pairs / requests if self.burst else 0
+        return max(period.variance, usual / requests, (min(usual, most) + shared) / requests)
 
     def _report(self, code: str, step: Step, now: int, unit: float) -> None:
         """``unit`` turns the step's figures into nDCG."""

@@ -39,14 +39,15 @@ def stored_alerts(experiment: StoredExperiment, now: float) -> list[Alert]:
     alerts = [Alert(**row) for row in experiment.tables.alerts()]
     stop = next((alert for alert in alerts if not alert.variant and alert.end is None), None)
     onset = _silent_since(experiment, now)
-    if stop and onset is None:
-        stop.finish(max(experiment.progress.request_arrived, stop.onset))
-    elif onset is not None and not stop:
+    arrived = experiment.progress.request_arrived
+    if stop and (onset is None or (onset != stop.onset and arrived > stop.period)):
+        stop.finish(max(arrived, stop.onset))
+        experiment.tables.put_alert(asdict(stop))
+        stop = None
+    if onset is not None and not stop:
         alerts = [alert for alert in alerts if alert.variant or alert.onset != onset]
-        alerts.insert(0, stop := Alert("missing_data", "", onset, int(now)))
-    else:
-        return alerts
-    experiment.tables.put_alert(asdict(stop))
+        alerts.insert(0, Alert("missing_data", "", onset, int(now)))
+        experiment.tables.put_alert(asdict(alerts[0]))
     return alerts
 
 

@@ -91,9 +91,9 @@ class Shortfall:
     def recovered(self) -> bool:
         return self.recovery > _RECOVERED
 
-    def add(self, start: int, observed: float, expected: float) -> None:
-        # The log likelihood ratio of Poisson counts at a tenth and at half of those expected.
-        evidence = 0.4 * expected - math.log(5) * observed
+    def add(self, start: int, observed: float, expected: float, burst: float) -> None:
+        # The log likelihood ratio of a tenth against half of the expected bursts, as Poisson.
+        evidence = (0.4 * expected - math.log(5) * observed) / burst
         if self.certain:
             self.recovery_onset = self.recovery_onset if self.recovery else start
             self.recovery = max(0.0, self.recovery - evidence)

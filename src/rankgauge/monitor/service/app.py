@@ -3,6 +3,8 @@
 import asyncio
 import json
 import logging
+import time
+from functools import lru_cache
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request
@@ -62,6 +64,11 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
     app = FastAPI(title="rankgauge monitor", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token=token)
 
+    @lru_cache(maxsize=16)
+    def log_once(message: str, minute: float) -> None:
+        """While the database is away, a line for each request would flood the log."""
+        logging.getLogger(__name__).error("%s", message)
+
     def statuses() -> list[Status]:
         return [monitor.status(name, trend=False) for name in monitor.experiments()]
 
@@ -71,7 +78,7 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
 
     @app.exception_handler(StorageError)
     async def not_stored(_: Request, error: StorageError) -> Response:
-        logging.getLogger(__name__).error("%s", error)
+        log_once(str(error), time.monotonic() // 60)
         return refusal(503, f"The database failed: {error.reason}. Send the request again later.")
 
     @app.post("/v1/samples", openapi_extra=_json_body(_BATCH), responses=_REFUSALS)

@@ -67,7 +67,8 @@ class SQLite(Database):
             if application != _APPLICATION and (application or tables):
                 raise InputError(f"{self.name} is another program's database. {self.advice}")
             # In WAL mode only FULL syncs each commit, and on macOS only fullfsync reaches the disk.
-            for pragma in ("synchronous=FULL", "fullfsync=ON", "cache_size=-65536"):
+            durable = ("synchronous=FULL", "fullfsync=ON")
+            for pragma in (*durable, "page_size=16384", "cache_size=-65536"):
                 db.execute(f"PRAGMA {pragma}")
             if self._file:
                 self._processes = self._processes or connect(f"{self._file}-lock")
@@ -145,9 +146,9 @@ class PostgreSQL(Database):
     def _configure(db: Any, _: object) -> None:
         if db.execute("SHOW synchronous_commit").fetchone()[0] == "off":
             db.execute("SET synchronous_commit = on")
-        # A replica that hangs must not keep an experiment locked.
         db.execute(f"SET lock_timeout = '{_WAIT}s'")
-        db.execute(f"SET idle_in_transaction_session_timeout = '{_WAIT}s'")
+        # A replica that hangs must not keep an experiment locked for good.
+        db.execute("SET idle_in_transaction_session_timeout = '5min'")
         # Every query goes by a key, but tables outgrow the planner's statistics within a fold.
         for plan in ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"):
             db.execute(f"SET {plan} = off")
