@@ -1,6 +1,6 @@
 """False alarms of CUPED and of interleaving, and the traffic that each saves, on synthetic users.
 
-python benchmarks/sensitivity_abtest.py [alarms] [daily] [traffic] [--runs 1000] [--seed 0]
+python benchmarks/sensitivity_abtest.py [alarms] [daily] [replays] [traffic] [--runs N] [--seed N]
 """
 
 import argparse
@@ -113,6 +113,18 @@ def false_alarms(seeds, daily):
             print(f"| {name} | {method} | {np.mean(alarms):.1%} |", flush=True)
 
 
+def replays(seeds):
+    """Daily analyses of 500 A/A splits of each of three logs. It is quicker than new logs."""
+    print("| Users | Method | False alarms, daily replays |\n|---|---|--:|")
+    for name, world in WORLDS.items():
+        for method, users in (("CUPED", world.users // 2), ("Interleaving", world.users)):
+            options = {"horizon": "sequential", "planned_users": users, "replays": 500}
+            logs = (simulate(seed, world, interleaved=method != "CUPED") for seed in seeds[:3])
+            found = [rg.abtest(log, before=before, **options).replay for log, before in logs]
+            rate = np.mean([replay.false_positive_rate for replay in found])
+            print(f"| {name} | {method} | {rate:.1%} |", flush=True)
+
+
 def needed(results):
     """The users that find the true effect with chance 80%, from the estimates' actual spread."""
     estimates = np.array([result.effects[0].difference for result in results])
@@ -145,10 +157,13 @@ def traffic(seeds, noise=0.7):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["alarms", "daily", "traffic"])
+    parser.add_argument("parts", nargs="*", default=["alarms", "daily", "replays", "traffic"])
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     seeds = range(given.seed, given.seed + given.runs)
     for part in given.parts:
-        traffic(seeds) if part == "traffic" else false_alarms(seeds, part == "daily")
+        if part in ("alarms", "daily"):
+            false_alarms(seeds, part == "daily")
+        else:
+            {"replays": replays, "traffic": traffic}[part](seeds)

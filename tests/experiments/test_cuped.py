@@ -93,7 +93,7 @@ def test_files_streams_and_text_ids_give_the_same(tmp_path, monkeypatch):
 
 def test_a_table_from_a_file_a_dict_or_an_earlier_result(tmp_path):
     table = by_user(BEFORE)["user", "ndcg"]
-    table.with_columns(country=pl.lit("fr")).write_csv(tmp_path / "users.csv")
+    table.with_columns(country=pl.lit("fr"), id=pl.lit("x")).write_csv(tmp_path / "users.csv")
     want = rg.abtest(LOG, before=table).effects[0].interval
     for before in (tmp_path / "users.csv", dict(table.rows()), table.to_pandas()):
         assert rg.abtest(LOG, before=before).effects[0].interval == pytest.approx(want)

@@ -247,7 +247,7 @@ class Design:
             whole = shared.sum(axis=0)
             weights = dict(zip(strata, shared / np.maximum(whole, 1), strict=True))
             weights[fraction] = 1.0 * (whole == 0)  # No cutoff occurs in every group.
-        if adjust and (covariates := self.covariates(metric)):
+        if adjust and groups and (covariates := self.covariates(metric)):
             return adjusted(groups, weights, covariates)
         return [group.ratio(weights) for group in groups]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial, reduce
+from numbers import Real
 from operator import add
 from typing import Any
 
@@ -51,10 +52,10 @@ class Earlier:
 
 
 def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading) -> Earlier:
-    """A source that names items or events is a log. Any other is a table of users."""
+    """A source with requests, items, positions or events is a log; any other, a table of users."""
     if not design.users:
         raise InputError("before needs the log's users. Name their column with --column user=NAME.")
-    if isinstance(before, Mapping) and all(isinstance(v, int | float) for v in before.values()):
+    if isinstance(before, Mapping) and all(isinstance(v, Real) for v in before.values()):
         before = [{"user": user, "value": value} for user, value in before.items()]
     source, chosen = (
         backend.source(before, "before", reading),
@@ -70,8 +71,8 @@ def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading
         columns = list(table.reader.columns)
         if not (is_path and os.path.isfile(paths[0])):  # A stream can be opened only once.
             source = table.reader
-        roles = (_ROLES["item"], _ROLES["event"])
-        signs = [n for r in roles for n in (chosen.get(r.name, r.name), *r.spellings, *r.fallbacks)]
+        roles = (_ROLES[name] for name in ("request", "item", "position", "event"))
+        signs = [n for r in roles for n in (chosen.get(r.name, r.name), *r.spellings)]
         if not spelled(signs, table.columns):
             return _from_table(table, chosen.get("time"), backend)
     # The earlier log need not have every column that is named for the test's.

@@ -22,10 +22,12 @@ from rankgauge.experiments.variants import unplanned, usual_control
 from rankgauge.statistics.horizons import Horizon
 from rankgauge.statistics.moments import Moments
 from rankgauge.statistics.rank_sum import mann_whitney
+from rankgauge.statistics.ratios import Ratio, difference
 from rankgauge.statistics.sample_ratio import ALARM, mismatch_p_value
 
 VERDICTS = ("invalid", "conflict", "worse", "better", "inconclusive")  # by precedence
 _MOST_NAMED = 10
+_Estimates = Mapping[str, Mapping[str, Ratio]]  # by metric, and then by variant
 
 
 def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTest:
@@ -72,13 +74,15 @@ def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTes
         name: "invalid" if balance["mismatch"] else decide(own, design)
         for name, own in by_variant.items()
     }
-    deviations, detectable = _sensitivity(variants, control, rivals, design, horizon)
+    observed = _estimates(variants, design, adjust=False)
+    adjusted = _estimates(variants, design, adjust=True) if design.earlier else observed
+    deviations, detectable = _sensitivity(adjusted, control, rivals, design, horizon)
     histograms, set_aside = summary.histograms, summary.set_aside
     return ABTest(
         verdict="invalid" if balance["mismatch"] else _overall(verdicts.values()),
         verdicts=verdicts,
         control=control,
-        variants=_variants(variants, design),
+        variants=_variants(variants, observed, design),
         effects=effects,
         segments=list(segment_effects(summary, control, rivals, design, horizon)),
         mann_whitney=[
@@ -108,17 +112,28 @@ def _overall(verdicts: Collection[str]) -> str:
     return min(verdicts, key=VERDICTS.index, default="inconclusive")
 
 
-def _variants(variants: Mapping[str, Moments], design: Design) -> list[dict[str, Any]]:
-    metrics = [metric for metric in design.metrics if not metric.per_user]
-    estimates = {metric.name: design.estimate(metric, [*variants.values()]) for metric in metrics}
+def _estimates(variants: Mapping[str, Moments], design: Design, *, adjust: bool) -> _Estimates:
+    groups = [*variants.values()]
+    return {
+        metric.name: dict(
+            zip(variants, design.estimate(metric, groups, adjust=adjust), strict=True)
+        )
+        for metric in design.metrics
+    }
+
+
+def _variants(
+    variants: Mapping[str, Moments], observed: _Estimates, design: Design
+) -> list[dict[str, Any]]:
+    metrics = [metric.name for metric in design.metrics if not metric.per_user]
     return [
         {
             "variant": name,
             "users": round(float(moments.units)),
             "requests": round(float(moments.sum(REQUESTS.name))),
-            "metrics": {metric: float(own[at].mean) for metric, own in estimates.items()},
+            "metrics": {metric: float(observed[metric][name].mean) for metric in metrics},
         }
-        for at, (name, moments) in enumerate(variants.items())
+        for name, moments in variants.items()
     ]
 
 
@@ -143,20 +158,17 @@ def _sample_ratio(users: Mapping[str, int], design: Design) -> dict[str, Any]:
 
 
 def _sensitivity(
-    variants: Mapping[str, Moments],
-    control: str,
-    rivals: Sequence[str],
-    design: Design,
-    horizon: Horizon,
+    estimates: _Estimates, control: str, rivals: Sequence[str], design: Design, horizon: Horizon
 ) -> tuple[dict[str, float], float]:
     """Each metric's deviation per user, and the primary difference found with chance 80%."""
-    deviations = {metric.name: math.nan for metric in design.metrics}
-    for metric in design.metrics if control in variants else ():
-        found = design.estimate(metric, [*variants.values()], adjust=True)
-        base = found[list(variants).index(control)]
-        deviations[metric.name] = math.sqrt(base.variance * base.units)
-    pairs = ([variants[control], variants[name]] for name in rivals)
-    variances = [design.contrast(design.primary, pair).gap.variance for pair in pairs]
+    deviations = {
+        metric: math.sqrt(own[control].variance * own[control].units)
+        if control in own
+        else math.nan
+        for metric, own in estimates.items()
+    }
+    found, bounds = estimates[design.primary.name], design.primary.bounds
+    variances = [difference(found[control], found[name], bounds).variance for name in rivals]
     return deviations, horizon.detectable(float(np.max(variances)), 0.8) if rivals else math.nan
 
 

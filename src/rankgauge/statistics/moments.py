@@ -75,7 +75,8 @@ class Moments:
                 named[::2], named[1::2], weights.values(), strict=True
             )
         ]
-        block: Any = (..., *np.ix_(used, used))
+        rows = np.array(used)
+        block: Any = (..., rows[:, None], rows)
         found = ratio(self.products[block], terms, self.centres[block])
         alike = found.variance * found.units < (_ROUNDING * found.mean) ** 2
         return replace(found, variance=np.where(alike, 0, found.variance))
