@@ -331,6 +331,8 @@ def test_several_logs_are_one(tmp_path):
 def test_logs_that_list_the_items_shown(tmp_path):
     listed = LOG.group_by("request", "query").agg(items="item", clicks="click")
     assert grades_of(listed) == grades_of(LOG)
+    with pytest.raises(rg.InputError, match="one 'clicks' for a whole list"):
+        rg.judge(listed.with_columns(clicks=1))
     events = [{"event": "item", "id": "x", "item": 7, "fields": [{"name": "tags", "value": ["a"]}]}]
     for request, query, items, clicks in listed.rows():
         shown = {"items": [{"id": item, "relevancy": 1} for item in items]}

@@ -26,6 +26,7 @@ class Held(Reader):
     """A table in memory. ``fetch`` converts one column, by its index, when it is first wanted."""
 
     in_memory = counts_rows = can_change_unseen = True
+    head: Callable[[], Reader] | None = None  # opens the first rows, where that saves work
 
     def __init__(
         self,
@@ -59,6 +60,12 @@ class Held(Reader):
         frame = next(self.whole(columns)).frame
         for first in range(0, frame.height, BATCH_ROWS):
             yield Chunk(frame.slice(first, BATCH_ROWS), first=first)
+
+    def sample(self, columns: Sequence[str]) -> pl.DataFrame:
+        """Nested columns are slow to convert, and are often looked at but never used."""
+        if self.head is None or not {*columns} <= {*self.nested}:
+            return super().sample(columns)
+        return next(self.head().whole(columns)).frame
 
     def has_changed(self) -> bool:
         return any(glimpse(self._fetched[name]) != seen for name, seen in self._glimpses.items())
@@ -124,7 +131,9 @@ def open_frame(table: Any, schema: Schema, name: str) -> Reader:
     if isinstance(table, pl.LazyFrame):
         return Lazy(name, table)
     if hasattr(table, "iloc"):
-        return _pandas(table.to_frame() if table.ndim == 1 else table, name)
+        held = _pandas(frame := table.to_frame() if table.ndim == 1 else table, name)
+        held.head = lambda: _pandas(frame.head(100), name)
+        return held
     if hasattr(table, "column_names") and hasattr(table, "column"):  # An Arrow table or batch.
         types = getattr(getattr(table, "schema", None), "types", ())
         nested = (kind.num_fields > 0 for kind in types)
@@ -205,7 +214,7 @@ def _from_arrow(column: Any) -> pl.Series:
     return pl.select(uuid_texts(pl.lit(series))).to_series() if is_uuid(column.type) else series
 
 
-def _pandas(table: Any, name: str) -> Reader:
+def _pandas(table: Any, name: str) -> Held:
     table = table.copy(deep=False)  # From pandas 3, the caller's later edits leave this as it is.
     levels = [n for n in table.index.names if n is not None and n not in table.columns]
 

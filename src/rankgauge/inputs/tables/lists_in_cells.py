@@ -133,6 +133,14 @@ class Unpacked(View):
         """The stored column behind each column that a row's entries repeat."""
         used = {self._column, *self._in_step.values(), *self.stored.nested}
         outer = {name: name for name in self.stored.columns if name not in used}
+        acts = [role for role in schema.roles if role.kind == "flag" or role.name == "event"]
+        actions = [*spellings_of(*acts), *(chosen.get(role.name, "") for role in acts)]
+        if acted := spelled(actions, [*outer]):
+            raise InputError(
+                f"{self.name} has one {acted[0]!r} for a whole list in {self._column!r}, which does "
+                "not tell which item it is for. Give a list with a flag for each item, or a row "
+                "for each item."
+            )
         owner = schema.roles[0]  # A row's `id` is that of its query, or of a log's request.
         owners = spelled([*spellings_of(owner), chosen.get(owner.name, "")], [*outer, *inner])
         if (ids := spelled(["id"], [*outer])) and not owners:

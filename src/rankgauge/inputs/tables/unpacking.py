@@ -132,15 +132,13 @@ def _first_rows(reader: Reader, columns: Sequence[str]) -> list[pl.Series]:
 
 
 class _Flattened(View):
-    """The fields of each of ``records`` are the columns ``outer.inner``."""
+    """The fields of each of ``records`` are the columns ``outer.inner``, as the first rows show."""
 
     def __init__(self, stored: Reader, records: Sequence[str]) -> None:
         self._fields: dict[str, tuple[str, str]] = {}
         self.nested = [name for name in stored.nested if name not in records]
-        every = next(stored.whole(records)).frame if stored.holds_objects else None
         for column in _first_rows(stored, records):
-            rows = column if every is None else every[column.name]
-            for name, field in cells.fields_of(rows).items():
+            for name, field in cells.fields_of(column).items():
                 self._fields[f"{column.name}.{name}"] = column.name, name
                 self.nested += [f"{column.name}.{name}"] * cells.is_nested(field)
         super().__init__(stored, [*(c for c in stored.columns if c not in records), *self._fields])
