@@ -33,10 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_inputs(parser: argparse.ArgumentParser, optional_truth: bool = False) -> None:
-    truth = (
-        "judgments: query, item, grade"
-        + "; optional if RUN has grades, or for coverage, novelty..." * optional_truth
-    )
+    truth = "judgments: query, item, grade" + "; optional if RUN has grades" * optional_truth
     parser.add_argument(
         "truth",
         metavar="[TRUTH]" if optional_truth else "TRUTH",

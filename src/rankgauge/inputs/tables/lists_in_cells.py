@@ -137,8 +137,8 @@ class Unpacked(View):
         actions = [*spellings_of(*acts), *(chosen.get(role.name, "") for role in acts)]
         if acted := spelled(actions, [*outer]):
             raise InputError(
-                f"{self.name} has one {acted[0]!r} for a whole list in {self._column!r}, which does "
-                "not tell which item it is for. Give a list with a flag for each item, or a row "
+                f"{self.name} has one {acted[0]!r} for a whole list in {self._column!r}, which "
+                "does not tell its item. Give a list with a flag for each item, or a row "
                 "for each item."
             )
         owner = schema.roles[0]  # A row's `id` is that of its query, or of a log's request.
