@@ -79,9 +79,12 @@ def running():
             try:
                 process.greeting = process.stderr.readline()
                 url = re.search(r"http://127\.0\.0\.1:\d+", process.greeting)[0]
-                with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
+                # On a busy machine, the server may close an idle connection as it is reused.
+                limits = httpx.Limits(max_keepalive_connections=0)
+                with httpx.Client(base_url=url, timeout=60, trust_env=False, limits=limits) as http:
                     yield process, http
             finally:
                 process.kill()
+                print(process.stderr.read())  # Pytest shows this if the test fails.
 
     return serve
