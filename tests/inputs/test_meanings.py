@@ -260,8 +260,9 @@ def test_one_changed_list_among_many_is_noticed(tmp_path, form):
 def test_a_frame_edited_in_place_is_shown_as_measured_or_refused(form):
     run = form({"query": np.array([1, 1]), "item": np.array([7, 8]), "score": np.array([2.0, 1])})
     result = rg.evaluate({1: [7]}, run)
-    if form is dict:
-        run["item"][1] = 9
+    # Before version 3, pandas edits its arrays in place.
+    if form is dict or (form is pd.DataFrame and pd.__version__ < "3"):
+        (run["item"] if form is dict else run["item"].to_numpy())[1] = 9
         with pytest.raises(rg.InputError, match="changed"):
             result.unjudged()
     else:

@@ -50,10 +50,12 @@ class Parquet(Lazy):
 
 def _uuid_columns(parts: list[str] | bytes) -> list[str]:
     """The columns that the file declares as UUIDs, which Polars takes for any bytes."""
-    from pyarrow.parquet import read_schema
+    from pyarrow.parquet import read_metadata
 
-    schema = read_schema(parts[0] if isinstance(parts, list) else io.BytesIO(parts))
-    return [field.name for field in schema if is_uuid(field.type)]
+    stored = read_metadata(parts[0] if isinstance(parts, list) else io.BytesIO(parts)).schema
+    # Older PyArrow versions know only the UUIDs that Arrow wrote, and not Parquet's own type.
+    declared = {column.path for column in stored if column.logical_type.type == "UUID"}
+    return [f.name for f in stored.to_arrow_schema() if f.name in declared or is_uuid(f.type)]
 
 
 def _joined(parts: list[pl.LazyFrame]) -> pl.LazyFrame:
