@@ -432,7 +432,7 @@ def sample_size(
 ) -> SampleSize: ...
 
 def sklearn_scorer(
-    metric: str = 'ndcg@10', *, qid: str = 'qid', convention: Literal['trec_eval',
+    metric: str = 'ndcg@10', qid: str = 'qid', *, convention: Literal['trec_eval',
     'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost',
     'catboost', 'spark', 'rectools', 'recommenders', 'recbole', 'elasticsearch', 'ir_measures',
     'scikit_learn'] | None = None,

@@ -61,7 +61,7 @@ def xgboost_metric(metric: str = "ndcg@10", **options: Any) -> Any:
 
 
 @takes(Options, Execution)
-def sklearn_scorer(metric: str = "ndcg@10", *, qid: str = "qid", **options: Any) -> Any:
+def sklearn_scorer(metric: str = "ndcg@10", qid: str = "qid", **options: Any) -> Any:
     """A scorer for ``scoring`` in ``GridSearchCV``, ``cross_validate`` and their like.
 
     Items are ranked by the prediction, or by a classifier's expected grade. A query weighs the
