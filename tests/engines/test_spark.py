@@ -7,6 +7,7 @@ import shutil
 import sys
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from engine_worlds import METRICS, as_rates, assert_close, shop_log, shuffled, tables
 from polars.testing import assert_frame_equal
@@ -66,7 +67,11 @@ def spread(spark):
     def spread(frame):
         if pyspark.__version__ >= "4":
             return spark.createDataFrame(frame.to_arrow())
-        return spark.createDataFrame(frame.rows(), from_arrow_schema(frame.to_arrow().schema))
+        fields = [  # Spark 3.5 knows no large lists.
+            f.with_type(pa.list_(f.type.value_type)) if pa.types.is_large_list(f.type) else f
+            for f in frame.to_arrow().schema
+        ]
+        return spark.createDataFrame(frame.rows(), from_arrow_schema(pa.schema(fields)))
 
     return spread
 
