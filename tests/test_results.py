@@ -32,7 +32,7 @@ KINDS = {
 
 @pytest.fixture(scope="module")
 def results():
-    truth, old, new, queries, _, log = shop().values()
+    truth, old, new, queries, _, log, *_ = shop().values()
     log = log.with_columns(pl.col("variant").replace("b", TEXT))
     queries = queries.with_columns(pl.col("device").replace("tablet", TEXT))
     grouping = {"queries": queries, "by": ["device", "frequency"]}
