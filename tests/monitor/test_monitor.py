@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from itertools import permutations
 
 import numpy as np
@@ -405,3 +406,9 @@ def test_experiments_share_a_database_and_nothing_else(database):
         assert top.status().test.control == "z"
         with pytest.raises(rg.InputError, match="Did you mean 'deep'"):
             top.status("deap")
+
+
+def test_a_duration_may_be_a_timedelta():
+    with rg.Monitor(period=timedelta(minutes=10), window=timedelta(days=2)) as monitor:
+        method = monitor.status().method
+    assert (method["period"], method["window"]) == ("10m", "2d")

@@ -15,7 +15,7 @@ _UNITS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
 
 def seconds_of(value: Any) -> int:
     """A parser of a duration: seconds, a timedelta, or text such as 90m, 24h or 7d."""
-    text = str(value.totalseconds_of() if hasattr(value, "total_seconds") else value)
+    text = str(value.total_seconds() if hasattr(value, "total_seconds") else value)
     if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d*)?) ?([smhdw]?)", text.strip().lower())):
         raise ValueError("give seconds, or a duration such as 90m, 24h or 7d")
     if (seconds := round(float(match[1]) * _UNITS[match[2] or "s"])) >= 10**9:
