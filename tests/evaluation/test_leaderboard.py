@@ -76,6 +76,26 @@ def test_each_metric_has_its_own_margin():
             rg.compare(TRUTH, runs, metrics, margin=margin)
 
 
+def test_a_margin_for_several_cutoffs_holds_each_of_them():
+    runs = {run: RUNS[run] for run in ("strong", "base")}  # Both find every hit by rank 8.
+    result = rg.compare(TRUTH, runs, "recall@10,1", margin={"recall@10,1": 0.1})
+    assert [each.gate for each in result.comparisons] == ["pass", "fail"]
+    assert result.gate == "fail"
+    with pytest.raises(rg.InputError, match="margin for recall@1, which is not measured"):
+        rg.compare(TRUTH, runs, "recall@10", margin={"recall@10,1": 0.1})
+
+
+@pytest.mark.parametrize("key", ["recall@10,1", "recall@10 mrr", "recall@10,7"])
+def test_a_key_that_names_several_metrics_finds_none(key):
+    comparison = rg.compare(TRUTH, RUNS, "recall@10,1 mrr")
+    evaluation = comparison.evaluations["base"]
+    assert evaluation["R@1"] == pytest.approx(np.mean(RANKS["base"] == 1))
+    assert key not in evaluation and key not in comparison
+    for look_up in (evaluation.__getitem__, evaluation.interval, comparison.__getitem__):
+        with pytest.raises(KeyError, match="has: recall@10, recall@1, mrr"):
+            look_up(key)
+
+
 def test_margins_on_the_command_line(command, tmp_path):
     paths = [tmp_path / f"{name}.json" for name in ("truth", "strong", "base")]
     truth = {query: {"hit": 1} for query in TRUTH}

@@ -172,14 +172,8 @@ class Evaluation(Result):
         return self.overall.interval(self._name(metric))
 
     def _name(self, metric: str) -> str:
-        try:
-            name = metric if metric in self.overall.estimates else parse_metrics(metric)[0].name
-        except InputError:
-            name = metric
-        if name not in self.overall.estimates:
-            raise KeyError(
-                f"{metric!r} was not measured. This result has: {', '.join(self.metrics)}"
-            )
+        if (name := self._key(metric)) not in self.overall.estimates:
+            raise KeyError(f"{metric!r} is not in this result, which has: {', '.join(self)}")
         return name
 
     def content(self) -> dict[str, Any]:
@@ -211,10 +205,12 @@ class Evaluation(Result):
         return self.metrics
 
     def _key(self, key: str) -> str:
+        """Our spelling of one metric. A key that names several, such as "ndcg@5,10", has none."""
         try:
-            return self._name(key)
-        except KeyError:
+            named = () if key in self.overall.estimates else parse_metrics(key)
+        except InputError:
             return key
+        return named[0].name if len(named) == 1 else key
 
     def _tables(self) -> dict[str, Any]:
         def rows(means: Means, **segment: str) -> list[dict[str, Any]]:

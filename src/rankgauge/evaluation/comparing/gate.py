@@ -17,11 +17,12 @@ def margins(given: float | Mapping[str, float] | None, asked: Sequence[Metric]) 
     if not isinstance(given, Mapping):
         given = {} if given is None else {metric.name: given for metric in asked}
     found: dict[str, float] = {}
-    for name, margin in given.items():
-        if (metric := parse_metrics(name)[0]) not in asked:
+    named = [(metric, margin) for names, margin in given.items() for metric in parse_metrics(names)]
+    for metric, margin in named:
+        if metric not in asked:
             raise InputError(
-                f"There is a margin for {name}, which is not measured. Add it to the metrics with "
-                f"-m, or give margins only for: {', '.join(each.name for each in asked)}."
+                f"There is a margin for {metric.name}, which is not measured. Add it to the metrics"
+                f" with -m, or give margins only for: {', '.join(each.name for each in asked)}."
             )
         if margin >= 1 and metric.definition.bounded:
             raise InputError(
