@@ -95,3 +95,13 @@ rg.Monitor(sys.argv[1])
     assert content() == before
     with rg.Monitor(old_file) as monitor:
         assert monitor.status().samples == 312
+
+
+def test_a_repeat_that_alters_no_figure_is_not_counted_as_late(old_file):
+    with rg.Monitor(old_file) as monitor:
+        late = monitor.status().health["late"]
+        # The file has only the strongest action on an item, which for this one is the purchase.
+        carted = {"ranking": [], "clicks": [], "actions": {"cart": ["tab\t"]}}
+        monitor.add_samples([batches()[0][0][0] | {"request": 9000, "time": START + 10**6}])
+        monitor.add_samples([batches()[0][1][8] | carted])
+        assert monitor.status().health["late"] == late

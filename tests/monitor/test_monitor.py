@@ -412,3 +412,33 @@ def test_a_duration_may_be_a_timedelta():
     with rg.Monitor(period=timedelta(minutes=10), window=timedelta(days=2)) as monitor:
         method = monitor.status().method
     assert (method["period"], method["window"]) == ("10m", "2d")
+
+
+@pytest.mark.parametrize("primary", ["ndgc", "revenue"])
+def test_a_primary_metric_that_could_not_be_read_is_refused_before_it_is_frozen(primary):
+    with rg.Monitor() as monitor:
+        with pytest.raises(rg.InputError, match=f"Unknown primary '{primary}'.*in business too"):
+            monitor.configure("shop", primary=primary)
+        assert monitor.experiments() == ["default"]
+        monitor.configure("shop", primary=primary, business=primary)
+        with pytest.raises(rg.InputError, match="Unknown primary"):
+            monitor.configure("shop", business="latency")
+        assert monitor.status("shop").samples == 0
+
+
+def test_a_sample_cannot_start_an_experiment_that_could_not_be_read(tmp_path):
+    rg.Monitor(tmp_path / "m.db", primary="revenue", business="revenue").close()
+    with rg.Monitor(tmp_path / "m.db", primary="revenue") as monitor:
+        with pytest.raises(rg.InputError, match="in business too"):
+            monitor.add_samples([PLAIN | {"experiment": "shop"}])
+        assert monitor.experiments() == ["default"]
+
+
+@pytest.mark.parametrize("options", [{}, {"cutoffs": {"mobile": 3}}])
+def test_a_late_action_without_a_gain_is_refused_as_it_arrives(options):
+    with rg.Monitor(gain={0: 0, 1: 1}, **options) as monitor:
+        monitor.add_sample("u", "a", ["x", "y"], request="r")
+        with pytest.raises(rg.InputError, match="no entry for grade 3"):
+            monitor.add_sample("u", "a", [], request="r", actions={"purchase": ["x"]})
+        monitor.add_sample("u", "a", [], ["x"], request="r")
+        assert monitor.status().window[0]["ndcg"] == 1

@@ -89,6 +89,7 @@ def test_a_full_disk_refuses_and_keeps_what_was_acknowledged(tmp_path):
         "postgres://test@127.0.0.1:{port}/postgres?password=s3cret",
         "postgresql://test:x@s3cret@127.0.0.1:{port}/postgres",
         "postgresql://test:s3cret/postgres",
+        "postgresql://test:s3cret@/postgres?host=127.0.0.1&port=none",
         "postgresql:/test:s3cret@127.0.0.1:{port}/postgres",
         "mysql://test:s3cret@127.0.0.1:{port}/postgres",
         "host=127.0.0.1 port={port} password=s3cret",

@@ -15,7 +15,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.ragged import Array
 from rankgauge.experiments.design import Design, choose_metrics
-from rankgauge.experiments.metrics import BUILT_IN, METRICS
+from rankgauge.experiments.metrics import BUILT_IN, METRICS, Metric
 from rankgauge.experiments.options import Experiment
 from rankgauge.monitor.measuring import Measurer
 from rankgauge.monitor.options import Tracking, Watching
@@ -81,6 +81,7 @@ def create(transaction: Transaction, name: str, given: Mapping[str, Any]) -> Tab
     """Defaults are stored too, so that a later version's defaults cannot change a running test."""
     options = {n: own for group in OPTION_GROUPS for n, own in group().to_dict().items()}
     options |= {"horizon": "sequential", "grades": Design(Experiment()).grades, **given}
+    _check_metrics(options)
     now = int(time.time())
     return transaction.create(name, created=now, options=json.dumps(options), sums=json.dumps(SUMS))
 
@@ -95,7 +96,25 @@ def change_options(tables: Tables, given: Mapping[str, Any]) -> None:
                 "option out, or start a new experiment."
             )
     if (settled := stored | dict(given)) != stored:
+        _check_metrics(settled)
         tables.update(options=json.dumps(settled))
+
+
+def _check_metrics(options: Mapping[str, Any]) -> None:
+    """Refuse options under which the experiment would take samples but could not be read."""
+    metrics = _metrics(Tracking.pick(options), amounts=[])
+    try:
+        _ = Design(Experiment.pick(options), chosen=metrics).primary
+    except InputError as error:
+        raise InputError(f"{error} If it is an amount, give it in business too.") from None
+
+
+def _metrics(tracking: Tracking, amounts: list[str]) -> tuple[Metric, ...]:
+    """The metrics to test, given the names of the ``amounts`` that samples have had so far."""
+    business = list(dict.fromkeys(tracking.business)) or sorted(amounts)
+    known = {*business, *(metric.name for metric in METRICS)}
+    lower = [name for name in tracking.lower_is_better if name in known or tracking.business]
+    return choose_metrics((), business, lower)
 
 
 class StoredExperiment:
@@ -124,14 +143,10 @@ class StoredExperiment:
 
     @cached_property
     def design(self) -> Design:
-        tracking = self.setup.tracking
-        business = list(dict.fromkeys(tracking.business)) or sorted(self.amounts)
-        known = {*business, *(metric.name for metric in METRICS)}
-        lower = [name for name in tracking.lower_is_better if name in known or tracking.business]
         by = sorted({name for _, segments in self.groups.values() for name, _ in segments})
         # The limits hold for new samples. What is stored is counted, even if they are lowered.
         experiment = replace(self.setup.experiment, max_variants=1 << 30, max_segments=1 << 30)
-        return Design(experiment, tuple(by), choose_metrics((), business, lower))
+        return Design(experiment, tuple(by), _metrics(self.setup.tracking, self.amounts))
 
     @cached_property
     def labels(self) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """Gives each request its built-in sums. Requests that were acted on alike are scored once."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rankgauge.base.errors import unknown
+from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.ragged import Array
 from rankgauge.experiments.design import Design
 from rankgauge.experiments.sums import score
@@ -51,6 +51,21 @@ class Measurer:
             self._rows.update(zip(new, range(first, len(self._table)), strict=True))
         table = self._table[list(map(self._rows.__getitem__, keys))]
         return table[:, :4], table[:, 4] > 0
+
+    def check_gains(self, batch: Batch) -> None:
+        """Refuse an action that a gain map lacks now, since its item may only be shown later."""
+        if not isinstance(self._design.experiment.gain, Mapping):
+            return
+        rows: dict[str, int] = {}  # each action's first
+        for row in np.flatnonzero(batch.records["unshown"]).tolist():
+            request = batch[row]
+            for action in ["click"] * bool(request.clicks) + [*(request.actions or ())]:
+                rows.setdefault(action, row)
+        for action, row in rows.items():
+            try:
+                self._score([{(0, action)}], np.array([self.k]))
+            except InputError as error:
+                raise RowError(str(error), row) from None
 
     def _patterns(self, batch: Batch) -> list[Any]:
         rankings, clicks = batch.column("ranking"), batch.column("clicks")

@@ -84,7 +84,6 @@ class Monitor:
         with self._store.transaction() as transaction:
             tables = transaction.lock(name) or create(transaction, name, self._inherited | given)
             change_options(tables, given)
-            _ = self._open(tables).design  # This refuses options that do not fit together.
 
     def add_sample(
         self,
@@ -219,6 +218,7 @@ class Monitor:
         try:
             ids = stored.group_ids(groups, batch.records["group"])
             sums = stored.measure(batch, dict(enumerate(groups)))
+            stored.setup.measurer.check_gains(batch)
         except RowError as error:
             raise RowError(str(error), rows[error.row]) from None
         batch.records["group"] = np.array([ids.get(own, 0) for own in groups])[

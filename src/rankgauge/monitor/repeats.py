@@ -117,10 +117,12 @@ class _Uniter:
             return []
         requests, signs, times = zip(*self._changes, strict=True)
         batch, experiment = Batch.of(requests), self._experiment
-        frame = journal.as_frame(
-            experiment, batch.records, experiment.measure(batch, experiment.groups)
-        )
-        return [frame.with_columns(sign=pl.Series(signs), closed=pl.Series(times), new=False)]
+        records, sums = batch.records, experiment.measure(batch, experiment.groups)
+        frame = journal.as_frame(experiment, records, sums)
+        frame = frame.with_columns(sign=pl.Series(signs), closed=pl.Series(times), new=False)
+        # Changes are pairs of before and after. One that alters no figure is not a late sample.
+        alters = (records[::2] != records[1::2]) | (sums[::2] != sums[1::2]).any(axis=1)
+        return [frame.filter(alters.repeat(2))]
 
     def _load(self, keys: Iterable[Key], also: Iterable[int] = ()) -> None:
         """Read these requests, and the samples at the locations ``also``, batch by batch."""

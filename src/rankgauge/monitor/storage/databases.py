@@ -123,18 +123,22 @@ class PostgreSQL(Database):
             url = make_url(text)
             if "@" in f"{url.host}{url.database}" or any("@" in key for key in url.query):
                 raise ValueError
+            url = url.set(drivername="postgresql+psycopg")
+            url.get_dialect()().create_connect_args(url)  # This reads hosts and ports in the query.
         except (ArgumentError, ValueError):
             raise InputError(
                 "The database's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/NAME,"
                 " with any @ in the password as %40, or put the password in PGPASSWORD."
             ) from None
-        self.name = url.set(query={})._replace(password=None).render_as_string()
+        self.name = (
+            url.set(drivername="postgresql", query={})._replace(password=None).render_as_string()
+        )
         secrets = [url.password, *(value for key, value in url.query.items() if "password" in key)]
         self._secrets = [str(secret) for secret in secrets if secret]
         # Without these, a server that has vanished holds a call for many minutes.
         patience = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
         self.engine = create_engine(
-            url.set(drivername="postgresql+psycopg"),
+            url,
             connect_args={name: own for name, own in patience.items() if name not in url.query},
             isolation_level="READ COMMITTED",
             paramstyle="format",
