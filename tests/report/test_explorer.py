@@ -192,3 +192,13 @@ def test_ten_runs_of_dl_2019(show, shared):
     page.set_viewport_size({"width": 718, "height": 900})
     page.emulate_media(media="print")
     assert page.locator(".scroll:visible").evaluate_all(FITS)
+
+
+def test_a_tie_across_the_cutoff_shows_the_items_that_earn(show):
+    run = {"q": {"top": 2.0} | dict.fromkeys("abcdefgh", 1.0)}
+    for relevant in "adh":
+        result = rg.evaluate({"q": {relevant: 3}}, run, "ndcg@2")
+        assert result["ndcg@2"] == pytest.approx(1 / 8 / np.log2(3))
+        _, *tied, rest = column(show(result, fragment="#query=q"), "ranked", 1)
+        assert f"3 {relevant} tied 2\u20139" in tied
+        assert rest == f"and {8 - len(tied)} more, tied 2\u20139"

@@ -20,7 +20,7 @@ from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metrics import ndcg
 
 # These bound the page's size. No ranking is cut above position 20.
-_MOST_POSITIONS, _LEAST_DEPTH, _MOST_MISSED = 1_500_000, 20, 10
+_MOST_POSITIONS, _LEAST_DEPTH, _MOST_MISSED, _MOST_TIED = 1_500_000, 20, 10, 10
 _MOST_CHARACTERS, _TEXT_LENGTHS = 10_000_000, (100, 2000)
 
 
@@ -74,8 +74,12 @@ def rankings_of(details: Details, runs: Sequence[str], ids: pl.Series, metric: M
     counts = {"missed": count(missed), "unjudged": count(ranked.filter(note="unjudged"))}
     # What the first run showed and this one lost says most about a change.
     lost_first = missed.sort(~(pl.col("before") <= most).fill_null(False), maintain_order=True)
+    # A tie that crosses the cutoff earns from all its items, so those with a grade above 0 follow.
+    beyond = ranked.filter(pl.int_range(pl.len()).over("list") >= most, pl.col("position") <= most)
+    tied = beyond.filter(pl.col("grade") > 0).sort("grade", descending=True, maintain_order=True)
+    shown = pl.concat([first(ranked, most), first(tied, _MOST_TIED)])
     tables = {
-        "ranked": first(ranked, most).select(
+        "ranked": shown.sort("list", maintain_order=True).select(
             "list", "item", "grade", "position", "last", "before", repeat=pl.col("note") == "repeat"
         ),
         "missed": first(lost_first, _MOST_MISSED).select(
@@ -94,6 +98,7 @@ def rankings_of(details: Details, runs: Sequence[str], ids: pl.Series, metric: M
         "texts": texts.values,
         "absent": [own.nonzero()[0].tolist() for own in count(lacking).reshape(len(runs), -1)],
         "own_ideals": own_ideals,
+        "depth": most,
         "searched": search,
         **{name: _columns(rows, count(rows), items) for name, rows in tables.items()},
     }

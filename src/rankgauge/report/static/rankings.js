@@ -35,7 +35,7 @@ rankgauge.Rankings = (() => {
     return html`<span class="move">${before > position ? "↑" : "↓"} from ${before}</span>`;
   }
 
-  const Ranked = ({ row, best, moves }) => html`<${Item} row=${row} best=${best}>
+  const Ranked = ({ row, best, moves }) => row.unlisted ? html`<em>and ${row.unlisted} more, tied ${row.position}–${row.last}</em>` : html`<${Item} row=${row} best=${best}>
     ${row.last > row.position && html`<span>tied ${row.position}–${row.last}</span>`}${moves && html`<${Move} row=${row} />`}
   <//>`;
 
@@ -44,10 +44,17 @@ rankgauge.Rankings = (() => {
     ${moves && row.before > 0 && row.before !== row.position && html`<span class="move">was ${row.before}</span>`}
   <//>`;
 
-  // A line of the table for each row of the longest list.
-  const lines = (lists, cell, numbered) =>
+  // A tie that crosses the cutoff can have more items than the page holds. A last row counts them.
+  function withRestOfTie(rows) {
+    const { position, last } = rows.at(-1) ?? {};
+    const unlisted = last - position + 1 - rows.filter((row) => row.position === position).length;
+    return last > position && unlisted > 0 ? [...rows, { position, last, unlisted }] : rows;
+  }
+
+  // A line of the table for each row of the longest list. The first `numbered` show their position.
+  const lines = (lists, cell, numbered = 0) =>
     Array.from({ length: Math.max(1, ...lists.map((rows) => rows.length)) }, (_, at) => html`<tr>
-      <th scope="row">${numbered && at + 1}</th>${lists.map((rows, column) => html`<td>${cell(rows[at], column, at)}</td>`)}
+      <th scope="row">${at < numbered && at + 1}</th>${lists.map((rows, column) => html`<td>${cell(rows[at], column, at)}</td>`)}
     </tr>`);
 
   // `runs` has the index and name of each run to show, and the counts of its missed and unjudged items.
@@ -67,7 +74,7 @@ rankgauge.Rankings = (() => {
         <th scope="col">ideal${data.own_ideals && runs.length > 1 && html` for <bdi>${chosen.name}</bdi>`}</th>
       </tr></thead>
       <tbody class="ranked">
-        ${lines([...ranked, ideal], (row, column, at) => (row ? html`<${Ranked} row=${row} best=${best} moves=${moves(column)} />` : at === 0 && html`<em>${nothing(column)}</em>`), true)}
+        ${lines([...ranked.map(withRestOfTie), ideal], (row, column, at) => (row ? html`<${Ranked} row=${row} best=${best} moves=${moves(column)} />` : at === 0 && html`<em>${nothing(column)}</em>`), data.depth)}
       </tbody>
       <tbody class="missed">
         <tr><th></th>${runs.map((run, column) => html`<th>Relevant, but missed: ${count(run, column)}</th>`)}</tr>
