@@ -202,3 +202,17 @@ def test_a_tie_across_the_cutoff_shows_the_items_that_earn(show):
         _, *tied, rest = column(show(result, fragment="#query=q"), "ranked", 1)
         assert f"3 {relevant} tied 2\u20139" in tied
         assert rest == f"and {8 - len(tied)} more, tied 2\u20139"
+
+
+def test_losses_come_first_where_lower_is_better_and_small_weights_show(show):
+    truth = {query: {"hit"} for query in "pq"}
+    runs = {"old": {"p": ["rare"], "q": ["hit"]}, "new": {"p": ["hit"], "q": ["rare"]}}
+    train = {"u": ["hit", "rare"], "v": ["hit"]}
+    queries = {"query": [*"pq"], "weight": [2e-7, 1500]}
+    page = show(rg.compare(truth, runs, ["mrr", "popularity@1"], train=train, queries=queries))
+    assert listed(page) == ["q", "p"]
+    assert page.locator(".queries td:nth-child(2)").all_inner_texts() == ["1,500", "0.0000002"]
+    page.get_by_label("Metric").select_option(label="popularity@1")
+    assert listed(page) == ["p", "q"]
+    page.get_by_role("button", name="Reset").click()
+    assert listed(page) == ["p", "q"]

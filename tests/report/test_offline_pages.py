@@ -169,3 +169,17 @@ def test_chance_leaves_out_what_each_user_has_seen(written):
         page = written(rg.evaluate(truth, run, "mrr", exclude=seen, items=items))
         assert f"catalogue's 4 items would score {expected:.4f}" in opening(page)
         assert chart(page, "Mean")["labels"] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("metric", "line"), [("mrr", -0.1), ("popularity@1", 0.1)])
+def test_the_margin_lies_on_the_side_of_harm(written, metric, line):
+    page = written(rg.compare(TRUTH, RUNS, metric, train={"u": ["a", "x"]}, margin=0.1))
+    assert dict(chart(page, "Differences")["rules"])["margin"] == line
+    assert ("Where lower is better" in page) == (line > 0)
+
+
+def test_a_gate_on_gini_fails_on_a_rise(written):
+    runs = {"old": {"p": ["a"], "q": ["b"]}, "new": {"p": ["a"], "q": ["a"]}}
+    page = written(rg.compare(None, runs, "gini@1", items={"item": [*"ab"]}, margin=0.1))
+    assert "there is a rise of more than 0.1 for new" in opening(page)
+    assert "Queries won" not in page

@@ -32,7 +32,7 @@ def page(result: Comparison, command: str | None) -> str:
 
     segments = [each for each in result.segments if each.metric == lead.metric]
     drawn = charts.worst_if_cut(segments, MOST_ROWS, harm_first)
-    rules = {"no change": 0.0} | ({"margin": -lead.margin} if lead.margin else {})
+    rules = {"no change": 0.0} | ({"margin": -lead.margin * lead.direction} if lead.margin else {})
     return render(
         "comparison.html",
         assets=shared.assets,

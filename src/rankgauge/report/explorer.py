@@ -42,8 +42,8 @@ def explorer_of(
     if details and details.has_truth:
         rankings = rankings_of(details, queries.runs, ids, queries.metric)
 
-    def numbers(values: Array) -> list[float | None]:
-        return pl.Series(values[rows].round(DECIMALS), nan_to_null=True).to_list()
+    def listed(values: Array) -> list[float | None]:
+        return pl.Series(values[rows], nan_to_null=True).to_list()
 
     data = {
         "runs": queries.runs,
@@ -52,8 +52,10 @@ def explorer_of(
         "directions": [metric.definition.direction for metric in queries.values],
         "ids": ids.to_list(),
         "texts": texts.values,
-        "values": [[*map(numbers, runs)] for runs in queries.values.values()],
-        "weights": None if weights is None else numbers(weights),
+        "values": [
+            [listed(own.round(DECIMALS)) for own in runs] for runs in queries.values.values()
+        ],
+        "weights": None if weights is None else listed(weights),
         "segments": [
             {"by": by, "values": labels, "codes": codes[rows].tolist()}
             for by, (labels, codes) in segments.items()

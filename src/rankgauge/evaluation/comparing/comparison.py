@@ -133,7 +133,8 @@ class Comparison(Result):
 
     def gate_headline(self) -> str:
         each, margin = self.gated[0], self.gated[0].margin
-        loss = f"a loss of more than {brief(margin)}" if margin else "a loss"
+        harm = "a loss" if each.direction > 0 else "a rise"
+        loss = f"{harm} of more than {brief(margin)}" if margin else harm
         scope = f"{each.run} in {each.scope}"
         if self.gate == "fail":
             return f"Gate failed: there is {loss} for {scope}"
@@ -141,8 +142,10 @@ class Comparison(Result):
             return "Gate passed: no query moved"
         if self.gate == "pass" and any(other.margin != margin for other in self.gated):
             return "Gate passed: a loss beyond each metric's margin is ruled out"
+        if self.gate == "pass" and margin:
+            return f"Gate passed: a loss of more than {brief(margin)} is ruled out"
         if self.gate == "pass":
-            return f"Gate passed: {loss} is ruled out" if margin else "Gate passed: a gain is shown"
+            return "Gate passed: a gain is shown"
         if alarms := raised_alarms(self.findings):
             return f"Gate inconclusive: {ALARMS[alarms[0].code]}"
         if each.withheld and each.wins is not None:

@@ -7,9 +7,9 @@
   const data = embedded("explorer-data"), root = document.getElementById("explorer");
   const { ids, texts, runs, metrics, segments, edges } = data;
   const comparing = runs.length > 1, everyRow = [...ids.keys()];
-  const usualSort = () => (comparing ? { key: "difference", sign: data.directions[0] } : null);
+  const usualSort = (metric) => (comparing ? { key: "difference", sign: data.directions[metric] } : null);
   const unfiltered = () => ({ search: "", bin: "", chosen: segments.map(() => "") });
-  const state = { ...unfiltered(), run: data.run, metric: 0, sort: usualSort(), page: 0, open: null, allRuns: false };
+  const state = { ...unfiltered(), run: data.run, metric: 0, sort: usualSort(0), page: 0, open: null, allRuns: false };
 
   const count = (number) => number.toLocaleString("en");
   const fixed = (value) => value?.toFixed(4) ?? "-";
@@ -22,18 +22,25 @@
   const link = (row, run = state.run) => `#${new URLSearchParams({ query: ids[row], ...(runs.length > 2 && { run: runs[run] }) })}`;
   const searchable = everyRow.map((row) => folded(`${ids[row]} ${texts?.[row] ?? ""}`));
 
+  // A table that starts with the losses still does after a change to a metric in which lower is better.
+  function measuredBy(metric) {
+    const { sort } = state, turn = data.directions[metric] * data.directions[state.metric];
+    return { metric, sort: sort?.key === "difference" ? { ...sort, sign: sort.sign * turn } : sort };
+  }
+
   // Each column has what it sorts by, and how a cell shows that.
   function columns() {
     const number = (key, title, of, show = fixed) => ({ key, title, of, style: "number", cell: (row) => show(of(row)) });
     const toned = (gap) => html`<span class="toned ${["bad", "", "good"][Math.sign(gap * data.directions[state.metric]) + 1]}">${signed(gap)}</span>`;
     const whole = (amount) => (amount === null ? "-" : count(amount));
+    const weight = (amount) => (amount > 0 && amount < 1 ? amount.toLocaleString("en", { maximumSignificantDigits: 3 }) : whole(amount));
     return [
       {
         key: "query", title: "query", of: name, style: "query",
         cell: (row) => html`<div><a href=${link(row)}><bdi>${name(row)}</bdi></a>${name(row) !== ids[row] && html`<small><bdi>${ids[row]}</bdi></small>`}</div>`,
       },
       ...segments.map(({ by, values, codes }) => ({ key: `by ${by}`, title: by, of: (row) => codes[row], style: "extra", cell: (row) => html`<bdi>${values[codes[row]]}</bdi>` })),
-      data.weights && { ...number("weight", "weight", (row) => data.weights[row], whole), style: "number extra" },
+      data.weights && { ...number("weight", "weight", (row) => data.weights[row], weight), style: "number extra" },
       comparing && number("baseline", runs[0], (row) => value(0, row)),
       number("value", comparing ? runs[state.run] : metrics[state.metric], (row) => value(state.run, row)),
       comparing && number("difference", "difference", difference, toned),
@@ -73,11 +80,11 @@
       <label class="search">Search
         <input type="search" placeholder=${texts ? "Text or id" : "Query"} value=${state.search} onInput=${(event) => update({ search: event.target.value })} /></label>
       ${runs.length > 2 && html`<${Select} label="Run" value=${state.run} options=${[...runs.entries()].slice(1)} onChange=${(run) => update({ run: Number(run), bin: "" })} />`}
-      ${metrics.length > 1 && html`<${Select} label="Metric" value=${state.metric} options=${[...metrics.entries()]} onChange=${(metric) => update({ metric: Number(metric) })} />`}
+      ${(metrics.length > 1 || comparing) && html`<${Select} label="Metric" value=${state.metric} options=${[...metrics.entries()]} onChange=${(metric) => update(measuredBy(Number(metric)))} />`}
       ${segments.map(({ by, values }, at) => html`<${Select} label=${by} value=${state.chosen[at]} options=${[["", "all"], ...values.entries()]}
         onChange=${(code) => update({ chosen: state.chosen.with(at, code) })} />`)}
       <${Select} label=${comparing ? `${metrics[0]} of ${runs[binRun]}` : metrics[0]} value=${state.bin} options=${[["", "any"], ...bins]} onChange=${(bin) => update({ bin })} />
-      <button onClick=${() => update({ ...unfiltered(), sort: usualSort() })}>Reset</button>
+      <button onClick=${() => update({ ...unfiltered(), sort: usualSort(state.metric) })}>Reset</button>
     </div>`;
   }
 
@@ -173,7 +180,7 @@
   function followPick({ detail: { run, bin, segment } }) {
     const index = Math.max(0, runs.indexOf(run));
     update({
-      ...unfiltered(), metric: 0, run: index || state.run, bin: bin === undefined ? "" : `${index} ${bin}`,
+      ...unfiltered(), ...measuredBy(0), run: index || state.run, bin: bin === undefined ? "" : `${index} ${bin}`,
       chosen: segments.map(({ by, values }) => (by === segment?.[0] ? String(values.indexOf(segment[1])) : "")),
     });
     root.closest("section").scrollIntoView();
