@@ -183,3 +183,16 @@ def test_a_gate_on_gini_fails_on_a_rise(written):
     page = written(rg.compare(None, runs, "gini@1", items={"item": [*"ab"]}, margin=0.1))
     assert "there is a rise of more than 0.1 for new" in opening(page)
     assert "Queries won" not in page
+
+
+@pytest.mark.parametrize("holder", ["truth", "new"])
+def test_categories_keep_their_order_in_the_truth_or_a_run(written, tmp_path, holder):
+    levels = ["low", "medium", "high"]
+    table = pl.DataFrame({"query": [*TRUTH], "item": [*"aaa"]})
+    table = table.with_columns(price=pl.Series(levels[::-1], dtype=pl.Enum(levels)))
+    table.write_parquet(tmp_path / "typed.parquet")
+    for typed in (table, table.lazy(), tmp_path / "typed.parquet"):
+        given = {"truth": TRUTH, **RUNS, holder: typed}
+        result = rg.compare(given.pop("truth"), given, by="price")
+        assert [each.value for each in result.segments] == levels
+        assert embedded(written(result), "explorer")["segments"][0]["values"] == levels

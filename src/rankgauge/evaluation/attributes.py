@@ -1,7 +1,8 @@
 """Looks up each query's weight, cutoff and segments, wherever their columns are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -62,6 +63,16 @@ class Attributes:
         frame = _one_row_each(table.collect(["query", *present]), table.name)
         grouping = grouping.but(orders={name: table.categories(name) for name in present})
         return cls(grouping, frame, tuple(role for role in roles if role.name not in present))
+
+    def with_orders(self, sources: Sequence[Input], backend: Backend) -> Self:
+        """These attributes, with the order of each segment column that the truth or a run types."""
+        roles = [r for r in self.roles if r.name in self.grouping.by and r.kind == "text"]
+        tables = [s.table for s in sources if s.table and not backend.is_remote(s.table)]
+        orders = dict(self.grouping.orders or {})
+        for role, table in product(roles, tables):
+            if not orders.get(role.name) and role.name in (typed := table.with_roles(role)).columns:
+                orders[role.name] = typed.categories(role.name)
+        return replace(self, grouping=self.grouping.but(orders=orders)) if roles else self
 
     def find_columns(self, sources: Sequence[Input]) -> list[Input]:
         """The truth and runs, set to read the columns that the queries table lacks."""

@@ -132,6 +132,8 @@ class Evaluator:
             else open_ranking(backend.source(run, name, reading), self.truth, reading, name)
             for name, run in runs.items()
         }
+        self.attributes = self.attributes.with_orders([self.truth, *self.runs.values()], backend)
+        self.grouping = self.attributes.grouping
         self._mean_ideals, self._labels = MeanIdeals(), reading.grades
 
     def measure(self, plans: Sequence[Plan]) -> list[Summarised]:
