@@ -216,3 +216,15 @@ def test_losses_come_first_where_lower_is_better_and_small_weights_show(show):
     assert listed(page) == ["p", "q"]
     page.get_by_role("button", name="Reset").click()
     assert listed(page) == ["p", "q"]
+
+
+@pytest.mark.parametrize("on", ["desktop", "phone", "paper"])
+def test_a_long_metric_name_is_not_broken(show, on):
+    metrics = ["ndcg@10", "map", "mrr", "recall@20", "precision@10", "success@5"]
+    page = show(rg.evaluate({"q": {"a"}}, {"q": ["a"]}, metrics), on)
+    page.locator(".stat span").first.evaluate(
+        "e => e.textContent = 'zero_result_requests_per_user'"
+    )
+    heights = page.locator(".stat span").evaluate_all("e => e.map(one => one.offsetHeight)")
+    assert len({*heights}) == 1
+    assert page.locator("html, .stat").evaluate_all(FITS)
