@@ -42,31 +42,31 @@ def settle(frame: pl.DataFrame, name: str) -> pl.DataFrame:
 
 
 def count_doubts(
-    frame: pl.DataFrame, name: str, shown: pl.Expr, any_united: bool, tally: Counter[Any]
+    frame: pl.DataFrame, name: str, shown: pl.Expr, any_united: bool, counts: Counter[Any]
 ) -> None:
-    """Count in ``tally`` the duplicates of an amount, and the requests that repeat one value."""
+    """Add to ``counts`` the duplicates of an amount, and the requests that repeat one value."""
     amount, request = pl.col(name), pl.col("request")
     rows = (frame if any_united else frame.select(request, amount)).filter(amount != 0)
-    tally["size", name] += rows.select(amount.abs().sum()).item()
-    tally["blank", name] += len(frame) - len(rows)
+    counts["size", name] += rows.select(amount.abs().sum()).item()
+    counts["blank", name] += len(frame) - len(rows)
     if (rows := rows.drop_nulls("request")).is_empty():
         return
     if any_united:
-        tally["twice", name] += len(rows) - rows.hash_rows().n_unique()
+        counts["twice", name] += len(rows) - rows.hash_rows().n_unique()
     groups = group_rows(rows["request"])
     values, firsts = groups.arrange(rows[name].to_numpy()), groups.starts[:-1]
     low, several = np.minimum.reduceat(values, firsts), np.diff(groups.starts) > 1
     alike = several & (low == np.maximum.reduceat(values, firsts))
-    tally.update({("several", name): int(several.sum()), ("alike", name): int(alike.sum())})
+    counts.update({("several", name): int(several.sum()), ("alike", name): int(alike.sum())})
     if alike.sum() > several.sum() / 2:
         with_gaps = frame.select(request.filter(shown, amount == 0).unique()).to_series()
-        tally["on_every_row", name] += int((~is_among(groups.ids.filter(alike), with_gaps)).sum())
-        tally.update(("value", name, value) for value in np.unique(low[alike])[:_MANY_VALUES])
+        counts["on_every_row", name] += int((~is_among(groups.ids.filter(alike), with_gaps)).sum())
+        counts.update(("value", name, value) for value in np.unique(low[alike])[:_MANY_VALUES])
 
 
-def check(scan: Scan, table: Table, name: str, tally: Counter[Any]) -> Iterator[Finding]:
+def check(scan: Scan, table: Table, name: str, counts: Counter[Any]) -> Iterator[Finding]:
     """Refuse an amount whose total could be read in two ways, or cannot be reached."""
-    size, lost = tally["size", name], tally["lost", name]
+    size, lost = counts["size", name], counts["lost", name]
     if lost > _MOST_LOST * size:
         raise InputError(
             f"{table.name}: {lost / size:.1%} of {name!r} is on events with no request id, or "
@@ -75,7 +75,7 @@ def check(scan: Scan, table: Table, name: str, tally: Counter[Any]) -> Iterator[
         )
     if lost:
         yield Finding("amounts_set_aside", f"The rows set aside hold {lost:,.6g} of {name!r}.")
-    if tally["twice", name]:  # A column that was not read, such as an order id, may differ.
+    if counts["twice", name]:  # A column that was not read, such as an order id, may differ.
         with_item, without = _on_duplicates(scan, table, name)
         if with_item > _MOST_DUPLICATED * size or without > _EQUAL_ORDERS * size:
             raise InputError(
@@ -88,10 +88,10 @@ def check(scan: Scan, table: Table, name: str, tally: Counter[Any]) -> Iterator[
             message = f"Counted in full: {twice:,.6g} of {name!r} on duplicates of other rows."
             yield Finding("duplicate_amounts", message)
     # A fixed price is the same on all rows too, but then it is the same in other requests.
-    values = sum(isinstance(key, tuple) and key[:2] == ("value", name) for key in tally)
-    most, constant = 0.9 * tally["several", name], values == 1 and not tally["blank", name]
-    on_every_row = tally["on_every_row", name] > max(most, 2) and not constant
-    if on_every_row or (tally["alike", name] > most and values >= _MANY_VALUES):
+    values = sum(isinstance(key, tuple) and key[:2] == ("value", name) for key in counts)
+    most, constant = 0.9 * counts["several", name], values == 1 and not counts["blank", name]
+    on_every_row = counts["on_every_row", name] > max(most, 2) and not constant
+    if on_every_row or (counts["alike", name] > most and values >= _MANY_VALUES):
         raise InputError(
             f"{table.name}: {name!r} repeats one value within a request, so it could be the "
             "request's total or each row's own amount. Put the request's total on one of its "

@@ -23,11 +23,11 @@ _TWO_LISTS = (
 
 
 def check_rows(
-    table: Table, layout: Layout, batch: pl.DataFrame, required: Sequence[str], tally: Counter[Any]
+    table: Table, layout: Layout, batch: pl.DataFrame, required: Sequence[str], counts: Counter[Any]
 ) -> None:
-    """Refuse a bad row. ``tally`` counts the rows, and the shown items at positions 0 and 1."""
-    first, items = tally["rows"], batch["item"]
-    tally["rows"] += len(batch)
+    """Refuse a bad row. ``counts`` gains the rows, and the shown items at positions 0 and 1."""
+    first, items = counts["rows"], batch["item"]
+    counts["rows"] += len(batch)
 
     def refuse(bad: pl.Series, problem: str) -> None:
         if bad.any():
@@ -44,57 +44,57 @@ def check_rows(
     for name in (name for name in required if batch[name].has_nulls()):
         bad = batch[name].is_null() & items.is_not_null()
         refuse(bad, f"the {name} is missing. Fill it in or remove the row.")
-    places = batch.get_column("position", default=None)
+    positions = batch.get_column("position", default=None)
     if items.has_nulls() and not layout.events:
-        bad = items.is_null() if places is None else items.is_null() & places.is_not_null()
+        bad = items.is_null() if positions is None else items.is_null() & positions.is_not_null()
         refuse(bad, "the item is missing. Fill it in, or remove the row.")
-    if places is None or places.null_count() == len(places):
+    if positions is None or positions.null_count() == len(positions):
         return
     low, high = batch.select(low=pl.min("position"), high=pl.max("position")).row(0)
-    if low < 0 or high > LAST_POSITION or places.dtype.is_float():
+    if low < 0 or high > LAST_POSITION or positions.dtype.is_float():
         refuse(
-            ~places.is_between(0, LAST_POSITION) | (places % 1 != 0),
+            ~positions.is_between(0, LAST_POSITION) | (positions % 1 != 0),
             "the position is {position:g}. Give whole numbers from 0 or 1, and leave it "
             "blank for an item that was not shown.",
         )
     if low == 0 or not table.in_memory:
         if layout.events or "impression" in batch.columns:
-            places = batch.filter(layout.shown(batch.columns))["position"]
-        tally.update({place: int((places == place).sum()) for place in (0, 1)})
+            positions = batch.filter(layout.shown(batch.columns))["position"]
+        counts.update({at: int((positions == at).sum()) for at in (0, 1)})
 
 
-def refuse_common_clashes(name: str, source: str, tally: Counter[Any]) -> None:
-    if tally["position_clash"] > MOST_CLASHES * tally["rows"]:
+def refuse_common_clashes(name: str, source: str, counts: Counter[Any]) -> None:
+    if counts["position_clash"] > MOST_CLASHES * counts["rows"]:
         raise InputError(
-            f"{name}: {counted(tally['position_clash'], 'row')} put a second item at "
+            f"{name}: {counted(counts['position_clash'], 'row')} put a second item at "
             f"a position of their request, which is read from {source!r}. "
             f"{_TWO_LISTS} If that column is not the request, use --column request=NAME, or "
             "remove it."
         )
 
 
-def refuse_lost_lists(name: str, tally: Counter[Any]) -> None:
+def refuse_lost_lists(name: str, counts: Counter[Any]) -> None:
     """A few clashes are set aside, but not second lists or many actions."""
-    if tally["second_list"] > MOST_SECOND_LISTS * tally["requests"]:
-        problem = f"positions restart within {counted(tally['second_list'], 'request')}"
-    elif tally["acted_clash"] > max(1, MOST_ACTED_CLASHES * tally["acted"]):
-        problem = f"{tally['acted_clash']:,} items with an action share another's position"
+    if counts["second_list"] > MOST_SECOND_LISTS * counts["requests"]:
+        problem = f"positions restart within {counted(counts['second_list'], 'request')}"
+    elif counts["acted_clash"] > max(1, MOST_ACTED_CLASHES * counts["acted"]):
+        problem = f"{counts['acted_clash']:,} items with an action share another's position"
     else:
         return
     raise InputError(f"{name}: {problem}. {_TWO_LISTS}")
 
 
-def refuse_unmatched_actions(name: str, tally: Counter[Any]) -> None:
+def refuse_unmatched_actions(name: str, counts: Counter[Any]) -> None:
     """Refuse events whose actions all miss their impressions, in the log or in a large variant."""
-    variants = [key[1] for key in tally if isinstance(key, tuple) and key[0] == "shown in"]
+    variants = [key[1] for key in counts if isinstance(key, tuple) and key[0] == "shown in"]
     idle = [
         v
         for v in variants
-        if tally["shown in", v] > tally["kept"] / 20 and not tally["acted in", v]
+        if counts["shown in", v] > counts["kept"] / 20 and not counts["acted in", v]
     ]
-    if not tally["acted"] and tally["never_shown"] > 1:
+    if not counts["acted"] and counts["never_shown"] > 1:
         where = ""
-    elif idle and tally["never_shown"] > max(10, tally["acted"] / 40):
+    elif idle and counts["never_shown"] > max(10, counts["acted"] / 40):
         where = f" of the variant {idle[0]!r}"
     else:
         return

@@ -66,11 +66,11 @@ class Log:
             a for a in found if a.name == a.source == "dwell" or (a.least is None and not events)
         ]
         stored = [action for action in stored if action.source in table.columns]
-        counts = [
+        count_roles = [
             Role(count_column(a.name), "number", tuple(table.stored([a.source])), nullable=True)
             for a in stored
         ]
-        summed = [*summed, *(role.name for role in counts)]
+        summed = [*summed, *(role.name for role in count_roles)]
         self.layout = Layout(tuple(found), 1, spellings, tuple(shared), amounts=tuple(summed))
         self.actions = [action.name for action in found]
         own = [name for name in table.columns if name != "event"]
@@ -82,7 +82,9 @@ class Log:
         # An order's row, or one event of several, may leave blank what its request states.
         roles = [role for role in schema.roles if events or role.name in shared]
         self._required = [role.name for role in roles if not role.nullable and not events]
-        self.table = table.with_roles(*(replace(role, nullable=True) for role in roles), *counts)
+        self.table = table.with_roles(
+            *(replace(role, nullable=True) for role in roles), *count_roles
+        )
         lists = "impression" in spellings.values() if events else "request" in own
         self._paging = Paging.of(scan, self.table, chosen, self.layout.shown(own), lists)
         typed = {role.name for role in schema.roles}
@@ -95,18 +97,18 @@ class Log:
     def parts(self, columns: Iterable[str] = ()) -> Iterator[Pages]:
         """Whole requests, with ``request``, ``item``, ``position`` and ``columns``."""
         columns = list(dict.fromkeys(columns))
-        tally: Counter[Any] = Counter()
-        batches = self.rows(columns, tally)
+        counts: Counter[Any] = Counter()
+        batches = self.rows(columns, counts)
         if self.table.in_memory:
             frames: Iterable[pl.DataFrame] = list(batches)
-        else:  # by_key reads every row before its first yield, so the tally is complete by then.
+        else:  # by_key reads every row before its first yield, so the counts are complete by then.
             frames = (frame for (frame,) in by_key([batches], "request"))
         for frame in frames:
-            pages = self.pages(frame, columns, self.first_position(tally), tally)
-            checks.refuse_common_clashes(self.name, self._source, tally)
+            pages = self.pages(frame, columns, self.first_position(counts), counts)
+            checks.refuse_common_clashes(self.name, self._source, counts)
             if len(pages.rows):
                 yield pages
-        self.finish(columns, tally)
+        self.finish(columns, counts)
 
     def needed(self, columns: Sequence[str]) -> list[str]:
         """The table's columns that ``rows`` reads to give these."""
@@ -122,9 +124,9 @@ class Log:
         return [name for name in dict.fromkeys(names) if name in self.table.columns]
 
     def pages(
-        self, frame: pl.DataFrame, columns: Sequence[str], first: int, tally: Counter[Any]
+        self, frame: pl.DataFrame, columns: Sequence[str], first: int, counts: Counter[Any]
     ) -> Pages:
-        """Clean some whole requests. ``tally`` counts what was kept, acted on and set aside."""
+        """Clean some whole requests. ``counts`` gains what was kept, acted on and set aside."""
         actions = self._actions(columns)
         if self._keys:
             frame = by_impression(frame, self.layout.events)
@@ -142,7 +144,7 @@ class Log:
                 bool(flags) and frame.select(pl.any_horizontal(flags).fill_null(False).all()).item()
             )
             paging = replace(self._paging, whole_lists=False) if only_acted else self._paging
-            frame = paging.deepen(self.name, frame, shown, first, tally)
+            frame = paging.deepen(self.name, frame, shown, first, counts)
         pages = pages_of(frame, layout)
         variants = pages.rows.get_column("variant", default=pl.Series())
         if variants.dtype == pl.String and (variants.gather(pages.starts[:-1]) == "").any():
@@ -151,54 +153,56 @@ class Log:
         if self._by_user and may_mix_users(frame, pages):
             apart, reused = by_user(frame, layout.events)
             pages = pages_of(apart, layout) if reused else pages
-            tally["reused"] += reused
+            counts["reused"] += reused
         for name in layout.amounts:
-            amounts.count_doubts(frame, name, shown, len(pages.rows) < len(frame), tally)
+            amounts.count_doubts(frame, name, shown, len(pages.rows) < len(frame), counts)
         # An event or a threshold has no column of counts, and counts once for each item.
         once = {count_column(name): name for name in self.actions}
         once = {n: flag for n, flag in once.items() if n in columns and n not in layout.amounts}
         if once:
             pages = replace(pages, rows=pages.rows.with_columns(**once))
-        tally.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
+        counts.update(pages.aside, kept=len(pages.rows) - pages.rows["item"].null_count())
         acted = sum(int(pages.rows[action.name].sum()) for action in actions)
-        tally.update(acted=acted if actions else 1, requests=len(pages.starts) - 1)
+        counts.update(acted=acted if actions else 1, requests=len(pages.starts) - 1)
         if layout.events and actions and "variant" in columns:
             done = pl.any_horizontal(action.name for action in actions).sum().alias("#done")
             for variant, rows, count in pages.rows.group_by("variant").agg(pl.len(), done).rows():
-                tally.update({("shown in", str(variant)): rows, ("acted in", str(variant)): count})
+                counts.update({("shown in", str(variant)): rows, ("acted in", str(variant)): count})
         if first == 0:
-            tally["lacks_top"] += int((pages.rows["position"].gather(pages.starts[:-1]) == 2).sum())
+            counts["lacks_top"] += int(
+                (pages.rows["position"].gather(pages.starts[:-1]) == 2).sum()
+            )
         return pages
 
-    def finish(self, columns: Sequence[str], tally: Counter[Any]) -> None:
-        """Word the findings from the tally of every row and page."""
-        checks.refuse_common_clashes(self.name, self._source, tally)
-        checks.refuse_lost_lists(self.name, tally)
-        if tally["lacks_top"] and "position" in self.columns:
+    def finish(self, columns: Sequence[str], counts: Counter[Any]) -> None:
+        """Word the findings from the counts of every row and page."""
+        checks.refuse_common_clashes(self.name, self._source, counts)
+        checks.refuse_lost_lists(self.name, counts)
+        if counts["lacks_top"] and "position" in self.columns:
             positions.refuse_mixed_counting(self.name, self._sample(self.table.columns))
         if self._paging:
-            self._paging.refuse_unknown_sizes(self.name, tally)
+            self._paging.refuse_unknown_sizes(self.name, counts)
         self.findings = [*self.table.findings, *self._notes]
-        self.findings += [*self._positions_note(tally, columns), *_set_aside(tally)]
+        self.findings += [*self._positions_note(counts, columns), *_set_aside(counts)]
         late = [
-            n for n in self._undecided if tally["flags", n, True] and not tally["flags", n, False]
+            n for n in self._undecided if counts["flags", n, True] and not counts["flags", n, False]
         ]
         if flags := [*self._flags, *late]:
             count, names = counted(len(flags), "column"), ", ".join(flags[:10])
             self.findings.append(
                 Finding("other_columns", f"Not counted as an action: {count} ({names}).")
             )
-        if tally["reused"]:
-            count = counted(tally["reused"], "request id")
+        if counts["reused"]:
+            count = counted(counts["reused"], "request id")
             message = f"Used by several users, and counted as a request of each: {count}."
             self.findings.append(Finding("reused_requests", message))
-        if not tally["kept"]:
+        if not counts["kept"]:
             reasons = " ".join(map(str, self.findings))
             raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())
         for name in (name for name in self.layout.amounts if name in columns):
-            self.findings += amounts.check(self.scan, self.table, name, tally)
+            self.findings += amounts.check(self.scan, self.table, name, counts)
         if self.layout.events:
-            checks.refuse_unmatched_actions(self.name, tally)
+            checks.refuse_unmatched_actions(self.name, counts)
 
     def latest(self) -> datetime:
         """The time of the last row."""
@@ -247,8 +251,8 @@ class Log:
             count = counted(others.total(), "event")
             note("other_events", f"Not counted as an action: {count} ({names}{more}).")
 
-    def rows(self, columns: Sequence[str], tally: Counter[Any]) -> Iterator[pl.DataFrame]:
-        """Checked rows with a request id. ``tally`` counts them, and those at positions 0 and 1."""
+    def rows(self, columns: Sequence[str], counts: Counter[Any]) -> Iterator[pl.DataFrame]:
+        """Checked rows with a request id. ``counts`` gains them, and those at positions 0 and 1."""
         table, events = self.table, bool(self.layout.events)
         keyed, names = self._keys, self.needed(columns)
         unwanted = {*self._undecided} - {
@@ -257,10 +261,10 @@ class Log:
         }
         required = [n for n in self._required if n in names and (n != "user" or n in columns)]
         for batch in [table.collect(names)] if table.in_memory else table.batches(names):
-            first = tally["rows"]
-            checks.check_rows(self.table, self.layout, batch, required, tally)
+            first = counts["rows"]
+            checks.check_rows(self.table, self.layout, batch, required, counts)
             for name in (name for name in self._undecided if batch[name].count()):
-                tally["flags", name, holds_flags(batch[name])] += 1
+                counts["flags", name, holds_flags(batch[name])] += 1
             batch = batch[[name for name in names if name not in unwanted]]
             if keyed:
                 key = pl.struct(keyed).struct.json_encode()
@@ -271,11 +275,11 @@ class Log:
                 batch = batch.with_columns(click=True)
             yield batch
 
-    def first_position(self, tally: Counter[Any]) -> int:
-        return positions.first_position(self.name, tally[0], tally[1])
+    def first_position(self, counts: Counter[Any]) -> int:
+        return positions.first_position(self.name, counts[0], counts[1])
 
-    def _positions_note(self, tally: Counter[Any], columns: Sequence[str]) -> Iterator[Finding]:
-        if tally[0]:
+    def _positions_note(self, counts: Counter[Any], columns: Sequence[str]) -> Iterator[Finding]:
+        if counts[0]:
             yield Finding("positions_from_zero", "Positions start at 0, so 1 was added to each.")
         ranked = "position" in columns or ("variant" in columns and "request" in self.columns)
         if ranked and "position" not in self.columns:

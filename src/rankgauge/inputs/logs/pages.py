@@ -183,11 +183,11 @@ def _repair(
         return pl.col(name).max() if largest else pl.col(name).first(ignore_nulls=True)
 
     repeats = pl.len() - (pl.col("event").n_unique() if layout.events else 1)
-    marks = {"#page": numbers, "#row": chosen, "#opens": chosen == starts[numbers]}
+    row_keys = {"#page": numbers, "#row": chosen, "#opens": chosen == starts[numbers]}
     names = [name for name in frame.columns if name != "event"]
     united = (
         frame.filter(faulty)
-        .with_columns(**marks)
+        .with_columns(**row_keys)
         .group_by(page, item, maintain_order=True)
         .agg(
             *(unite(name, frame.schema[name]) for name in names if name != "item"),

@@ -69,7 +69,7 @@ class Paging:
         return cls(columns, firsts, deepest, whole_lists) if firsts else None
 
     def deepen(
-        self, name: str, frame: pl.DataFrame, shown: pl.Expr, first: int, tally: Counter[Any]
+        self, name: str, frame: pl.DataFrame, shown: pl.Expr, first: int, counts: Counter[Any]
     ) -> pl.DataFrame:
         """Whole requests, with positions that count on across pages."""
         page, offset, size = (pl.col(f"#{role}") for role in _NAMES)
@@ -82,9 +82,9 @@ class Paging:
             ):
                 raise InputError(f"{name} has requests for later pages. Add a position column.")
             return rows.sort(page, offset, maintain_order=True).select(frame.columns)
-        place = pl.when(shown).then(pl.col("position") + 1 - first)
+        position = pl.when(shown).then(pl.col("position") + 1 - first)
         rows = rows.with_columns(
-            place.min().over(on_page).alias("#top"), place.max().over(on_page).alias("#end")
+            position.min().over(on_page).alias("#top"), position.max().over(on_page).alias("#end")
         )
         # A request that has its own first page shows how long its pages are.
         own = pl.col("#end").filter(page == 0).max()
@@ -95,18 +95,18 @@ class Paging:
         shift = pl.when(pl.col("#top") <= before).then(before).otherwise(0)
         rows = rows.with_columns(shift.alias("#shift"))
         moved = pl.col("#shift") > 0
-        tally["later_pages"] += rows.select((moved & shown).sum()).item()
+        counts["later_pages"] += rows.select((moved & shown).sum()).item()
         if self.whole_lists:
             assumed = moved & (offset == 0) & size.is_null()
             ends = rows.filter(assumed | ~is_later).select(*on_page, "#end", "#shift").unique()
             for later, end, count in ends.group_by(moved, "#end").len().drop_nulls().iter_rows():
-                tally["page_length", later, end] += count
+                counts["page_length", later, end] += count
         return rows.with_columns(pl.col("position") + pl.col("#shift")).select(frame.columns)
 
-    def refuse_unknown_sizes(self, name: str, tally: Counter[Any]) -> None:
+    def refuse_unknown_sizes(self, name: str, counts: Counter[Any]) -> None:
         """Refuse pages whose depth rests on the log's page size, if the log has several."""
         lengths = {is_later: Counter[float]() for is_later in (False, True)}
-        for key, count in tally.items():
+        for key, count in counts.items():
             if isinstance(key, tuple) and key[0] == "page_length":
                 lengths[key[1]][key[2]] = count
         if not lengths[True]:
@@ -154,8 +154,8 @@ def _survey(names: Sequence[str], shown: pl.Expr, table: Table) -> Counter[Any]:
     position = pl.when(shown).then("position") if "position" in names else pl.lit(None, pl.Int64)
     for batch in table.batches(names):
         value = as_number(names[0], batch.schema[names[0]]).clip(-1, _DEEPEST).ceil()
-        counts = batch.select(value=value, position=position).group_by("value", "position").len()
-        cells.update({(value, place): count for value, place, count in counts.iter_rows()})
+        found = batch.select(value=value, position=position).group_by("value", "position").len()
+        cells.update({(value, at): count for value, at, count in found.iter_rows()})
     return cells
 
 

@@ -55,16 +55,16 @@ def by_impression(frame: pl.DataFrame, events: Mapping[str, str]) -> pl.DataFram
     if "time" in frame.columns:
         frame = frame.sort("time", maintain_order=True)
     kind, key, nth = pl.col("#kind"), pl.col("#key"), pl.col("#nth")
-    shown, place = kind == "impression", pl.lit(None)
+    shown, position = kind == "impression", pl.lit(None)
     if "position" in frame.columns:
-        place = pl.when(pl.col("position").is_not_null().all().over("request")).then("position")
+        position = pl.when(pl.col("position").is_not_null().all().over("request")).then("position")
     number = (nth + (pl.col("#before") - nth).cum_min(reverse=True).over(key, kind)).clip(nth)
     if "impression" in events.values():
         number = number.clip(upper_bound=shown.sum().over(key))
     numbered = (
         frame.with_columns(
             pl.col("event").replace(events).alias("#kind"),
-            pl.concat_str("request", place, ignore_nulls=True).alias("#key"),
+            pl.concat_str("request", position, ignore_nulls=True).alias("#key"),
         )
         .with_columns(
             pl.int_range(1, pl.len() + 1).over(key, kind).alias("#nth"),

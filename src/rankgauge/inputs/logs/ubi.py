@@ -263,6 +263,6 @@ def _refuse_mixed_counting(name: str, frame: pl.DataFrame) -> None:
         )
     )
     for _, own in rows.group_by("application", maintain_order=True):
-        at_zero, at_one = (int((own["position"] == place).sum()) for place in (0, 1))
+        at_zero, at_one = (int((own["position"] == at).sum()) for at in (0, 1))
         positions.first_position(name, at_zero, at_one)
         positions.refuse_mixed_counting(name, own)
