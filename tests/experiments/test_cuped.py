@@ -1,5 +1,7 @@
 """CUPED, against tea-tasting, least squares by hand, and simulations with a known truth."""
 
+from datetime import date, datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -146,3 +148,43 @@ def test_refusals(log, before, message):
 def test_earlier_rows_with_no_variant_are_not_the_tests_start():
     whole = pl.concat([BEFORE.with_columns(pl.col("request") + 10**6), LOG], how="diagonal")
     assert rg.abtest(whole, before=BEFORE).effects == rg.abtest(LOG, before=BEFORE).effects
+
+
+@pytest.mark.parametrize("dated", [{}, {"date": date(1970, 1, 1)}])
+def test_the_tests_own_amounts_are_refused(dated):
+    own = by_user(LOG).select("user", pl.col("revenue").round(2), **dated)
+    with pytest.raises(rg.InputError, match="the test's own values"):
+        rg.abtest(LOG, before=own, primary="revenue_per_user")
+
+
+def test_undated_values_that_the_test_moved_are_refused():
+    log, _ = periods(3, lift=1)
+    most = log.filter(pl.col("request") % 4 > 0).drop("time")
+    with pytest.raises(rg.InputError, match="differ between the variants"):
+        rg.abtest(log, before=by_user(most))
+
+
+def test_an_undated_log_with_the_tests_requests_is_refused():
+    earlier = BEFORE.with_columns(pl.col("request") + 10**6).drop("time")
+    undated, dated = (rg.abtest(LOG, before=own).effects[0] for own in (earlier, BEFORE))
+    assert undated.interval == pytest.approx(dated.interval)
+    first_days = LOG.filter(pl.col("time") < pl.min("time") + 2 * DAY).select(earlier.columns)
+    with pytest.raises(rg.InputError, match="many of the requests"):
+        rg.abtest(LOG, before=pl.concat([earlier, first_days]))
+
+
+def test_a_date_covers_its_whole_day():
+    log = LOG.with_columns(time=datetime(2026, 1, 8, 9))
+    with pytest.raises(rg.InputError, match="runs until 2026-01-08 23:59:59"):
+        rg.abtest(log, before=by_user(BEFORE).with_columns(date=date(2026, 1, 8)))
+    result = rg.abtest(log, before=by_user(BEFORE).with_columns(date=date(2026, 1, 7)))
+    assert "before_undated" not in codes(result)
+
+
+def test_an_empty_table_and_a_blank_in_a_dict():
+    table = by_user(BEFORE)["user", "revenue"]
+    with pytest.raises(rg.InputError, match="has no rows"):
+        rg.abtest(LOG, before=table.clear())
+    blank = rg.abtest(LOG, before=dict(table.iter_rows()) | {table["user"][0]: None})
+    without = rg.abtest(LOG, before=table[1:])
+    assert blank.effects[0].interval == pytest.approx(without.effects[0].interval)

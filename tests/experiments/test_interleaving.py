@@ -174,3 +174,33 @@ def test_the_plan_and_the_page(tmp_path):
     rg.write_report(result, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert all(text in page for text in ("Exposure check: passed", "By day", "not a lift"))
+
+
+@pytest.mark.parametrize(
+    ("rankings", "message"),
+    [
+        ({"a": pl.DataFrame({"item": [1]}).to_pandas(), "b": [1]}, "Give a list"),
+        ({"a": frozenset("xy"), "b": ["x"]}, "Give a list"),
+        ({"a": np.float32([0.9, 0.5]), "b": [1]}, "looks like a score"),
+        ({"None": [1], "b": [2]}, "means no team"),
+    ],
+)
+def test_what_is_no_ranking_is_not_served(rankings, message):
+    with pytest.raises(rg.InputError, match=message):
+        rg.interleave(rankings, "r")
+
+
+def test_an_ab_test_whose_variants_are_called_teams():
+    log = served(0).with_columns(team=pl.col("user") % 2)
+    with pytest.raises(rg.InputError, match="not interleaved"):
+        rg.abtest(log)
+    named = rg.abtest(log, columns={"variant": "team"})
+    assert named.effects == rg.abtest(log.rename({"team": "variant"})).effects
+
+
+def test_another_primary_metric_is_no_preference():
+    log = served(0).with_columns(returns=(pl.col("team") == "b") * (1 + pl.col("user") % 3))
+    result = rg.abtest(log, primary="returns", lower_is_better="returns")
+    assert result.headline == "The items of a do better than those of b in returns."
+    with pytest.raises(rg.InputError, match="average has no use"):
+        rg.abtest(log, primary="reward", average="user")

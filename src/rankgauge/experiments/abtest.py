@@ -13,13 +13,15 @@ from rankgauge.engines.choice import backend_for
 from rankgauge.engines.options import Engine
 from rankgauge.experiments.capping import capped
 from rankgauge.experiments.design import Design
-from rankgauge.experiments.earlier import check_dates, read_earlier
+from rankgauge.experiments.earlier import read_earlier
 from rankgauge.experiments.opening import open_test
 from rankgauge.experiments.options import Analysis, Experiment, Planning
 from rankgauge.experiments.outcome import ABTest
+from rankgauge.experiments.overlap import check_dates
 from rankgauge.experiments.planning import SampleSize, sample_size
 from rankgauge.experiments.replay import replay
 from rankgauge.experiments.summary import Summary
+from rankgauge.experiments.teams import Teams
 from rankgauge.experiments.traffic import Traffic
 from rankgauge.experiments.verdict import conclude
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
@@ -76,7 +78,7 @@ def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
     design = traffic.design
     result = _concluded(summary, design, opened.name)
     if analysis.before is not None:
-        notes += [*check_dates(earlier, opened, summary), *earlier.findings]
+        notes += [*check_dates(earlier, opened, summary, design), *earlier.findings]
     result.findings, result.source = [*result.findings, *notes, *opened.findings], traffic
     result.method = {**result.method, "cap": limits or None}
     if groups is not None and (result.control in summary.users or not design.variants):
@@ -108,6 +110,12 @@ def _concluded(summary: Summary, design: Design, name: str) -> ABTest:
     """The result for the whole log called ``name``, from its summary alone."""
     experiment, variants, set_aside = design.experiment, list(summary.users), summary.set_aside
     if not design.variants:
+        if isinstance(design, Teams) and any(map(design.kept_apart, summary.variants.values())):
+            raise InputError(
+                f"{name}: users saw the items of one team each, so the rankers were not "
+                "interleaved. For an A/B test, give --column variant=team (in Python, "
+                "columns={'variant': 'team'})."
+            )
         return conclude(summary, design)
     if set_aside.mixed_requests > _MOST_MIXED * (summary.requests() + set_aside.mixed_requests):
         raise InputError(

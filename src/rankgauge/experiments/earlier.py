@@ -1,12 +1,11 @@
 """Reads what users did before a test, for CUPED: an earlier log, or a table of their values."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial, reduce
+from functools import partial
 from numbers import Real
-from operator import add
 from typing import Any
 
 import polars as pl
@@ -16,9 +15,7 @@ from rankgauge.base.results import Finding
 from rankgauge.engines.interface import Backend
 from rankgauge.experiments.design import BEFORE, RETURNING, Design
 from rankgauge.experiments.exclusions import count_activity, limits_for
-from rankgauge.experiments.metrics import NDCG, REWARD
 from rankgauge.experiments.opening import open_actions
-from rankgauge.experiments.summary import Summary
 from rankgauge.experiments.sums import add_up
 from rankgauge.experiments.traffic import Traffic
 from rankgauge.inputs.logs import Log
@@ -33,7 +30,6 @@ from rankgauge.inputs.tables.table import Table
 _ROLES = {role.name: role for role in log_schema().roles}
 _MOST_COLUMNS = 20
 _NUMBER = r"^\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*$"
-_SAME = 1 - 1e-9  # the correlation past which two columns hold the same values
 
 
 @dataclass(frozen=True)
@@ -42,20 +38,20 @@ class Earlier:
 
     name: str
     values: pl.DataFrame
-    is_log: bool
+    log: Log | None  # None for a table of users
     end: datetime | None
     findings: Sequence[Finding]
 
     def adjusting(self, design: Design) -> Design:
         """The design whose metrics are adjusted for these values."""
-        return replace(design, earlier=tuple(self.values.columns[1:]), earlier_log=self.is_log)
+        return replace(design, earlier=tuple(self.values.columns[1:]), earlier_log=bool(self.log))
 
 
 def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading) -> Earlier:
     """A source with requests, items, positions or events is a log; any other, a table of users."""
     if not design.users:
         raise InputError("before needs the log's users. Name their column with --column user=NAME.")
-    if isinstance(before, Mapping) and all(isinstance(v, Real) for v in before.values()):
+    if isinstance(before, Mapping) and all(isinstance(v, Real | None) for v in before.values()):
         before = [{"user": user, "value": value} for user, value in before.items()]
     source, chosen = (
         backend.source(before, "before", reading),
@@ -109,7 +105,7 @@ def _from_log(
     entries = {BEFORE + name: row[name] for metric in own.metrics for name in own.fraction(metric)}
     values = users.select("user", pl.lit(1.0).alias(RETURNING)).with_columns(**entries)
     notes = [Finding(f"before_{note.code}", f"In {log.name}: {note}") for note in log.findings]
-    return Earlier(log.name, values, True, _span(log.scan, log.table)[1], notes)
+    return Earlier(log.name, values, log, _last_time(log.scan, log.table), notes)
 
 
 def _whole_users(columns: list[str], distinct: bool, sums: pl.DataFrame) -> list[pl.DataFrame]:
@@ -123,6 +119,8 @@ def _from_table(table: Table, time: str | None, backend: Backend) -> Earlier:
     table = table.with_roles(replace(_ROLES["time"], spellings=spellings, nullable=True))
     spare = [name for name in table.columns if name not in ("user", "variant", "time")]
     sample = table.reader.sample(spare) if spare else pl.DataFrame()
+    if spare and sample.is_empty():
+        raise InputError(f"{table.name} has no rows.")
     numbers = [name for name in spare if _holds_numbers(sample[name])]
     if not 0 < len(numbers) <= _MOST_COLUMNS:
         raise InputError(
@@ -143,7 +141,7 @@ def _from_table(table: Table, time: str | None, backend: Backend) -> Earlier:
     )
     message = f"Every metric is adjusted for these columns of {table.name}: {', '.join(numbers)}."
     notes = [Finding("before_columns", message), *typed.findings]
-    return Earlier(table.name, values, False, _span(backend.scan, table)[1], notes)
+    return Earlier(table.name, values, None, _last_time(backend.scan, table), notes)
 
 
 def _holds_numbers(column: pl.Series) -> bool:
@@ -159,34 +157,15 @@ def _need_users(table: Table) -> None:
         )
 
 
-def check_dates(earlier: Earlier, log: Log, summary: Summary) -> Iterator[Finding]:
-    """Refuse earlier values that the test may have moved: CUPED would subtract its effect."""
-    start = _span(log.scan, log.table)[0] if earlier.end else None
-    if earlier.end and start:
-        if earlier.end >= start:
-            raise InputError(
-                f"{earlier.name} overlaps the test: it runs until {earlier.end:%Y-%m-%d %H:%M:%S}, "
-                f"and {log.name} starts at {start:%Y-%m-%d %H:%M:%S}. CUPED would remove part of "
-                "the effect itself. Give only what happened before the test started."
-            )
-        return
-    if summary.users:
-        everyone = reduce(add, summary.variants.values())
-        own = (NDCG.name, NDCG.mean, REWARD.name, REWARD.mean)
-        pairs = ((name, other) for name in own for other in earlier.values.columns[2:])
-        if any(everyone.correlation(*pair) > _SAME for pair in pairs):
-            raise InputError(
-                f"{earlier.name} holds the test's own values, so it overlaps the test. Give only "
-                "what happened before the test started."
-            )
-    yield Finding(
-        "before_undated",
-        f"{log.name if earlier.end else earlier.name} has no times, so it was not checked that the "
-        "earlier values end before the test starts. If they do not, the effect is understated.",
-    )
+def _last_time(scan: Scan, table: Table) -> datetime | None:
+    """The last time that the rows cover. A date without a time of day covers its whole day."""
+    first, last = time_span(scan, table)
+    if first and last and first.time() == last.time() == datetime.min.time():
+        return datetime.combine(last, datetime.max.time(), last.tzinfo)
+    return last
 
 
-def _span(scan: Scan, table: Table) -> tuple[datetime | None, datetime | None]:
+def time_span(scan: Scan, table: Table) -> tuple[datetime | None, datetime | None]:
     """The first and last time. A row with a blank variant is outside the test."""
     if "time" not in table.columns:
         return None, None

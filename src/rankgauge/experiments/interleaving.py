@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from rankgauge.base.errors import InputError
 from rankgauge.base.hashing import stable_hash
 from rankgauge.base.options import whole
@@ -11,6 +13,8 @@ from rankgauge.inputs.keys.ids import checked_id
 T = TypeVar("T")
 V = TypeVar("V")
 _LENGTH = whole(1)
+_FLOATS = (float, np.floating)
+NO_TEAM = ("", "none", "null", "nan")  # how programs write a missing value in a log
 
 
 class Interleaved(NamedTuple, Generic[T, V]):
@@ -51,6 +55,9 @@ def interleave(
     except ValueError as error:
         raise InputError(f"k cannot be {k!r}: {error}.") from None
     names = sorted(rankings, key=str)
+    for name in names:
+        if str(name).lower() in NO_TEAM:
+            raise InputError(f"In a log, the name {name!r} means no team. Rename that ranking.")
     if stable_hash(checked_id(request, "request"), f"interleave:{salt}") >> 63:
         names.reverse()
 
@@ -72,9 +79,15 @@ def interleave(
 
 def _unused(name: object, ranking: Iterable[T], used: set[str]) -> Iterator[tuple[str, T]]:
     """The id's text and the item, for each item that is not yet used when its turn comes."""
-    if isinstance(ranking, str | bytes | Mapping | set) or not hasattr(ranking, "__iter__"):
+    unordered = isinstance(ranking, str | bytes | Mapping | set | frozenset)
+    if unordered or hasattr(ranking, "columns") or not hasattr(ranking, "__iter__"):
         raise InputError(f"The ranking {name!r} is {ranking!r:.60}. Give a list, best first.")
     for item in ranking:
+        if isinstance(item, _FLOATS) and item % 1 > 0:
+            raise InputError(
+                f"The ranking {name!r} holds {item}, which looks like a score. Give item ids, best "
+                "first; an id with a fraction must be text."
+            )
         text = str(item) if type(item) is str and item else checked_id(item, f"ranking {name!r}")
         if text not in used:
             yield text, item

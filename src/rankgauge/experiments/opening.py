@@ -10,6 +10,7 @@ import polars as pl
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.engines.interface import Backend
 from rankgauge.experiments.design import Design, choose_metrics
+from rankgauge.experiments.interleaving import NO_TEAM
 from rankgauge.experiments.metrics import METRICS
 from rankgauge.experiments.options import Analysis, Experiment
 from rankgauge.experiments.teams import PREFERENCE, Teams
@@ -22,7 +23,6 @@ from rankgauge.inputs.tables.schemas import Role
 from rankgauge.inputs.tables.table import Table
 
 _TEAM = Role("team", "id", nullable=True)
-_NO_TEAM = ("", "none", "null", "nan")  # how programs write a missing value
 _MOST_NAMED = 5
 
 
@@ -147,7 +147,7 @@ def _team_rows(columns: list[str], table: Table) -> list[pl.DataFrame]:
     keys = pl.col([name for name in columns if name != "request"]).cast(pl.String)
     return [
         batch.with_columns(keys)
-        .filter(~pl.col("team").str.to_lowercase().is_in(_NO_TEAM))
+        .filter(~pl.col("team").str.to_lowercase().is_in(NO_TEAM))
         .select(keys, mixed=mixed)
         .unique()
         for batch in table.batches(columns)
@@ -159,6 +159,7 @@ def _refuse_for_teams(
 ) -> None:
     given = {"split": experiment.split, "cutoffs": experiment.cutoffs, "before": analysis.before}
     unusable = [option for option, value in given.items() if value is not None]
+    unusable += ["average"] * (experiment.average == "user")
     unusable += [f"the column {column!r}" for column in business if is_wait(column)]
     if unusable:
         raise InputError(

@@ -49,15 +49,19 @@ class Preference(ABTest):
             return "The teams were not shown equally, so no result can be trusted."
         primary, *others = self.effects
         pair = [primary.variant, self.control][:: primary.benefit or 1]
-        sentences = ["Users prefer {} to {}.".format(*pair)]
-        if not primary.benefit:
-            sentences = ["No preference between {} and {} has been shown.".format(*pair)]
+        won, tied = "Users prefer {} to {}.", "No preference between {} and {} has been shown."
+        lost = f"they prefer {self.control}"
+        if primary.metric != PREFERENCE.name:
+            won = "The items of {} do better than those of {} in {}."
+            tied = "No difference between {} and {} in {} has been shown."
+            lost = f"the items of {self.control} do better"
+        sentences = [(won if primary.benefit else tied).format(*pair, primary.metric)]
         if harmed := [effect.metric for effect in others if effect.harmed]:
             sentences.append(f"The items of {primary.variant} do worse in {', '.join(harmed)}.")
         against = [row.name for row in self.segments if row.effect.harmed]
         if against and primary.benefit >= 0:
             more = f" and {len(against) - 3:,} more" * (len(against) > 3)
-            sentences.append(f"In {', '.join(against[:3])}{more}, they prefer {self.control}.")
+            sentences.append(f"In {', '.join(against[:3])}{more}, {lost}.")
         return " ".join(sentences)
 
     def variant_table(self) -> Grid:

@@ -98,6 +98,16 @@ class Teams(Design):
         means = (users.ratio({own: 1.0}).mean for own in (control, variant))
         return Contrast(next(means), next(means), gap, np.zeros_like(gap.value))
 
+    def kept_apart(self, users: Moments) -> bool:
+        """Whether users saw lists of several items from one team alone, as in an A/B test."""
+        shown = self.sides(EXPOSURES[0])
+        if sum(map(users.sum, shown)) < 2 * users.sum(REQUESTS.name):
+            return False
+        control, variant = map(users.names.index, shown)
+        squares = users.products[control, control] + users.products[variant, variant]
+        # A draft shows each user both teams alike, which makes this product half the squares.
+        return bool(users.products[control, variant] < squares / 20)
+
     def placebo(self, halves: Sequence[Moments]) -> Difference:
         """The primary metric's difference, once half the users have had their teams swapped."""
         kept, swapped = halves

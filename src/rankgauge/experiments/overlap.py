@@ -1,0 +1,109 @@
+"""Refuses earlier values that overlap the test, by their times or else by their content."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import combinations, product
+from operator import add
+from statistics import NormalDist
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.experiments.design import Design
+from rankgauge.experiments.earlier import Earlier, time_span
+from rankgauge.experiments.metrics import BUILT_IN, REQUESTS
+from rankgauge.experiments.summary import Summary
+from rankgauge.inputs.logs import Log
+from rankgauge.inputs.tables.table import Table
+from rankgauge.statistics.cuped import LEAST_UNITS
+from rankgauge.statistics.sample_ratio import ALARM
+
+_SAME = 1 - 1e-6  # the correlation past which two columns are the same but for rounding
+_SHOWN = ["user", "request", "item"]
+_ONE_IN = 64  # Two logs are compared on one request in so many.
+_MOST_SHARED = 0.1  # the share of a test's rows past which reused ids are no likely cause
+
+
+def check_dates(earlier: Earlier, log: Log, summary: Summary, design: Design) -> Iterator[Finding]:
+    """Refuse earlier values that the test may have moved: CUPED would subtract its effect."""
+    start = time_span(log.scan, log.table)[0] if earlier.end else None
+    if earlier.end and start and earlier.end >= start:
+        raise InputError(
+            f"{earlier.name} overlaps the test: it runs until {earlier.end:%Y-%m-%d %H:%M:%S}, "
+            f"and {log.name} starts at {start:%Y-%m-%d %H:%M:%S}. CUPED would remove part of "
+            "the effect itself. Give only what happened before the test started."
+        )
+    # A table's time may be about something else, such as the day on which a user signed up.
+    if not (start and earlier.log) and summary.users and _repeats_test(summary, design):
+        raise InputError(
+            f"{earlier.name} holds the test's own values, so it overlaps the test. Give only "
+            "what happened before the test started."
+        )
+    if start:
+        return
+    undated = log.name if earlier.end else earlier.name
+    if earlier.log and _shares_rows(earlier.log, log):
+        raise InputError(
+            f"{earlier.name} has many of the requests of {log.name}, with the same users and "
+            "items. Either it overlaps the test, and CUPED would remove the effect itself, or "
+            "request ids are used again. Give only what happened before the test started, and "
+            f"give {undated} a time column that shows it."
+        )
+    if summary.users and _differs_by_variant(summary, design):
+        raise InputError(
+            f"The values of {earlier.name} differ between the variants by more than chance "
+            f"(p < {ALARM:g}). Either they overlap the test, and CUPED would remove the effect "
+            "itself, or the variants' users differed before it. Give only what happened before "
+            f"the test started, and give {undated} a time column that shows it."
+        )
+    yield Finding(
+        "before_undated",
+        f"{undated} has no times, so it was not checked that the earlier values end before the "
+        "test starts. If they do not, the effect is understated.",
+    )
+
+
+def _repeats_test(summary: Summary, design: Design) -> bool:
+    """Whether an earlier value is a user's total or mean in the test itself."""
+    everyone = reduce(add, summary.variants.values())
+    totals = [total for total in design.totals if total != REQUESTS]
+    own = [*(t.name for t in totals if t in BUILT_IN), *(t.mean for t in totals), *design.copies]
+    return any(everyone.correlation(*pair) > _SAME for pair in product(own, design.earlier[1:]))
+
+
+def _differs_by_variant(summary: Summary, design: Design) -> bool:
+    """Whether the earlier values depend on the variant, which random assignment rules out."""
+    groups = [group for group in summary.variants.values() if group.units >= LEAST_UNITS]
+    covariates = {pair for metric in design.metrics for pair in design.covariates(metric)}
+    tests = [*product(covariates, combinations(groups, 2))]
+    for covariate, (first, second) in tests:
+        one, other, both = (own.ratio({covariate: 1.0}) for own in (first, second, first + second))
+        # With heavy tails, either estimate of the variance can be far too small.
+        pooled = both.variance * both.units * (1 / one.units + 1 / other.units)
+        variance = np.maximum(pooled, one.variance + other.variance)
+        limit = NormalDist().inv_cdf(ALARM / 2 / len(tests))
+        if variance > 0 and (one.mean - other.mean) ** 2 > limit**2 * variance:
+            return True
+    return False
+
+
+def _shares_rows(earlier: Log, log: Log) -> bool:
+    """Whether many of the test's rows are in the earlier log, by user, request and item."""
+    if not all({*_SHOWN} <= {*own.table.columns} for own in (earlier, log)):
+        return False
+    old, new = (
+        {row for part in own.scan(own.table, _SHOWN, _sampled_rows) for row in part}
+        for own in (earlier, log)
+    )
+    return len(old & new) > _MOST_SHARED * len(new)
+
+
+def _sampled_rows(table: Table) -> list[int]:
+    """The hashes of a fixed sample of requests' rows."""
+    sampled = pl.col("request").cast(pl.String).hash() % _ONE_IN == 0
+    texts = (
+        batch.filter(sampled).select(_SHOWN).cast(pl.String) for batch in table.batches(_SHOWN)
+    )
+    return [row for own in texts for row in own.hash_rows().to_list()]
