@@ -196,3 +196,10 @@ def test_categories_keep_their_order_in_the_truth_or_a_run(written, tmp_path, ho
         result = rg.compare(given.pop("truth"), given, by="price")
         assert [each.value for each in result.segments] == levels
         assert embedded(written(result), "explorer")["segments"][0]["values"] == levels
+
+
+def test_the_judged_share_does_not_rate_the_ranking(written):
+    truth, run = {"q": {"a": 3, "b": 0, "c": 0}}, {"q": ["a", "x"]}
+    result = rg.evaluate(truth, run, ["judged@2", "ndcg@2"], items={"item": [*"abcx"]})
+    assert result["ndcg@2"] == 1
+    assert opening(written(result)).startswith("evaluation judged@2 is 0.5000")

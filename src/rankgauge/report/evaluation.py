@@ -9,6 +9,8 @@ from rankgauge.report.figures import HARD_TASK, MOST_ROWS, Figures
 from rankgauge.report.offline import Offline, kept_rows
 from rankgauge.report.page import render
 from rankgauge.report.queries import Queries
+from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.metrics import idcg, judged
 from rankgauge.statistics.paired import ROUNDING
 
 _VERDICTS = {
@@ -48,18 +50,20 @@ def page(result: Evaluation, command: str | None) -> str:
         shared=shared,
         figures=leading.figures,
         forest=charts.intervals(rows, metric.name),
-        verdict=_verdict(result, metric.name, leading),
+        verdict=_verdict(result, metric, leading),
         alarms=[*map(str, raised_alarms(result.findings))],
         most=MOST_ROWS,
     )
 
 
-def _verdict(result: Evaluation, metric: str, shared: Offline) -> tuple[str, str, str]:
+def _verdict(result: Evaluation, metric: Metric, shared: Offline) -> tuple[str, str, str]:
     """A tone, a label and a headline."""
     if alarms := raised_alarms(result.findings):
         return "bad", "check the data", f"Nothing was measured: {ALARMS[alarms[0].code]}"
-    mean, figures = result[metric], shared.figures
-    score = f"{metric} is {figure(mean)}"
+    # The judged share and the ideal DCG describe the truth, and do not rate the ranking.
+    figures = None if metric.definition in (judged, idcg) else shared.figures
+    mean = result[metric.name]
+    score = f"{metric.name} is {figure(mean)}"
     if figures and _at_chance(mean, figures):
         return "bad", "at chance", f"The ranking is no better than a random order: {score}"
     if band := next((band for band, low in (shared.bands or {}).items() if mean >= low), None):
