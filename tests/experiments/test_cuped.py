@@ -171,6 +171,11 @@ def test_an_undated_log_with_the_tests_requests_is_refused():
     first_days = LOG.filter(pl.col("time") < pl.min("time") + 2 * DAY).select(earlier.columns)
     with pytest.raises(rg.InputError, match="many of the requests"):
         rg.abtest(LOG, before=pl.concat([earlier, first_days]))
+    for ids in ("{}", "r{}"):
+        as_text = pl.format(ids, "request").alias("request")
+        log = LOG if ids == "{}" else LOG.with_columns(as_text)
+        with pytest.raises(rg.InputError, match="many of the requests"):
+            rg.abtest(log, before=first_days.with_columns(as_text))
 
 
 def test_a_date_covers_its_whole_day():

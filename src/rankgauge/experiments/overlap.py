@@ -102,8 +102,16 @@ def _shares_rows(earlier: Log, log: Log) -> bool:
 
 def _sampled_rows(table: Table) -> list[int]:
     """The hashes of a fixed sample of requests' rows."""
-    sampled = pl.col("request").cast(pl.String).hash() % _ONE_IN == 0
-    texts = (
-        batch.filter(sampled).select(_SHOWN).cast(pl.String) for batch in table.batches(_SHOWN)
-    )
-    return [row for own in texts for row in own.hash_rows().to_list()]
+    samples = (rows.filter(_is_sampled(rows["request"])) for rows in table.batches(_SHOWN))
+    return [row for own in samples for row in own[_SHOWN].cast(pl.String).hash_rows().to_list()]
+
+
+def _is_sampled(requests: pl.Series) -> pl.Series:
+    """The same choice for a number as for its text, without the cost of writing numbers out."""
+    if not requests.dtype.is_integer():
+        requests = requests.cast(pl.String)
+    numbers = requests.cast(pl.Int64, strict=False)
+    hashes = numbers.hash()
+    if numbers.has_nulls():
+        hashes = hashes.zip_with(numbers.is_not_null(), requests.cast(pl.String).hash())
+    return hashes % _ONE_IN == 0
