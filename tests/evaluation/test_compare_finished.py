@@ -61,3 +61,15 @@ def test_other_arguments_are_refused():
             rg.compare(*arguments)
     with pytest.raises(rg.InputError, match="gain cannot change"):
         rg.compare([done, done], gain="binary")
+
+
+@pytest.mark.parametrize("table", ["exclude", "train"])
+def test_other_interactions_are_refused(table):
+    def finished(seen):
+        options = {"train": {"q": ["a"]}, table: {"q": seen}}
+        return rg.evaluate({"q": ["a"]}, {"q": ["b", "c", "a"]}, ["mrr", "novelty@2"], **options)
+
+    with pytest.raises(rg.InputError, match=f"different rows in {table}"):
+        rg.compare([finished(["b"]), finished(["b", "c"])])
+    alike = rg.compare([finished(["b", "c"]), finished(["c", "b"])])
+    assert "unchecked_inputs" not in {finding.code for finding in alike.findings}

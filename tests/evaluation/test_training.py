@@ -212,3 +212,12 @@ def test_the_mean_is_that_of_evaluate_scores(options):
 def test_refusals(call, message):
     with pytest.raises(rg.InputError, match=message):
         call()
+
+
+def test_classes_that_are_text_are_refused():
+    from sklearn.linear_model import LogisticRegression
+
+    features, labels = np.eye(3), ["exact", "partial", "irrelevant"]
+    model = LogisticRegression().fit(features, labels)
+    with pytest.raises(rg.InputError, match="classes are text"):
+        rg.sklearn_scorer()(model, features, labels, qid=[1, 1, 1])

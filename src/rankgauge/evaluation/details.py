@@ -132,6 +132,11 @@ class Details:
         rows = truth.pairs().cast(pl.String).with_columns(grade=grades.astype(np.float32))
         return rows.sort(pl.all())
 
+    def interactions(self, name: str) -> pl.DataFrame:
+        """The rows of ``exclude`` or ``train``, in one order and with ids as text."""
+        source = {"exclude": self._evaluator.exclude, "train": self._evaluator.train}[name]
+        return source.lists().pairs().cast(pl.String).sort(pl.all()) if source else pl.DataFrame()
+
     def unjudged(self) -> pl.DataFrame:
         """The first run's unjudged items in the top k of judged queries."""
         plan = self.plan.measuring(*[m for m in self.plan.metrics if m.cutoff] or [ndcg.at(10)])

@@ -1,6 +1,7 @@
 """Opens the inputs and options of an evaluation, and has an engine work on their partitions."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -39,6 +40,7 @@ from rankgauge.inputs.sources import (
     open_truth,
     with_faults_of_runs,
 )
+from rankgauge.inputs.tables.lists_in_cells import Unpacked
 from rankgauge.inputs.tables.roles import ColumnError
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
@@ -88,7 +90,7 @@ class Evaluator:
             self.truth = (
                 _no_truth(self.plan)
                 if truth is None
-                else open_truth(backend.source(truth, "truth", reading), reading)
+                else axes.checked(open_truth(backend.source(truth, "truth", reading), reading))
             )
         except ColumnError as fault:
             sources = {name: backend.source(run, name, reading) for name, run in runs.items()}
@@ -109,7 +111,7 @@ class Evaluator:
         self.grouping, self.goals = self.attributes.grouping, None
         given = self.recommending
         self.exclude = interactions.open_pairs(given.exclude, "exclude", axes, backend, reading)
-        train = interactions.open_pairs(given.train, "train", axes, backend, reading)
+        self.train = train = interactions.open_pairs(given.train, "train", axes, backend, reading)
         compared = Needs.FEATURES in self.plan.needs or self.business.cold_start == "similar"
         if self.business.vectors is not None and not compared:
             raise InputError("vectors needs cold_start similar, or the metric list_diversity.")
@@ -134,6 +136,8 @@ class Evaluator:
         }
         self.attributes = self.attributes.with_orders([self.truth, *self.runs.values()], backend)
         self.grouping = self.attributes.grouping
+        for run in self.runs.values():
+            axes.checked(run)
         self._mean_ideals, self._labels = MeanIdeals(), reading.grades
 
     def measure(self, plans: Sequence[Plan]) -> list[Summarised]:
@@ -165,6 +169,9 @@ class Evaluator:
         partitions = self.backend.by_query(tables, runs, plans[0], partial(self._depth, plans))
         scaled = self.goals or any(plan.needs_scale or plan.options.max_grade for plan in plans)
         highest = self.highest_grade() if scaled and not partitions.single else None
+        # Only where absent queries are skipped does an empty list count otherwise than they do.
+        skips = any(own.options.missing == "skip" for plan in plans for own in plan.split())
+        unanswered = [self._unanswered(run) if skips else None for run in runs]
         # The work may be sent to other machines, so it must not refer to ``self``.
         stand_in, count = [] if self.has_truth else [truth.lists()], len(runs)
         settings, excludes = (self.attributes, self.goals), self.exclude is not None
@@ -175,7 +182,11 @@ class Evaluator:
             judged = Judgments.prepare(own, combine, n_jobs)
             top = judged.highest if highest is None else highest
             exclude = others.pop(-count - 1) if excludes else None
-            rows = others[-count:], others[:-count], exclude
+            ranked = [
+                run if empty is None else replace(run, unanswered=empty)
+                for run, empty in zip(others[-count:], unanswered, strict=True)
+            ]
+            rows = ranked, others[:-count], exclude
             return work(Partition(judged, *rows, *settings, top, means, n_jobs))
 
         return partitions.summarise(on_partition, summary)
@@ -241,6 +252,13 @@ class Evaluator:
             return EVERYTHING
         cutoffs = self.attributes.possible_cutoffs()
         return max(self.grouping.min_results, *(plan.depth(cutoffs) for plan in plans))
+
+    def _unanswered(self, run: Input) -> pl.Series | None:
+        if (table := run.table) is None or not isinstance(table.reader, Unpacked):
+            return None
+        found = self.backend.scan(table, run.columns, Table.unanswered)
+        queries = [each for part in found for each in part]
+        return pl.concat(alike(*queries)).unique() if queries else None
 
     def _distinct_items(self, source: Input) -> pl.Series:
         if source.table is None:

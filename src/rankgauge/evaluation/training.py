@@ -221,4 +221,6 @@ def _predictions(estimator: Any, X: Any) -> Array:
     chances, grades = estimator.predict_proba(X), estimator.classes_
     if isinstance(chances, list):  # There is a classifier for each item.
         return np.column_stack([own @ each for own, each in zip(chances, grades, strict=True)])
+    if np.asarray(grades).dtype.kind not in "biuf":
+        raise InputError("The classes are text, which has no order. Give y as grades, from 0.")
     return np.asarray(chances @ grades)

@@ -54,6 +54,7 @@ class Lists:
     by_index: bool = False  # the queries are positions in the caller's list
     findings: Sequence[Finding] = ()
     distinct: bool = False  # no list can hold an item twice
+    unanswered: pl.Series | None = None  # other queries, for which a table has an empty list
 
     @classmethod
     def from_frame(

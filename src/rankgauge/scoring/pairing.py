@@ -74,6 +74,9 @@ class Pairing:
             self.queries = pl.concat(alike(run.queries, truth.queries.gather(missing)))
             self._starts = np.pad(run.starts, (0, len(missing)), mode="edge")
             self.in_truth = np.concatenate([in_truth, missing])
+        self._absent = np.arange(len(self.queries)) >= len(run.queries)
+        if run.unanswered is not None:
+            self._absent &= locate(self.queries, run.unanswered) < 0
 
     def but(self, truth: Judgments, run: Lists | None = None) -> "Pairing":
         """This pairing with other rows for the same queries."""
@@ -135,7 +138,7 @@ class Pairing:
 
     def rank(self, span: slice, plans: Sequence[Plan], cutoffs: Array | None = None) -> Ranking:
         """Rank some queries as deep as the plans need. They all rank alike."""
-        truth, in_run, (judged, judgments) = self.truth, len(self.run.queries), self.judged(span)
+        truth, absent, (judged, judgments) = self.truth, self._absent[span], self.judged(span)
         subtopics = None
         if truth.subtopics and any(Needs.SUBTOPICS in plan.needs for plan in plans):
             own = np.arange(len(truth.grades))[judgments]
@@ -144,7 +147,7 @@ class Pairing:
         return replace(
             ranking,
             cutoffs=cutoffs,
-            absent=np.arange(span.start, span.stop) >= in_run if span.stop > in_run else None,
+            absent=absent if absent.any() else None,
             subtopics=subtopics,
             items=self._items,
         )

@@ -15,6 +15,8 @@ from rankgauge.engines.gpu.host import is_dense_tensor, to_host
 from rankgauge.engines.tensors import on_device
 from rankgauge.inputs.arrays.matrices import is_sparse, numbers
 from rankgauge.inputs.keys.ids import checked_id
+from rankgauge.inputs.tables.roles import spelled
+from rankgauge.inputs.tables.schemas import ITEM, QUERY
 
 
 class Matrix:
@@ -76,6 +78,7 @@ class Factors(Matrix):
                 f"query_vectors has shape {self.query_vectors.shape} and item_vectors has "
                 f"{self.item_vectors.shape}. Give each a row for each vector, of one length."
             )
+        _refuse_reordered(query_vectors, item_vectors)
         self.shape = len(self.query_vectors), len(self.item_vectors)
         self._name_axes(_or_index(query_ids, query_vectors), _or_index(item_ids, item_vectors))
 
@@ -100,6 +103,8 @@ class Scores(Matrix):
         elif hasattr(scores, "columns"):
             query_ids = _or_index(query_ids, scores)
             item_ids = scores.columns if item_ids is None else item_ids
+            _refuse_id_column(scores)
+            scores = scores.to_numpy() if hasattr(scores, "to_numpy") else scores
         elif isinstance(scores, np.matrix) and len(scores) == 1:  # the sum of a SciPy matrix's rows
             scores = scores.A1
         else:
@@ -127,6 +132,26 @@ def _device(values: Any) -> Any:
 
 def _or_index(ids: Any, values: Any) -> Any:
     return values.index if ids is None and hasattr(values, "iloc") else ids
+
+
+def _refuse_id_column(frame: Any) -> None:
+    """A column of ids would be ranked as one more item."""
+    names = [name for name in frame.columns if isinstance(name, str)]
+    if ids := spelled([*QUERY.spellings, QUERY.name, ITEM.name, "item_id", "id"], names):
+        raise InputError(
+            f"scores has the column {ids[0]!r}, which could be ids or an item's scores. Give ids "
+            "as query_ids or item_ids, and the scores without them. If it is an item, give the "
+            "scores as an array."
+        )
+
+
+def _refuse_reordered(*frames: Any) -> None:
+    first, second = ([*getattr(frame, "columns", ())] for frame in frames)
+    if first != second and {*first} == {*second}:
+        raise InputError(
+            "query_vectors and item_vectors have the same columns in different orders. Put them "
+            "in one order."
+        )
 
 
 def _vectors(source: Any, name: str) -> Array:

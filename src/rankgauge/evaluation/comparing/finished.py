@@ -85,7 +85,7 @@ def _method(result: Evaluation, metric: Metric) -> dict[str, Any]:
 
 
 def check_inputs(results: Mapping[str, Evaluation]) -> list[Finding]:
-    """Raise if the judgments differ, and say what could not be checked."""
+    """Raise if the judgments, ``exclude`` or ``train`` differ, and say what could not be checked."""
     (baseline, first), *others = results.items()
     unchecked = [name for name in ("exclude", "train", "items", "vectors") if name in first.method]
     if all(details := [result.details() for result in results.values()]):
@@ -96,6 +96,16 @@ def check_inputs(results: Mapping[str, Evaluation]) -> list[Finding]:
                     f"{baseline} and {name} were measured against different judgments, so their "
                     "difference would not be the runs'. Evaluate both against one truth."
                 )
+        for table in [name for name in unchecked if name in ("exclude", "train")]:
+            unchecked.remove(table)
+            pairs = (each.interactions(table) for each in details if each)
+            old = next(pairs)
+            for (name, _), new in zip(others, pairs, strict=True):
+                if not old.equals(new):
+                    raise InputError(
+                        f"{baseline} and {name} were measured with different rows in {table}, so "
+                        f"their difference would not be the runs'. Evaluate both with one {table}."
+                    )
     else:
         unchecked.insert(0, "judgments")
     message = (

@@ -23,7 +23,7 @@ def open_pairs(
     if source is None or _is_empty(source := axes.table(source, name)):
         return None
     pairs = open_truth(backend.source(source, name, reading), reading, name, graded=False)
-    return pairs.without("grade").without("subtopic")
+    return axes.checked(pairs).without("grade").without("subtopic")
 
 
 def _is_empty(source: Any) -> bool:

@@ -46,6 +46,16 @@ class Axes:
             f"{kind}_ids of {' and '.join(runs)} name. Give {name} as a table with ids."
         )
 
+    def checked(self, source: Input) -> Input:
+        """Refuses lists that are known by position, beside a run whose rows have other ids."""
+        for label, run in self._runs.items() if source.by_index else ():
+            if run.query_ids not in (None, [*range(len(run.queries))]):
+                raise InputError(
+                    f"{source.name} has a list for each position, which could be a row of {label} "
+                    f"or one of its query_ids. Give {source.name} as a dict by query id."
+                )
+        return source
+
     def table(self, source: Any, name: str, graded: bool = False) -> Any:
         """A matrix of interactions as a table with a row for each; any other source as it is.
 
@@ -63,7 +73,8 @@ class Axes:
         if not is_sparse(matrix):
             return source
         for label, run in self._runs.items():
-            if matrix.shape[::-1] == run.shape != matrix.shape:
+            shape = run.shape[0] or matrix.shape[1], run.shape[1]
+            if matrix.shape[::-1] == shape != matrix.shape:
                 raise InputError(
                     f"{name} has shape {matrix.shape} and {label} has {run.shape}, so one is "
                     "transposed. Give each a row for each user, and a column for each item."

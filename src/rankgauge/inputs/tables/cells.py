@@ -89,6 +89,12 @@ def fields_of(column: pl.Series) -> dict[str, pl.Series]:
 def _pair(first: pl.Series, second: pl.Series) -> dict[str, pl.Series]:
     """An id and its number. The id comes first, unless only the first side has fractions."""
     turned = _has_fractions(first) and not _has_fractions(second)
+    if first.dtype.is_float() and second.dtype.is_integer() and not turned and len(first):
+        raise BadValue(
+            f"either side of ({first[0]}, {second[0]}) could be the id. Put the id first, as an "
+            "integer or text.",
+            0,
+        )
     return {ENTRY: second if turned else first, VALUE: first if turned else second}
 
 
@@ -144,7 +150,8 @@ def _listed(cell: Any, row: int, ranked: bool) -> Sequence[Any]:
     if isinstance(cell, Mapping) and cell:
         raise BadValue(f"{cell!r:.60} stands among lists. Give every query a list.", row)
     if isinstance(cell, tuple) and len(cell) == 2 and _are_ids_and_scores(*cell):
-        return [*zip(*(_listed(side, row, False) for side in cell), strict=True)]
+        pairs = [*zip(*(_listed(side, row, False) for side in cell), strict=True)]
+        return [pair[::-1] if isinstance(pair[0], float) else pair for pair in pairs]
     if is_compound(cell) or hasattr(cell, "detach"):
         return list(cell.tolist() if hasattr(cell, "tolist") else cell)
     return [] if spelled(cell) in (None, "<NA>") else [cell]
@@ -188,6 +195,12 @@ def written_as_lists(column: pl.Series, named_list: bool) -> bool:
     if not named_list:  # One id may have parts, as "12|3|4" does.
         return texts.str.contains(r"\w +[\w-]+ +\w").any()
     return texts.str.contains(f"{_THREE_IDS}| ").any()
+
+
+def written_as_pairs(column: pl.Series) -> bool:
+    """Whether text has ids with digits, in some cells two with a space between."""
+    texts = column.drop_nulls() if column.dtype == pl.String else pl.Series(dtype=pl.String)
+    return texts.str.contains(rf"^{_ID}( {_ID})?$").all() and texts.str.contains(" ").any()
 
 
 def _written_lists(column: pl.Series) -> pl.Series:

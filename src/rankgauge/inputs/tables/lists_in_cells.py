@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -183,9 +184,19 @@ class Unpacked(View):
                     frame[name] = field
         if empty := np.count_nonzero(lengths == 0):
             self._empty += int(empty)
-            self.note("empty_lists", f"{counted(self._empty, 'row')} with an empty list left out.")
+            self.note("empty_lists", f"{counted(self._empty, 'row')} with an empty list.")
         entries = tidy(pl.DataFrame(frame)) if self.is_text else pl.DataFrame(frame)
         return Chunk(entries, chunk.unit, numbers=chunk.row_numbers().gather(rows))
+
+    def empty_lists(self, column: str) -> Iterator[Chunk]:
+        if (stored := self._outer.get(column)) is None:
+            return
+        for chunk in self.stored.chunks([self._column, stored]):
+            with self._errors(chunk):
+                lengths, _ = cells.entries_of(chunk.frame[self._column], False)
+            frame = chunk.frame[stored].to_frame(column)
+            rows = replace(chunk, frame=tidy(frame) if self.is_text else frame)
+            yield rows.keep(pl.Series(lengths == 0)).without_blank_rows()
 
     def _beside(self, chunk: Chunk, column: str, lengths: Array) -> pl.Series:
         sizes, entries = cells.values_of(chunk.frame[column])

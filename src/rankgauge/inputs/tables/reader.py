@@ -13,7 +13,7 @@ from rankgauge.base.results import Finding
 from rankgauge.inputs.tables.changes import stamp
 
 BATCH_ROWS = 1 << 19
-LIST_IN_TEXT = re.compile(r"\[|\d [\w-]+ [\w-]*\d")
+LIST_IN_TEXT = re.compile(r"\[|\d ([\w-]+ )?[\w-]*\d")
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,10 @@ class Reader(ABC):
     def may_spell_lists(self, column: str) -> bool:
         """Whether a glance shows brackets or spaced ids, so that the column is worth a look."""
         return False
+
+    def empty_lists(self, column: str) -> Iterator[Chunk]:
+        """``column`` of the stored rows that give no row here, as their list is empty."""
+        return iter(())
 
     @property
     def root(self) -> "Reader":

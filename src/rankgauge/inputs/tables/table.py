@@ -162,6 +162,11 @@ class Table:
         frames = self._read(columns, whole=False)
         return frames if self.in_memory else shown(frames, self.reader)
 
+    def unanswered(self) -> list[pl.Series]:
+        """The queries whose list is empty, and which so have no row. It takes a pass."""
+        chunks = self.reader.empty_lists(self._stored["query"])
+        return [self._typed(chunk, "query") for chunk in chunks if chunk.frame.height]
+
     def categories(self, name: str) -> list[str]:
         """A column's categories in their order, if its type gives one. A text file has no types."""
         if not self.reader.counts_rows:

@@ -70,6 +70,8 @@ def list_column(reader: Reader, schema: Schema, chosen: dict[str, str]) -> str |
         first = _first_rows(reader, [item])
         if first and cells.written_as_lists(first[0], named_list):
             return item
+        if first and item != chosen.get("item") and cells.written_as_pairs(first[0]):
+            _refuse_if_lists(reader, schema, chosen, item)
     own = [column for column in reader.nested if names_list(column, schema.name)]
     if not own or schema.name == "log":
         return None
@@ -79,6 +81,21 @@ def list_column(reader: Reader, schema: Schema, chosen: dict[str, str]) -> str |
     if schema.name == "truth" and bare(own[0]) in _JUDGMENTS:
         return own[0]
     return None if item == chosen.get("item") else _only([*own, item], reader, schema)
+
+
+def _refuse_if_lists(reader: Reader, schema: Schema, chosen: dict[str, str], item: str) -> None:
+    """Cells such as ``12 34`` may be lists, where each query has one row and no value."""
+    values = [*spellings_of(*VALUE_ROLES), *(chosen.get(role.name, "") for role in VALUE_ROLES)]
+    if schema.name == "log" or spelled(values, reader.columns):
+        return
+    names = [chosen["query"]] if "query" in chosen else []
+    queries = spelled(names, reader.columns) or spelled(spellings_of(QUERY), reader.columns)
+    if all(column.is_unique().all() for column in _first_rows(reader, queries)):
+        raise InputError(
+            f"{reader.name}: a cell of {item!r} with a space could be one id or a list of two. "
+            "For lists, rename the column to 'items'. For single ids, use "
+            f"{way_out(f'{schema.name}.item', item)}."
+        )
 
 
 def _lists_of_items(reader: Reader, schema: Schema) -> list[str]:
