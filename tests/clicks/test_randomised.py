@@ -172,3 +172,14 @@ def test_open_bandit_gives_the_uniform_policys_click_rate(shared):
     assert low < expected["random"]["ctr"] < high
     own = rg.ips_dcg(folder / "random.csv.gz", uniform)
     assert own.dcg.mean == pytest.approx(expected["random"]["ctr"])
+
+
+def test_a_click_is_not_moved_to_an_items_other_position():
+    rows = {"request": [1, 1, 2, 2], "item": [*"aabb"], "position": [1, 2, 1, 2]}
+    log = pl.DataFrame(rows | {"click": [0, 1, 0, 0], "propensity_score": [0.5] * 4})
+    run = {"all": ["b", "a"]}
+    with pytest.raises(rg.InputError, match="request 1: item a is at several positions"):
+        rg.ips_dcg(log, run)
+    assert rg.ips_dcg(log.drop("request"), run).dcg.mean == 0.5
+    distinct = log.with_columns(item=pl.Series([*"baab"]))
+    assert rg.ips_dcg(pl.concat([distinct, distinct[1]]), run).dcg.mean == 1

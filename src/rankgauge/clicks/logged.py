@@ -4,6 +4,7 @@ A click counts where the new ranker has the same item at the same position, divi
 chance. This assumes only that an item's clicks do not depend on the items around it.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ from rankgauge.clicks.new_ranker import PAIR, leading_items
 from rankgauge.clicks.options import Replay
 from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.users import count_people
+from rankgauge.inputs.keys.spilling import by_key
 from rankgauge.inputs.logs import Log, Pages
 from rankgauge.inputs.sources import Input
 from rankgauge.inputs.tables.schemas import Role, words
@@ -62,6 +64,8 @@ def from_logged_propensities(
             f"{ranker.name} and {log.name} have no query in common: the run has "
             f"{top['query'][0]!r}, for example. Use the same ids in both."
         )
+    if any(finding.code == "repeats" for finding in log.findings):
+        _refuse_several_positions(log, columns)
     total: dict[str, float] = totals.sum().row(0, named=True)
     slots = max(total["filled"], 1)
     if total["weights"] - slots > max(_ABOVE * error, slots / 10):
@@ -104,6 +108,21 @@ def from_logged_propensities(
     method |= {"clip": settings.clip, "unit": "user" if users else "request"}
     figures = (naive, effective, clipped, never, requests)
     return Counterfactual(new, logged, difference, *figures, [], None, method, notes)
+
+
+def _refuse_several_positions(log: Log, columns: list[str]) -> None:
+    """A request's rows for one item are united, which would move a click to another position."""
+    if "position" not in log.table.columns:
+        return
+    for (rows,) in by_key([log.rows(columns, Counter())], "request"):
+        shown = rows.select("request", "item", "position").drop_nulls().unique()
+        if len(twice := shown.filter(pl.struct("request", "item").is_duplicated())):
+            request, item, _ = twice.sort(pl.all()).row(0)
+            raise InputError(
+                f"{log.name}, request {request}: item {item} is at several positions, each with "
+                "its own click and propensity. Remove the request column, so that each row "
+                "counts alone, or remove such requests if they are faults of the log."
+            )
 
 
 @dataclass(frozen=True)

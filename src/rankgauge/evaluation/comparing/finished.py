@@ -85,7 +85,7 @@ def _method(result: Evaluation, metric: Metric) -> dict[str, Any]:
 
 
 def check_inputs(results: Mapping[str, Evaluation]) -> list[Finding]:
-    """Raise if the judgments, ``exclude`` or ``train`` differ, and say what could not be checked."""
+    """Raise if the judgments, ``exclude`` or ``train`` differ, and say what went unchecked."""
     (baseline, first), *others = results.items()
     unchecked = [name for name in ("exclude", "train", "items", "vectors") if name in first.method]
     if all(details := [result.details() for result in results.values()]):
