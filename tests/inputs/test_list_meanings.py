@@ -1,5 +1,6 @@
 """Lists that are empty, or that could be single ids."""
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -10,7 +11,7 @@ FRAME = pl.DataFrame({"user": ["u", "v"], "items": [["a"], []]})
 
 
 def mrr(*inputs, **options):
-    return rg.evaluate(*inputs, "mrr", **options)["mrr"]
+    return rg.evaluate(*inputs, metrics="mrr", **options)["mrr"]
 
 
 @pytest.mark.parametrize(
@@ -66,3 +67,12 @@ def test_whole_scores_before_their_ids_are_not_taken_for_ids():
     with pytest.raises(rg.InputError, match=r"either side of \(3.0, 2\)"):
         mrr({"u": [3]}, {"u": [(3.0, 2), (2.0, 3)]})
     assert mrr({"u": [3]}, {"u": [(2, 3.0), (3, 2.0)]}) == 1 / 2
+
+
+def test_an_empty_list_counts_in_one_table():
+    assert mrr(FRAME.with_columns(relevant=pl.Series([["a"], ["b"]])), missing="skip") == 1 / 2
+
+
+def test_a_list_of_padding_is_empty():
+    ids, scores = np.array([[1, 5], [-1, -1]]), np.array([[0.9, 0.5], [-9.0, -9.0]])
+    assert mrr([[1], [2]], (scores, ids), missing="skip") == 1 / 2

@@ -40,7 +40,6 @@ from rankgauge.inputs.sources import (
     open_truth,
     with_faults_of_runs,
 )
-from rankgauge.inputs.tables.lists_in_cells import Unpacked
 from rankgauge.inputs.tables.roles import ColumnError
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
@@ -254,7 +253,7 @@ class Evaluator:
         return max(self.grouping.min_results, *(plan.depth(cutoffs) for plan in plans))
 
     def _unanswered(self, run: Input) -> pl.Series | None:
-        if (table := run.table) is None or not isinstance(table.reader, Unpacked):
+        if (table := run.table) is None or not table.reader.from_lists:
             return None
         found = self.backend.scan(table, run.columns, Table.unanswered)
         queries = [each for part in found for each in part]

@@ -11,6 +11,7 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array, owners, starts_of
+from rankgauge.inputs.objects.padding import minus_ones
 from rankgauge.inputs.tables import cells
 from rankgauge.inputs.tables.cells import ENTRY, MAPPED, VALUE
 from rankgauge.inputs.tables.list_names import (
@@ -41,6 +42,8 @@ class Unpacked(View):
 
     Lists of the same lengths in other columns are unpacked in step.
     """
+
+    from_lists = True
 
     def __init__(self, stored: Reader, column: str, schema: Schema, chosen: dict[str, str]) -> None:
         self.stored, self.name, self._column = stored, stored.name, column
@@ -193,7 +196,11 @@ class Unpacked(View):
             return
         for chunk in self.stored.chunks([self._column, stored]):
             with self._errors(chunk):
-                lengths, _ = cells.entries_of(chunk.frame[self._column], False)
+                lengths, fields = cells.entries_of(chunk.frame[self._column], False)
+            items = fields.get(self._fields.get("item", ENTRY))
+            if items is not None and (padding := minus_ones(items)) is not None:
+                real = owners(starts_of(lengths))[~padding.to_numpy()]
+                lengths = np.bincount(real, minlength=len(lengths))
             frame = chunk.frame[stored].to_frame(column)
             rows = replace(chunk, frame=tidy(frame) if self.is_text else frame)
             yield rows.keep(pl.Series(lengths == 0)).without_blank_rows()

@@ -1,6 +1,6 @@
 """Reads one table as both the truth and the run: its rows have a grade and a score or rank."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -124,7 +124,10 @@ class _Without(View):
     def __init__(self, stored: Reader, hidden: Collection[str | None]) -> None:
         super().__init__(stored, [name for name in stored.columns if name not in hidden])
         self.nested = [name for name in stored.nested if name not in hidden]
-        self.ranked_by_list = stored.ranked_by_list
+        self.ranked_by_list, self.from_lists = stored.ranked_by_list, stored.from_lists
+
+    def empty_lists(self, column: str) -> Iterator[Chunk]:
+        return self.stored.empty_lists(column)
 
     def sources(self, columns: Sequence[str]) -> list[str]:
         return list(columns)

@@ -65,6 +65,7 @@ class Reader(ABC):
     is_text = False  # Whether people may have typed it, so that stray spaces mean nothing.
     keeps_order = True  # Whether every pass gives the rows in the same order.
     lists_results = False  # Whether its rows are results, some of which may have no grade yet.
+    from_lists = False  # Whether its rows are the entries of lists, which may be empty.
     ranked_by_list = False  # Whether a row's rank is its position in a list.
     _paths: Sequence[str] = ()
 
@@ -96,7 +97,7 @@ class Reader(ABC):
         return False
 
     def empty_lists(self, column: str) -> Iterator[Chunk]:
-        """``column`` of the stored rows that give no row here, as their list is empty."""
+        """``column`` of the stored rows whose list is empty, or has only padding."""
         return iter(())
 
     @property
