@@ -96,6 +96,7 @@ from pathlib import Path
 
 gains, split = {1: 1, 2: 3}, {"a": 90, "b": 10}
 result: rg.Evaluation = rg.evaluate({}, {}, gain=gains, by=["a"], no_relevant=1, log_base="e")
+dcg: float = rg.explain({}, []).dcg
 rg.evaluate({}, {}, discount=[1, 0.5], by="device", group_sizes=Path("sizes"))
 rg.judge("log.csv", propensity=rg.position_bias("log.csv"), smoothing="learnt")
 rg.abtest("log.csv", control=0, split=split, business="revenue")

@@ -289,7 +289,7 @@ def explain(
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
     subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
     grades: Mapping[Any, float] | None = None, n_jobs: int = -1
-) -> Explanation | Explanations: ...
+) -> Explanation | Any: ...
 
 def ips_dcg(
     log: Any, run: Any, *, k: int = 10, clip: float = 100.0,

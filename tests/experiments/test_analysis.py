@@ -89,3 +89,10 @@ def test_plans_in_days():
     for detect in (0.1, 0.01):
         plan = rg.abtest(log, detect=detect).plan
         assert plan.days == pytest.approx(plan.users / log["user"].n_unique() * 10, rel=0.03, abs=1)
+
+
+@pytest.mark.parametrize("name", ["reward", "revenue_per_user"])
+def test_a_cap_on_a_metric_is_refused(name):
+    log = [{"request": 1, "user": 1, "variant": "a", "item": 1, "position": 1, "click": 1}]
+    with pytest.raises(rg.InputError, match="names a metric"):
+        rg.abtest(log, cap=name)

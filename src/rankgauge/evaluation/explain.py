@@ -30,7 +30,7 @@ from rankgauge.scoring.single import checked_cutoff
 @fork_safe
 def explain(
     truth: Any, ranking: Any, k: int | None = None, query: Any = None, **options: Any
-) -> Explanation | Explanations:
+) -> Explanation | Any:  # Any lets type checkers accept the usual case, which is one run.
     """Lay out one ranking's gains, discounts and running DCG beside the ideal's.
 
     Args:

@@ -32,6 +32,13 @@ def open_test(
     """The log of an A/B test or of an interleaving test, and its design."""
     by = tuple(dict.fromkeys([*analysis.by, *[experiment.cutoff_by] * bool(experiment.cutoffs)]))
     business = [*dict.fromkeys([*analysis.business, *analysis.cap])]
+    for name in analysis.cap:
+        if name not in analysis.business and _primary_column(name, ()) != name:
+            raise InputError(
+                f"cap takes a column of amounts, such as revenue, but {name!r} names a metric. "
+                "Capping a column caps its total per user too. If a column has that name, give "
+                "it in business as well."
+            )
     if column := _primary_column(experiment.primary, business):
         business.append(column)
     extra = [] if "team" in (*by, *business) else [_TEAM]
