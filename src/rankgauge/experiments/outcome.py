@@ -19,6 +19,7 @@ from rankgauge.experiments.replay import Replay
 _CAUTIONS = {"guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch"}
 _CAUTIONS |= {"extreme_ids", "incomplete_requests", "independent_requests", "no_earlier_users"}
 _CAUTIONS |= {"unequal_exposure", "not_a_lift", "capped", "before_undated"}
+_CAUTIONS |= {"before_overlaps", "not_interleaved"}
 _LARGE_HARM = 0.1  # of the control's value
 
 
@@ -52,6 +53,7 @@ class ABTest(Result):
     plan: SampleSize | None = None
     replay: Replay | None = None
     source: Source | None = field(default=None, compare=False)
+    invalid_because: str = ""  # the cause of an invalid verdict, unless it is the sample ratio
 
     def __getstate__(self) -> dict[str, Any]:
         """The log stays behind when the result is pickled."""
@@ -81,6 +83,8 @@ class ABTest(Result):
 
     @property
     def headline(self) -> str:
+        if self.invalid_because:
+            return f"{self.invalid_because}, so no result can be trusted."
         return headline(self.verdict, self.verdicts, self.control, self.effects, self.segments)
 
     def cautions(self) -> list[str]:

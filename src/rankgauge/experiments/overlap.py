@@ -36,11 +36,8 @@ def check_dates(earlier: Earlier, log: Log, summary: Summary, design: Design) ->
             "the effect itself. Give only what happened before the test started."
         )
     # A table's time may be about something else, such as the day on which a user signed up.
-    if not (start and earlier.log) and summary.users and _repeats_test(summary, design):
-        raise InputError(
-            f"{earlier.name} holds the test's own values, so it overlaps the test. Give only "
-            "what happened before the test started."
-        )
+    if not (start and earlier.log):
+        refuse_own_values(earlier.name, summary, design)
     if start:
         return
     undated = log.name if earlier.end else earlier.name
@@ -51,18 +48,32 @@ def check_dates(earlier: Earlier, log: Log, summary: Summary, design: Design) ->
             "request ids are used again. Give only what happened before the test started, and "
             f"give {undated} a time column that shows it."
         )
-    if summary.users and _differs_by_variant(summary, design):
-        raise InputError(
-            f"The values of {earlier.name} differ between the variants by more than chance "
-            f"(p < {ALARM:g}). Either they overlap the test, and CUPED would remove the effect "
-            "itself, or the variants' users differed before it. Give only what happened before "
-            f"the test started, and give {undated} a time column that shows it."
-        )
+    refuse_imbalance(earlier.name, undated, summary, design)
     yield Finding(
         "before_undated",
         f"{undated} has no times, so it was not checked that the earlier values end before the "
         "test starts. If they do not, the effect is understated.",
     )
+
+
+def refuse_own_values(name: str, summary: Summary, design: Design) -> None:
+    """Refuse earlier values, called ``name``, that were measured in the test itself."""
+    if summary.users and _repeats_test(summary, design):
+        raise InputError(
+            f"{name} holds the test's own values, so it overlaps the test. Give only "
+            "what happened before the test started."
+        )
+
+
+def refuse_imbalance(name: str, undated: str, summary: Summary, design: Design) -> None:
+    """Refuse earlier values that depend on the variant. ``undated`` is the input without times."""
+    if summary.users and _differs_by_variant(summary, design):
+        raise InputError(
+            f"The values of {name} differ between the variants by more than chance "
+            f"(p < {ALARM:g}). Either they overlap the test, and CUPED would remove the effect "
+            "itself, or the variants' users differed before it. Give only what happened before "
+            f"the test started, and give {undated} a time column that shows it."
+        )
 
 
 def _repeats_test(summary: Summary, design: Design) -> bool:

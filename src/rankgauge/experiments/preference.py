@@ -46,7 +46,8 @@ class Preference(ABTest):
         if not self.effects:
             return "There is nothing to compare yet."
         if self.verdict == "invalid":
-            return "The teams were not shown equally, so no result can be trusted."
+            cause = self.invalid_because or "The teams were not shown equally"
+            return f"{cause}, so no result can be trusted."
         primary, *others = self.effects
         pair = [primary.variant, self.control][:: primary.benefit or 1]
         won, tied = "Users prefer {} to {}.", "No preference between {} and {} has been shown."

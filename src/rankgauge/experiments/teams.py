@@ -111,8 +111,12 @@ class Teams(Design):
     def placebo(self, halves: Sequence[Moments]) -> Difference:
         """The primary metric's difference, once half the users have had their teams swapped."""
         kept, swapped = halves
-        other = dict(self.sides(metric) for metric in (self.primary, PREFERENCE))
-        other |= {variant: control for control, variant in other.items()}
-        order = [kept.names.index(other.get(name, name)) for name in kept.names]
-        products = kept.products + swapped.products[..., order, :][..., order]
+        products = kept.products + self.swap(swapped).products
         return self.contrast(self.primary, [Moments.raw(kept.names, products)]).gap
+
+    def swap(self, users: Moments) -> Moments:
+        """The same users, with each team's totals given to the other."""
+        other = dict(self.sides(metric) for metric in (*self.metrics, *EXPOSURES))
+        other |= {variant: control for control, variant in other.items()}
+        order = [users.names.index(other.get(name, name)) for name in users.names]
+        return Moments.raw(users.names, users.products[..., order, :][..., order])

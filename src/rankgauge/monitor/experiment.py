@@ -17,9 +17,11 @@ from rankgauge.base.ragged import Array
 from rankgauge.experiments.design import Design, choose_metrics
 from rankgauge.experiments.metrics import BUILT_IN, METRICS, Metric
 from rankgauge.experiments.options import Experiment
+from rankgauge.experiments.teams import Teams
+from rankgauge.monitor import teams
 from rankgauge.monitor.measuring import Measurer
 from rankgauge.monitor.options import Tracking, Watching
-from rankgauge.monitor.requests import NO_VARIANT, Batch, Group, business_totals
+from rankgauge.monitor.requests import INTERLEAVED, NO_VARIANT, Batch, Group, business_totals
 from rankgauge.monitor.samples import MOST_AMOUNTS, MOST_SEGMENTS, RowError
 from rankgauge.monitor.storage.packing import pack, unpack
 from rankgauge.monitor.storage.store import Transaction
@@ -52,6 +54,17 @@ class Progress:
         self.counts |= {name: self.counts.get(name, 0) + own for name, own in changes.items()}
 
 
+@dataclass(frozen=True)
+class Before:
+    """What is known of the earlier values that were loaded. It is stored with the options."""
+
+    entries: list[str]  # as in ``Design.earlier``
+    log: bool  # They came from a log, not from a table of users.
+    dated: bool
+    end: int  # the last second that they may cover
+    findings: list[list[str]]  # codes and messages
+
+
 class Setup:
     """What a process keeps of an experiment between transactions, until its options change."""
 
@@ -59,6 +72,7 @@ class Setup:
         self.options_json, options = options_json, json.loads(options_json)
         self.experiment = Experiment.pick(options)
         self.tracking, self.watching = Tracking.pick(options), Watching.pick(options)
+        self.before = Before(**options["before"]) if "before" in options else None
         self.measurer = Measurer(Design(self.experiment))
         self.group_ids: dict[Group, int] = {}  # only of groups that have been committed
 
@@ -97,6 +111,9 @@ def change_options(tables: Tables, given: Mapping[str, Any]) -> None:
             )
     if (settled := stored | dict(given)) != stored:
         _check_metrics(settled)
+        if INTERLEAVED in (sums := json.loads(tables.header["sums"])):
+            chosen = Experiment.pick(settled), Tracking.pick(settled)
+            teams.check_options(tables.header["name"], *chosen, teams.teams_in(sums))
         tables.update(options=json.dumps(settled))
 
 
@@ -141,12 +158,22 @@ class StoredExperiment:
         """The names of the business amounts that samples have had."""
         return [name.removeprefix(BUSINESS) for name in self.sums if name.startswith(BUSINESS)]
 
+    @property
+    def interleaved(self) -> bool:
+        return INTERLEAVED in self.sums
+
     @cached_property
     def design(self) -> Design:
         by = sorted({name for _, segments in self.groups.values() for name, _ in segments})
         # The limits hold for new samples. What is stored is counted, even if they are lowered.
         experiment = replace(self.setup.experiment, max_variants=1 << 30, max_segments=1 << 30)
-        return Design(experiment, tuple(by), _metrics(self.setup.tracking, self.amounts))
+        metrics = _metrics(self.setup.tracking, self.amounts)
+        if len(pair := teams.teams_in(self.sums)) == 2:
+            return Teams(experiment, tuple(by), metrics, teams=(pair[0], pair[1]))
+        design = Design(experiment, tuple(by), metrics)
+        if before := self.setup.before:
+            return replace(design, earlier=tuple(before.entries), earlier_log=before.log)
+        return design
 
     @cached_property
     def labels(self) -> pl.DataFrame:
@@ -177,7 +204,55 @@ class StoredExperiment:
         sums[:, : len(SUMS)] = built_in
         for row, index, total in cells:
             sums[row, index : index + 2] = total, total != 0
+        if self.interleaved:
+            sums[:, self.sums.index(INTERLEAVED)] = 1
+            credits = teams.credit(batch, self.setup.experiment, teams.teams_in(self.sums))
+            for name, values in credits.items():
+                sums[:, self.sums.index(name)] = values
         return sums
+
+    def admit_teams(self, batch: Batch, groups: list[Group]) -> None:
+        """Add sums for new teams, and refuse samples that would mix two kinds of test."""
+        if not self.interleaved and "teams" not in batch.details:
+            return
+        variants = [groups[own][0] for own in batch.records["group"].tolist()]
+        known = {None, *teams.teams_in(self.sums)}
+        columns = variants, batch.column("teams"), batch.column("amounts")
+        if not self.interleaved and all(own is None for own in columns[1]):
+            return
+        for row, (variant, own, amounts) in enumerate(zip(*columns, strict=True)):
+            try:
+                if own is None and variant != NO_VARIANT:
+                    raise InputError(
+                        f"{self.name!r} is an interleaving test, but this sample has the variant "
+                        f"{variant!r}. Give teams and a null variant, or name another experiment."
+                    )
+                if amounts:
+                    raise InputError(teams.NO_AMOUNTS)
+                if own is not None and not (self.interleaved and known.issuperset(own)):
+                    self._add_teams([team for team in dict.fromkeys(own) if team not in known])
+                    known.update(own)
+            except InputError as error:
+                raise RowError(str(error), row) from None
+
+    def _add_teams(self, new: list[str]) -> None:
+        if not self.interleaved:
+            if self.setup.before or any(own != NO_VARIANT for own, _ in self.groups.values()):
+                raise InputError(
+                    f"{self.name!r} is an A/B test, with variants or earlier values. Send samples "
+                    "with teams to another experiment."
+                )
+            if self.amounts:
+                raise InputError(teams.NO_AMOUNTS)
+            self.sums.append(INTERLEAVED)
+        if len(names := [*teams.teams_in(self.sums), *new]) > 2:
+            raise InputError(
+                f"an interleaving test has two teams, but {self.name!r} would have "
+                f"{', '.join(map(repr, names[:3]))}. Give each pair of rankers its own experiment."
+            )
+        teams.check_options(self.name, self.setup.experiment, self.setup.tracking, names)
+        self.sums += [name for team in new for name in teams.stored_names(team)]
+        self.tables.update(sums=json.dumps(self.sums))
 
     def group_ids(self, groups: list[Group], used: Array) -> dict[Group, int]:
         """The ids of the groups whose indices are ``used``. New ones are stored, within limits."""

@@ -13,7 +13,7 @@ from rankgauge.base.signatures import takes
 from rankgauge.experiments.outcome import ABTest
 from rankgauge.experiments.summary import Summary
 from rankgauge.inputs.keys.ids import checked_id
-from rankgauge.monitor import folding, journal
+from rankgauge.monitor import earlier, folding, journal
 from rankgauge.monitor.alerts import history
 from rankgauge.monitor.experiment import (
     OPTION_GROUPS,
@@ -97,10 +97,15 @@ class Monitor:
         time: object = None,
         business: Mapping[str, float | None] | None = None,
         experiment: object = None,
+        teams: Iterable[object] | None = None,
     ) -> None:
-        """Add one request. A user's repeated ``request`` id counts once, with both's actions."""
+        """Add one request. A user's repeated ``request`` id counts once, with both's actions.
+
+        In an interleaving test, ``variant`` is None and ``teams`` is what ``interleave`` gave.
+        """
         sample = {"user": user, "variant": variant, "ranking": ranking, "clicks": clicks}
         sample |= {"request": request, "actions": actions, "segments": segments, "time": time}
+        sample |= {} if teams is None else {"teams": teams}
         self._add([sample | {"business": business, "experiment": experiment}], "")
 
     def add_samples(self, samples: Iterable[Mapping[str, Any]]) -> int:
@@ -113,6 +118,22 @@ class Monitor:
         if batch:
             self._add(batch, "row {}: ")
         return len(batch)
+
+    def load_before(self, before: Any, experiment: object = None) -> int:
+        """Load users' earlier values for CUPED, before the first sample. Returns how many users.
+
+        ``before`` is what ``abtest`` takes by that name. It replaces any values loaded so far.
+        """
+        name = self._name(experiment)
+        with self._store.transaction() as transaction:
+            stored = self._open(self._lock(transaction, name))
+            earlier.refuse_started(stored)
+            design = stored.design
+        values = earlier.read(before, design)  # This can take long, so it holds no lock.
+        with self._store.transaction() as transaction:
+            stored = self._open(self._lock(transaction, name))
+            earlier.store(stored, values, self._store.salt, time.time())
+        return len(values.values)
 
     def significance(
         self, control: object = None, variant: object = None, experiment: object = None
@@ -153,6 +174,12 @@ class Monitor:
     def _name(self, experiment: object) -> str:
         return self.experiment if experiment is None else name_of(experiment, "experiment")
 
+    def _lock(self, transaction: Transaction, name: str) -> Tables:
+        if not (tables := transaction.lock(name)):
+            names = sorted(transaction.batch_counts())
+            raise UnknownExperiment(str(unknown("experiment", name, names)))
+        return tables
+
     def _open(self, tables: Tables) -> StoredExperiment:
         """Another replica may have changed the options since they were last read."""
         name, options = tables.header["name"], tables.header["options"]
@@ -165,10 +192,7 @@ class Monitor:
         name, answers = self._name(experiment), []
         try:
             with self._store.transaction() as transaction:
-                if not (tables := transaction.lock(name)):
-                    names = sorted(transaction.batch_counts())
-                    raise UnknownExperiment(str(unknown("experiment", name, names)))
-                stored = self._open(tables)
+                stored = self._open(self._lock(transaction, name))
                 answers.append(read(stored, folding.fold(stored, time.time()).tested()))
         except StorageError:
             if not answers:
@@ -187,8 +211,8 @@ class Monitor:
         try:
             if fault.row:
                 self._store_samples(samples[: fault.row], rehearsing=True)
-        except RowError as earlier:
-            return self._first_fault(samples, earlier)
+        except RowError as sooner:
+            return self._first_fault(samples, sooner)
         except (_Rehearsal, StorageError):
             pass
         return fault
@@ -216,6 +240,9 @@ class Monitor:
         if folding.is_due(stored):
             folding.fold(stored, now)
         try:
+            stored.admit_teams(batch, groups)
+            if stored.setup.before:
+                earlier.check_times(stored.setup.before, batch, groups)
             ids = stored.group_ids(groups, batch.records["group"])
             sums = stored.measure(batch, dict(enumerate(groups)))
             stored.setup.measurer.check_gains(batch)

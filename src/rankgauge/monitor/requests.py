@@ -13,6 +13,7 @@ from rankgauge.base.ragged import Array
 
 NO_ID = -1
 NO_VARIANT = ""
+INTERLEAVED = "interleaved"  # the variant of every sample that has teams
 Group = tuple[str, tuple[tuple[str, str], ...]]  # a variant and its segments
 
 RECORD = np.dtype(
@@ -27,7 +28,7 @@ RECORD = np.dtype(
         ("unshown", "?"),
     ]
 )
-DETAILS = ("ranking", "clicks", "actions", "amounts")
+DETAILS = ("ranking", "clicks", "actions", "amounts", "teams")
 
 
 class Amounts(NamedTuple):
@@ -54,6 +55,7 @@ class Request(NamedTuple):
     clicks: list[str] | None
     actions: dict[str, list[str]] | None  # items by action, other than clicks
     amounts: list[Amounts] | None
+    teams: list[str | None] | None = None  # the ranker credited with each item of the ranking
 
     def to_json(self) -> str:
         return orjson.dumps(self._asdict()).decode()
@@ -101,8 +103,8 @@ class Batch:
 def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Request:
     """One request from two of its samples, whichever came first.
 
-    It has the actions of both and the longer ranking. Its user, variant, segments and time are
-    those of the earlier, where a sample that has only actions counts as the later.
+    It has the actions of both and the longer ranking, with its teams. Its user, variant, segments
+    and time are those of the earlier, where a sample that has only actions counts as the later.
     """
     if first == second:
         return first
@@ -115,10 +117,12 @@ def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Reque
         actions[name] = _union(actions.get(name), items)
     amounts = first.amounts or []
     amounts = amounts + [own for own in second.amounts or () if own not in amounts]
+    fullest = max(early, late, key=lambda own: (bool(own.teams), len(own.ranking or ())))
     return early._replace(
         group=late.group if lacking else early.group,
         mixed=first.mixed or second.mixed or conflict,
-        ranking=max(early.ranking, late.ranking, key=lambda ranking: len(ranking or ())),
+        ranking=fullest.ranking,
+        teams=fullest.teams,
         clicks=_union(first.clicks, second.clicks) or first.clicks,
         actions=actions or None,
         amounts=amounts or None,

@@ -14,14 +14,15 @@ import numpy as np
 from rankgauge.base.errors import InputError
 from rankgauge.base.options import number
 from rankgauge.base.ragged import Array
+from rankgauge.experiments.interleaving import NO_TEAM
 from rankgauge.inputs.keys.ids import as_text, checked_id
 from rankgauge.inputs.logs.schema import usual_name
 from rankgauge.inputs.tables.values import parse_time
-from rankgauge.monitor.requests import NO_ID, NO_VARIANT, RECORD, Amounts, Batch, Group
+from rankgauge.monitor.requests import INTERLEAVED, NO_ID, NO_VARIANT, RECORD, Amounts, Batch, Group
 
 FIELDS = (
     *("user", "variant", "ranking", "clicks", "request", "actions", "segments", "time"),
-    *("business", "experiment"),
+    *("business", "experiment", "teams"),
 )
 MOST_SAMPLES, MOST_ITEMS, MOST_SEGMENTS, MOST_AMOUNTS, LONGEST_NAME = 10_000, 10_000, 10, 20, 200
 CLOCK_SKEW = 300  # seconds by which a sample may be ahead of its arrival
@@ -63,10 +64,16 @@ def check(samples: list[Any], now: int, salt: bytes, experiment: str) -> dict[st
     records = np.zeros(len(samples), RECORD)
     rankings, clicks = _lists(column("ranking"), _ranking), _lists(column("clicks", []), _clicks)
     details: dict[str, list[Any]] = {"ranking": rankings, "clicks": clicks}
-    records["user"] = _hashes(column("user"), "user", salt)
-    records["request"] = _hashes(column("request"), "request", salt)
+    records["user"] = hash_ids(column("user"), "user", salt)
+    records["request"] = hash_ids(column("request"), "request", salt)
     segments = column("segments") if "segments" in given else None
-    groups, records["group"] = _groups(column("variant", _ABSENT), segments)
+    variants, teams = column("variant", _ABSENT), None
+    if "teams" in given:
+        teams = _each(_teams, column("teams"), rankings, variants)
+        variants = [
+            v if own is None else INTERLEAVED for v, own in zip(variants, teams, strict=True)
+        ]
+    groups, records["group"] = _groups(variants, segments)
     times = _each(_seconds, column("time")) if "time" in given else [None] * len(samples)
     records["time"] = [now if own is None else own for own in times] if "time" in given else now
     records["future"] = records["time"] > now + CLOCK_SKEW
@@ -80,6 +87,8 @@ def check(samples: list[Any], now: int, salt: bytes, experiment: str) -> dict[st
     if "business" in given:
         details["amounts"] = _each(_amounts, column("business"), *columns, times)
     batch = Batch(records, {name: own for name, own in details.items() if any(own)})
+    if teams and teams.count(None) < len(teams):
+        batch.details["teams"] = teams
     if "experiment" not in given:
         return {experiment: Checked(batch, groups, range(len(samples)))}
     by_name: dict[str, list[int]] = {}
@@ -143,7 +152,7 @@ def _id(value: object, field: str) -> str:
     return text
 
 
-def _hashes(ids: list[Any], field: str, salt: bytes) -> Array:
+def hash_ids(ids: list[Any], field: str, salt: bytes) -> Array:
     """60 bits of each id's hash. Only a request's id may be left out."""
     if (kinds := set(map(type, ids))) == {int}:
         ids = list(map(str, ids))
@@ -233,6 +242,24 @@ def _items(items: Any, field: str) -> list[str]:
     if kinds <= {str} and all(items) and "".join(items).isprintable():
         return items  # type: ignore[no-any-return]
     return [storable(checked_id(item, field)) for item in items]
+
+
+def _teams(teams: Any, ranking: list[str], variant: object) -> list[str | None] | None:
+    if teams is None:
+        return None
+    if isinstance(teams, str | bytes | Mapping | set) or not isinstance(teams, Iterable):
+        raise InputError(f"teams cannot be {teams!r:.60}. Give a list, with each item's team.")
+    if len(teams := list(teams)) != len(ranking):
+        raise InputError(
+            f"the ranking has {len(ranking):,} items and teams has {len(teams):,}. Give each "
+            "item's team, or null where neither is credited."
+        )
+    if variant is not _ABSENT and not _is_blank(variant):
+        raise InputError(
+            f"there are both teams and the variant {variant!r:.60}. For an interleaving test, "
+            "give a null variant; for an A/B test, leave out teams."
+        )
+    return [None if str(own).strip().lower() in NO_TEAM else name_of(own, "team") for own in teams]
 
 
 def _actions(clicks: list[str], actions: Any) -> tuple[list[str], dict[str, list[str]] | None]:

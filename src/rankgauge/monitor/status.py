@@ -6,16 +6,20 @@ from typing import Any
 
 from rankgauge.base.chart import Chart
 from rankgauge.base.display import Block, Bullets, Grid, counted, figure, span
+from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding, Result
 from rankgauge.experiments.outcome import ABTest
+from rankgauge.experiments.preference import Preference
 from rankgauge.experiments.summary import Summary
+from rankgauge.experiments.teams import Teams
 from rankgauge.experiments.variants import unplanned, usual_control
 from rankgauge.experiments.verdict import conclude
-from rankgauge.monitor import periods
+from rankgauge.monitor import earlier, periods
 from rankgauge.monitor.alerts import history
 from rankgauge.monitor.alerts.alert import timestamp
 from rankgauge.monitor.experiment import StoredExperiment
 from rankgauge.monitor.options import duration
+from rankgauge.monitor.requests import INTERLEAVED
 
 LEARNING = (
     "Still learning what is usual: in the first day, only very large drops in quality and shifts "
@@ -49,6 +53,11 @@ class Status(Result):
     @property
     def verdict(self) -> str:
         return self.test.verdict
+
+    @property
+    def watched(self) -> list[str]:
+        """The variants that have a window, a trend and alerts."""
+        return _watched(self.test)
 
     def _tables(self) -> dict[str, Any]:
         own = {"window": self.window, "trend": self.trend, "alerts": self.alerts}
@@ -100,6 +109,10 @@ def live_test(
 ) -> ABTest:
     """The control of the first verdict stays, unless it proves to be outside the experiment."""
     design, progress = experiment.design, experiment.progress
+    if isinstance(design, Teams):
+        test = _live_preference(summary, design, control or design.experiment.control, only)
+        test.findings = [*test.findings, *_findings(experiment)]
+        return test
     given, kept = control or design.experiment.control, progress.control
     if kept in unplanned(summary.users | summary.set_aside.outside, design.experiment):
         kept = None
@@ -117,7 +130,51 @@ def live_test(
         progress.control = test.control
         experiment.save_progress()
     test.findings = [*notes, *test.findings, *_findings(experiment)]
+    if before := experiment.setup.before:
+        test.findings = [*test.findings, *(Finding(code, text) for code, text in before.findings)]
+        try:
+            earlier.check_values(before, summary, design)
+        except InputError as error:
+            reason = "The earlier values may overlap the test"
+            _invalidate(test, reason, Finding("before_overlaps", f"{error} Use a new experiment."))
     return test
+
+
+def _live_preference(
+    summary: Summary, design: Teams, control: str | None, only: str | None
+) -> ABTest:
+    """The stored sums have the teams in the order of their arrival, whichever is the control."""
+    for name in (control, only):
+        if name and name not in design.teams:
+            raise unknown("team", name, design.teams)
+    known = control or usual_control(design.teams)
+    if (known or min(design.teams)) != design.teams[0]:
+        moments = {cell: design.swap(own) for cell, own in summary.moments.items()}
+        summary, design = (
+            replace(summary, moments=moments),
+            replace(design, teams=design.teams[::-1]),
+        )
+    test = conclude(summary, design)
+    if not known:
+        message = (
+            f"The names do not tell which team is the control, so {test.control!r} was taken. "
+            "If that is wrong, better and worse are swapped: set control."
+        )
+        test.findings = [Finding("guessed_control", message), *test.findings]
+    if any(map(design.kept_apart, summary.variants.values())):
+        message = "Users saw the items of one team each. For an A/B test, send variants, not teams."
+        _invalidate(test, "The rankers were not interleaved", Finding("not_interleaved", message))
+    return test
+
+
+def _invalidate(test: ABTest, reason: str, finding: Finding) -> None:
+    """Withhold the verdict on data that ``abtest`` refuses. The status must still be readable."""
+    test.verdict, test.verdicts = "invalid", dict.fromkeys(test.verdicts, "invalid")
+    test.invalid_because, test.findings = reason, [finding, *test.findings]
+
+
+def _watched(test: ABTest) -> list[str]:
+    return [INTERLEAVED] if isinstance(test, Preference) else [v["variant"] for v in test.variants]
 
 
 def status_of(experiment: StoredExperiment, summary: Summary, now: float, *, trend: bool) -> Status:
@@ -127,7 +184,7 @@ def status_of(experiment: StoredExperiment, summary: Summary, now: float, *, tre
     health["last_arrival"] = timestamp(progress.arrived or None)
     health["last_request"] = timestamp(progress.request_arrived or None)
     health["started"] = timestamp(experiment.tables.header["created"])
-    tested = {row["variant"] for row in test.variants}
+    tested = set(_watched(test))
     alerts = [alert.to_dict() for alert in history.stored_alerts(experiment, now)]
     window, points, alerts = (
         [row for row in rows if row["variant"] in tested or not row["variant"]]

@@ -16,10 +16,13 @@ from rankgauge.experiments.exclusions import (
     limits_for,
 )
 from rankgauge.experiments.summary import Cell, Summary, summarise
+from rankgauge.experiments.teams import Teams
 from rankgauge.monitor.experiment import StoredExperiment
 from rankgauge.monitor.storage.packing import from_blobs, pack, to_blobs, unpack
+from rankgauge.monitor.teams import design_names
 from rankgauge.statistics.moments import Moments
 
+EARLIER_GROUP = 0  # Its rows hold the entries of ``Design.earlier``, in place of sums.
 _KEYS = ["user", "group"]
 
 
@@ -33,7 +36,7 @@ class UserSums:
         if blob and (stored := unpack(blob))["shape"] == self._shape:
             self.summary = self._restore(stored)
         else:
-            parts = (self._summarise(self._frame(rows)) for rows in self._tables.all_users())
+            parts = (self._summarise(*self._frames(rows)) for rows in self._tables.all_users())
             self.summary = sum(parts, Summary())
             self._save()
 
@@ -41,14 +44,14 @@ class UserSums:
         """Add signed sums, and replace the touched users' part of the summary."""
         names = self._experiment.sums
         gains = changes.group_by(_KEYS).agg(pl.col(name).sum() for name in names)
-        before = self._frame(self._tables.users(gains["user"].unique().sort().to_list()))
+        before, earlier = self._frames(self._tables.users(gains["user"].unique().sort().to_list()))
         after = pl.concat([before, gains]).group_by(_KEYS).sum()
         written = after.join(gains, on=_KEYS, how="semi").sort(_KEYS)
         self._tables.put_users(
             written.select(*_KEYS, pl.col("requests").cast(pl.Int64)).to_dict(as_series=False)
             | {"sums": to_blobs(written[names].to_numpy())}
         )
-        new, old = self._summarise(after), self._summarise(before)
+        new, old = self._summarise(after, earlier), self._summarise(before, earlier)
         outside = self.summary.set_aside.outside + new.set_aside.outside - old.set_aside.outside
         self.summary = replace(self.summary + new - old, set_aside=SetAside(outside))
         self._save()
@@ -59,27 +62,39 @@ class UserSums:
         if not limits.passed_by(self.summary.activity):
             return self.summary
         busy = self._tables.users(self._tables.busy_users(int(min(limits))))
-        users, _ = self._in_experiment(self._frame(busy))
+        sums, earlier = self._frames(busy)
+        users, _ = self._in_experiment(sums)
         extreme, found = extreme_ids(users, limits)
-        rest = self.summary - summarise(users.filter(extreme), self._design)
+        rest = self.summary - summarise(users.filter(extreme), self._design, earlier=earlier)
         set_aside = self.summary.set_aside + replace(found, busiest=())  # Ids are hashed.
         return replace(rest, set_aside=set_aside, limits=limits)
 
-    def _frame(self, rows: Sequence[Any]) -> pl.DataFrame:
+    def _frames(self, rows: Sequence[Any]) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+        """The sums in these rows, and the earlier values if any were loaded."""
+        if not self._design.earlier:
+            return self._frame(rows, self._experiment.sums), None
+        sums = [row for row in rows if row.group != EARLIER_GROUP]
+        values = [row for row in rows if row.group == EARLIER_GROUP]
+        earlier = self._frame(values, self._design.earlier).drop("group")
+        return self._frame(sums, self._experiment.sums), earlier
+
+    @staticmethod
+    def _frame(rows: Sequence[Any], names: Sequence[str]) -> pl.DataFrame:
         users, groups, _, blobs = zip(*rows, strict=True) if rows else [()] * 4
-        names = self._experiment.sums
         keys = {"user": np.array(users, np.int64), "group": np.array(groups, np.int32)}
         return pl.DataFrame(keys | dict(zip(names, from_blobs(blobs, len(names)).T, strict=True)))
 
     def _in_experiment(self, users: pl.DataFrame) -> tuple[pl.DataFrame, SetAside]:
+        if isinstance(self._design, Teams):
+            users = users.rename(design_names(self._design.teams))
         unseen = {name: pl.lit(0.0) for name in self._design.sums if name not in users.columns}
         users = users.filter(pl.col("requests") > 0).with_columns(**unseen)
         labelled = users.join(self._experiment.labels, on="group")
         return in_experiment(labelled, self._design.experiment.split)
 
-    def _summarise(self, users: pl.DataFrame) -> Summary:
+    def _summarise(self, users: pl.DataFrame, earlier: pl.DataFrame | None) -> Summary:
         users, set_aside = self._in_experiment(users)
-        return replace(summarise(users, self._design), set_aside=set_aside)
+        return replace(summarise(users, self._design, earlier=earlier), set_aside=set_aside)
 
     def _save(self) -> None:
         summary = self.summary

@@ -31,7 +31,8 @@ _ID = {"type": ["string", "integer"]}
 _ITEMS = {"type": "array", "items": _ID}
 _SAMPLE = {
     "type": "object",
-    "required": ["user", "variant", "ranking"],
+    "required": ["user", "ranking"],
+    "anyOf": [{"required": ["variant"]}, {"required": ["teams"]}],
     "additionalProperties": False,
     "properties": {
         "user": _ID,
@@ -45,9 +46,21 @@ _SAMPLE = {
         "time": {"type": ["string", "number"], "description": "ISO 8601 or epoch seconds."},
         "business": {"type": "object", "additionalProperties": {"type": ["number", "null"]}},
         "experiment": _ID,
+        "teams": {
+            "type": "array",
+            "items": {"type": ["string", "integer", "null"]},
+            "description": "In an interleaving test, the ranker credited with each item.",
+        },
     },
 }
 _BATCH = {"type": "array", "maxItems": MOST_SAMPLES, "items": _SAMPLE}
+_USER = {
+    "type": "object",
+    "required": ["user"],
+    "properties": {"user": _ID, "time": {"type": ["string", "number"]}},
+    "additionalProperties": {"type": ["number", "null"]},
+}
+_USERS = {"type": "array", "minItems": 1, "items": _USER}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"description": "The body is not JSON."},
     408: {"description": "The body stopped arriving."},
@@ -86,6 +99,15 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
         """Store a batch, whole or not at all. It is on disk before the answer is sent."""
         text = await _body(request)
         return {"accepted": await run_in_threadpool(lambda: monitor.add_samples(_parse(text)))}
+
+    @app.put("/v1/before", openapi_extra=_json_body(_USERS), responses=_REFUSALS)
+    async def load_before(request: Request, experiment: str | None = None) -> dict[str, int]:
+        """Load users' earlier values for CUPED, before the experiment's first sample."""
+        rows = await run_in_threadpool(_parse, await _body(request))
+        # Text would be taken for the path of a file on the server.
+        if not isinstance(rows, list) or set(map(type, rows)) != {dict}:
+            raise InputError('Give an array of users, such as [{"user": "u1", "clicks": 3}].')
+        return {"users": await run_in_threadpool(monitor.load_before, rows, experiment)}
 
     @app.get("/v1/status")
     def status(experiment: str | None = None) -> JSONResponse:

@@ -55,7 +55,7 @@ def _trend(status: Status) -> charts.Chart:
         str(timestamp(own)) for own in range(min(seen, default=1), max(seen, default=0) + 1, period)
     ]
     series = []
-    for variant in (row["variant"] for row in status.test.variants):
+    for variant in status.watched:
         own = {point["start"]: point for point in status.trend if point["variant"] == variant}
         points = [own.get(start, {"ndcg": None, "interval": (None, None)}) for start in starts]
         low, high = ([point["interval"][end] for point in points] for end in (0, 1))

@@ -51,7 +51,7 @@ def _families(status: Status) -> Iterator[Family]:
         yield f"{name}_total", f"Distinct {name}.", "variant", counts
     means = {(v, m): mean for v, row in variants.items() for m, mean in row["metrics"].items()}
     yield "mean", "The mean since the start.", "variant metric", means
-    recent = {v: window[v]["ndcg"] if v in window else math.nan for v in variants}
+    recent = {v: window[v]["ndcg"] if v in window else math.nan for v in status.watched}
     yield "window_ndcg", "nDCG in the sliding window.", "variant", recent
     gaps = {key: effect.difference for key, effect in effects.items()}
     yield "difference", "The difference from the control.", "variant metric", gaps
@@ -66,7 +66,7 @@ def _families(status: Status) -> Iterator[Family]:
     raised = {(alert["variant"], alert["code"]) for alert in status.alerts}
     alerts = {
         (variant, code): bool(raised & {(variant, code), ("", code)})
-        for variant in variants or [""]
+        for variant in status.watched or [""]
         for code in CODES
     }
     yield "alert", "1 while an alert is raised.", "variant code", alerts

@@ -109,6 +109,9 @@ class Tables:
     def put_users(self, rows: Columns) -> None:
         self._put(schema.users, rows)
 
+    def drop_users(self, group: int) -> None:
+        self._delete(schema.users, schema.users.c.group == group)
+
     def all_users(self) -> Iterator[Sequence[Any]]:
         """Every row, in parts that each hold whole users."""
         query, user = self._select(schema.users), schema.users.c.user
