@@ -35,6 +35,8 @@ def cell(way, queries, depth, metrics):
     assert rg.evaluate and rg.Accumulator
     with tempfile.TemporaryDirectory() as folder:
         if way == "command":
+            if queries > 20_000:  # trec_eval would take minutes, so the same rows lie deeper.
+                queries, depth = 20_000, queries * depth // 20_000
             pair = rivals.command(rivals.write_trec(folder, queries, depth), metrics)
         else:
             pair = getattr(rivals, way)(queries, depth, metrics)

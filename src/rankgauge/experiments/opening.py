@@ -67,7 +67,7 @@ def open_test(
         )
     daily = bool(analysis.replays) and experiment.horizon == "sequential" and "time" in log.columns
     if extra and (teams := _teams(log, experiment.control)):
-        _refuse_for_teams(log.name, experiment, analysis, business)
+        refuse_for_teams(log.name, experiment, analysis, business)
         return log, Teams(experiment, by, metrics, users, daily, teams=teams)
     if "variant" not in log.columns:
         raise InputError(
@@ -161,15 +161,16 @@ def _team_rows(columns: list[str], table: Table) -> list[pl.DataFrame]:
     ]
 
 
-def _refuse_for_teams(
+def refuse_for_teams(
     name: str, experiment: Experiment, analysis: Analysis, business: Sequence[str]
 ) -> None:
+    """Refuse the options that mean nothing in an interleaving test."""
     given = {"split": experiment.split, "cutoffs": experiment.cutoffs, "before": analysis.before}
     unusable = [option for option, value in given.items() if value is not None]
     unusable += ["average"] * (experiment.average == "user")
     unusable += [f"the column {column!r}" for column in business if is_wait(column)]
     if unusable:
         raise InputError(
-            f"{name} is the log of an interleaving test, in which every request shows both "
+            f"{name} comes from an interleaving test, in which every request shows both "
             f"rankers, so {unusable[0]} has no use. Leave it out."
         )

@@ -8,7 +8,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.ragged import Array
-from rankgauge.experiments.opening import _refuse_for_teams
+from rankgauge.experiments.opening import refuse_for_teams
 from rankgauge.experiments.options import Analysis, Experiment
 from rankgauge.experiments.teams import Teams
 from rankgauge.inputs.logs.schema import usual_name
@@ -39,7 +39,7 @@ def design_names(teams: Sequence[str]) -> dict[str, str]:
 
 def check_options(name: str, options: Experiment, tracking: Tracking, teams: Sequence[str]) -> None:
     """Refuse options under which these teams cannot be compared."""
-    _refuse_for_teams(f"The traffic of {name!r}", options, Analysis(), ())
+    refuse_for_teams(f"The traffic of {name!r}", options, Analysis(), ())
     if tracking.business:
         raise InputError(NO_AMOUNTS)
     _ = Teams(options).primary
