@@ -165,3 +165,15 @@ def test_teams_that_were_never_mixed_give_no_verdict():
     with rg.Monitor() as monitor:
         monitor.add_samples(MIXED | {"user": n, "teams": ["ab"[n % 2]] * 2} for n in range(200))
         assert monitor.status().test.headline.startswith("The rankers were not interleaved")
+
+
+@pytest.mark.parametrize("delay", [-1, 0, 1])
+def test_a_sample_with_null_teams_does_not_erase_its_requests_teams(delay):
+    samples, log = interleaved(60)
+    shown = [sample | {"clicks": [], "actions": None} for sample in samples]
+    acted = [sample | {"teams": [None] * 5, "time": sample["time"] + delay} for sample in samples]
+    expected = rg.abtest(log, "a", "sequential", by="device")
+    with rg.Monitor() as monitor:
+        monitor.add_samples(acted)
+        monitor.add_samples(shown)
+        assert figures(monitor.significance()) == pytest.approx(figures(expected), abs=1e-9)

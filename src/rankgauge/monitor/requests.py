@@ -117,7 +117,7 @@ def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Reque
         actions[name] = _union(actions.get(name), items)
     amounts = first.amounts or []
     amounts = amounts + [own for own in second.amounts or () if own not in amounts]
-    fullest = max(early, late, key=lambda own: (bool(own.teams), len(own.ranking or ())))
+    fullest = max(early, late, key=lambda own: (any(own.teams or ()), len(own.ranking or ())))
     return early._replace(
         group=late.group if lacking else early.group,
         mixed=first.mixed or second.mixed or conflict,
