@@ -78,7 +78,9 @@ SHAPES = {
     "float32 scores, int32 ids": run_only(
         lambda t: t.cast({"score": pl.Float32, "query": pl.Int32, "item": pl.Int32})
     ),
-    "ranks only": run_only(lambda t: t.select("query", "item", rank=pl.int_range(pl.len()) % 100)),
+    "ranks only": run_only(
+        lambda t: t.select("query", "item", rank=pl.col("score").rank("ordinal").over("query"))
+    ),
     "shuffled rows": both(lambda t: t.sample(fraction=1, shuffle=True, seed=0)),
     "shuffled rows, text ids": both(
         lambda t: with_text_ids(t).sample(fraction=1, shuffle=True, seed=0)

@@ -225,8 +225,9 @@ def _pandas(table: Any, name: str) -> Held:
             column = table.iloc[:, index - len(levels)]
         return _from_pandas(column)
 
+    plain = ("str", "string", "category")  # Reading one value of these would convert them all.
     nested = (
-        dtype.kind == "O" and dtype.name != "str" and is_compound(_first(table.iloc[:, index]))
+        dtype.kind == "O" and dtype.name not in plain and is_compound(_first(table.iloc[:, index]))
         for index, dtype in enumerate(table.dtypes)
     )
     return Held(name, [*levels, *table.columns], fetch, [*[False] * len(levels), *nested])
