@@ -147,14 +147,7 @@ def test_refusals(log, before, message):
 
 def test_earlier_rows_with_no_variant_are_not_the_tests_start():
     whole = pl.concat([BEFORE.with_columns(pl.col("request") + 10**6), LOG], how="diagonal")
-    found, want = (rg.abtest(log, before=BEFORE).effects for log in (whole, LOG))
-    assert [each.metric for each in found] == [each.metric for each in want]
-    for ours, theirs in zip(found, want, strict=True):  # The order of summing moves the last digit.
-        got, expected = (
-            [e.control_value, e.value, *e.interval, e.p_value, e.variance_removed]
-            for e in (ours, theirs)
-        )
-        assert got == pytest.approx(expected, rel=1e-10, abs=1e-14)
+    assert rg.abtest(whole, before=BEFORE).effects == rg.abtest(LOG, before=BEFORE).effects
 
 
 @pytest.mark.parametrize("dated", [{}, {"date": date(1970, 1, 1)}])

@@ -146,7 +146,13 @@ def add_up(sums: pl.DataFrame, keys: list[str], columns: list[str]) -> pl.DataFr
 def _adder(keys: pl.DataFrame) -> Callable[[pl.DataFrame], pl.DataFrame]:
     """What adds up columns of values by these keys."""
     if len(keys) < _WORTH_NUMBERING:
-        return lambda values: keys.hstack(values).group_by(keys.columns, maintain_order=True).sum()
+        # A group-by's own sum adds in an order that varies, which would move the last digit.
+        return lambda values: (
+            keys.hstack(values)
+            .group_by(keys.columns, maintain_order=True)
+            .all()
+            .with_columns(pl.exclude(keys.columns).list.sum())
+        )
     codes = rows = np.zeros(0, np.int64)
     for key in keys:
         if len(rows) and key.gather(rows).gather(codes).equals(key):
