@@ -32,6 +32,7 @@ from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.keys.grouping import alike, overlap
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import TruthReading
+from rankgauge.inputs.scales import SCALE, Scale
 from rankgauge.inputs.sources import (
     Input,
     open_keyed,
@@ -43,7 +44,6 @@ from rankgauge.inputs.sources import (
 from rankgauge.inputs.tables.roles import ColumnError
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
-from rankgauge.labels.scales import SCALE, Scale
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options

@@ -21,7 +21,7 @@ from rankgauge.evaluation.evaluator import Evaluator, Summarised
 from rankgauge.evaluation.findings import raised_alarms
 from rankgauge.evaluation.options import Grouping
 from rankgauge.evaluation.per_query import PerQuery
-from rankgauge.labels.scales import SCALE
+from rankgauge.inputs.scales import SCALE
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.options import Options

@@ -6,10 +6,10 @@ from typing import Any
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.evaluation.business.options import Business
+from rankgauge.inputs.scales import SCALE, SHARED_ERRORS, Scale
 from rankgauge.inputs.sources import Input
 from rankgauge.inputs.tables.schemas import Role
 from rankgauge.inputs.tables.table import Table
-from rankgauge.labels.scales import SCALE, SHARED_ERRORS, Scale
 from rankgauge.scoring.definitions import Metric, Needs
 from rankgauge.scoring.plan import Plan
 

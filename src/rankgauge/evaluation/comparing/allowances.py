@@ -16,7 +16,7 @@ from rankgauge.evaluation.breakdown import Breakdown, Segment
 from rankgauge.evaluation.comparing.pairs import Column, Pairs
 from rankgauge.evaluation.partition import Partition
 from rankgauge.inputs.keys.grouping import alike
-from rankgauge.labels.scales import CURVE_ERROR, LABEL_GAP, RESCALE_ERROR, SHARED_ERRORS
+from rankgauge.inputs.scales import CURVE_ERROR, LABEL_GAP, RESCALE_ERROR, SHARED_ERRORS
 from rankgauge.scoring.definitions import Metric, Needs
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.judgments import Judgments

@@ -28,7 +28,7 @@ from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, evaluations
 from rankgauge.evaluation.summary import Summary
-from rankgauge.labels.scales import Scale
+from rankgauge.inputs.scales import Scale
 from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.plan import Plan
 

@@ -11,7 +11,7 @@ from rankgauge.base.results import Finding
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.inputs.keys.grouping import locate
-from rankgauge.labels.scales import SCALE
+from rankgauge.inputs.scales import SCALE
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metric_names import parse_metrics
 

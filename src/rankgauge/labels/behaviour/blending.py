@@ -9,9 +9,9 @@ from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding
 from rankgauge.inputs.keys.grouping import alike
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.scales import CURVE_ERROR, LABEL_GAP, RESCALE_ERROR, SHARED_ERRORS, Scale
 from rankgauge.inputs.sources import open_truth
 from rankgauge.labels.behaviour.options import Judging
-from rankgauge.labels.scales import CURVE_ERROR, LABEL_GAP, RESCALE_ERROR, SHARED_ERRORS, Scale
 from rankgauge.scoring.judgments import Judgments
 
 _PAIR = ["query", "item"]

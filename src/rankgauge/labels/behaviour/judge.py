@@ -20,11 +20,11 @@ from rankgauge.clicks.traffic import owner
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.actions import ActionGrades
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
+from rankgauge.inputs.scales import SCALE, SHARED_ERRORS, Scale
 from rankgauge.labels.behaviour.blending import blend, read_labels
 from rankgauge.labels.behaviour.counting import EVERYONE, count
 from rankgauge.labels.behaviour.options import DEFAULT_GRADES, Judging
 from rankgauge.labels.behaviour.pooling import Pooled, pool
-from rankgauge.labels.scales import SCALE, SHARED_ERRORS, Scale
 
 STALE = 2.0**-5  # the weight of one impression after five half-lives
 _COLUMNS = ["query", "item", "grade", "impressions", "source"]

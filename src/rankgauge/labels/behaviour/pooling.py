@@ -10,11 +10,11 @@ import polars as pl
 from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding
 from rankgauge.clicks import pbm
+from rankgauge.inputs.scales import CURVE_ERROR, Scale
 from rankgauge.labels.behaviour.correction import correction
 from rankgauge.labels.behaviour.counting import Counts
 from rankgauge.labels.behaviour.options import LEARNT, Judging
 from rankgauge.labels.behaviour.prior import shrink
-from rankgauge.labels.scales import CURVE_ERROR, Scale
 
 FEW_REPEATS = 0.05  # Where fewer rows show a pair again, only a correction makes grades rates.
 

@@ -1,0 +1,1 @@
+"""Asks a live search engine for a run."""
