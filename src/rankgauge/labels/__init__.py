@@ -1,1 +1,1 @@
-"""Makes judgments, and says what their grades mean."""
+"""Makes judgments: from behaviour, by people or by a model, and measures their agreement."""
