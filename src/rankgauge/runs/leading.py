@@ -1,0 +1,149 @@
+"""Reads runs of any form as tables of their leading rows, with ids that match across them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.ragged import Array, follows, lengths_of, offsets, owners, rows_where
+from rankgauge.base.results import Finding
+from rankgauge.engines.matrices.pairing import Unscored
+from rankgauge.evaluation.details import Frames
+from rankgauge.evaluation.evaluator import Evaluator
+from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.summary import Affected
+from rankgauge.inputs.keys.grouping import alike, locate
+from rankgauge.scoring import checks
+from rankgauge.scoring.metrics import coverage
+from rankgauge.scoring.ordering import Top
+from rankgauge.scoring.pairing import Pairing
+from rankgauge.scoring.plan import Plan
+from rankgauge.scoring.ranking import Ranking
+
+MATRIX_DEPTH = 1000  # how far a run that scores every item is read, unless a depth is given
+_FLAGS = ("repeats", "against", "along")
+
+
+@dataclass(frozen=True)
+class Leading:
+    """Each run's leading rows. All the query ids have one type, and so have all the item ids.
+
+    Attributes:
+        tables: By run: ``query``, ``item``, ``score``, ``first`` (the rank, from 0, at which the
+            row's tie starts), ``size`` (of that tie) and ``grade`` (null if unjudged). A query's
+            rows lie together, best first, and a tie that starts within the depth is whole. Only an
+            item's best copy is kept. ``score`` is null if ranks or row order made the ranking.
+        queries: By run, its queries, with those that have no rows.
+    """
+
+    tables: Mapping[str, pl.DataFrame]
+    queries: Mapping[str, pl.Series]
+    findings: Sequence[Finding]
+
+
+def open_runs(runs: Mapping[str, Any], options: Mapping[str, Any], truth: Any = None) -> Evaluator:
+    """Open runs by name, with the options of ``evaluate``. They need no truth."""
+    # Coverage reads the ranked items and no truth. It is never measured, so any catalogue will do.
+    items = {"item": [0]} if options.get("items") is None else options["items"]
+    return Evaluator(truth, runs, "coverage@10", {**options, "items": items})
+
+
+def leading(evaluator: Evaluator, depth: int | None = None) -> Leading:
+    """Rank the evaluator's runs down to ``depth``, or whole."""
+    options = evaluator.plan.options.but(ties="expected", max_rank=None, default_cutoff=None)
+    plans, findings = [], []
+    for name, run in evaluator.runs.items():
+        cut = depth is None and isinstance(run.data, Unscored) and len(run.data.grouped_items())
+        plans.append(Plan((coverage.at(MATRIX_DEPTH if cut else depth),), options))
+        findings += [*run.findings, *run.order_findings()]
+        if cut > MATRIX_DEPTH:
+            message = f"{name} was read to rank {MATRIX_DEPTH:,}. Set depth to change that."
+            findings.append(Finding("matrix_depth", message))
+    ((found, _),) = evaluator.apply(plans, partial(_partition, plans), lambda frames: frames)
+    frames = _aligned(_aligned(found.tables, "query"), "item")
+    tables = dict(zip(evaluator.runs, frames[::2], strict=True))
+    queries = dict(zip(evaluator.runs, frames[1::2], strict=True))
+    for name, own in queries.items():
+        findings += _checked(name, own)
+    ids = {name: own["query"] for name, own in queries.items()}
+    return Leading(tables, ids, [*dict.fromkeys(findings)])
+
+
+def _partition(plans: Sequence[Plan], partition: Partition) -> list[Frames]:
+    """Each run's rows, and then its queries."""
+    job, frames = partition.job(plans[0])[0], []
+    for pairing, plan in zip(job.pairings, plans, strict=True):
+        spans = pairing.each_span(partial(_span, pairing, plan), [plan], None, job.n_jobs)
+        rows, queries = Frames.join(spans).tables
+        frames += [rows, queries[: len(pairing.run.queries)]]
+    return [Frames(frames)]
+
+
+def _span(
+    pairing: Pairing, plan: Plan, span: slice, rank: Callable[[Sequence[Plan]], Ranking]
+) -> Frames:
+    ranking, ids = rank([plan]), pairing.queries[span]
+    rows = ranking.rows()
+    assert rows.items is not None
+    top, items, flags = rows.top, rows.items(), {name: np.zeros(len(ids), bool) for name in _FLAGS}
+    query = owners(top.starts)
+    scores = _scores(pairing, plan, span, top, items)
+    table = pl.DataFrame({"query": ids.gather(query), "item": items}).with_columns(
+        score=pl.lit(None, pl.Float64) if scores is None else pl.Series(scores, dtype=pl.Float64),
+        grade=pl.Series(rows.grades, dtype=pl.Float64, nan_to_null=True),
+    )
+    if ranking.stated_ranks is not None:
+        votes = checks.compare_with_ranks(
+            top, ranking.stated_ranks, max(plan.depth(), checks.RANK_CHECK_DEPTH)
+        )
+        flags["against"], flags["along"] = votes
+    kept = top.first < plan.depth()
+    if (repeats := ranking.repeats) is not None:
+        flags["repeats"][query[repeats[kept[repeats]]]], kept[repeats] = True, False
+    if not kept.all():
+        table, top = table.filter(kept), _closed_up(top, kept)
+    ties = {"first": top.first.astype(np.int64), "size": top.size.astype(np.int64)}
+    table = table.with_columns(**ties).select("query", "item", "score", *ties, "grade")
+    return Frames([table, pl.DataFrame({"query": ids, **flags})])
+
+
+def _scores(pairing: Pairing, plan: Plan, span: slice, top: Top, items: pl.Series) -> Array | None:
+    run = pairing.run
+    if isinstance(run, Unscored):
+        cells = owners(top.starts) + span.start, locate(items, run.grouped_items())
+        return run.scorer.exact(*cells, plan.options.score_bits)
+    if run.values is None or plan.options.order == "rank":
+        return None
+    return run.values.take(top.rows + run.starts[min(span.start, len(run.queries))])
+
+
+def _closed_up(top: Top, kept: Array) -> Top:
+    """The rows that a mask keeps, with no gaps in their ranks."""
+    rows, starts = rows_where(kept, top.starts)
+    first = top.first[rows]
+    ties = (~follows(first[1:] == first[:-1], starts)).nonzero()[0]
+    sizes = lengths_of(ties)
+    return Top(starts, rows, offsets(starts)[ties[:-1]].repeat(sizes), sizes.repeat(sizes))
+
+
+def _aligned(frames: Sequence[pl.DataFrame], column: str) -> list[pl.DataFrame]:
+    ids = iter(alike(*(frame[column] for frame in frames if column in frame)))
+    return [frame.with_columns(next(ids)) if column in frame else frame for frame in frames]
+
+
+def _checked(name: str, queries: pl.DataFrame) -> list[Finding]:
+    """Refuses distances that pose as scores, and words what else was noticed."""
+    repeats, against, along = (queries[flag].to_numpy() for flag in _FLAGS)
+    checks.refuse_distances(name, int(against.sum()), int(along.sum()))
+    noticed = {
+        checks.repeated_items: (repeats, "duplicate items; only the best copy counts"),
+        checks.ranks_contradict_scores: (against, "ranks that run against its scores, which win"),
+    }
+    return [
+        Finding(check.code, f"{name} has {words}: {Affected.of(queries['query'], mask)}.")
+        for check, (mask, words) in noticed.items()
+        if mask.any()
+    ]
