@@ -39,3 +39,25 @@ def test_different_items_with_one_hash_are_not_matched(monkeypatch):
     items, judged = pl.Series([*"abca"]), pl.Series([*"cx"])
     found = matching.match(items, np.array([0, 4]), judged, np.array([0, 2]))
     assert [each.tolist() for each in found] == [[2], [0], [[3, 0]]]
+
+
+@pytest.mark.parametrize("shortest, longest, judgments", [(10, 10, 10), (0, 12, 6), (0, 3, 0)])
+@pytest.mark.parametrize("step", [1, 1 << 16])  # The second gives every item the same tag.
+def test_many_short_lists_are_matched_as_a_dict_would(shortest, longest, judgments, step):
+    draw = np.random.default_rng(longest)
+    lists = [draw.integers(40, size=n) * step for n in draw.integers(shortest, longest + 1, 1500)]
+    sizes = draw.integers(min(shortest, judgments), judgments + 1, len(lists))
+    truths = [draw.permutation(40)[:n] * step for n in sizes]
+    starts, judged_starts = (starts_of(np.array([*map(len, each)])) for each in (lists, truths))
+    hits, repeats = [], []
+    for items, truth, low, judged_low in zip(lists, truths, starts, judged_starts, strict=False):
+        seen, known = {}, {item: at for at, item in enumerate(truth, judged_low)}
+        for row, item in enumerate(items, low):
+            if seen.setdefault(item, row) != row:
+                repeats.append([row, seen[item]])
+            elif item in known:
+                hits.append((row, known[item]))
+    assert matching._worth_sifting(starts, judged_starts)
+    ranked, judged = (pl.Series(np.concatenate(each)) for each in (lists, truths))
+    rows, found, copies = matching.match(ranked, starts, judged, judged_starts)
+    assert (list(zip(rows, found, strict=True)), copies.tolist()) == (hits, repeats)

@@ -9,17 +9,13 @@ from rankgauge.base.ragged import (
     Array,
     chunks,
     lengths_of,
-    owners_of,
-    rows_between,
-    sorted_distinct,
     starts_of,
 )
 from rankgauge.inputs.keys.grouping import keys, take
 from rankgauge.inputs.keys.numbering import first_copies, mixed
 
 _CACHED_ROWS = 1 << 16  # The hash table of this many rows stays in the processor's cache.
-_STEP = 40_503  # 2^16 over the golden ratio; it sets the tags of neighbouring lists far apart
-_SHORT, _MANY = 48, 10_000  # the longest list, and the fewest rows, for which sifting pays
+_PAIRS, _MANY = 2_500, 1_000  # the most pairs of a query, and the fewest queries, worth sifting
 
 
 def match(
@@ -30,21 +26,76 @@ def match(
     The repeats are pairs of (row, earlier row with the same item), and only that earliest copy is
     matched. Both id columns have one type, and a query's judged items are distinct.
     """
+    find = _sifted if _worth_sifting(starts, judged_starts) else _hashed
     for seed in count():
-        item_keys, judged_keys, hits, repeats = keys(items, seed), keys(judged, seed), [], []
-        for span in chunks(starts + judged_starts, _CACHED_ROWS):
-            own, known = (each[span.start : span.stop + 1] for each in (starts, judged_starts))
-            size = own[-1] - own[0]
-            copies = _first_copies(item_keys, own, judged_keys, known, seed)
-            later = (copies[:size] != np.arange(size)).nonzero()[0]
-            judgments = (copies[size:] < size).nonzero()[0]
-            hits.append([copies[size:].take(judgments) + own[0], judgments + known[0]])
-            repeats.append(np.array([later, copies.take(later)]) + own[0])
-        (rows, judgments), (later, firsts) = np.hstack(hits), np.hstack(repeats)
+        found = find(keys(items, seed), starts, keys(judged, seed), judged_starts, seed)
+        rows, judgments, later, firsts = found
         if _same(items, rows, judged, judgments) and _same(items, later, items, firsts):
             break
     by_row = np.sort(rows << 32 | judgments)
     return by_row >> 32, by_row & 0xFFFFFFFF, np.array([later, firsts]).T
+
+
+def repeats_within(items: pl.Series, starts: Array) -> Array:
+    """Pairs of (row, earlier row of the same list with the same item)."""
+    return match(items, starts, items.clear(), np.zeros_like(starts))[2]
+
+
+def _worth_sifting(starts: Array, judged_starts: Array) -> bool:
+    if len(starts) < _MANY:
+        return False
+    width, judged_width = (int(lengths_of(each).max()) for each in (starts, judged_starts))
+    rows = (starts[-1] + judged_starts[-1]) / len(starts)
+    return bool(0 < width * (width / 2 + judged_width) < min(_PAIRS, 32 * rows))
+
+
+def _sifted(
+    item_keys: Array, starts: Array, judged_keys: Array, judged_starts: Array, seed: int
+) -> list[Array]:
+    """``_hashed`` for short lists. Comparing 16-bit tags pair by pair rules out most rows."""
+    tags, known = _tags(item_keys, starts), _tags(judged_keys, judged_starts)
+    suspect, wanted = np.zeros(tags.shape, bool), np.zeros(known.shape, bool)
+    for place, tag in enumerate(tags):
+        copies, hits = tags[:place] == tag, known == tag
+        suspect[:place] |= copies
+        suspect[place] = copies.any(axis=0) | hits.any(axis=0)
+        wanted |= hits
+    rows, starts = _marked(suspect, starts)
+    judgments, judged_starts = _marked(wanted, judged_starts)
+    found = _hashed(item_keys.take(rows), starts, judged_keys.take(judgments), judged_starts, seed)
+    return [*map(np.take, (rows, judgments, rows, rows), found)]
+
+
+def _tags(keys: Array, starts: Array) -> Array:
+    """A column for each list. A short one is filled from the rows that follow it."""
+    tags, width = keys.astype(np.uint16), int(lengths_of(starts).max())
+    if width * (len(starts) - 1) == len(tags):
+        return np.ascontiguousarray(tags.reshape(len(starts) - 1, width).T)
+    return tags.take(starts[:-1] + np.arange(width)[:, None], mode="clip")
+
+
+def _marked(marks: Array, starts: Array) -> tuple[Array, Array]:
+    """The rows whose tags are marked, and where each list starts among them."""
+    lists, places = np.divmod(np.flatnonzero(marks.T), max(len(marks), 1))
+    rows = starts.take(lists) + places
+    own = rows < starts.take(lists + 1)
+    return rows[own], starts_of(np.bincount(lists[own], minlength=len(starts) - 1))
+
+
+def _hashed(
+    item_keys: Array, starts: Array, judged_keys: Array, judged_starts: Array, seed: int
+) -> list[Array]:
+    """Rows and the judgments with the same hash; then repeats and their earliest copies."""
+    hits, repeats = [], []
+    for span in chunks(starts + judged_starts, _CACHED_ROWS):
+        own, known = (each[span.start : span.stop + 1] for each in (starts, judged_starts))
+        size = own[-1] - own[0]
+        copies = _first_copies(item_keys, own, judged_keys, known, seed)
+        later = (copies[:size] != np.arange(size)).nonzero()[0]
+        judgments = (copies[size:] < size).nonzero()[0]
+        hits.append([copies[size:].take(judgments) + own[0], judgments + known[0]])
+        repeats.append(np.array([later, copies.take(later)]) + own[0])
+    return [*np.hstack(hits), *np.hstack(repeats)]
 
 
 def _first_copies(
@@ -59,21 +110,6 @@ def _first_copies(
     hashes[: len(both[0])] |= queries.repeat(lengths_of(starts))
     hashes[len(both[0]) :] |= queries.repeat(lengths_of(judged_starts))
     return first_copies(hashes)
-
-
-def repeats_within(items: pl.Series, starts: Array) -> Array:
-    """Pairs of (row, earlier row of the same list with the same item)."""
-    if (longest := int(lengths_of(starts).max(initial=0))) > _SHORT or len(items) < _MANY:
-        return match(items, starts, items.clear(), np.zeros_like(starts))[2]
-    # Few short lists have a repeat. Comparing 16-bit tags of near rows rules out the others.
-    tags = keys(items).astype(np.uint16)
-    tags += (np.arange(len(starts) - 1) * _STEP).astype(np.uint16).repeat(lengths_of(starts))
-    suspect = np.zeros(len(tags), bool)
-    for distance in range(1, longest):
-        suspect[distance:] |= tags[distance:] == tags[:-distance]
-    lists = sorted_distinct(owners_of(starts, suspect.nonzero()[0]))
-    rows, own = rows_between(starts[lists], starts[lists + 1]), starts_of(lengths_of(starts)[lists])
-    return rows.take(match(take(items, rows), own, items.clear(), np.zeros_like(own))[2])
 
 
 def _same(ids: pl.Series, rows: Array, others: pl.Series, other_rows: Array) -> bool:
