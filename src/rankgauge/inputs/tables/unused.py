@@ -48,10 +48,10 @@ _BLANK = r"|na|n/a|nan|null|none|-"
 _MANY_WORDS = 10
 
 
-def refuse_unused(reader: Reader, schema: Schema, columns: Sequence[str]) -> None:
-    """Refuse a table without a grade or order if one of ``columns`` could be that."""
+def possible_values(reader: Reader, schema: Schema, columns: Sequence[str]) -> list[str]:
+    """Those of ``columns`` that could be a truth's grade, or a run's order."""
     ids = spelled([*QUERY.spellings, *ITEM.spellings, "query", "item"], columns)
-    suspects = [
+    return [
         column
         for column in columns
         if column not in ids
@@ -59,7 +59,11 @@ def refuse_unused(reader: Reader, schema: Schema, columns: Sequence[str]) -> Non
         and (not _is_id(column) or (schema != TRUTH and bare(column) == "idx"))
         and _holds_ratings(reader.values_of(column), column)
     ]
-    if not suspects:
+
+
+def refuse_unused(reader: Reader, schema: Schema, columns: Sequence[str]) -> None:
+    """Refuse a table without a grade or order if one of ``columns`` could be that."""
+    if not (suspects := possible_values(reader, schema, columns)):
         return
     names = " or ".join(map(repr, suspects[:5]))
     first = re.sub(r"^field (?=\d+$)", "", suspects[0])

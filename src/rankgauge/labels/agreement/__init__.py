@@ -1,0 +1,1 @@
+"""How far raters agree, and one truth from several."""
