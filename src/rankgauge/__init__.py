@@ -42,6 +42,8 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.experiments.outcome import ABTest as ABTest
     from rankgauge.experiments.planning import SampleSize as SampleSize
     from rankgauge.experiments.planning import sample_size as sample_size
+    from rankgauge.labels.agreement.agreement import agreement as agreement
+    from rankgauge.labels.agreement.result import Agreement as Agreement
     from rankgauge.labels.behaviour.judge import Grades as Grades
     from rankgauge.labels.behaviour.judge import judge as judge
     from rankgauge.monitor.monitor import Monitor as Monitor
@@ -92,6 +94,8 @@ _HOMES = {
     "Status": "monitor.status",
     "Result": "base.results",
     "Swapped": "clicks.swapping",
+    "agreement": "labels.agreement.agreement",
+    "Agreement": "labels.agreement.result",
 }
 __all__ = list(_HOMES)
 

@@ -25,6 +25,7 @@ from rankgauge.experiments.interleaving import Interleaved as Interleaved
 from rankgauge.experiments.interleaving import interleave as interleave
 from rankgauge.experiments.outcome import ABTest as ABTest
 from rankgauge.experiments.planning import SampleSize as SampleSize
+from rankgauge.labels.agreement.result import Agreement as Agreement
 from rankgauge.labels.behaviour.judge import Grades as Grades
 from rankgauge.monitor.monitor import Monitor as _Monitor
 from rankgauge.monitor.status import Status as Status
@@ -99,6 +100,20 @@ def abtest(
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
     engine: Literal['local', 'spark'] | None = None, master: str | None = None
 ) -> ABTest: ...
+
+def agreement(
+    labels: Any, runs: Any = None, *, raters: str | Iterable[str] = (),
+    scale: Iterable[float] | str | None = None, merge: Literal['median', 'majority'] = 'median',
+    combine: Literal['max', 'mean', 'last'] | None = None, metric: str = 'ndcg@10',
+    top: int = 10, queries: Any = None, items: Any = None,
+    columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
+    'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
+    grades: Mapping[Any, float] | None = None
+) -> Agreement: ...
 
 def compare(
     truth: Any, runs: Mapping[str, Any] | Sequence[Any] | None = None,

@@ -26,6 +26,7 @@ COMMANDS = {
     "compare": "test whether one run beats another, and gate a release",
     "explain": "lay out one query's nDCG, position by position",
     "reconcile": "show why another tool gives a different number",
+    "agreement": "measure how far raters agree, and merge their grades",
     "judge": "make judgments from a behaviour log",
     "bias": "estimate position bias from a click log",
     "abtest": "analyse an A/B test from its log",
