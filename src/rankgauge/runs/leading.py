@@ -16,6 +16,7 @@ from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.keys.grouping import alike, locate
+from rankgauge.runs.options import MATRIX_DEPTH
 from rankgauge.scoring import checks
 from rankgauge.scoring.metrics import coverage
 from rankgauge.scoring.ordering import Top
@@ -23,7 +24,6 @@ from rankgauge.scoring.pairing import Pairing
 from rankgauge.scoring.plan import Plan
 from rankgauge.scoring.ranking import Ranking
 
-MATRIX_DEPTH = 1000  # how far a run that scores every item is read, unless a depth is given
 _FLAGS = ("repeats", "against", "along")
 
 

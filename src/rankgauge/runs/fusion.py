@@ -1,0 +1,107 @@
+"""The arithmetic of fusion: what each run gives an item, and the ranking of the sums."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.ragged import Array, follows, lengths_of, offsets, owners, rows_where
+from rankgauge.base.results import Finding
+from rankgauge.evaluation.summary import Affected
+from rankgauge.inputs.lists import Lists
+from rankgauge.runs.union import Rows, Union
+from rankgauge.scoring.ordering import EVERYTHING, top_rows
+
+_ROUNDING = 1e-13  # Sums that differ by less than this share of their size are a tie.
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """``parts`` has what each row of each run adds to its item, before weights."""
+
+    union: Union
+    parts: Mapping[str, Array]
+    findings: list[Finding]
+
+    @classmethod
+    def of(cls, union: Union, method: str, rrf_k: float) -> "Fusion":
+        parts, findings = {}, union.mismatches("the other runs rank alone there")
+        for name, rows in union.runs.items():
+            if method == "rrf":
+                parts[name] = _reciprocal_ranks(rows, rrf_k)
+                continue
+            parts[name], level = _scaled_scores(rows, name)
+            if level.any():
+                queries = Affected.of(union.queries.gather(rows.lists), level)
+                message = f"{name} gives all its results one score in {queries}; each scales to 1."
+                findings.append(Finding("constant_scores", message))
+        return cls(union, parts, findings)
+
+    def table(self, weights: Mapping[str, float]) -> pl.DataFrame:
+        """The whole fused run. Adding the smallest terms first leaves no trace of the runs' order."""
+        pairs, terms = self._terms(weights)
+        order = terms.argsort()
+        run = self._ranked(pairs.take(order), terms.take(order), EVERYTHING)
+        return run.pairs().with_columns(score=pl.Series(run.values))
+
+    def top(self, weights: Mapping[str, float], depth: int) -> Lists:
+        """The fused run down to ``depth``, with its last tie whole."""
+        return self._ranked(*self._terms(weights), depth)
+
+    def _terms(self, weights: Mapping[str, float]) -> tuple[Array, Array]:
+        """A run with weight 0 is left out, and so are the items that it alone has."""
+        used = [name for name in self.parts if weights[name]]
+        pairs = np.concatenate([self.union.runs[name].pairs for name in used])
+        return pairs, np.concatenate([self.parts[name] * weights[name] for name in used])
+
+    def _ranked(self, pairs: Array, terms: Array, depth: int) -> Lists:
+        union = self.union
+        sums, starts = np.bincount(pairs, terms, len(union.items)), union.starts
+        wanted = np.zeros(len(sums), bool)
+        wanted[pairs] = True
+        if depth < lengths_of(starts).max():
+            top, floors = top_rows(sums, starts, depth), np.zeros(len(union.queries))
+            filled = lengths_of(starts) > 0
+            floors[filled] = sums[top.rows[top.starts[1:][filled] - 1]] * (1 - 4 * _ROUNDING)
+            wanted &= sums >= floors.repeat(lengths_of(starts))
+        rows, starts = rows_where(wanted, starts)
+        rows = rows.take(top_rows(sums.take(rows), starts, EVERYTHING).rows)
+        scores = sums.take(rows)
+        # Rounding parts sums that are equal, such as 0.1 + 0.2 and 0.3. They take the highest.
+        tied = follows(scores[1:] >= scores[:-1] * (1 - _ROUNDING), starts)
+        ties = (~tied).nonzero()[0]
+        if (scores != (joined := scores.take(ties[:-1]).repeat(lengths_of(ties)))).any():
+            rows = np.sort(owners(ties) << 32 | rows) & 0xFFFFFFFF  # Each tie goes by item.
+        answered = lengths_of(starts) > 0
+        queries, starts = union.queries.filter(answered), np.append(0, starts[1:][answered])
+        return Lists("the fused run", queries, starts, union.items.gather(rows), joined)
+
+
+def _reciprocal_ranks(rows: Rows, rrf_k: float) -> Array:
+    """The items of a tie share its positions' values equally."""
+    positions, first = offsets(rows.starts), rows.table["first"].to_numpy()
+    ties = np.append((positions == first).nonzero()[0], len(first))
+    sizes = lengths_of(ties)
+    return np.asarray((np.add.reduceat(1 / (rrf_k + 1 + positions), ties[:-1]) / sizes).repeat(sizes))
+
+
+def _scaled_scores(rows: Rows, name: str) -> tuple[Array, Array]:
+    """Each query's scores from 0 to 1, and which queries have a single score."""
+    if rows.table["score"].has_nulls():
+        raise InputError(
+            f"{name} is ranked without scores, which the method sum needs. Give it a score or "
+            'distance column, or use --method rrf (method="rrf"), which reads only ranks.'
+        )
+    scores, lengths = rows.table["score"].to_numpy() / 2, lengths_of(rows.starts)  # no overflow
+    if (endless := np.isinf(scores)).any():
+        query, item, score = rows.table.row(int(endless.argmax()))[:3]
+        raise InputError(
+            f"{name} (query {query!r}, item {item!r}): a score of {score} cannot be scaled. "
+            'Drop the row, or use --method rrf (method="rrf").'
+        )
+    lowest = scores.take(rows.starts[1:] - 1)
+    spread = scores.take(rows.starts[:-1]) - lowest
+    above, spreads = scores - lowest.repeat(lengths), spread.repeat(lengths)
+    return np.divide(above, spreads, out=np.ones(len(above)), where=spreads > 0), spread == 0
