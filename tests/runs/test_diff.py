@@ -70,7 +70,9 @@ def test_jaccard_is_the_mean_over_the_orders_of_ties(k):
 
 def test_uneven_lengths_and_many_queries_at_once():
     rng = np.random.default_rng(1)
-    a, b = ({q: rng.permutation(30)[: rng.integers(1, 25)].tolist() for q in range(50)} for _ in "ab")
+    a, b = (
+        {q: rng.permutation(30)[: rng.integers(1, 25)].tolist() for q in range(50)} for _ in "ab"
+    )
     assert by_query(rg.diff(a, b), "rbo") == pytest.approx([plain_rbo(a[q], b[q], 0.9) for q in a])
     a, b = ({q: scored(random_ties(rng, rng.integers(1, 8))) for q in range(40)} for _ in "ab")
     alone = [rg.diff({q: b[q]}, {q: a[q]})["rbo"] for q in a]

@@ -86,7 +86,7 @@ def fuse(runs: Mapping[str, Any] | Sequence[Any], method: str = "rrf", **options
     """
     refuse_unknown(options, Fusing, Opening, Reading, Execution)
     how, opening = Fusing.pick(options | {"method": method}), Opening.pick(options)
-    named = name_runs(runs)
+    named = runs_to_fuse(runs)
     weights = _weights(how.weights, [*named])
     found = leading(open_runs(named, options), opening.depth)
     fusion = Fusion.of(Union.of(found), how.method, how.rrf_k)
@@ -94,6 +94,12 @@ def fuse(runs: Mapping[str, Any] | Sequence[Any], method: str = "rrf", **options
     used |= {"rrf_k": how.rrf_k} if how.method == "rrf" else {"scaling": "min-max"}
     used |= {"depth": opening.depth, "order": opening.order}
     return FusedRun(fusion.table(weights), used, [*found.findings, *fusion.findings])
+
+
+def runs_to_fuse(runs: Any) -> dict[str, Any]:
+    if not isinstance(runs, Mapping | list | tuple) or len(runs) < 2:
+        raise InputError('Give two or more runs to fuse, as in {"bm25": run_a, "dense": run_b}.')
+    return name_runs(runs)
 
 
 def _weights(

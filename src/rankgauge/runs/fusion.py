@@ -84,7 +84,9 @@ def _reciprocal_ranks(rows: Rows, rrf_k: float) -> Array:
     positions, first = offsets(rows.starts), rows.table["first"].to_numpy()
     ties = np.append((positions == first).nonzero()[0], len(first))
     sizes = lengths_of(ties)
-    return np.asarray((np.add.reduceat(1 / (rrf_k + 1 + positions), ties[:-1]) / sizes).repeat(sizes))
+    return np.asarray(
+        (np.add.reduceat(1 / (rrf_k + 1 + positions), ties[:-1]) / sizes).repeat(sizes)
+    )
 
 
 def _scaled_scores(rows: Rows, name: str) -> tuple[Array, Array]:

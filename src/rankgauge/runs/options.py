@@ -1,10 +1,9 @@
 """The options of diff, fuse and tune. Nothing heavy is imported here."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rankgauge.base.errors import unknown
 from rankgauge.base.options import Settings, capped, mapping, number, option, several, source, whole
 
 METHODS = ("rrf", "sum")
@@ -21,13 +20,6 @@ def _weights(value: Any) -> dict[str, float] | tuple[float, ...]:
     if not any(parsed.values() if named else parsed):
         raise ValueError("give at least one run a weight above 0")
     return dict(parsed) if named else tuple(parsed)
-
-
-def refuse_skipped(options: Mapping[str, Any], skipped: Collection[str]) -> None:
-    """Raise for an option that a group has, but this function does not take."""
-    for name in skipped:
-        if options.get(name) is not None:
-            raise unknown("option", name, [])
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,9 @@ def jaccard(starts: Array, a: Side, b: Side, k: int) -> Array:
         cases = np.array([shared, total, *by_luck, *ties]).T[unsure]
         cases, index = np.unique(cases, axis=0, return_inverse=True)
         logs = np.array([lgamma(n + 1) for n in range(int(cases.max()) + 1)])
-        values[unsure] = np.array([_expected(logs, *case) for case in cases.tolist()])[index.ravel()]
+        values[unsure] = np.array([_expected(logs, *case) for case in cases.tolist()])[
+            index.ravel()
+        ]
     return values
 
 

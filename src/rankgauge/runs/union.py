@@ -44,8 +44,12 @@ class Union:
     def of(cls, found: Leading) -> "Union":
         queries, tables = pl.concat(found.queries.values()).unique().sort(), found.tables.values()
         starts = [stretches(table["query"]) for table in tables]
-        lists = [locate(t["query"].gather(s[:-1]), queries) for t, s in zip(tables, starts, strict=True)]
-        query = np.concatenate([own.repeat(lengths_of(s)) for own, s in zip(lists, starts, strict=True)])
+        lists = [
+            locate(t["query"].gather(s[:-1]), queries) for t, s in zip(tables, starts, strict=True)
+        ]
+        query = np.concatenate(
+            [own.repeat(lengths_of(s)) for own, s in zip(lists, starts, strict=True)]
+        )
         if not len(query):
             raise InputError("The runs have no rows left. Check exclude and drop_self.")
         codes, items = encode(pl.concat([table["item"] for table in tables], rechunk=True))
