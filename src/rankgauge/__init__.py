@@ -49,6 +49,10 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.monitor.monitor import Monitor as Monitor
     from rankgauge.monitor.status import Status as Status
     from rankgauge.report.writing import write_report as write_report
+    from rankgauge.runs.diff import Diff as Diff
+    from rankgauge.runs.diff import diff as diff
+    from rankgauge.runs.fuse import FusedRun as FusedRun
+    from rankgauge.runs.fuse import fuse as fuse
     from rankgauge.scoring.single import dcg as dcg
     from rankgauge.scoring.single import ndcg as ndcg
 
@@ -96,6 +100,10 @@ _HOMES = {
     "Swapped": "clicks.swapping",
     "agreement": "labels.agreement.agreement",
     "Agreement": "labels.agreement.result",
+    "fuse": "runs.fuse",
+    "FusedRun": "runs.fuse",
+    "diff": "runs.diff",
+    "Diff": "runs.diff",
 }
 __all__ = list(_HOMES)
 

@@ -30,6 +30,8 @@ from rankgauge.labels.behaviour.judge import Grades as Grades
 from rankgauge.monitor.monitor import Monitor as _Monitor
 from rankgauge.monitor.status import Status as Status
 from rankgauge.report.writing import write_report as write_report
+from rankgauge.runs.diff import Diff as Diff
+from rankgauge.runs.fuse import FusedRun as FusedRun
 
 __version__: str
 
@@ -190,6 +192,17 @@ def dcg(
     drop_self: bool = False
 ) -> float: ...
 
+def diff(
+    run_a: Any, run_b: Any, *, persistence: float = 0.9, k: int = 10, top: int = 10,
+    items: Any = None, depth: int | None = None, order: Literal['score', 'rank'] | None = None,
+    queries: Any = None, exclude: Any = None, columns: Mapping[Any, str] | None = None, format:
+    Literal['csv', 'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    n_jobs: int = -1
+) -> Diff: ...
+
 def evaluate(
     truth: Any, run: Any = None, metrics: str | Iterable[str] | None = None, convention:
     Literal['trec_eval', 'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics',
@@ -305,6 +318,18 @@ def explain(
     subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
     grades: Mapping[Any, float] | None = None, n_jobs: int = -1
 ) -> Explanation | Any: ...
+
+def fuse(
+    runs: Mapping[str, Any] | Sequence[Any], method: Literal['rrf', 'sum'] = 'rrf', *,
+    weights: Mapping[Any, float] | Iterable[float] | None = None, rrf_k: float = 60.0,
+    depth: int | None = None, order: Literal['score', 'rank'] | None = None,
+    queries: Any = None, exclude: Any = None, columns: Mapping[Any, str] | None = None, format:
+    Literal['csv', 'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    n_jobs: int = -1
+) -> FusedRun: ...
 
 def ips_dcg(
     log: Any, run: Any, *, k: int = 10, clip: float = 100.0,

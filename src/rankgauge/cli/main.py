@@ -27,6 +27,8 @@ COMMANDS = {
     "explain": "lay out one query's nDCG, position by position",
     "reconcile": "show why another tool gives a different number",
     "agreement": "measure how far raters agree, and merge their grades",
+    "diff": "show how two runs differ, with no judgments",
+    "fuse": "combine runs into one",
     "judge": "make judgments from a behaviour log",
     "bias": "estimate position bias from a click log",
     "abtest": "analyse an A/B test from its log",
