@@ -93,12 +93,22 @@ class Client:
         headers: Mapping[str, str] | None = None,
         secrets: Iterable[str] = (),
     ) -> None:
-        self._httpx, self.shown = import_extra("httpx", extra), checked_url(url)
+        self._httpx = import_extra("httpx", extra)
         self._url, self._settings, self._pace = url, settings, Pace(settings.rate)
         self._headers = {"accept": "application/json", "accept-encoding": "gzip"}
         self._headers |= {name.lower(): value for name, value in (headers or {}).items()}
         forms = {f for s in secrets if s for f in (s, json.dumps(s)[1:-1], quote(s, safe=""))}
         self._secrets = sorted(forms, key=len, reverse=True)
+        try:
+            checked_url(url)
+            self._httpx.URL(url)
+        except (ValueError, self._httpx.InvalidURL) as error:
+            fault = error if isinstance(error, InputError) else "The url is not valid."
+            own = self.hidden(url, 1) == url
+            raise InputError(
+                fault if own else "The url from the environment is not valid."
+            ) from None
+        self.shown = self.hidden(url, 1).partition("?")[0]
 
     def __enter__(self) -> Self:
         secure = self._url.lower().startswith("https")
@@ -148,12 +158,15 @@ class Client:
             raise
         return started.result()
 
+    def hidden(self, text: str, shortest: int = 8) -> str:
+        """``text`` without the secrets. Very short ones are left, as they may be plain words."""
+        for each in self._secrets:
+            text = text.replace(each, "[hidden]") if len(each) >= shortest else text
+        return text
+
     def excerpt(self, text: object) -> str:
         """The start of what a server said, on one line and without credentials."""
-        line = str(text)
-        for hidden in self._secrets:
-            line = line.replace(hidden, "[hidden]")
-        line = " ".join(line[:2000].split())
+        line = " ".join(self.hidden(str(text), 1)[:2000].split())
         return printable(line[:300] + "..." * (len(line) > 300))
 
     async def _retrying(self, request: Any) -> Reply:

@@ -24,6 +24,8 @@ from rankgauge.clicks.traffic import Traffic, open_clicks, owner
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.inputs.sources import Input, open_ranking
+from rankgauge.live.result import SearchRun
+from rankgauge.live.runs import is_engine, searched
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.options import Options
 
@@ -52,6 +54,9 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     refuse_unknown(options, Replay, Bias, Reading)
     settings, model, reading = Replay.pick(options), Bias.pick(options), Reading.pick(options)
     opened = open_clicks(log, reading, PROPENSITY_SCORE)
+    if is_engine(run):
+        asked = opened.table.collect(["query"])["query"]
+        run = searched({"run": run}, None, settings.k, reading, judged=asked)["run"]
     ranker = open_ranking(run, Input(opened.table), reading)
     per = owner(opened, model.per)
     key = owner(opened, "user" if model.per == "user" else None)
@@ -77,7 +82,7 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
         curve = bias.curves[bias.model]
     users = traffic.users
     notes = [*(bias.findings if bias else [*opened.findings, *(users.findings() if users else ())])]
-    notes += ranker.findings
+    notes += [*ranker.findings, *(run.findings if isinstance(run, SearchRun) else ())]
     notes += ranker.order_findings()
 
     own = settings.discount == "examination"

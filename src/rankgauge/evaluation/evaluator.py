@@ -44,6 +44,8 @@ from rankgauge.inputs.sources import (
 from rankgauge.inputs.tables.roles import ColumnError
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
+from rankgauge.live import runs as live
+from rankgauge.live.options import USUAL_DEPTH
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
@@ -62,7 +64,10 @@ Summarised = tuple[Summary, Stored[PerQuery]]
 
 
 class Evaluator:
-    """``options`` has the fields of ``OPTION_GROUPS``. ``truth`` is ``None`` if there is none."""
+    """``options`` has the fields of ``OPTION_GROUPS``. ``truth`` is ``None`` if there is none.
+
+    A live engine among the runs is searched here, once, and for the query ``only`` if given.
+    """
 
     def __init__(
         self,
@@ -71,6 +76,7 @@ class Evaluator:
         metrics: str | Iterable[str] | None,
         options: Mapping[str, Any],
         backend: Backend | None = None,
+        only: Any = None,
     ) -> None:
         self.backend = backend = backend or LocalBackend(Execution.pick(options).n_jobs)
         options = {name: backend.portable(name, v) for name, v in options.items() if v is not None}
@@ -92,7 +98,8 @@ class Evaluator:
                 else axes.checked(open_truth(backend.source(truth, "truth", reading), reading))
             )
         except ColumnError as fault:
-            sources = {name: backend.source(run, name, reading) for name, run in runs.items()}
+            tables = {name: run for name, run in runs.items() if not live.is_engine(run)}
+            sources = {name: backend.source(run, name, reading) for name, run in tables.items()}
             raise with_faults_of_runs(fault, sources, reading) from None
         if (table := self.truth.table) and SCALE in table.columns:
             stated = backend.scan(table.with_roles(scale.SCALE_ROLE), [SCALE], scale.stated_scales)
@@ -127,6 +134,9 @@ class Evaluator:
                 counts,
                 axes,
             )
+        runs = self._searched(runs, reading, options.get("depth"), only)
+        self.searches = live.searches_in(runs)
+        self.items = self.items or live.titles_of(self.searches)
         self.runs = {
             name: open_matrix(run, name, backend)
             if isinstance(run, Matrix)
@@ -138,6 +148,26 @@ class Evaluator:
         for run in self.runs.values():
             axes.checked(run)
         self._mean_ideals, self._labels = MeanIdeals(), reading.grades
+
+    def _searched(
+        self, runs: Mapping[str, Any], reading: TruthReading, least: int | None, only: Any
+    ) -> Mapping[str, Any]:
+        if not any(map(live.is_engine, runs.values())):
+            return runs
+        cutoffs = [m.cutoff for m in self.plan.metrics if isinstance(m.cutoff, int)]
+        # What reads no truth, such as fusion, may go on to read more than these metrics do.
+        least = int(least or (live.SHALLOWEST if _needing_truth(self.plan) else USUAL_DEPTH))
+        whole = (depth := self._depth([self.plan])) >= EVERYTHING
+        return live.searched(
+            runs,
+            self.queries,
+            max(least, *cutoffs, 0 if whole else depth),
+            reading,
+            judged=self.truth.lists().queries if self.has_truth else None,
+            every_judged=any(plan.options.missing != "skip" for plan in self.plan.split()),
+            only=only,
+            unlimited=whole,
+        )
 
     def measure(self, plans: Sequence[Plan]) -> list[Summarised]:
         """The first plan's table of each run, then the next plan's, from one pass."""
@@ -226,6 +256,7 @@ class Evaluator:
             *self.truth.findings,
             *(f for f in run.findings if f not in self.truth.findings),
             *goals,
+            *(self.searches[name].findings if name in self.searches else ()),
             *run.order_findings(),
         ]
 
@@ -237,7 +268,8 @@ class Evaluator:
         grades: dict[str, Any] = {} if self.scale is Scale.MAPPED else {SCALE: self.scale.value}
         grades |= {"grades": self._labels} if self._labels else {}
         goals = self.goals.method() if self.goals else {}
-        return method_of(self.plan) | grades | grouping | goals | self.recommending.method()
+        others = self.recommending.method() | live.search_method(self.searches)
+        return method_of(self.plan) | grades | grouping | goals | others
 
     def _depth(self, plans: Sequence[Plan]) -> int:
         """How much of each ranking must be kept while a run is read."""

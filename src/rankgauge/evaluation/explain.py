@@ -22,6 +22,8 @@ from rankgauge.evaluation.explanation import Explanation, Explanations, Row
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.sources import Input, read_one
 from rankgauge.inputs.texts import texts_of
+from rankgauge.live.result import SearchRun
+from rankgauge.live.runs import is_engine
 from rankgauge.scoring.checks import CHECKS, missing_queries
 from rankgauge.scoring.single import checked_cutoff
 
@@ -57,7 +59,7 @@ def explain(
     several = _holds_runs(ranking, query)
     runs = name_runs(ranking) if several else {"run": ranking}
     if query is None:
-        matrices = any(isinstance(run, Matrix) for run in runs.values())
+        matrices = any(isinstance(run, Matrix) or is_engine(run) for run in runs.values())
         if isinstance(truth, str) or _is_table(truth) or matrices:
             raise InputError("These inputs hold many queries. Say which to explain with query=.")
         truth = Input(read_one(truth, "truth", ranked=False))
@@ -66,7 +68,7 @@ def explain(
             for name, run in runs.items()
         }
     refuse_unknown(options, *OPTION_GROUPS)
-    evaluator = Evaluator(truth, runs, "ndcg" if k is None else f"ndcg@{k}", options)
+    evaluator = Evaluator(truth, runs, "ndcg" if k is None else f"ndcg@{k}", options, only=query)
     found = _explained(evaluator, query, SEARCH_DEPTH if several else 0)
     if not several:
         return found["run"]
@@ -119,6 +121,8 @@ def _holds_runs(ranking: Any, query: Any) -> bool:
         return isinstance(entry, Collection) and not isinstance(entry, str | bytes)
 
     def is_run(entry: Any) -> bool:
+        if is_engine(entry) or isinstance(entry, SearchRun):
+            return True
         if isinstance(entry, Mapping):
             return named and any(map(is_list, entry.values()))
         return _is_table(entry) or (isinstance(entry, str) and os.path.exists(entry))

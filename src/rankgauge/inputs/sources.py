@@ -27,6 +27,7 @@ from rankgauge.inputs.objects.one_list import checked_list
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.changes import changed, glimpse
 from rankgauge.inputs.tables.frames import frame_of
+from rankgauge.inputs.tables.no_results import NO_RESULTS, WithEmptyLists
 from rankgauge.inputs.tables.one_table import open_both
 from rankgauge.inputs.tables.roles import ColumnError, count_roles
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES, RUN, TRUTH, Role, Schema
@@ -149,6 +150,8 @@ def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run")
     source, count = _as_table(_settled(source), RUN, reading, name)
     if not _is_nested(source, RUN, reading):
         table = open_run(_framed(source, name), truth.table, reading, name)
+        if {"item", NO_RESULTS} <= {*table.reader.columns}:
+            table = open_run(WithEmptyLists(table.reader), None, reading, name)
         run = replace(_tabular(table, RUN), list_count=count)
     else:
         rows = NumberRows.sample(source)

@@ -13,13 +13,13 @@ from rankgauge.inputs.tables.table import Table
 
 def text_column(table: Table | None) -> str | None:
     """The user's name for the column of text in a table of queries or items, if it has one."""
-    described = _with_text(table)
+    described = with_text(table)
     return described.stored([TEXT.name])[0] if described else None
 
 
 def texts_of(table: Table | None, ids: Iterable[Any]) -> dict[str, str]:
     """The text of each of these ids that has one. The table is read in bounded memory."""
-    if (table := _with_text(table)) is None:
+    if (table := with_text(table)) is None:
         return {}
     key, wanted = table.columns[0], pl.Series([*map(str, ids)], dtype=pl.String).implode()
     found: dict[str, str] = {}
@@ -29,7 +29,7 @@ def texts_of(table: Table | None, ids: Iterable[Any]) -> dict[str, str]:
     return found
 
 
-def _with_text(table: Table | None) -> Table | None:
+def with_text(table: Table | None) -> Table | None:
     """The table with its text typed, if a column other than the id holds plain values for that."""
     if table is None:
         return None

@@ -16,7 +16,8 @@ from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metric_names import parse_metrics
 
 _INSTEAD = "Give compare the truth and the runs themselves."
-_MAY_DIFFER = ("metrics", "by_metric", "version", "order")  # ``order`` says how to read one run.
+# ``order`` says how to read one run, and ``search`` where it came from.
+_MAY_DIFFER = ("metrics", "by_metric", "version", "order", "search")
 
 
 def common_metrics(

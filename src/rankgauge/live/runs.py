@@ -1,0 +1,111 @@
+"""Lets an engine stand wherever a run does, by searching it first."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.sources import open_keyed
+from rankgauge.inputs.tables.schemas import ITEMS
+from rankgauge.inputs.tables.table import Table
+from rankgauge.live.options import DEEPEST, USUAL_DEPTH
+from rankgauge.live.queries import looks_like_ids, open_queries
+from rankgauge.live.result import SearchRun
+from rankgauge.live.template import is_template
+
+if TYPE_CHECKING:
+    from rankgauge.live.search import Search
+
+SHALLOWEST = 10  # Reports and the judged share read so far, whatever the metrics.
+TITLES = "the engine's titles"
+
+
+def is_engine(source: Any) -> bool:
+    return is_template(source) or (callable(source) and not hasattr(source, "columns"))
+
+
+def searched(
+    runs: Mapping[str, Any],
+    queries: Any,
+    k: int | None,
+    reading: Reading,
+    *,
+    judged: pl.Series | None = None,
+    every_judged: bool = False,
+    only: Any = None,
+    unlimited: bool = False,
+) -> dict[str, Any]:
+    """``runs``, with each engine replaced by its results. All are checked before any is asked.
+
+    Args:
+        k: The least depth. An engine's own ``k`` may be greater.
+        judged: The truth's queries, which are searched for if there are no ``queries``.
+        every_judged: Whether ``queries`` must hold them all, lest one count as answered badly.
+        only: The one query to ask.
+        unlimited: Whether the caller would read past any depth.
+    """
+    if not (engines := {name: run for name, run in runs.items() if is_engine(run)}):
+        return dict(runs)
+    from rankgauge.live.search import Search
+
+    jobs = {name: Search(engine, {}, name) for name, engine in engines.items()}
+    ids = [] if judged is None else judged.cast(pl.String).unique(maintain_order=True).to_list()
+    needs_text = any("query" in job.engine.needs for job in jobs.values())
+    if queries is None and ids and not (needs_text and looks_like_ids(ids)):
+        queries = ids
+    table = open_queries(queries, reading)
+    values = {name: job.values(table) for name, job in jobs.items()}
+    if only is not None:
+        values = {
+            n: {q: v for q, v in own.items() if str(q) == str(only)} for n, own in values.items()
+        }
+        ids, every_judged = [str(only)], True
+    known = {*map(str, next(iter(values.values())))}
+    if every_judged and (lacking := [query for query in ids if query not in known]):
+        raise InputError(
+            f"{table.name} lacks {len(lacking):,} of the queries to measure, such as "
+            f"{lacking[0]!r}, so the engine cannot be asked. Add them"
+            + (", or leave them out with --missing skip." if only is None else ".")
+        )
+    return {**runs, **{n: _run(job, values[n], k, unlimited) for n, job in jobs.items()}}
+
+
+def _run(job: "Search", values: Mapping[Any, Any], k: int | None, unlimited: bool) -> SearchRun:
+    own = job.settings.k or (USUAL_DEPTH if unlimited or k is None else 0)
+    if (depth := max(k or 0, own)) > DEEPEST:
+        raise InputError(f"An engine is read to a depth of {DEEPEST:,} at most. Lower the cutoff.")
+    run, name = job.run(values, depth), job.engine.name
+    if not len(run):
+        raise InputError(f"{name} found nothing for any query. Check its request and the index.")
+    if unlimited and (run.per_query["results"] == depth).any():
+        message = f"only the top {depth:,} were fetched, though these settings would read further."
+        note = Finding("search_depth", f"{name}: {message} Set k in the engine's keys for more.")
+        return SearchRun(run.table, run.per_query, run.method, [*run.findings, note])
+    return run
+
+
+def searches_in(runs: Mapping[str, Any]) -> dict[str, SearchRun]:
+    return {name: run for name, run in runs.items() if isinstance(run, SearchRun)}
+
+
+def titles_of(searches: Mapping[str, SearchRun]) -> Table | None:
+    """The titles that were fetched, as a table of items, which is no catalogue."""
+    parts = [run.table["item", "title"] for run in searches.values() if "title" in run.table]
+    if not parts:
+        return None
+    titles = pl.concat(parts).drop_nulls().unique("item", keep="first", maintain_order=True)
+    return open_keyed(titles, ITEMS, Reading(), TITLES)
+
+
+def search_method(searches: Mapping[str, SearchRun]) -> dict[str, Any]:
+    """What a result's method says of the engines that were queried."""
+    lines = [
+        f"{name}: " * (len(searches) > 1)
+        + f"queried {run.method.get('url') or run.method['function']} to depth {run.method['k']}"
+        + " (latency p50 {p50:,.1f} ms, p95 {p95:,.1f} ms)".format(**run.latency_ms)
+        for name, run in searches.items()
+    ]
+    return {"search": "; ".join(lines)} if lines else {}

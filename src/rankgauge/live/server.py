@@ -1,0 +1,144 @@
+"""Asks an engine over HTTP for one query's hits, page by page."""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qsl
+
+from rankgauge.base.calling import Failure
+from rankgauge.base.errors import InputError, import_extra
+from rankgauge.base.http import Client, secret
+from rankgauge.live.answers import Answer, Hit
+from rankgauge.live.options import Searching
+from rankgauge.live.placeholders import as_text, fill, names_in
+from rankgauge.live.presets import PARTIAL
+from rankgauge.live.syntax import in_url
+from rankgauge.live.template import PAGING, PATHS, VARIABLE, Template
+
+PAGE_SIZE = 1000
+_OWN = {"q", "size", "from", "rows", "start"}  # In a url, these would override the request.
+
+
+class Server:
+    """``needs`` names the placeholders that each query must fill."""
+
+    def __init__(self, template: Template, settings: Searching) -> None:
+        keys, preset = template.keys, template.preset
+        self.name, self.most_hits = template.name, preset.most_hits
+        self._template, self._secrets = template, list[str]()
+        self._method = keys.get("method", "POST")
+        self._url, self._request = self._expanded(template.url()), (request := template.request())
+        in_address = self._url.partition("?")[2]
+        if preset.paths and (names_in(in_address) or _OWN & dict(parse_qsl(in_address)).keys()):
+            raise InputError("move the query and its paging from the url to request.")
+        self._escape = preset.escape and partial(preset.escape, request)
+        used = names_in([self._url, request])
+        self.needs, self._pages = used - {*PAGING}, used & {"offset", "page"}
+        if settings.page_size and not self._pages:
+            raise InputError("page_size needs {{offset}} or {{page}} in the request.")
+        self._page_size = settings.page_size or PAGE_SIZE
+        paths = {**preset.paths, **{key: keys[key] for key in PATHS if key in keys}}
+        self._paths = {key: _compiled(key, path) for key, path in paths.items() if path}
+        self._partial = [(_compiled("partial", test), why) for test, why in PARTIAL.items()]
+        if "partial" in self._paths:
+            self._partial.append((self._paths["partial"], f"{paths['partial']} holds"))
+        headers = {name: self._expanded(v) for name, v in keys.get("headers", {}).items()}
+        if "user" in keys:
+            pair = f"{self._expanded(keys['user'])}:{self._expanded(keys['password'])}"
+            self._secrets.append(b64encode(pair.encode()).decode())
+            headers["Authorization"] = f"Basic {self._secrets[-1]}"
+        self._client = Client(
+            self._url, settings, extra="search", headers=headers, secrets=self._secrets
+        )
+        self.identity = [self._url, self._method, request, paths, headers]
+
+    def method(self) -> dict[str, Any]:
+        template = self._template
+        described = {"engine": template.keys["engine"], "url": template.url().partition("?")[0]}
+        setting = {"parameters": template.setting()} if template.parameters else {}
+        return described | {"request": template.keys.get("request", {})} | setting
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        with self._client:
+            yield
+
+    def ask(self, values: Mapping[str, Any], k: int) -> Answer:
+        hits: list[Hit] = []
+        seconds, page = 0.0, 0
+        while len(hits) < k:
+            # Numbered pages must all have one size.
+            left = k if "page" in self._pages else k - len(hits)
+            size, page = min(left, self._page_size) if self._pages else k, page + 1
+            value, took = self._send({**values, "k": size, "offset": len(hits), "page": page})
+            found, seconds = self._hits(value), seconds + took
+            if hits and {hit.item for hit in hits} & {hit.item for hit in found}:
+                raise Failure(
+                    f"page {page} repeats an item, so the order changed between requests or the "
+                    "engine does not page. Raise page_size"
+                )
+            hits += found
+            # An unknown engine may give less than was asked for and still have more.
+            ended = len(found) < size if self._template.preset.paths else not found
+            if ended or not self._pages:
+                break
+        return Answer(hits[:k], seconds)
+
+    def _send(self, values: Mapping[str, Any]) -> tuple[Any, float]:
+        url, request = fill(self._url, values, in_url), fill(self._request, values, self._escape)
+        fixed = self._template.preset.url_parameters
+        if self._method == "POST":
+            return self._client.json(request, params=fixed, url=url)
+        parameters = {
+            name: [*map(as_text, value)] if isinstance(value, list) else as_text(value)
+            for name, value in request.items()
+        }
+        return self._client.json(method="GET", params={**parameters, **fixed}, url=url)
+
+    def _hits(self, answer: Any) -> list[Hit]:
+        def said(value: Any) -> str:
+            return self._client.excerpt(as_text(value))
+
+        for test, why in self._partial:
+            if _found(test, answer):
+                raise Failure(f"the answer is partial: {why}: {said(answer)}")
+        if not isinstance(rows := _found(self._paths["hits"], answer), list):
+            raise Failure(f"there is no list at {self._paths['hits'].expression}: {said(answer)}")
+        paths, hits = [self._paths.get(key) for key in ("item", "score", "title")], []
+        for row in rows:
+            try:
+                hit = Hit.of(*(path and _found(path, row) for path in paths))
+            except Failure as failure:
+                raise Failure(f"{failure}: {said(row)}") from None
+            hits.append(hit._replace(title=self._client.hidden(hit.title)) if hit.title else hit)
+        return hits
+
+    def _expanded(self, text: str) -> str:
+        def value(variable: re.Match[str]) -> str:
+            self._secrets.append(secret(variable[1]))
+            return self._secrets[-1]
+
+        return VARIABLE.sub(value, text)
+
+
+def _compiled(key: str, path: str) -> Any:
+    jmespath = import_extra("jmespath", "search")
+    try:
+        return jmespath.compile(path)
+    except (ValueError, RecursionError):
+        raise InputError(
+            f"{key} = {path!r:.80} is not JMESPath. Write a path such as data.results, with "
+            "double quotes round a name that has other characters: '\"doc-id\"'."
+        ) from None
+
+
+def _found(path: Any, value: Any) -> Any:
+    if path.parsed["type"] == "field":  # The usual case, which is ten times as fast so.
+        return value.get(path.parsed["value"]) if isinstance(value, dict) else None
+    try:
+        return path.search(value)
+    except (ValueError, TypeError):
+        raise Failure(f"{path.expression} does not fit the answer") from None
