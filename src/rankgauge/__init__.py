@@ -46,6 +46,9 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.labels.agreement.result import Agreement as Agreement
     from rankgauge.labels.behaviour.judge import Grades as Grades
     from rankgauge.labels.behaviour.judge import judge as judge
+    from rankgauge.live.result import SearchRun as SearchRun
+    from rankgauge.live.search import SearchError as SearchError
+    from rankgauge.live.search import search as search
     from rankgauge.monitor.monitor import Monitor as Monitor
     from rankgauge.monitor.status import Status as Status
     from rankgauge.report.writing import write_report as write_report
@@ -104,6 +107,9 @@ _HOMES = {
     "FusedRun": "runs.fuse",
     "diff": "runs.diff",
     "Diff": "runs.diff",
+    "search": "live.search",
+    "SearchRun": "live.result",
+    "SearchError": "live.search",
 }
 __all__ = list(_HOMES)
 

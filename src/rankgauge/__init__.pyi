@@ -27,6 +27,8 @@ from rankgauge.experiments.outcome import ABTest as ABTest
 from rankgauge.experiments.planning import SampleSize as SampleSize
 from rankgauge.labels.agreement.result import Agreement as Agreement
 from rankgauge.labels.behaviour.judge import Grades as Grades
+from rankgauge.live.result import SearchRun as SearchRun
+from rankgauge.live.search import SearchError as SearchError
 from rankgauge.monitor.monitor import Monitor as _Monitor
 from rankgauge.monitor.status import Status as Status
 from rankgauge.report.writing import write_report as write_report
@@ -470,6 +472,17 @@ def sample_size(
     split: Mapping[Any, float] | None = None, control: str | int | None = None,
     alpha: float = 0.05, horizon: Literal['fixed', 'sequential'] | None = None
 ) -> SampleSize: ...
+
+def search(
+    engine: Any, queries: Any, k: int | None = None, *, concurrency: int = 8,
+    rate: float | None = None, timeout: float = 30.0, retries: int = 2,
+    page_size: int | None = None, resume: str | PathLike[str] | None = None,
+    columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
+    'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None
+) -> SearchRun: ...
 
 def sklearn_scorer(
     metric: str = 'ndcg@10', qid: str = 'qid', *, convention: Literal['trec_eval',

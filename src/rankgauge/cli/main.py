@@ -29,6 +29,7 @@ COMMANDS = {
     "agreement": "measure how far raters agree, and merge their grades",
     "diff": "show how two runs differ, with no judgments",
     "fuse": "combine runs into one",
+    "search": "query a live search engine, and make a run",
     "judge": "make judgments from a behaviour log",
     "bias": "estimate position bias from a click log",
     "abtest": "analyse an A/B test from its log",
