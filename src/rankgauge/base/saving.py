@@ -10,8 +10,8 @@ from rankgauge.base.errors import InputError
 
 def table_format(path: str | os.PathLike[str]) -> str:
     """The extension, if a table can be written under it."""
-    if (extension := Path(path).suffix.lower()) not in (".csv", ".tsv", ".parquet"):
-        raise InputError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
+    if (extension := Path(path).suffix.lower()) not in (".csv", ".tsv", ".parquet", ".xlsx"):
+        raise InputError(f"Cannot write {path}: end its name with .xlsx, .csv, .tsv or .parquet.")
     return extension
 
 

@@ -31,6 +31,7 @@ from rankgauge.inputs.tables.no_results import NO_RESULTS, WithEmptyLists
 from rankgauge.inputs.tables.one_table import open_both
 from rankgauge.inputs.tables.roles import ColumnError, count_roles
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES, RUN, TRUTH, Role, Schema
+from rankgauge.inputs.tables.several import as_one, truths_in
 from rankgauge.inputs.tables.table import Table, open_run, open_table
 
 
@@ -133,6 +134,9 @@ def open_truth(source: Any, reading: Reading, name: str = "truth", graded: bool 
     if isinstance(source, Input):
         return source
     reading = reading if graded else reading.but(grades=None)
+    if graded and (truths := truths_in(source, reading)):
+        parts = (open_truth(each, reading, f"{name} {at}") for at, each in enumerate(truths, 1))
+        return _tabular(as_one([*map(_truth_table, parts)], reading), TRUTH)
     source, count = _as_table(_settled(source), TRUTH, reading, name)
     if _is_nested(source, TRUTH, reading):
         if (rows := NumberRows.sample(source)) and rows.are_grades():
@@ -260,6 +264,14 @@ def _as_table(source: Any, schema: Schema, reading: Reading, name: str) -> tuple
 
 def _tabular(table: Table, schema: Schema) -> Input:
     return Input(table, tuple(role.name for role in schema.roles if role.name in table.columns))
+
+
+def _truth_table(truth: Input) -> Table:
+    if truth.table is not None:
+        return truth.table
+    lists = truth.lists()
+    grades = pl.lit(1.0) if lists.values is None else pl.Series(lists.values)
+    return open_table(lists.pairs().with_columns(grade=grades), TRUTH, name=truth.name)
 
 
 def _items(source: Input) -> Iterator[pl.Series]:

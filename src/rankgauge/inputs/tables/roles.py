@@ -34,6 +34,7 @@ _TIMES = r"ts|.*(time|timestamp|date)|createdat|updatedat"
 _QUERY_IDS = "qid queryid topicid topicnumber questionid"
 _BETTER_IDS = {
     "query querytext querystring searchquery searchterm": _QUERY_IDS,
+    "querytext": "query",
     "topic question keyword keywords": "id",
     "doc": "docid docno documentid",
     "docid": "docno",  # PyTerrier's docid is a row of its index.

@@ -34,6 +34,7 @@ from rankgauge.inputs.tables.roles import (
     way_out,
 )
 from rankgauge.inputs.tables.schemas import DISTANCE, GRADE, RANK, RUN, SCORE, TRUTH, Role, Schema
+from rankgauge.inputs.tables.sheets import restored
 from rankgauge.inputs.tables.unpacking import unpack
 from rankgauge.inputs.tables.unused import predicted_grade, refuse_rival, refuse_unused
 from rankgauge.inputs.tables.values import BadValue, convert
@@ -47,7 +48,7 @@ def open_table(
 ) -> "Table":
     """Open a path, ``"-"``, a frame or a list of records. ``name`` names one that has no path."""
     reader = open_reader(source, schema, reading, name)
-    return Table(unpack(reader, schema, reading), schema, reading)
+    return Table(unpack(restored(reader), schema, reading), schema, reading)
 
 
 def open_reader(source: Any, schema: Schema, reading: Reading, name: str | None) -> Reader:
@@ -161,6 +162,11 @@ class Table:
         """The same rows, in order and in bounded memory."""
         frames = self._read(columns, whole=False)
         return frames if self.in_memory else shown(frames, self.reader)
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
+        """A truth's typed rows with their places. Unlike ``batches``, it may give none."""
+        for chunk in self._chunks(columns, whole=False):
+            yield replace(chunk, frame=pl.DataFrame([self._typed(chunk, n) for n in columns]))
 
     def unanswered(self) -> list[pl.Series]:
         """The queries whose list is empty, and which so have no row. It takes a pass."""

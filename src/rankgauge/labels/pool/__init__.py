@@ -1,0 +1,1 @@
+"""Chooses which unjudged pairs people should grade next."""

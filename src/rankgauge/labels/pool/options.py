@@ -1,0 +1,40 @@
+"""The options of ``pool``. Nothing heavy is imported here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rankgauge.base.options import Settings, capped, number, option, several, source, whole
+
+MOST_GRADES = 10  # one for each digit key
+DEEPEST = 100_000
+
+
+def _scale(value: Any) -> tuple[float, ...]:
+    grades = tuple(sorted({*several(number())(value)}))
+    if not 2 <= len(grades) <= MOST_GRADES:
+        raise ValueError(f"give 2 to {MOST_GRADES} grades, such as 0,1,2")
+    return grades
+
+
+@dataclass(frozen=True)
+class Pooling(Settings):
+    """Options of the pool."""
+
+    k: int = option(10, "how deep each run is pooled", capped(whole(1), DEEPEST), flag="-k --k")
+    budget: int | None = option(None, "the most pairs to list (default: all)", whole(1))
+    sample: int | None = option(
+        None, "draw this many queries at random, and list all their unjudged pairs", whole(1)
+    )
+    seed: int = option(0, "draws the sample, and orders pairs that matter equally", whole())
+    queries: Any = option(None, "table of query, text and weight", source)
+    items: Any = option(None, "table of item and text", source)
+    scale: tuple[float, ...] | None = option(
+        None, "the grades that people choose from (default: the truth's, or 0,1,2,3)", _scale
+    )
+    exclude: Any = option(None, "table of user and item: seen items, which are not pooled", source)
+    order: str | None = option(
+        None, "the column that ranks a run that has both", choices=("score", "rank")
+    )
+    combine: str | None = option(
+        None, "settle repeated judgments that disagree", choices=("max", "mean", "last")
+    )

@@ -1,0 +1,220 @@
+"""``rg.pool``: the unjudged pairs of some runs, in the order in which to grade them."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.base.display import brief, counted
+from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.results import Finding
+from rankgauge.base.signatures import takes
+from rankgauge.evaluation.comparing.compare import name_runs
+from rankgauge.evaluation.evaluator import Evaluator
+from rankgauge.inputs.lists import Lists
+from rankgauge.inputs.options import TruthReading
+from rankgauge.inputs.texts import texts_of
+from rankgauge.labels.pool.options import MOST_GRADES, Pooling
+from rankgauge.labels.pool.priority import prioritised, shuffled, stakes
+from rankgauge.labels.pool.result import TEXTS, Pool
+from rankgauge.runs.leading import leading, open_runs
+
+USUAL_SCALE = (0.0, 1.0, 2.0, 3.0)
+_FEW = 100  # So few judgments may not reach the top of their scale.
+_FOR_RUNS = ("queries", "items", "exclude", "order", "combine", *TruthReading.names())
+
+
+@takes(Pooling, TruthReading)
+@fork_safe
+def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **options: Any) -> Pool:
+    """List each unjudged pair in the runs' top k once, first those that could most change a
+    comparison.
+
+    The runs take turns: the one with the most DCG at stake in unjudged items names the item that
+    could add most to its lead. So wherever grading stops, no run is much better covered than
+    another. Items tied at the cutoff are all listed, and a grade of 0 counts as judged.
+
+    Args:
+        truth: The judgments so far, a list of several truths, or ``None``.
+        runs: A map from name to run, a list of runs, or one run that is a path, a table or a
+            matrix. Give a run that is itself a dict or a list as ``[run]``.
+
+    Returns:
+        A ``Pool``. Its ``table`` has ``query``, ``item``, ``priority``, any text, and an empty
+        ``grade``. ``save`` writes it as a sheet, and ``write_report`` as a page for grading.
+
+    Raises:
+        InputError: An input or option cannot be used. The message says where, why and what to do.
+
+    >>> runs = {"old": {"q": ["a", "b", "c"]}, "new": {"q": ["a", "d", "c"]}}
+    >>> pool({"q": {"b": 0}}, runs).table["item"].to_list()
+    ['d', 'a', 'c']
+    """
+    refuse_unknown(options, Pooling, TruthReading)
+    how, named = Pooling.pick(options | {"k": k, "budget": budget}), _named(runs)
+    evaluator = open_runs(named, {name: options.get(name) for name in _FOR_RUNS}, truth)
+    found = leading(evaluator, how.k)
+    tables = [*found.tables.values()]
+    judged = evaluator.truth.lists() if truth is not None else None
+    notes = [*evaluator.truth.findings, *found.findings]
+    notes += _doubts(found.tables, judged, how.k)
+
+    queries = pl.concat(table.select("query").unique() for table in tables).unique()
+    rows = stakes(tables, how.k, _weighted(queries, evaluator))
+    counts = rows.group_by("query").agg(pairs=pl.col("item").n_unique())
+    unjudged, sampled = int(counts["pairs"].sum()), None
+    if how.sample:
+        drawn = _draw(queries.join(counts, "query", "left").fill_null(0), how, notes)
+        table = prioritised(rows.join(drawn, "query", "semi"), len(tables), how.seed, None)
+        table, sampled = shuffled(table, how.seed), drawn["query"].to_list()
+        notes += _outside(judged, drawn["query"])
+    else:
+        table = prioritised(rows, len(tables), how.seed, how.budget)
+        if how.budget and how.budget < unjudged:
+            notes.append(_left_open(unjudged - how.budget, table["priority"][-1], how.k))
+            table = table.head(how.budget)
+
+    for role, texts in {"query": evaluator.queries, "item": evaluator.items}.items():
+        if (how.queries if role == "query" else how.items) is not None:
+            table = _with_text(table, role, texts_of(texts, table[role].unique()), notes)
+    labels = TruthReading.pick(options).grades
+    choices = _choices(how, labels, judged, notes)
+    method = {"runs": [*named], "k": how.k, "budget": how.budget, "sample": how.sample}
+    method |= {"seed": how.seed, "scale": choices, "order": how.order}
+    method |= {"weight": evaluator.grouping.weight, **evaluator.recommending.method()}
+    table = table.with_columns(grade=pl.lit(None, pl.Float64))
+    return Pool(table, unjudged, sampled, choices, method, [*dict.fromkeys(notes)])
+
+
+def _named(runs: Any) -> dict[str, Any]:
+    if not isinstance(runs, Mapping | list | tuple):
+        runs = [runs]
+    entries = [*(runs.values() if isinstance(runs, Mapping) else runs)]
+    if not entries or any(run is None for run in entries):
+        raise InputError('Give one run or more after the truth: pool(None, {"new": run}).')
+    for run in entries:
+        first = next(iter(run.values()), None) if isinstance(run, Mapping) else None
+        first = run[0] if isinstance(run, list | tuple) and run else first
+        if isinstance(first, float) or (isinstance(first, str | int) and _is_flat(run)):
+            raise InputError(
+                "runs could be one run by query, or several runs. Give one run as [run], and "
+                'several as {"old": run_a, "new": run_b}.'
+            )
+    if len(entries) > 1:
+        return name_runs(runs)
+    if isinstance(runs, Mapping):
+        return {str(name): run for name, run in runs.items()}
+    return {os.path.basename(run) if isinstance(run, str | os.PathLike) else "run": run}
+
+
+def _is_flat(run: Any) -> bool:
+    """Whether a supposed run has one plain value an entry, as one query's ranking has."""
+    return not isinstance(run, Mapping) or not isinstance(next(iter(run.values())), str)
+
+
+def _weighted(queries: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:
+    """Each query with its weight. One that the queries table lacks gets the mean."""
+    given = evaluator.attributes.table
+    if given is None or "weight" not in given.columns:
+        return queries.with_columns(weight=pl.lit(1.0))
+    weights = given["weight"].cast(pl.Float64)
+    if (weights < 0).any():
+        raise InputError(f"queries has the weight {weights.min()!s}. Give weights from 0 up.")
+    ids = given["query"].cast(pl.String)
+    weight = pl.col("query").cast(pl.String).replace_strict(ids, weights, default=None)
+    return queries.with_columns(weight=weight.fill_null(weights.mean()))
+
+
+def _draw(queries: pl.DataFrame, how: Pooling, notes: list[Finding]) -> pl.DataFrame:
+    """The first queries of one random order, as many as were asked for and the budget covers."""
+    assert how.sample
+    drawn = shuffled(queries, how.seed).head(how.sample)
+    if len(drawn) < how.sample:
+        message = f"The runs have only {counted(len(drawn), 'query')}, so all were drawn."
+        notes.append(Finding("whole_sample", message))
+    if not how.budget or (needed := drawn["pairs"].sum()) <= how.budget:
+        return drawn
+    covered = drawn.filter(pl.col("pairs").cum_sum() <= how.budget)
+    if covered.is_empty():
+        raise InputError(
+            f"The first query drawn has {drawn['pairs'][0]:,} unjudged pairs, and a sample takes "
+            f"whole queries. Raise the budget from {how.budget:,}, or lower k."
+        )
+    message = (
+        f"The budget covers {len(covered):,} of the {counted(len(drawn), 'query')} asked for, as "
+        f"none is cut short. All would take {counted(int(needed), 'pair')}."
+    )
+    notes.append(Finding("smaller_sample", message))
+    return covered
+
+
+def _outside(judged: Lists | None, drawn: pl.Series) -> Iterator[Finding]:
+    known = pl.Series(dtype=pl.String) if judged is None else judged.queries.cast(pl.String)
+    if others := int((~known.is_in(drawn.cast(pl.String).implode())).sum()):
+        yield Finding(
+            "truth_outside_sample",
+            f"The truth also has {counted(others, 'query')} outside the sample, so together they "
+            "are no random sample. For model_truth, pool again with no truth, or keep only the "
+            "sampled queries.",
+        )
+
+
+def _left_open(count: int, stake: float, k: int) -> Finding:
+    effect = (
+        f"They could still move a run's lead by up to {100 * stake:.3g}% of a perfect DCG@{k}, so "
+        "pool again before you rely on a smaller difference."
+        if stake
+        else "The runs rank those alike, so they move a difference only through the ideal."
+    )
+    return Finding("over_budget", f"The budget leaves {counted(count, 'pair')} unjudged. {effect}")
+
+
+def _doubts(tables: Mapping[str, pl.DataFrame], judged: Lists | None, k: int) -> Iterator[Finding]:
+    if judged is not None and not any(table["grade"].count() for table in tables.values()):
+        message = f"{judged.name} judges no pair in the top {k:,}. Check that the ids match."
+        yield Finding("nothing_judged", message)
+    for name, table in tables.items():
+        if (extra := len(table) - table["query"].value_counts()["count"].clip(0, k).sum()) >= k:
+            message = f"{name} has ties at rank {k:,}, which bring in {extra:,} more items."
+            yield Finding("ties_at_cutoff", message)
+
+
+def _with_text(
+    table: pl.DataFrame, role: str, texts: Mapping[str, str], notes: list[Finding]
+) -> pl.DataFrame:
+    ids = table[role].cast(pl.String)
+    text = pl.Series(TEXTS[role], [*map(texts.get, ids)], pl.String)
+    if len(lacking := ids.filter(text.is_null()).unique(maintain_order=True)):
+        message = f"There is no text for {counted(len(lacking), role)}, such as {lacking[0]!r}."
+        notes.append(Finding(f"no_{role}_text", message))
+    return table.with_columns(text) if texts else table
+
+
+def _choices(
+    how: Pooling, labels: Mapping[str, float] | None, judged: Lists | None, notes: list[Finding]
+) -> Sequence[float | str]:
+    """The scale to grade on: the one given, or else the truth's."""
+    if labels:
+        if how.scale:
+            raise InputError("scale and grades each name the grades to choose from. Give one.")
+        return sorted(labels, key=labels.__getitem__)
+    scale = how.scale or USUAL_SCALE
+    if judged is not None:
+        grades = np.ones(1) if judged.values is None else judged.values
+        seen = np.unique(np.append(grades[grades > 0], 0)).astype(float)
+        if seen[-1] < MOST_GRADES and not (seen % 1).any():
+            seen = np.arange(seen[-1] + 1)
+        shown = judged.starts[-1] >= _FEW or seen[-1] > scale[-1]
+        if not how.scale and shown and 2 <= len(seen) <= MOST_GRADES:
+            scale = tuple(seen.tolist())
+        if not how.scale and seen[-1] != scale[-1]:
+            message = (
+                f"People are offered the grades {brief(scale)}, but the truth's highest is "
+                f"{seen[-1]:g}. If it has another scale, name that with --scale."
+            )
+            notes.append(Finding("other_scale", message))
+    return [int(grade) if grade.is_integer() else grade for grade in scale]

@@ -1,0 +1,115 @@
+"""The result of ``pool``, and the sheet that people fill in."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.chart import Chart, Point
+from rankgauge.base.display import Block, Grid, counted, figure, labelled
+from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
+from rankgauge.base.results import Finding, Result
+from rankgauge.base.saving import table_format
+from rankgauge.inputs.files import open_file
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.schemas import TRUTH
+from rankgauge.inputs.tables.sheets import with_exact_ids
+from rankgauge.inputs.tables.writing import CELL_CHARACTERS, write_table
+
+TEXTS = {"query": "query_text", "item": "item_text"}
+_PREVIEW = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Pool(Result):
+    """The pairs to grade next. ``save`` writes a sheet for people, and ``write_report`` a page.
+
+    Attributes:
+        table: ``query``, ``item``, ``priority``, ``query_text`` and ``item_text`` where there is
+            text, and an empty ``grade``. Once some grades are filled in, it is a truth.
+        unjudged: How many unjudged pairs the runs have in their top k, listed or not.
+        sampled: The queries drawn at random, in order, with any that were judged already.
+        choices: The grades to choose from, lowest first: numbers, or the labels of ``grades``.
+    """
+
+    table: pl.DataFrame
+    unjudged: int
+    sampled: Sequence[Any] | None
+    choices: Sequence[float | str]
+    method: Mapping[str, Any]
+    findings: Sequence[Finding]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @fork_safe
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the pairs as .xlsx, .csv, .tsv or .parquet. A file that holds grades is kept."""
+        extension, table = table_format(path), self.table
+        refuse_graded(path)
+        if extension == ".parquet":
+            write_table(table, path)
+            return
+        texts = pl.col(name for name in TEXTS.values() if name in table.columns)
+        table = table.cast(dict.fromkeys(TEXTS, pl.String)).with_columns(  # type: ignore[arg-type]
+            texts.str.replace_all(r"\s+", " ").str.head(CELL_CHARACTERS - 1)
+        )
+        plain = not any(c.str.contains("[^ -~]").any() for c in table if c.dtype == pl.String)
+        write_table(with_exact_ids(table), path, bom=not plain, choices={"grade": self.choices})
+
+    def content(self) -> dict[str, Any]:
+        counts = {"queries": self.table["query"].n_unique(), "unjudged": self.unjudged}
+        return counts | {"sampled": self.sampled, "pairs": self.table.to_dicts()}
+
+    def summary(self) -> str:
+        drawn = "" if self.sampled is None else f"{counted(len(self.sampled), 'query')} drawn"
+        depth = f"in the top {self.method['k']:,}"
+        if not len(self):
+            return f"Nothing to grade: every pair {depth}{drawn and f' of the {drawn}'} is judged"
+        queries = f"{drawn} at random" if drawn else counted(self.table["query"].n_unique(), "query")
+        return (
+            f"{counted(len(self), 'pair')} to grade for {queries}, "
+            f"of {self.unjudged:,} unjudged {depth}"
+        )
+
+    def blocks(self) -> list[Block]:
+        rows = [
+            [*(labelled(row[id], row.get(TEXTS[id])) for id in TEXTS), figure(row["priority"])]
+            for row in self.table[:_PREVIEW].iter_rows(named=True)
+        ]
+        more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
+        grid = Grid([*TEXTS, "priority"], rows, self.summary() + more)
+        return [grid if rows else f"{self.summary()}."]
+
+    def _entries(self) -> Mapping[str, pl.Series]:
+        return self.table.to_dict()
+
+    def _tables(self) -> dict[str, Any]:
+        return {"pairs": self.table}
+
+    def _chart(self) -> Chart:
+        step = max(len(self) // 10, 1)
+        priorities = self.table["priority"].gather_every(step)
+        points = [Point(f"pair {at * step + 1:,}", value) for at, value in enumerate(priorities)]
+        return Chart("Priority", points)
+
+
+def refuse_graded(path: str | os.PathLike[str]) -> None:
+    """Refuse to write over a sheet that somebody has started to fill in."""
+    if not os.path.isfile(os.path.expanduser(path)):
+        return
+    try:
+        reader = open_file(os.fspath(path), TRUTH, Reading(encoding="latin-1"))
+        graded = "grade" in reader.columns and any(
+            chunk.frame["grade"].count() for chunk in reader.chunks(["grade"])
+        )
+    except InputError:  # It is no table.
+        return
+    if graded:
+        raise InputError(f"{path} holds grades, which would be lost. Choose another name.")
