@@ -44,8 +44,8 @@ def page(result: Pool, command: str | None = None) -> str:
         "sampled": result.sampled is not None,
     }
     for role, text in TEXTS.items():
-        texts = zip(ids[role], table.get_column(text, default=ids[role]), strict=True)
-        distinct = {pair: at for at, pair in enumerate(dict.fromkeys(shown := [*texts]))}
+        shown = [*zip(ids[role], table.get_column(text, default=ids[role]), strict=True)]
+        distinct = {pair: at for at, pair in enumerate(dict.fromkeys(shown))}
         data[role] = {"distinct": [*distinct], "codes": [distinct[pair] for pair in shown]}
     data["name"] = sha256(json.dumps(data).encode()).hexdigest()[:16]
     return render("grading.html", title="Grading", assets=_ASSETS, data=data)

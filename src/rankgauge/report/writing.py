@@ -13,7 +13,8 @@ from rankgauge.evaluation.comparing.comparison import Comparison
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.experiments.outcome import ABTest
 from rankgauge.experiments.preference import Preference
-from rankgauge.report import abtest, bias, comparison, evaluation
+from rankgauge.labels.pool.result import Pool
+from rankgauge.report import abtest, bias, comparison, evaluation, grading
 
 _PAGES: dict[type[Result], Callable[[Any, str | None], str]] = {
     ABTest: abtest.page,
@@ -22,6 +23,7 @@ _PAGES: dict[type[Result], Callable[[Any, str | None], str]] = {
     PositionBias: bias.page,
     Comparison: comparison.page,
     Evaluation: evaluation.page,
+    Pool: grading.page,
 }
 
 

@@ -14,10 +14,10 @@ from rankgauge.inputs.files import open_file
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.joined import Joined
+from rankgauge.inputs.tables.list_names import spellings_of
 from rankgauge.inputs.tables.reader import Chunk, Reader
 from rankgauge.inputs.tables.roles import declined
 from rankgauge.inputs.tables.schemas import TRUTH, bare
-from rankgauge.inputs.tables.list_names import spellings_of
 from rankgauge.inputs.tables.table import Table
 
 _GLANCE = 8  # entries of a list that tell truths from one query's judgments each

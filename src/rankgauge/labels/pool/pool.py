@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -96,24 +97,24 @@ def _named(runs: Any) -> dict[str, Any]:
     entries = [*(runs.values() if isinstance(runs, Mapping) else runs)]
     if not entries or any(run is None for run in entries):
         raise InputError('Give one run or more after the truth: pool(None, {"new": run}).')
-    for run in entries:
-        first = next(iter(run.values()), None) if isinstance(run, Mapping) else None
-        first = run[0] if isinstance(run, list | tuple) and run else first
-        if isinstance(first, float) or (isinstance(first, str | int) and _is_flat(run)):
-            raise InputError(
-                "runs could be one run by query, or several runs. Give one run as [run], and "
-                'several as {"old": run_a, "new": run_b}.'
-            )
+    if any(map(_is_one_ranking, entries)):
+        raise InputError(
+            "runs could be one run by query, or several runs. Give one run as [run], and several "
+            'as {"old": run_a, "new": run_b}.'
+        )
     if len(entries) > 1:
         return name_runs(runs)
     if isinstance(runs, Mapping):
         return {str(name): run for name, run in runs.items()}
+    (run,) = entries
     return {os.path.basename(run) if isinstance(run, str | os.PathLike) else "run": run}
 
 
-def _is_flat(run: Any) -> bool:
-    """Whether a supposed run has one plain value an entry, as one query's ranking has."""
-    return not isinstance(run, Mapping) or not isinstance(next(iter(run.values())), str)
+def _is_one_ranking(run: Any) -> bool:
+    """Whether a supposed run is one query's list of items, or its dict of scores."""
+    if isinstance(run, Mapping):
+        return bool(run) and all(isinstance(value, Real) for value in run.values())
+    return isinstance(run, list | tuple) and bool(run) and isinstance(run[0], str | Real)
 
 
 def _weighted(queries: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:

@@ -48,7 +48,7 @@ def prioritised(rows: pl.DataFrame, runs: int, seed: int, budget: int | None) ->
     leads = rows.join(pairs, PAIR).select("pair", "run", lead=pl.col("stake") - pl.col("common"))
     leads = leads.filter(pl.col("lead") > 0).sort("pair")
     count = len(pairs) if budget is None else min(budget + 1, len(pairs))
-    order, left = _take_turns(*(column.to_numpy() for column in leads), runs, len(pairs), count)
+    order, left = _take_turns(leads, runs, len(pairs), count)
     ranked = pairs[order].select(*PAIR, priority=pl.Series(left, dtype=pl.Float64) / _PARTS)
     agreed = pairs.join(leads, "pair", "anti").sort(-pl.col("common"), "pair")
     agreed = agreed.head(count - len(order)).select(*PAIR, priority=pl.lit(0.0))
@@ -71,9 +71,10 @@ def _hashes(ids: pl.Series, salt: str) -> Array:
 
 
 def _take_turns(
-    pair: Array, run: Array, lead: Array, runs: int, pairs: int, count: int
+    leads: pl.DataFrame, runs: int, pairs: int, count: int
 ) -> tuple[list[int], list[int]]:
     """The first ``count`` pairs, and the largest sum of a run's leads that was open before each."""
+    pair, run, lead = (column.to_numpy() for column in leads)
     starts = np.searchsorted(pair, np.arange(pairs + 1)).data
     best_first = np.argsort(-lead, kind="stable")
     queues = [iter(best_first[run[best_first] == each].data) for each in range(runs)]

@@ -57,7 +57,7 @@ class Pool(Result):
             write_table(table, path)
             return
         texts = pl.col(name for name in TEXTS.values() if name in table.columns)
-        table = table.cast(dict.fromkeys(TEXTS, pl.String)).with_columns(  # type: ignore[arg-type]
+        table = table.cast(dict.fromkeys(TEXTS, pl.String)).with_columns(
             texts.str.replace_all(r"\s+", " ").str.head(CELL_CHARACTERS - 1)
         )
         plain = not any(c.str.contains("[^ -~]").any() for c in table if c.dtype == pl.String)
@@ -72,7 +72,9 @@ class Pool(Result):
         depth = f"in the top {self.method['k']:,}"
         if not len(self):
             return f"Nothing to grade: every pair {depth}{drawn and f' of the {drawn}'} is judged"
-        queries = f"{drawn} at random" if drawn else counted(self.table["query"].n_unique(), "query")
+        queries = (
+            f"{drawn} at random" if drawn else counted(self.table["query"].n_unique(), "query")
+        )
         return (
             f"{counted(len(self), 'pair')} to grade for {queries}, "
             f"of {self.unjudged:,} unjudged {depth}"
