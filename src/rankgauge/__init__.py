@@ -46,6 +46,8 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.labels.agreement.result import Agreement as Agreement
     from rankgauge.labels.behaviour.judge import Grades as Grades
     from rankgauge.labels.behaviour.judge import judge as judge
+    from rankgauge.labels.pool.pool import pool as pool
+    from rankgauge.labels.pool.result import Pool as Pool
     from rankgauge.live.result import SearchRun as SearchRun
     from rankgauge.live.search import SearchError as SearchError
     from rankgauge.live.search import search as search
@@ -110,6 +112,8 @@ _HOMES = {
     "search": "live.search",
     "SearchRun": "live.result",
     "SearchError": "live.search",
+    "pool": "labels.pool.pool",
+    "Pool": "labels.pool.result",
 }
 __all__ = list(_HOMES)
 

@@ -27,6 +27,7 @@ from rankgauge.experiments.outcome import ABTest as ABTest
 from rankgauge.experiments.planning import SampleSize as SampleSize
 from rankgauge.labels.agreement.result import Agreement as Agreement
 from rankgauge.labels.behaviour.judge import Grades as Grades
+from rankgauge.labels.pool.result import Pool as Pool
 from rankgauge.live.result import SearchRun as SearchRun
 from rankgauge.live.search import SearchError as SearchError
 from rankgauge.monitor.monitor import Monitor as _Monitor
@@ -416,6 +417,20 @@ def ndcg(
     combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
     drop_self: bool = False
 ) -> float: ...
+
+def pool(
+    truth: Any, runs: Any, k: int = 10, budget: int | None = None, *, sample: int | None = None,
+    seed: int = 0, queries: Any = None, items: Any = None, scale: Iterable[float] | None = None,
+    exclude: Any = None, order: Literal['score', 'rank'] | None = None,
+    combine: Literal['max', 'mean', 'last'] | None = None,
+    columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
+    'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
+    grades: Mapping[Any, float] | None = None
+) -> Pool: ...
 
 def position_bias(
     log: Any, *, model: Literal['pbm', 'swaps', 'random', 'sdbn'] | None = None,

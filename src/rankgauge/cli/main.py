@@ -30,6 +30,7 @@ COMMANDS = {
     "diff": "show how two runs differ, with no judgments",
     "fuse": "combine runs into one",
     "search": "query a live search engine, and make a run",
+    "pool": "list the unjudged pairs to grade next, as a sheet or a page",
     "judge": "make judgments from a behaviour log",
     "bias": "estimate position bias from a click log",
     "abtest": "analyse an A/B test from its log",
