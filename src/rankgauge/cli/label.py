@@ -1,0 +1,37 @@
+"""``rankgauge label``."""
+
+import argparse
+import os
+from typing import Any
+
+from rankgauge.base.results import Result
+from rankgauge.cli import flags
+from rankgauge.cli.tables import deliver_table, output_help
+from rankgauge.inputs.options import Reading
+from rankgauge.labels.model.options import Asking, Labelling
+
+EXAMPLE = "rankgauge label pairs.csv --model NAME --endpoint http://localhost:8080/v1 -o model.csv"
+COMMON = "--model --endpoint --key-env -o --queries --items -k --rubric --cache --dry-run --json"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pairs", metavar="PAIRS", help="query and item, as from pool; or a run")
+    parser.add_argument("-o", "--output", metavar="FILE", help=output_help("truth"))
+    flags.add_styles(parser)
+    flags.add_settings(parser, Labelling, "labelling")
+    flags.add_settings(parser, Asking, "requests")
+    flags.add_settings(parser, Reading, "reading")
+
+
+def run(options: dict[str, Any], output: flags.Output) -> Result | None:
+    from rankgauge.labels.model.label import label
+
+    path = options.pop("output", None)
+    options.setdefault("cache", f"{os.path.splitext(path or 'labels')[0]}.db")
+    result = label(**options)
+    if not len(result):  # A dry run, or one with no usable answer, replaces no file.
+        return result
+    deliver_table(result, path, output, "truth")
+    if result.exit_status:
+        raise SystemExit(result.exit_status)
+    return None

@@ -1,0 +1,118 @@
+"""A Python function as the grader. Two functions never share cached grades."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from hashlib import sha256
+from pathlib import PurePath
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.labels.model.cache import Cache
+from rankgauge.labels.model.options import Labelling
+from rankgauge.labels.model.prompt import Answer, read_answer
+
+_DEEPEST = 12
+_PLAIN = str, bytes, int, float, range, np.generic, PurePath
+
+
+class Function:
+    """Has the members of ``Chat`` that ``label`` uses."""
+
+    def __init__(self, settings: Labelling, named: bool) -> None:
+        for name in ("rubric", "parameters", "key_env"):
+            if getattr(settings, name) is not None:
+                raise InputError(f"A function sees only the two texts, so leave out {name}.")
+        if settings.cache and not named and (unseen := fingerprint(settings.endpoint)[1]):
+            raise InputError(
+                f"The function uses a {unseen[0]}, which the cache cannot tell from another. "
+                'Give it a name of its own: model="NAME", endpoint=function.'
+            )
+        self._settings, self.method = settings, {"endpoint": "function"}
+        self.usage: dict[str, int] = {}
+
+    def identity(self) -> Any:
+        settings = self._settings
+        return [settings.model, settings.scale, settings.cache and fingerprint(settings.endpoint)]
+
+    @contextmanager
+    def connected(self, cache: Cache) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            cache.also_known_as(self.identity())
+
+    def ask(self, query: str, item: str) -> Answer:
+        return read_answer(self._settings.endpoint(query, item), self._settings.scale)
+
+    def forecast(self, _: Sequence[tuple[str, str]]) -> tuple[dict[str, int], list[dict[str, str]]]:
+        return {}, []
+
+    def findings(self) -> list[Finding]:
+        return []
+
+
+def fingerprint(function: Any) -> tuple[Any, list[str]]:
+    """A function's code and the data that it can see, as JSON that is the same in any process.
+
+    That covers defaults, closures, globals, the functions of its module that it calls, and the
+    attributes of a callable object. Any other object, such as a loaded network, counts by its type.
+    Those types are the second value.
+    """
+    home = getattr(getattr(function, "func", function), "__module__", None)
+    seen: set[int] = set()
+    opaque: list[str] = []
+
+    def walk(value: Any, depth: int = 0, own: bool = False) -> Any:
+        def inside(*parts: Any) -> list[Any]:
+            return [walk(part, depth + 1) for part in parts]
+
+        if value is None or isinstance(value, _PLAIN):
+            return repr(value)
+        kind = value if isinstance(value, type) else type(value)
+        if depth > _DEEPEST or id(value) in seen:
+            return kind.__qualname__
+        match value:
+            case list() | tuple():
+                return inside(*value)
+            case set() | frozenset():
+                return sorted(inside(*value), key=repr)
+            case dict():
+                return inside(*value.items())
+            case np.ndarray() if value.dtype != object:
+                return [value.shape, sha256(value.tobytes()).hexdigest()]
+            case partial():
+                return [walk(value.func, depth + 1, own), *inside(value.args, value.keywords)]
+            case MethodType():
+                return [walk(part, depth + 1, own) for part in (value.__func__, value.__self__)]
+            case CodeType():
+                return inside(value.co_code, value.co_consts, value.co_names)
+            case FunctionType():
+                seen.add(id(value))
+                code, cells = value.__code__, []
+                for cell in value.__closure__ or ():
+                    with suppress(ValueError):  # The cell is still empty.
+                        cells.append(cell.cell_contents)
+                names = _names(code) if own or value.__module__ == home else []
+                used = [value.__globals__.get(name) for name in names]
+                return inside(code, value.__defaults__, value.__kwdefaults__, cells, used)
+        if own or kind.__module__ == home:
+            seen.add(id(value))
+            methods = [f for f in vars(kind).values() if isinstance(f, FunctionType)]
+            state = {} if kind is value else getattr(value, "__dict__", {})
+            return [kind.__qualname__, getattr(value, "__name__", ""), *inside(methods, state)]
+        if isinstance(value, ModuleType | BuiltinFunctionType | type):
+            return value.__name__
+        opaque.append(kind.__qualname__)
+        return kind.__qualname__
+
+    return walk(function, own=True), opaque
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return [*code.co_names, *(name for each in inner for name in _names(each))]

@@ -1,0 +1,165 @@
+"""``rg.label``: grades from a language model, or from a Python function."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.calling import Failure, NotTried, each
+from rankgauge.base.display import brief, counted
+from rankgauge.base.errors import InputError
+from rankgauge.base.forks import fork_safe
+from rankgauge.base.options import refuse_unknown
+from rankgauge.base.results import Finding
+from rankgauge.base.signatures import takes
+from rankgauge.inputs.options import Reading
+from rankgauge.labels.model.cache import Cache, open_cache
+from rankgauge.labels.model.chat import Chat
+from rankgauge.labels.model.function import Function
+from rankgauge.labels.model.options import Asking, Labelling
+from rankgauge.labels.model.pairs import PAIR, TEXTS, read_pairs
+from rankgauge.labels.model.prompt import Answer
+from rankgauge.labels.model.result import Labels
+
+Texts = tuple[str, str]
+
+
+@takes(Labelling, Asking, Reading)
+@fork_safe
+def label(pairs: Any, **options: Any) -> Labels:
+    """Have a model grade pairs of a query and an item.
+
+    Nothing leaves the machine unless ``endpoint`` names a server. A pair whose answer is unusable
+    stays unjudged. With ``cache``, an interrupted job resumes and nothing is asked twice.
+
+    Args:
+        pairs: The result of ``pool``, or any table of query and item, which may hold
+            ``query_text`` and ``item_text``. A truth's grades are ignored. With ``k``, a run.
+
+    Returns:
+        ``Labels``, a truth whose ``source`` names the model. ``unjudged`` lists the other pairs.
+
+    Raises:
+        InputError: An input or option cannot be used, or the server answers no request.
+
+    >>> def overlap(query, item):
+    ...     return 3 if query in item else 0
+    >>> texts = {"queries": {"q": "tea"}, "items": {"a": "green tea", "b": "mug"}}
+    >>> label({"q": ["a", "b"]}, model="overlap", endpoint=overlap, **texts).table.rows()
+    [('q', 'a', 3.0, 'model:overlap'), ('q', 'b', 0.0, 'model:overlap')]
+    """
+    refuse_unknown(options, Labelling, Asking, Reading)
+    settings = _named(Labelling.pick(options))
+    asking = Asking.pick(options)
+    named = isinstance(options.get("model"), str)
+    grader = Function(settings, named) if callable(settings.endpoint) else Chat(settings, asking)
+    workers = asking.concurrency if isinstance(grader, Chat) or options.get("concurrency") else 1
+    notes: list[Finding] = []
+    table, origin = read_pairs(pairs, settings, Reading.pick(options), notes)
+    questions: list[Texts] = table.select(TEXTS).unique(maintain_order=True).rows()
+
+    with open_cache(settings.cache, grader.identity(), create=not settings.dry_run) as cache:
+        answers: dict[Texts, Answer | Failure] = {
+            texts: known
+            for texts in questions
+            if (known := cache.get(texts)) and not (settings.ask_again and known.problem)
+        }
+        cached, waiting = len(answers), [texts for texts in questions if texts not in answers]
+        if waiting and not settings.dry_run:
+            answers |= _ask(grader, waiting, workers, cache)
+    failures = [answer for answer in answers.values() if isinstance(answer, Failure)]
+    if len(failures) == len(questions):
+        raise InputError(f"{settings.model} answered no request: {failures[0]}.")
+
+    graded = _graded(table.clear() if settings.dry_run else table, answers)
+    source = pl.lit(f"model:{settings.model}")
+    truth = graded.drop_nulls("grade").select(*PAIR, "grade", source=source)
+    unjudged = graded.filter(pl.col("grade").is_null())
+    tokens, example = grader.forecast(waiting) if settings.dry_run else (grader.usage, [])
+    if not settings.dry_run:
+        notes += [*_findings(truth, unjudged, settings), *grader.findings()]
+    method = {"model": settings.model, **grader.method, "scale": settings.scale, **origin}
+    return Labels(
+        truth,
+        unjudged.select(*PAIR, "reason"),
+        len(table),
+        len(waiting) - sum(isinstance(failure, NotTried) for failure in failures),
+        cached,
+        len(failures),
+        dict(tokens),
+        example,
+        method | {"k": settings.k, "cache": settings.cache, "dry_run": settings.dry_run},
+        notes,
+    )
+
+
+def _named(settings: Labelling) -> Labelling:
+    """The settings, once they name a model and where to find it."""
+    if callable(model := settings.model) and settings.endpoint is None:
+        name = getattr(model, "__name__", type(model).__name__)
+        settings = settings.but(model=name.strip("<>"), endpoint=model)
+    if not isinstance(settings.model, str) or not settings.model.strip():
+        raise InputError("Give the model's name with --model (model= in Python).")
+    usable = isinstance(settings.endpoint, str) or callable(settings.endpoint)
+    if not (usable and settings.endpoint != "") and not (
+        settings.dry_run and not settings.endpoint
+    ):
+        raise InputError(
+            "Say where the model is, as in --endpoint http://localhost:8080/v1. The texts are "
+            "sent there. In Python, endpoint may be a function."
+        )
+    return settings
+
+
+def _ask(
+    grader: Chat | Function, waiting: Sequence[Texts], workers: int, cache: Cache
+) -> dict[Texts, Answer | Failure]:
+    """Asks the first question alone, so that a wrong key or model costs one request."""
+    answers: dict[Texts, Answer | Failure] = {}
+
+    def ask(texts: Texts) -> Answer:
+        return grader.ask(*texts)
+
+    with grader.connected(cache):
+        for batch in (waiting[:1], waiting[1:]):
+            for texts, outcome in each(ask, batch, workers, "Labelling"):
+                if isinstance(outcome, Answer):
+                    cache.put(texts, outcome)
+                elif not answers and isinstance(grader, Chat):
+                    grader.refuse_lasting(outcome)
+                answers[texts] = outcome
+    return answers
+
+
+def _graded(table: pl.DataFrame, answers: Mapping[Texts, Answer | Failure]) -> pl.DataFrame:
+    rows = [
+        (None, str(answer), True) if isinstance(answer, Failure) else (*answer, False)
+        for answer in map(answers.__getitem__, table.select(TEXTS).iter_rows())
+    ]
+    schema = pl.Schema({"grade": pl.Float64(), "reason": pl.String(), "failed": pl.Boolean()})
+    return table.hstack(pl.DataFrame(rows, schema, orient="row"))
+
+
+def _findings(
+    truth: pl.DataFrame, unjudged: pl.DataFrame, settings: Labelling
+) -> Iterator[Finding]:
+    for code, failed, words, way_out in (
+        ("failed_requests", True, "for want of an answer", "Run again to ask for those."),
+        (
+            "unusable_answers",
+            False,
+            "as the answer was unusable",
+            "With --ask-again, a cached one is asked again.",
+        ),
+    ):
+        if count := unjudged["failed"].eq(failed).sum():
+            yield Finding(code, f"{counted(int(count), 'pair')} left unjudged, {words}. {way_out}")
+    if len(truth) >= 10 and truth["grade"].n_unique() == 1:
+        message = f"Every grade is {brief(truth['grade'][0])}. Check the model and the rubric."
+        yield Finding("one_grade", message)
+    message = (
+        f"These grades are model-labelled, by {settings.model}. Check them against people's with "
+        "agreement, and correct a mean for the model's bias with model_truth."
+    )
+    yield Finding("model_labelled", message)
