@@ -46,6 +46,8 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.labels.agreement.result import Agreement as Agreement
     from rankgauge.labels.behaviour.judge import Grades as Grades
     from rankgauge.labels.behaviour.judge import judge as judge
+    from rankgauge.labels.model.label import label as label
+    from rankgauge.labels.model.result import Labels as Labels
     from rankgauge.labels.pool.pool import pool as pool
     from rankgauge.labels.pool.result import Pool as Pool
     from rankgauge.live.result import SearchRun as SearchRun
@@ -114,6 +116,8 @@ _HOMES = {
     "SearchError": "live.search",
     "pool": "labels.pool.pool",
     "Pool": "labels.pool.result",
+    "label": "labels.model.label",
+    "Labels": "labels.model.result",
 }
 __all__ = list(_HOMES)
 

@@ -27,6 +27,7 @@ from rankgauge.experiments.outcome import ABTest as ABTest
 from rankgauge.experiments.planning import SampleSize as SampleSize
 from rankgauge.labels.agreement.result import Agreement as Agreement
 from rankgauge.labels.behaviour.judge import Grades as Grades
+from rankgauge.labels.model.result import Labels as Labels
 from rankgauge.labels.pool.result import Pool as Pool
 from rankgauge.live.result import SearchRun as SearchRun
 from rankgauge.live.search import SearchError as SearchError
@@ -362,6 +363,22 @@ def judge(
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None
 ) -> Grades: ...
+
+def label(
+    pairs: Any, *, model: Any = None, endpoint: Any = None, key_env: str | None = None,
+    queries: Any = None, items: Any = None, k: int | None = None,
+    rubric: str | PathLike[str] | None = None,
+    scale: Iterable[float] | str = (0.0, 1.0, 2.0, 3.0),
+    cache: str | PathLike[str] | None = None, ask_again: bool = False, dry_run: bool = False,
+    max_chars: int = 8000, parameters: Mapping[Any, Any] | str | None = None,
+    concurrency: int = 8, rate: float | None = None, timeout: float = 120.0, retries: int = 3,
+    columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
+    'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None
+) -> Labels: ...
 
 def lightgbm_metric(
     metric: str = 'ndcg@10', *, convention: Literal['trec_eval', 'trec_eval_10', 'pytrec_eval',

@@ -31,6 +31,7 @@ COMMANDS = {
     "fuse": "combine runs into one",
     "search": "query a live search engine, and make a run",
     "pool": "list the unjudged pairs to grade next, as a sheet or a page",
+    "label": "have a model grade pairs of a query and an item",
     "judge": "make judgments from a behaviour log",
     "bias": "estimate position bias from a click log",
     "abtest": "analyse an A/B test from its log",
