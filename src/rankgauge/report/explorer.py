@@ -64,11 +64,11 @@ def explorer_of(
         "counts": rankings.counts if rankings else {},
         "legend": _legend(queries, rankings),
     }
-    held = ["query ids", *_described(table, texts, "query text")]
+    held = ["query ids", *described(table, texts, "query text")]
     held += [f"the segment column {by!r}" for by in segments]
     held += [f"the weight column {queries.first.method.get('weight')!r}"] * (weights is not None)
     if details and rankings:
-        held += ["item ids and grades", *_described(details.items, rankings.texts, "item text")]
+        held += ["item ids and grades", *described(details.items, rankings.texts, "item text")]
     holds = f"Of your data, this file holds: {'; '.join(held)}."
     return Explorer(data, rankings.data if rankings else None, _scope(queries, len(every)), holds)
 
@@ -94,7 +94,7 @@ def _scope(queries: Queries, total: int) -> str:
     )
 
 
-def _described(table: Table | None, texts: Texts, what: str) -> list[str]:
+def described(table: Table | None, texts: Texts, what: str) -> list[str]:
     if table is None or texts.values is None:
         return []
     cut = f", cut to {texts.cut:,} characters" if texts.cut else ""

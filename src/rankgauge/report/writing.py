@@ -14,7 +14,9 @@ from rankgauge.evaluation.result import Evaluation
 from rankgauge.experiments.outcome import ABTest
 from rankgauge.experiments.preference import Preference
 from rankgauge.labels.pool.result import Pool
-from rankgauge.report import abtest, bias, comparison, evaluation, grading
+from rankgauge.report import abtest, bias, comparison, diff, evaluation, grading, tuning
+from rankgauge.runs.diff import Diff
+from rankgauge.runs.tuned import Tuned
 
 _PAGES: dict[type[Result], Callable[[Any, str | None], str]] = {
     ABTest: abtest.page,
@@ -24,6 +26,8 @@ _PAGES: dict[type[Result], Callable[[Any, str | None], str]] = {
     Comparison: comparison.page,
     Evaluation: evaluation.page,
     Pool: grading.page,
+    Diff: diff.page,
+    Tuned: tuning.page,
 }
 
 
@@ -31,7 +35,8 @@ def write_report(result: Result, path: str | os.PathLike[str], command: str | No
     """Write ``result`` as one HTML page that needs no network.
 
     Args:
-        result: What ``evaluate``, ``compare``, ``abtest``, ``position_bias`` or ``ips_dcg`` gave.
+        result: What ``evaluate``, ``compare``, ``diff``, ``tune``, ``abtest``, ``position_bias``
+            or ``ips_dcg`` gave.
         path: The file to write. It is replaced whole or not at all.
         command: Shown on the page as the way to reproduce it.
 

@@ -16,6 +16,7 @@ from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.keys.grouping import alike, locate
+from rankgauge.live.runs import titles_of
 from rankgauge.runs.options import MATRIX_DEPTH
 from rankgauge.scoring import checks
 from rankgauge.scoring.metrics import coverage
@@ -48,7 +49,10 @@ def open_runs(runs: Mapping[str, Any], options: Mapping[str, Any], truth: Any = 
     """Open runs by name, with the options of ``evaluate``. They need no truth."""
     # Coverage reads the ranked items and no truth. It is never measured, so any catalogue will do.
     items = {"item": [0]} if options.get("items") is None else options["items"]
-    return Evaluator(truth, runs, "coverage@10", {**options, "items": items})
+    evaluator = Evaluator(truth, runs, "coverage@1", {**options, "items": items})
+    if options.get("items") is None:
+        evaluator.items = titles_of(evaluator.searches)
+    return evaluator
 
 
 def leading(evaluator: Evaluator, depth: int | None = None) -> Leading:
@@ -59,6 +63,7 @@ def leading(evaluator: Evaluator, depth: int | None = None) -> Leading:
         cut = depth is None and isinstance(run.data, Unscored) and len(run.data.grouped_items())
         plans.append(Plan((coverage.at(MATRIX_DEPTH if cut else depth),), options))
         findings += [*run.findings, *run.order_findings()]
+        findings += evaluator.searches[name].findings if name in evaluator.searches else ()
         if cut > MATRIX_DEPTH:
             message = f"{name} was read to rank {MATRIX_DEPTH:,}. Set depth to change that."
             findings.append(Finding("matrix_depth", message))

@@ -58,7 +58,7 @@ class Fusing(Settings):
 
 
 @dataclass(frozen=True)
-class Searching(Settings):
+class Tuning(Settings):
     """Options for the search."""
 
     method: str | None = option(
@@ -71,3 +71,10 @@ class Searching(Settings):
     )
     folds: int = option(10, "the folds of the cross-validation", capped(whole(2), 20))
     seed: int = option(0, "for the folds, and for sampling the grid", whole())
+    queries: Any = option(None, "table of query, text and weight; an engine is asked these", source)
+    weight: str | None = option(
+        None, "column that weights the mean, or none (default: the queries table's weight)"
+    )
+    exclude: Any = option(
+        None, "table of user and item: seen items, which leave the rankings and the truth", source
+    )

@@ -1,0 +1,134 @@
+"""Measures every setting on every query: weights for fusing runs, or an engine's parameters."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.evaluation.evaluator import Evaluator
+from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.inputs.sources import Input
+from rankgauge.live.options import USUAL_DEPTH
+from rankgauge.live.template import Template
+from rankgauge.runs import grids
+from rankgauge.runs.fusion import Fusion
+from rankgauge.runs.leading import leading
+from rankgauge.runs.options import Tuning
+from rankgauge.runs.tuned import label
+from rankgauge.runs.union import Union
+
+
+@dataclass(frozen=True)
+class Trials:
+    """``tables`` has each setting's values. The first settings, by name, are the ``baselines``.
+
+    Attributes:
+        possible: How many settings there are to try.
+        run: Makes the rows of one setting's run.
+    """
+
+    evaluator: Evaluator
+    settings: Sequence[Mapping[str, Any]]
+    tables: Sequence[PerQuery]
+    baselines: Sequence[str]
+    possible: int
+    run: Callable[[int], Callable[[], pl.DataFrame]]
+    method: Mapping[str, Any]
+    findings: Sequence[Finding]
+
+
+def of_fusion(
+    truth: Any, runs: Mapping[str, Any], metric: str, how: Tuning, options: Mapping[str, Any]
+) -> Trials:
+    names = sorted(runs)  # The order in which the runs were given must not decide a draw.
+    grid = grids.weight_grid(names, how.trials, how.seed)
+    settings = [{name: weights[name] for name in runs} for weights in grid]
+    options = {**options, "depth": how.depth or USUAL_DEPTH}  # for a live engine, as in fuse
+    evaluator = Evaluator(truth, {name: runs[name] for name in names}, metric, options)
+    alone, findings = _measured(evaluator)
+    found = leading(evaluator, how.depth)
+    unscored = [name for name, rows in found.tables.items() if rows["score"].has_nulls()]
+    method = how.method or ("rrf" if unscored else "sum")
+    fusion = Fusion.of(Union.of(found), method, how.rrf_k)
+    # A fused run has only scores, and its seen items are gone already.
+    plan = evaluator.plan.but(order=None)
+    depth, mixed = plan.depth(evaluator.attributes.possible_cutoffs()), settings[len(names) :]
+
+    def measure(partition: Partition) -> list[PerQuery]:
+        each = (replace(partition, runs=[fusion.top(weights, depth)]) for weights in mixed)
+        return [own.measure([plan])[0][0] for own in each]
+
+    fusing = copy.copy(evaluator)
+    fusing.runs = {"fused": Input(fusion.top(mixed[0], 1))}
+    tables = [rows.kept for _, rows in fusing.summarise([plan], measure) if rows.kept]
+    findings += [f for f in found.findings if f.code == "matrix_depth"] + fusion.findings
+    if unscored and not how.method:
+        message = f"{unscored[0]} is ranked without scores, so the runs were fused by rank (rrf)."
+        findings.append(Finding("fused_by_rank", message))
+    used = {"method": method, "rrf_k": how.rrf_k if method == "rrf" else None, "depth": how.depth}
+    possible = grids.grid_size(len(names))
+    return Trials(
+        evaluator,
+        settings,
+        [*alone, *tables],
+        names,
+        possible,
+        lambda at: partial(fusion.table, settings[at]),
+        used,
+        findings,
+    )
+
+
+def of_engine(
+    truth: Any, template: Template, metric: str, how: Tuning, options: Mapping[str, Any]
+) -> Trials:
+    if how.method or how.depth:
+        raise InputError("method and depth are for fusing runs. Leave them out to tune an engine.")
+    if len(every := template.sweep()) < 2:
+        raise InputError(
+            f"{template.name} has nothing to tune. Give a parameter several values, as in "
+            "boost = [1, 2, 4] under [parameters], or give two or more runs to fuse."
+        )
+    settings = grids.sampled(every, how.trials, how.seed)
+    engines = {label(setting): template.with_setting(setting) for setting in settings}
+    if len(engines) < len(settings):
+        raise InputError(f"{template.name} lists a parameter's value twice. Give each once.")
+    evaluator = Evaluator(truth, engines, metric, options)
+    (tables, findings), searches = _measured(evaluator), [*evaluator.searches.values()]
+    if all(each.table.equals(searches[0].table) for each in searches):
+        message = "Every setting got the same results. Check that the request uses the parameters."
+        findings.append(Finding("no_effect", message))
+    return Trials(
+        evaluator,
+        settings,
+        tables,
+        [*engines][:1],
+        len(every),
+        lambda at: partial(pl.DataFrame, searches[at]),
+        {"search": {**searches[0].method, "parameters": template.parameters}},
+        findings,
+    )
+
+
+def _measured(evaluator: Evaluator) -> tuple[list[PerQuery], list[Finding]]:
+    """Each run's values, and the findings. One that not every run shares names its runs."""
+    (metric, *others), runs = evaluator.plan.metrics, evaluator.runs
+    if others or metric.definition.over_all or not metric.definition.needs_truth:
+        raise InputError("tune takes one metric that reads each query's grades, such as ndcg@10.")
+    measured, having = evaluator.measure([evaluator.plan]), dict[Finding, list[str]]()
+    for name, (summary, _) in zip(runs, measured, strict=True):
+        for finding in [*evaluator.findings(name, summary), *evaluator.breakdown(summary).findings]:
+            having.setdefault(finding, []).append(name)
+    findings = []
+    for finding, names in having.items():
+        more = f" and {len(names) - 1:,} more" * (len(names) > 1)
+        shared = len(names) == len(runs) or finding.message.startswith((f"{names[0]} ", f"{names[0]}:"))
+        named = Finding(finding.code, f"{names[0]}{more}: {finding}")
+        findings.append(finding if shared else named)
+    return [rows.kept for _, rows in measured if rows.kept], findings
