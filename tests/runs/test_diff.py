@@ -2,13 +2,16 @@
 
 import json
 import re
-from itertools import chain, permutations, product
+from itertools import chain, pairwise, permutations, product
 
 import numpy as np
 import polars as pl
 import pytest
 
 import rankgauge as rg
+from rankgauge.runs import overlap
+from rankgauge.runs.leading import leading, open_runs
+from rankgauge.runs.union import Union
 
 
 def scored(ties):
@@ -22,7 +25,7 @@ def orders(ties):
 def random_ties(rng, length):
     items = rng.permutation([*"abcdefg"])[:length].tolist()
     cuts = [0, *(at for at in range(1, length) if rng.random() < 0.45), length]
-    return [items[low:high] for low, high in zip(cuts, cuts[1:], strict=False)]
+    return [items[low:high] for low, high in pairwise(cuts)]
 
 
 def plain_rbo(a, b, p):
@@ -43,8 +46,16 @@ def test_rbo_matches_its_authors_cases(shared):
         return scored(tie.strip("()").split() for tie in re.findall(r"\(.*?\)|\S+", text))
 
     cases = pl.read_csv(shared / "data/rbo-ties/cases.csv.gz").select("x", "y", "p", "a.ext")
-    for x, y, p, expected in cases.rows():
-        found = rg.diff({"q": parsed(x)}, {"q": parsed(y)}, persistence=p)["rbo"]
+    runs = {side: dict(enumerate(map(parsed, cases[side]))) for side in "xy"}
+    union = Union.of(leading(open_runs(runs, {})))
+    sides = [overlap.Side.of(union, side) for side in runs]
+    for at, (x, y, p, expected) in enumerate(cases.rows()):  # Each has its own persistence.
+        if at % 50 == 0:
+            found = rg.diff({"q": parsed(x)}, {"q": parsed(y)}, persistence=p)["rbo"]
+        else:
+            rows = slice(*union.starts[at : at + 2])
+            own = [overlap.Side(s.lengths[[at]], s.first[rows], s.end[rows]) for s in sides]
+            (found,) = overlap.rbo(union.starts[at : at + 2] - rows.start, *own, p)
         assert found == pytest.approx(expected, abs=1e-12)
 
 
@@ -93,9 +104,9 @@ def test_identical_ties_are_not_a_change():
 
 
 def test_runs_that_share_no_ids():
-    with pytest.raises(rg.InputError, match="no query in common.*'q1'.*'1'"):
+    with pytest.raises(rg.InputError, match=r"no query in common.*'q1'.*'1'"):
         rg.diff({"q1": ["x"]}, {"1": ["x"]})
-    assert [f.code for f in rg.diff({1: ["d1"]}, {1: ["1"]}).findings] == ["no_common_items"]
+    assert [f.code for f in rg.diff({1: ["d1"]}, {1: ["1"]}).findings] == ["disjoint_runs"]
 
 
 def test_the_command(command, tmp_path):

@@ -16,7 +16,7 @@ from rankgauge.base.results import Result
 from rankgauge.base.saving import check_writable, table_format
 from rankgauge.engines.options import Engine
 
-OUTPUTS = ("output", "per_query", "export_unjudged", "html")  # options that name a file to write
+OUTPUTS = ("output", "per_query", "export_unjudged", "html", "best")  # these name a file to write
 STYLES = {"json": "JSON", "markdown": "Markdown", "latex": "LaTeX tables (booktabs)"}
 
 
@@ -144,7 +144,7 @@ def check_outputs(options: dict[str, Any]) -> None:
             raise InputError(f"{name} cannot be {target!r}: give a file's name.")
         if not Engine.pick(options).is_spark():  # Spark makes folders, wherever they are.
             check_writable(target)
-            if name != "html":
+            if name not in ("html", "best"):
                 table_format(target)
         for other, value in options.items():
             for path in value if isinstance(value, list) else [value]:

@@ -35,7 +35,7 @@ def explorer_of(
     """``run`` is the one that the page opens on. ``None`` if no query has a value."""
     if not len(every := queries.by_interest(figures)):
         return None
-    ids, weights = queries.ids(rows := _kept(every)), queries.weights
+    ids, weights = queries.ids(rows := kept(every)), queries.weights
     table = details.queries if details else None
     texts, segments = Texts.of(table, ids), queries.segments()
     rankings = None
@@ -73,7 +73,7 @@ def explorer_of(
     return Explorer(data, rankings.data if rankings else None, _scope(queries, len(every)), holds)
 
 
-def _kept(rows: Array) -> Array:
+def kept(rows: Array) -> Array:
     """All the rows, or the first half of the limit and a random sample of the rest."""
     if len(rows) <= MOST_QUERIES:
         return rows

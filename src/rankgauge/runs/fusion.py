@@ -40,7 +40,7 @@ class Fusion:
         return cls(union, parts, findings)
 
     def table(self, weights: Mapping[str, float]) -> pl.DataFrame:
-        """The whole fused run. Adding the smallest terms first leaves no trace of the runs' order."""
+        """The whole fused run. The smallest terms are added first, whatever the runs' order."""
         pairs, terms = self._terms(weights)
         order = terms.argsort()
         run = self._ranked(pairs.take(order), terms.take(order), EVERYTHING)
@@ -84,9 +84,8 @@ def _reciprocal_ranks(rows: Rows, rrf_k: float) -> Array:
     positions, first = offsets(rows.starts), rows.table["first"].to_numpy()
     ties = np.append((positions == first).nonzero()[0], len(first))
     sizes = lengths_of(ties)
-    return np.asarray(
-        (np.add.reduceat(1 / (rrf_k + 1 + positions), ties[:-1]) / sizes).repeat(sizes)
-    )
+    totals: Array = np.add.reduceat(1 / (rrf_k + 1 + positions), ties[:-1])
+    return np.repeat(totals / sizes, sizes)
 
 
 def _scaled_scores(rows: Rows, name: str) -> tuple[Array, Array]:

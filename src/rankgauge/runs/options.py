@@ -67,7 +67,7 @@ class Tuning(Settings):
     rrf_k: float = option(60.0, _RRF_K, number(0, 1e6))
     depth: int | None = option(None, _DEPTH, _depth)
     trials: int = option(
-        300, "the most settings to try; a larger grid is sampled", capped(whole(2), 2000)
+        300, "the most settings to try; a larger grid is sampled", capped(whole(2), 1000)
     )
     folds: int = option(10, "the folds of the cross-validation", capped(whole(2), 20))
     seed: int = option(0, "for the folds, and for sampling the grid", whole())

@@ -1,7 +1,7 @@
 """How far two runs' rankings overlap, query by query, on average over the orders of their ties."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from math import lgamma
 
@@ -13,7 +13,7 @@ from rankgauge.runs.union import Union
 
 @dataclass(frozen=True)
 class Side:
-    """One run. For each of the union's items, its tie takes the positions from ``first`` to ``end``.
+    """One run. The tie of each of the union's items takes the positions ``first`` up to ``end``.
 
     Positions count from 0. An item that the run lacks is not ``present``.
     """
@@ -21,14 +21,17 @@ class Side:
     lengths: Array
     first: Array
     end: Array
-    present: Array
+
+    @cached_property
+    def present(self) -> Array:
+        return self.end > 0
 
     @classmethod
     def of(cls, union: Union, run: str) -> "Side":
         rows, (first, end) = union.runs[run], np.zeros((2, len(union.items)), np.int64)
         first[rows.pairs] = rows.table["first"].to_numpy()
         end[rows.pairs] = (rows.table["first"] + rows.table["size"]).to_numpy()
-        return cls(union.lengths(run), first, end, end > 0)
+        return cls(union.lengths(run), first, end)
 
 
 def same_rankings(starts: Array, a: Side, b: Side) -> Array:
@@ -55,7 +58,7 @@ def rbo(starts: Array, a: Side, b: Side, persistence: float) -> Array:
         return np.asarray((steps[0] - steps[1]).cumsum()[:-1])
 
     def states(side: Side) -> list[tuple[Array, Array, Array | float]]:
-        """Where each item is open and where it is done, and its chance of being in the top there."""
+        """Where each item is open, and where done, with its chance of being in the top there."""
         tied = side.end - side.first > 1
         if not tied.any():
             return [(side.first, stop, 1.0)]
@@ -102,9 +105,7 @@ def jaccard(starts: Array, a: Side, b: Side, k: int) -> Array:
         cases = np.array([shared, total, *by_luck, *ties]).T[unsure]
         cases, index = np.unique(cases, axis=0, return_inverse=True)
         logs = np.array([lgamma(n + 1) for n in range(int(cases.max()) + 1)])
-        values[unsure] = np.array([_expected(logs, *case) for case in cases.tolist()])[
-            index.ravel()
-        ]
+        values[unsure] = np.take([_expected(logs, *case) for case in cases.tolist()], index.ravel())
     return values
 
 

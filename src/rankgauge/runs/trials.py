@@ -128,7 +128,9 @@ def _measured(evaluator: Evaluator) -> tuple[list[PerQuery], list[Finding]]:
     findings = []
     for finding, names in having.items():
         more = f" and {len(names) - 1:,} more" * (len(names) > 1)
-        shared = len(names) == len(runs) or finding.message.startswith((f"{names[0]} ", f"{names[0]}:"))
+        shared = len(names) == len(runs) or finding.message.startswith(
+            (f"{names[0]} ", f"{names[0]}:")
+        )
         named = Finding(finding.code, f"{names[0]}{more}: {finding}")
         findings.append(finding if shared else named)
     return [rows.kept for _, rows in measured if rows.kept], findings

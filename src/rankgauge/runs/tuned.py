@@ -18,7 +18,7 @@ from rankgauge.evaluation.result import brief_method
 from rankgauge.inputs.tables.writing import write_table
 from rankgauge.live.template import Template
 
-_MOST_CURVES = 6  # that are printed
+_MOST_CURVES = 4  # that are printed
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,8 +79,8 @@ class Tuned(Result):
             self.engine.write(path)
 
     def content(self) -> dict[str, Any]:
-        names = """metric verdict reason held_out difference interval baseline baseline_held_out best
-            in_sample baseline_in_sample agreeing_folds"""
+        names = """metric verdict reason held_out difference interval baseline baseline_held_out
+            best in_sample baseline_in_sample agreeing_folds"""
         curves = {
             name: [{"value": value, "mean": mean} for value, mean in points]
             for name, points in self.curves.items()
@@ -152,7 +152,9 @@ class Tuned(Result):
         return f"{settings(own)}, t interval widened {self.method['widening']:.2f} times; {rest}"
 
     def _tables(self) -> dict[str, Any]:
-        trials = [{"setting": self.described(row["setting"]), "mean": row["mean"]} for row in self.trials]
+        trials = [
+            {"setting": self.described(row["setting"]), "mean": row["mean"]} for row in self.trials
+        ]
         curves = [
             {"parameter": name, "value": shown(value), "mean": mean}
             for name, points in self.curves.items()

@@ -17,7 +17,7 @@ from rankgauge.runs.leading import Leading
 
 @dataclass(frozen=True)
 class Rows:
-    """One run's ``table``. The rows ``starts[i]:starts[i + 1]`` are those of the query ``lists[i]``.
+    """One run's ``table``, whose rows ``starts[i]:starts[i + 1]`` belong to query ``lists[i]``.
 
     ``pairs`` has each row's index among the union's items.
     """
@@ -93,7 +93,7 @@ class Union:
                         f"NO ITEM IN COMMON between {name} and another run, in any query: "
                         f"{self._examples(name, other, 'item')}. Check the spelling of the ids."
                     )
-                    found.append(Finding("no_common_items", message))
+                    found.append(Finding("disjoint_runs", message))
         for name, own in answered.items():
             if (lacking := ~own & (counts > 0)).any():
                 message = f"{name} has no results for {Affected.of(self.queries, lacking)}; {fate}."

@@ -2,7 +2,7 @@
 // A row is an index into that data's columns. The address names the open query: #query=ID&run=NAME.
 "use strict";
 (() => {
-  const { html, embedded, view, Rankings } = rankgauge;
+  const { html, embedded, view, Rankings, Moves } = rankgauge;
   const PAGE = 15, MOST_SIDE_BY_SIDE = 3;
   const data = embedded("explorer-data"), root = document.getElementById("explorer");
   const { ids, texts, runs, metrics, segments, edges } = data;
@@ -134,6 +134,7 @@
         <label><input type="checkbox" checked=${state.allRuns} onChange=${() => update({ allRuns: !state.allRuns, page: state.page })} /> All side by side</label>
       </div>`}
       ${data.counts.missed && html`<${Rankings} query=${row} runs=${shown.map(described)} chosen=${described(state.run)} />`}
+      ${Moves && html`<${Moves} query=${row} summary=${described(0).summary} />`}
       <p class="aside">${data.legend}</p>`;
   }
 

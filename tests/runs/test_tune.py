@@ -1,0 +1,180 @@
+"""Tuning against fuse and evaluate by hand, on a small engine, and where there is no gain."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rankgauge as rg
+from rankgauge.runs.grids import weight_grid
+from rankgauge.runs.validation import Validation
+
+
+def table(name, values):
+    query, item = np.indices(values.shape).reshape(2, -1)
+    return pl.DataFrame({"query": query, "item": item, name: values.ravel()})
+
+
+def world(signals, queries=60, seed=0):
+    """Scores are rounded, so that there are ties."""
+    rng = np.random.default_rng(seed)
+    grades = rng.choice(4, (queries, 25), p=[0.6, 0.2, 0.1, 0.1])
+    scores = [(s * grades + rng.standard_normal(grades.shape)).round(1) for s in signals]
+    return table("grade", grades), {f"r{at}": table("score", s) for at, s in enumerate(scores)}
+
+
+@pytest.mark.parametrize(
+    ("metric", "method", "options"),
+    [
+        ("ndcg@5", "sum", {}),
+        ("map", "rrf", {"ties": "input"}),
+        ("ndcg@3", "rrf", {"queries": {q: {"weight": 1 + q % 4} for q in range(60)}}),
+        ("mrr@5", "sum", {"exclude": {q: [q % 25, 3] for q in range(60)}}),
+    ],
+)
+def test_it_equals_cross_validation_by_hand(metric, method, options):
+    truth, runs = world([0.5, 0.52])
+    result = rg.tune(truth, runs, metric, method=method, folds=4, **options)
+    seen, columns = {"exclude": options.get("exclude")}, []
+    for weights in weight_grid([*runs], 300, 0):
+        run = rg.fuse(runs, method, weights=weights, **seen)
+        each = rg.evaluate(truth, run, metric, **options)
+        assert {"setting": weights, "mean": pytest.approx(each[metric])} in result.trials
+        columns.append(each.per_query.sort("query")[metric].to_numpy())
+    values, fold = np.transpose(columns), result.per_query.sort("query")["fold"].to_numpy()
+    weight = 1 + np.arange(60) % 4 * ("queries" in options)
+    assert np.bincount(fold).tolist() == [0, 15, 15, 15, 15]
+    for among, found in ((11, result.held_out), (2, result.baseline_held_out)):
+        chosen = [((weight * (fold != own)) @ values[:, :among]).argmax() for own in fold]
+        assert found == pytest.approx(np.average(values[np.arange(60), chosen], weights=weight))
+    assert rg.evaluate(truth, result, metric, **options)[metric] == pytest.approx(result.in_sample)
+
+
+def test_a_real_gain_is_found_in_any_order_of_rows_and_runs():
+    truth, runs = world([0.5, 0.5, 0], 150)
+    result = rg.tune(truth, runs)
+    assert result.verdict == "better" and result.interval[0] > 0 and result.best["r2"] <= 0.2
+    mixed = [each.sample(fraction=1, shuffle=True, seed=1) for each in (truth, *runs.values())]
+    again = rg.tune(mixed[0], dict(reversed([*zip(runs, mixed[1:], strict=True)])))
+    assert again.to_dict() == result.to_dict()
+    assert rg.tune(truth, runs, seed=1).per_query["fold"].ne(result.per_query["fold"]).any()
+
+
+def test_noise_shows_no_gain():
+    results = [rg.tune(*world([0, 0], 40, seed)) for seed in range(25)]
+    assert sum(result.verdict == "better" for result in results) <= 2
+    assert np.mean([r.in_sample - r.baseline_in_sample for r in results]) > 0.005
+    assert abs(np.mean([r.difference for r in results])) < 0.01
+    assert "found nothing" in str(next(r for r in results if r.verdict != "better"))
+
+
+def test_the_interval_covers_where_the_plain_one_does_not():
+    rng = np.random.default_rng(0)
+    found = [Validation.of(rng.random((40, 12)), np.ones(40), 1, 3, 5, 0) for _ in range(250)]
+    assert np.mean([each.interval[0] <= 0 <= each.interval[1] for each in found]) > 0.92
+    plain = [each.difference.interval for each in found]
+    assert np.mean([low <= 0 <= high for low, high in plain]) < 0.88
+
+
+def test_a_few_equal_gains_are_not_proof():
+    runs = {"a": {q: ["x", "y"] for q in "123"}, "b": {q: ["z", "y"] for q in "123"}}
+    result = rg.tune({q: ["y"] for q in "123"}, runs, "mrr")
+    assert (result.difference, result.verdict) == (0.5, "inconclusive")
+    assert result.method["method"] == "rrf"
+
+
+def test_the_search_is_bounded():
+    grid = weight_grid([*map(str, range(30))], 100, 0)
+    assert len({tuple(weights.values()) for weights in grid}) == 100
+    assert np.allclose([sum(weights.values()) for weights in grid], 1)
+    result = rg.tune(*world([0.3] * 6, 20), trials=15)
+    assert len(result.trials) == 15 and "sampled_settings" in [f.code for f in result.findings]
+
+
+def test_published_values(shared):
+    folder = shared / "data/trec-dl-2019"
+    runs = {"bm25": folder / "runs/bm25.txt", "dense": folder / "runs/tas-b.txt.gz"}
+    result = rg.tune(folder / "qrels.txt", runs)
+    assert (result.best, result.verdict) == ({"bm25": 0.3, "dense": 0.7}, "inconclusive")
+    assert [result.in_sample, result.baseline_in_sample] == pytest.approx([0.7285, 0.721], abs=5e-5)
+
+
+@pytest.mark.parametrize(
+    ("queries", "options", "words"),
+    [
+        (1, {}, "1 query to tune on"),
+        (9, {"metric": "map mrr"}, "one metric"),
+        (9, {"trials": 2}, "above the number of runs"),
+        (9, {"folds": 1}, "2 or more"),
+        (9, {"by": "device"}, "option"),
+    ],
+)
+def test_refusals(queries, options, words):
+    with pytest.raises(rg.InputError, match=words):
+        rg.tune(*world([1, 1], queries), **options)
+
+
+def test_the_command_writes_the_best_run(command, tmp_path):
+    truth, runs = world([0.5, 0.5])
+    paths = [tmp_path / f"{name}.csv" for name in ("truth", *runs)]
+    for frame, path in zip((truth, *runs.values()), paths, strict=True):
+        frame.write_csv(path)
+    done = command("tune", *paths, "-m", "map", "-o", out := tmp_path / "best.parquet", "--json")
+    result = rg.tune(paths[0], paths[1:], "map")
+    assert json.loads(done.out) == result.to_dict()
+    assert rg.evaluate(truth, out, "map")["map"] == pytest.approx(result.in_sample)
+    assert "would be overwritten" in command("tune", *paths, "-o", paths[1]).err
+    assert ".csv" in command("tune", *paths, "-o", tmp_path / "best.toml").err
+
+
+@pytest.fixture
+def engine(tmp_path):
+    """The file of an engine that ranks the relevant item the higher, the nearer boost is to 2."""
+    pytest.importorskip("httpx")
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            items = [*"abcdef"]
+            items.insert(abs(asked["boost"] - 2) + len(asked["q"]) % 3, "good")
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"results": [{"id": item} for item in items]}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        (path := tmp_path / "engine.toml").write_text(
+            f'engine = "http"\nurl = "http://127.0.0.1:{server.server_port}"\nhits = "results"\n'
+            'item = "id"\nrequest = { q = "{{query}}", boost = "{{boost}}", size = "{{k}}" }\n'
+            "[parameters]\nboost = [0, 4, 2]\n"
+        )
+        yield path
+        server.shutdown()
+
+
+def test_an_engines_parameters(engine, command, tmp_path):
+    queries = pl.DataFrame({"query": range(9), "text": ["x" * n for n in range(1, 10)]})
+    queries.write_csv(texts := tmp_path / "queries.csv")
+    queries.select("query", item=pl.lit("good")).write_csv(truth := tmp_path / "truth.csv")
+    best, page = tmp_path / "best.toml", tmp_path / "page.html"
+    more = ["--queries", texts, "-m", "mrr@10", "-o", best, "--html", page, "--json"]
+    found = json.loads(command("tune", truth, engine, *more).out)
+    top, low = (1 + 1 / 2 + 1 / 3) / 3, (1 / 3 + 1 / 4 + 1 / 5) / 3
+    assert (found["verdict"], found["best"], found["baseline"]) == (
+        "better",
+        {"boost": 2},
+        "boost=0",
+    )
+    assert [point["mean"] for point in found["curves"]["boost"]] == pytest.approx([low, top, low])
+    assert rg.evaluate(truth, best, "mrr@10", queries=texts)["mrr@10"] == pytest.approx(top)
+    result = rg.tune(truth, engine, "mrr@10", queries=texts)
+    assert rg.evaluate(truth, result, "mrr@10")["mrr@10"] == pytest.approx(top)
+    assert rg.diff(engine, best, queries=texts)["changed"] == 9
+    with pytest.raises(rg.InputError, match="nothing to tune"):
+        rg.tune(truth, best, queries=texts)
