@@ -60,6 +60,8 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.runs.diff import diff as diff
     from rankgauge.runs.fuse import FusedRun as FusedRun
     from rankgauge.runs.fuse import fuse as fuse
+    from rankgauge.runs.tune import tune as tune
+    from rankgauge.runs.tuned import Tuned as Tuned
     from rankgauge.scoring.single import dcg as dcg
     from rankgauge.scoring.single import ndcg as ndcg
 
@@ -118,6 +120,8 @@ _HOMES = {
     "Pool": "labels.pool.result",
     "label": "labels.model.label",
     "Labels": "labels.model.result",
+    "tune": "runs.tune",
+    "Tuned": "runs.tuned",
 }
 __all__ = list(_HOMES)
 

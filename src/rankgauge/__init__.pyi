@@ -36,6 +36,7 @@ from rankgauge.monitor.status import Status as Status
 from rankgauge.report.writing import write_report as write_report
 from rankgauge.runs.diff import Diff as Diff
 from rankgauge.runs.fuse import FusedRun as FusedRun
+from rankgauge.runs.tuned import Tuned as Tuned
 
 __version__: str
 
@@ -543,6 +544,43 @@ def sklearn_scorer(
     combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
     drop_self: bool = False, n_jobs: int = -1
 ) -> Any: ...
+
+def tune(
+    truth: Any, runs: Any, metric: str = 'ndcg@10', *,
+    method: Literal['rrf', 'sum'] | None = None, rrf_k: float = 60.0, depth: int | None = None,
+    trials: int = 300, folds: int = 10, seed: int = 0, queries: Any = None,
+    weight: str | None = None, exclude: Any = None, convention: Literal['trec_eval',
+    'trec_eval_10', 'pytrec_eval', 'ranx', 'sklearn', 'torchmetrics', 'lightgbm', 'xgboost',
+    'catboost', 'spark', 'rectools', 'recommenders', 'recbole', 'elasticsearch', 'ir_measures',
+    'scikit_learn'] | None = None,
+    gain: Literal['linear', 'exponential', 'binary'] | Mapping[Any, float] = 'linear',
+    discount: Literal['log', 'jarvelin', 'reciprocal'] | Iterable[float] = 'log',
+    log_base: Literal['e'] | float = 2.0,
+    ideal: Literal['judged', 'retrieved', 'slots', 'length', 'shared'] = 'judged',
+    sparse: Literal['keep', 'shrink'] = 'keep',
+    ties: Literal['expected', 'input', 'id', 'id_ascending', 'best', 'worst'] = 'expected',
+    score_bits: Literal[32, 64] = 64, order: Literal['score', 'rank', 'random'] | None = None,
+    max_rank: int | None = None, default_cutoff: int | None = None,
+    score_floor: float | None = None, relevant_among: Literal['judged', 'retrieved'] = 'judged',
+    min_grade: float | None = None, max_grade: float | None = None,
+    precision_denominator: Literal['k', 'length'] = 'k',
+    map_denominator: Literal['relevant', 'capped', 'found'] = 'relevant',
+    map_ties: Literal['order', 'threshold'] = 'order',
+    stop_chance: Literal['exponential', 'grade'] = 'exponential',
+    bpref_negative: Literal['unjudged', 'irrelevant'] = 'unjudged',
+    rbp_gain: Literal['binary', 'graded', 'scaled'] = 'binary', persistence: float = 0.8,
+    diversity_alpha: float = 0.5, no_relevant: Literal['zero', 'skip', 'one', 0, 1] = 'zero',
+    missing: Literal['zero', 'skip', 'skip_empty', 0] = 'zero',
+    unjudged: Literal['skip', 'zero', 'irrelevant', 0] = 'skip',
+    combine: Literal['max', 'mean', 'last'] | None = None, judged_only: bool = False,
+    drop_self: bool = False, columns: Mapping[Any, str] | None = None, format: Literal['csv',
+    'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
+    subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
+    grades: Mapping[Any, float] | None = None, n_jobs: int = -1
+) -> Tuned: ...
 
 def xgboost_metric(
     metric: str = 'ndcg@10', *, convention: Literal['trec_eval', 'trec_eval_10', 'pytrec_eval',

@@ -32,6 +32,7 @@ COMMANDS = {
     "search": "query a live search engine, and make a run",
     "pool": "list the unjudged pairs to grade next, as a sheet or a page",
     "label": "have a model grade pairs of a query and an item",
+    "tune": "find the best fusion weights or engine parameters, on held-out queries",
     "judge": "make judgments from a behaviour log",
     "bias": "estimate position bias from a click log",
     "abtest": "analyse an A/B test from its log",
