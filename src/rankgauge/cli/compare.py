@@ -8,6 +8,7 @@ from rankgauge.base.results import Result
 from rankgauge.cli import evaluate, flags
 from rankgauge.engines.options import Engine
 from rankgauge.evaluation.comparing.options import Comparing
+from rankgauge.evaluation.options import Correcting
 
 EXAMPLE = "rankgauge compare truth.csv old.csv new.csv --margin 0.01 --html report.html"
 COMMON = "-m --margin --all-pairs --test --by --queries --column --per-query --html --json"
@@ -22,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", help="write a self-contained report")
     flags.add_styles(parser)
     flags.add_settings(parser, Comparing, "test and gate")
+    flags.add_settings(parser, Correcting, "grades from a model")
     evaluate.add_evaluator_settings(parser)
     flags.add_settings(parser, Engine, "Spark")
 

@@ -9,7 +9,7 @@ from rankgauge.base.results import Result
 from rankgauge.cli import flags
 from rankgauge.engines.options import Engine, Execution, refuse_on_spark
 from rankgauge.evaluation.business.options import Business
-from rankgauge.evaluation.options import Auditing, Grouping, Recommending
+from rankgauge.evaluation.options import Auditing, Correcting, Grouping, Recommending
 from rankgauge.inputs.options import TruthReading
 from rankgauge.scoring.metrics import DEFINITIONS
 from rankgauge.scoring.options import Options
@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", help="write a self-contained report")
     flags.add_styles(parser)
     flags.add_settings(parser, Auditing, "audit")
+    flags.add_settings(parser, Correcting, "grades from a model")
     add_evaluator_settings(parser)
     flags.add_settings(parser, Engine, "Spark")
 

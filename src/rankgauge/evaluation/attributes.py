@@ -105,10 +105,10 @@ class Attributes:
         if self.table is not None and self.table.width > 1:
             rows = locate(queries, self.table["query"])
             attributes |= {
-                c.name: _at(c, rows) for c in self.table.get_columns() if c.name != "query"
+                c.name: column_at(c, rows) for c in self.table.get_columns() if c.name != "query"
             }
         for own, values in stated:
-            column = _at(values, locate(queries, own))
+            column = column_at(values, locate(queries, own))
             known = attributes.get(column.name, column)
             attributes[column.name] = known.zip_with(known.is_not_null(), column.cast(known.dtype))
         if (cutoffs := self.grouping.cutoffs) is not None:
@@ -153,7 +153,7 @@ def _one_row_each(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     return pl.DataFrame([rows.queries, *(_constant(rows, column) for column in frame.columns[1:])])
 
 
-def _at(column: pl.Series, rows: Array) -> pl.Series:
+def column_at(column: pl.Series, rows: Array) -> pl.Series:
     """The values at these rows; null at -1."""
     if len(rows) == len(column) and (rows == np.arange(len(rows))).all():
         return column

@@ -18,10 +18,11 @@ from rankgauge.engines.options import Engine, Execution, refuse_on_spark
 from rankgauge.engines.tensors import measure_scores
 from rankgauge.evaluation.audit import audit
 from rankgauge.evaluation.breakdown import Breakdown
+from rankgauge.evaluation.correcting.evaluator import evaluator_for
 from rankgauge.evaluation.details import Details
-from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator, method_of
+from rankgauge.evaluation.evaluator import OPTION_GROUPS, method_of
 from rankgauge.evaluation.findings import describe
-from rankgauge.evaluation.options import Auditing, Grouping
+from rankgauge.evaluation.options import Auditing, Correcting, Grouping
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, evaluations
 from rankgauge.evaluation.shared_ideal import refuse_shared_ideal
@@ -33,7 +34,7 @@ from rankgauge.scoring.options import Options
 from rankgauge.scoring.plan import Plan
 
 
-@takes(*OPTION_GROUPS, Auditing, Engine)
+@takes(*OPTION_GROUPS, Correcting, Auditing, Engine)
 @fork_safe
 def evaluate(
     truth: Any,
@@ -51,6 +52,7 @@ def evaluate(
     Args:
         truth: The judgments (query, item, grade): a path, a table, a dict by query, lists
             aligned by index, or the result of ``judge``. ``None`` if no metric needs any.
+            With ``model_truth``, people's grades for a random sample of the queries.
         run: The rankings (query, item, and score or rank), in any of those forms, or
             ``Factors`` or ``Scores``. Leave it out if ``truth`` is one table with a grade and a
             score or rank on each row.
@@ -67,14 +69,16 @@ def evaluate(
     >>> evaluate({"q": {"a": 3, "b": 1}}, {"q": ["b", "x", "a"]}, "mrr")["mrr"]
     1.0
     """
-    refuse_unknown(options, *OPTION_GROUPS, Auditing, Engine)
+    refuse_unknown(options, *OPTION_GROUPS, Correcting, Auditing, Engine)
     if metrics is None and _is_metric(run[0] if isinstance(run, list) and run else run):
         raise InputError(f"{run!r:.60} stands where the run goes. Give it as metrics=.")
     options |= {"convention": convention, "queries": queries, "items": items, "by": by}
     auditing = Auditing.pick(options)
     backend = backend_for([truth, run], options if n_jobs == -1 else options | {"n_jobs": n_jobs})
     refuse_on_spark(audit=auditing.audit and not backend.keeps_rows)
-    evaluator = Evaluator(truth, {"run": run}, metrics, options, backend)
+    if auditing.audit and options.get("model_truth") is not None:
+        raise InputError("The audit reads one truth. Leave model_truth out, and audit each alone.")
+    evaluator = evaluator_for(truth, {"run": run}, metrics, options, backend)
     result = evaluations(evaluator, evaluator.measure([evaluator.plan]))["run"]
     if auditing.audit:
         result.audit = audit(Details(evaluator, {}), auditing, result.has_bands)

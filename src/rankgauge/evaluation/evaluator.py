@@ -22,6 +22,7 @@ from rankgauge.evaluation.attributes import Attributes
 from rankgauge.evaluation.breakdown import Breakdown
 from rankgauge.evaluation.business.goals import Goals
 from rankgauge.evaluation.business.options import Business
+from rankgauge.evaluation.model_labelled import Labellers
 from rankgauge.evaluation.options import Grouping, Recommending
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
@@ -104,6 +105,7 @@ class Evaluator:
         if (table := self.truth.table) and SCALE in table.columns:
             stated = backend.scan(table.with_roles(scale.SCALE_ROLE), [SCALE], scale.stated_scales)
             self.scale = Scale.of(set().union(*stated))
+        self.labellers = Labellers.of(self.truth, backend)
         if self.scale is Scale.RATE:
             self.plan = scale.plan_for_rates(self.plan, self.business, options)
             self.truth = self.truth.with_roles(*scale.ERROR_ROLES)
@@ -163,11 +165,14 @@ class Evaluator:
             self.queries,
             max(least, *cutoffs, 0 if whole else depth),
             reading,
-            judged=self.truth.lists().queries if self.has_truth else None,
+            judged=self.judged_queries() if self.has_truth else None,
             every_judged=any(plan.options.missing != "skip" for plan in self.plan.split()),
             only=only,
             unlimited=whole,
         )
+
+    def judged_queries(self) -> pl.Series:
+        return self.truth.lists().queries
 
     def measure(self, plans: Sequence[Plan]) -> list[Summarised]:
         """The first plan's table of each run, then the next plan's, from one pass."""
@@ -229,9 +234,13 @@ class Evaluator:
             return 1.0
         return max(self.backend.scan(table, self.truth.columns, _highest_grade), default=0.0)
 
-    def breakdown(self, summary: Summary) -> Breakdown:
+    @property
+    def catalogue_size(self) -> int:
         catalogue = self.goals.item_data.catalogue if self.goals else None
-        return Breakdown(summary, self.grouping, 0 if catalogue is None else len(catalogue))
+        return 0 if catalogue is None else len(catalogue)
+
+    def breakdown(self, summary: Summary) -> Breakdown:
+        return Breakdown(summary, self.grouping, self.catalogue_size)
 
     def findings(self, name: str, summary: Summary) -> list[Finding]:
         """What a reader must know about one run's values. Raises if they mean nothing."""
@@ -252,6 +261,7 @@ class Evaluator:
         run, goals = self.runs[name], self.goals.findings if self.goals else []
         grades = scale.describe(self.scale, self.plan, self.business)
         return [
+            *self.labellers.findings(),
             *grades,
             *self.truth.findings,
             *(f for f in run.findings if f not in self.truth.findings),
@@ -267,6 +277,7 @@ class Evaluator:
             grouping.setdefault("segment_weights", dict.fromkeys(grouping["cutoffs"], 1.0))
         grades: dict[str, Any] = {} if self.scale is Scale.MAPPED else {SCALE: self.scale.value}
         grades |= {"grades": self._labels} if self._labels else {}
+        grades |= self.labellers.method()
         goals = self.goals.method() if self.goals else {}
         others = self.recommending.method() | live.search_method(self.searches)
         return method_of(self.plan) | grades | grouping | goals | others

@@ -18,11 +18,17 @@ _ABOUT_THE_TRUTH = (
     checks.unjudged_queries,
     checks.no_relevant,
 )
+# Findings under which a model's grades cannot be corrected, each with its gist.
+DOUBTS = {
+    "sample_not_random": "people's queries are no random sample",
+    "people_left_gaps": "people left top results unjudged that the model graded",
+}
 # Findings under which the figures cannot show that nothing was lost, each with its gist.
 ALARMS = {
     "no_common_items": "the truth and a run have no item in common",
     "all_zero": "every query scores 0",
     "skipped_queries": "a run skips queries that the baseline answers",
+    **DOUBTS,
 }
 
 

@@ -72,6 +72,17 @@ class Recommending(Settings):
         }
 
 
+@dataclass(frozen=True)
+class Correcting(Settings):
+    """Options for grades from a model."""
+
+    model_truth: Any = option(
+        None,
+        "a model's grades for all queries, which people's for a random sample (the truth) correct",
+        source,
+    )
+
+
 def _bands(value: Any) -> tuple[float, ...]:
     bounds = several(number(0, 1))(value)
     if len(bounds) != 3 or any(later >= bound for bound, later in pairwise(bounds)):

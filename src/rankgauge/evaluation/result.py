@@ -16,9 +16,11 @@ from rankgauge.engines.options import refuse_on_spark
 from rankgauge.evaluation.audit import Audit
 from rankgauge.evaluation.breakdown import Breakdown, Segment, segment_label
 from rankgauge.evaluation.business.goals import imputed_share
+from rankgauge.evaluation.correcting import sides
 from rankgauge.evaluation.details import Details
 from rankgauge.evaluation.evaluator import Evaluator, Summarised
 from rankgauge.evaluation.findings import raised_alarms
+from rankgauge.evaluation.model_labelled import MODEL_TRUTH
 from rankgauge.evaluation.options import Grouping
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.inputs.scales import SCALE
@@ -179,7 +181,16 @@ class Evaluation(Result):
     def content(self) -> dict[str, Any]:
         segments = [{"by": s.by, "value": s.value} | s.content() for s in self.segments]
         audit = {"audit": self.audit.content()} if self.audit else {}
-        return self.overall.content() | {"segments": segments} | audit
+        model = {MODEL_TRUTH: self._sides()} if MODEL_TRUTH in self.method else {}
+        return self.overall.content() | {"segments": segments} | model | audit
+
+    def _sides(self) -> list[sides.Row]:
+        scopes = [(self.overall, None, None), *((s, s.by, s.label) for s in self.segments)]
+        return sides.rows(
+            ({"metric": name, "by": by, "segment": label}, each)
+            for means, by, label in scopes
+            for name, each in means.estimates.items()
+        )
 
     def blocks(self) -> list[Block]:
         header = ["metric", "mean", "95% interval", "queries"]
@@ -187,6 +198,8 @@ class Evaluation(Result):
             *map(str, raised_alarms(self.findings)),
             Grid(header, self.overall.rows()),
         ]
+        if MODEL_TRUTH in self.method and (listed := self._sides()):
+            blocks.append(sides.grid(listed, ["metric"], ".4f", "People alone and the model alone"))
         for by in dict.fromkeys(segment.by for segment in self.segments):
             rows = [[s.label, *row] for s in self.segments if s.by == by for row in s.rows()]
             blocks.append(Grid([by, *header], rows))
@@ -225,7 +238,7 @@ class Evaluation(Result):
             "means": rows(self.overall),
             "segments": segments,
             "per_query": lambda: self.per_query,
-        }
+        } | ({MODEL_TRUTH: self._sides} if MODEL_TRUTH in self.method else {})
 
     def _chart(self) -> Chart:
         points = [Point(name, self[name], self.interval(name)) for name in self] + [

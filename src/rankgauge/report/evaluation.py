@@ -2,7 +2,8 @@
 
 from rankgauge.base.display import figure
 from rankgauge.evaluation.audit import WELL_JUDGED
-from rankgauge.evaluation.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.findings import ALARMS, DOUBTS, raised_alarms
+from rankgauge.evaluation.model_labelled import qualifier
 from rankgauge.evaluation.result import Evaluation, SegmentMeans
 from rankgauge.report import charts
 from rankgauge.report.figures import HARD_TASK, MOST_ROWS, Figures
@@ -59,11 +60,12 @@ def page(result: Evaluation, command: str | None) -> str:
 def _verdict(result: Evaluation, metric: Metric, shared: Offline) -> tuple[str, str, str]:
     """A tone, a label and a headline."""
     if alarms := raised_alarms(result.findings):
-        return "bad", "check the data", f"Nothing was measured: {ALARMS[alarms[0].code]}"
+        upshot = "No sound estimate" if alarms[0].code in DOUBTS else "Nothing was measured"
+        return "bad", "check the data", f"{upshot}: {ALARMS[alarms[0].code]}"
     # The judged share and the ideal DCG describe the truth, and do not rate the ranking.
     figures = None if metric.definition in (judged, idcg) else shared.figures
     mean = result[metric.name]
-    score = f"{metric.name} is {figure(mean)}"
+    score = f"{metric.name} is {figure(mean)}{qualifier(result.method)}"
     if figures and _at_chance(mean, figures):
         return "bad", "at chance", f"The ranking is no better than a random order: {score}"
     if band := next((band for band, low in (shared.bands or {}).items() if mean >= low), None):

@@ -9,6 +9,7 @@ import polars as pl
 from rankgauge.base.display import counted
 from rankgauge.base.ragged import Array
 from rankgauge.evaluation.details import Details
+from rankgauge.evaluation.model_labelled import MODEL_TRUTH
 from rankgauge.inputs.tables.table import Table
 from rankgauge.inputs.texts import text_column
 from rankgauge.report.figures import Figures
@@ -86,6 +87,8 @@ def _scope(queries: Queries, total: int) -> str:
     comparing, half = len(queries.runs) > 1, MOST_QUERIES // 2
     order = "the largest losses first" if comparing else "those with most to gain first"
     if total <= MOST_QUERIES:
+        if MODEL_TRUTH in queries.first.method:
+            return f"The {counted(total, 'query')} that people judged, by their grades, {order}."
         return f"{'All ' * (total > 1)}{counted(total, 'query')}, {order}."
     chosen = "largest changes" if comparing else "most to gain"
     return (

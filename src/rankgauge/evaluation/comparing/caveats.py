@@ -25,7 +25,7 @@ _DOUBTS = {
 
 def all_zero(contrasts: Sequence[Contrast], baseline: str) -> Iterator[Finding]:
     for each in contrasts:
-        if each.baseline_mean == 0 and each.ties == each.queries:
+        if each.baseline_mean == 0 and each.unmoved:
             yield Finding(
                 "all_zero",
                 f"{baseline} and {each.run} both score 0 in {each.metric} on every query, so "
@@ -99,7 +99,7 @@ def not_gated(asked: Sequence[str], margins: Mapping[str, float]) -> Iterator[Fi
 
 def none_moved(contrasts: Sequence[Contrast]) -> Iterator[Finding]:
     """Says how rare a loss the gate could have missed, where it saw no query move."""
-    still = [c for c in contrasts if c.gate and c.ties == c.queries > 1 and not c.withheld]
+    still = [c for c in contrasts if c.gate and c.unmoved and c.queries > 1 and not c.withheld]
     if still:
         each = min(still, key=lambda each: each.outcome.estimate.degrees)
         share = gate.missed_share(each.outcome.estimate.degrees + 1)

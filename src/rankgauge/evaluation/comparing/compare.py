@@ -21,9 +21,10 @@ from rankgauge.evaluation.comparing.comparison import Comparison
 from rankgauge.evaluation.comparing.conclusion import Basis, conclude, tested
 from rankgauge.evaluation.comparing.options import Comparing
 from rankgauge.evaluation.comparing.pairs import Kind, Pairs
+from rankgauge.evaluation.correcting.evaluator import evaluator_for
 from rankgauge.evaluation.details import judged_plan
-from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
-from rankgauge.evaluation.options import Grouping
+from rankgauge.evaluation.evaluator import OPTION_GROUPS
+from rankgauge.evaluation.options import Correcting, Grouping
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, evaluations
@@ -33,7 +34,7 @@ from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.plan import Plan
 
 
-@takes(Comparing, *OPTION_GROUPS, Engine)
+@takes(Comparing, *OPTION_GROUPS, Correcting, Engine)
 @fork_safe
 def compare(
     truth: Any,
@@ -62,7 +63,7 @@ def compare(
     >>> compare({"q": {"a"}}, runs, "mrr").comparisons[0].difference
     0.5
     """
-    refuse_unknown(options, *OPTION_GROUPS, Comparing, Engine)
+    refuse_unknown(options, *OPTION_GROUPS, Comparing, Correcting, Engine)
     if runs is None:
         truth, runs = None, _evaluations_alone(truth)
     how, named = Comparing.pick(options | {"test": test}), name_runs(runs)
@@ -71,7 +72,12 @@ def compare(
     asked = parse_metrics(metrics)
     margins = gate.margins(how.margin, asked)
     backend = backend_for([truth, *named.values()], options)
-    evaluator = Evaluator(truth, named, [metric.name for metric in asked], options, backend)
+    if how.test != "t" and options.get("model_truth") is not None:
+        raise InputError(
+            f"The {how.test} test needs people's value of every query, and model_truth estimates "
+            "only their mean. Use the t test."
+        )
+    evaluator = evaluator_for(truth, named, [metric.name for metric in asked], options, backend)
     _refuse_unfit(how, evaluator.grouping, evaluator.scale, backend.keeps_rows)
     plans = [evaluator.plan, *[judged_plan(evaluator.plan)] * evaluator.has_truth]
     work = partial(_pair, [*named], plans, evaluator.scale is Scale.RATE, how)

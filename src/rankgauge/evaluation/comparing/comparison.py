@@ -15,12 +15,15 @@ from rankgauge.evaluation.comparing import gate
 from rankgauge.evaluation.comparing.contrast import Contrast, first_few, worst_first
 from rankgauge.evaluation.comparing.leaderboard import Leaderboard
 from rankgauge.evaluation.comparing.pairs import differences
+from rankgauge.evaluation.correcting import sides
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.model_labelled import MODEL_TRUTH, qualifier
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, brief_method
 
 _ABOUT_THE_GATE = ("none_moved", "not_gated", "gated_without_test")
 _FEW_SEGMENTS = 24
+_SIDES = "The difference by people alone and by the model alone"
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,10 @@ class Comparison(Result):
 
     def summary(self) -> list[str]:
         """The sentences that open the result. The first is its headline."""
+        headline, *rest = self._summary()
+        return [headline + qualifier(self.method), *rest]
+
+    def _summary(self) -> list[str]:
         first, *others = self.leading
         if others and not first.withheld:
             return self.leaderboard.summary(self._named(first.metric))
@@ -104,7 +111,7 @@ class Comparison(Result):
             return f"No verdict on {each.run} against {self.baseline} in {metric}: {each.withheld}"
         if each.verdict != "inconclusive":
             return f"{each.run} is {each.verdict} than {self.baseline} on {metric}"
-        if each.ties == each.queries:
+        if each.unmoved:
             return f"{each.run} and {self.baseline} have the same {each.metric} on every query"
         return f"No clear difference in {metric} between {each.run} and {self.baseline}"
 
@@ -132,13 +139,16 @@ class Comparison(Result):
         return f"Judged share of the top results: {shares}." if shares else ""
 
     def gate_headline(self) -> str:
+        return self._gate_headline() + qualifier(self.method)
+
+    def _gate_headline(self) -> str:
         each, margin = self.gated[0], self.gated[0].margin
         harm = "a loss" if each.direction > 0 else "a rise"
         loss = f"{harm} of more than {brief(margin)}" if margin else harm
         scope = f"{each.run} in {each.scope}"
         if self.gate == "fail":
             return f"Gate failed: there is {loss} for {scope}"
-        if self.gate == "pass" and all(c.ties == c.queries for c in self.gated):
+        if self.gate == "pass" and all(c.unmoved for c in self.gated):
             return "Gate passed: no query moved"
         if self.gate == "pass" and any(other.margin != margin for other in self.gated):
             return "Gate passed: a loss beyond each metric's margin is ruled out"
@@ -182,7 +192,16 @@ class Comparison(Result):
             "lost": [*map(vars, self.lost)],
             "gained": [*map(vars, self.gained)],
             "judged": self.judged,
-        }
+        } | ({MODEL_TRUTH: self._sides()} if MODEL_TRUTH in self.method else {})
+
+    def _sides(self) -> list[sides.Row]:
+        return sides.rows(
+            (
+                {"run": c.run, "metric": c.metric, "by": c.by, "segment": c.by and c.label},
+                c.outcome.estimate,
+            )
+            for c in (*self.comparisons, *self.segments)
+        )
 
     def grids(self) -> dict[str, Grid]:
         """The tables that have rows, by name."""
@@ -216,6 +235,7 @@ class Comparison(Result):
         grids = {"leaderboard": self.leaderboard.grid()} if several[0] else {}
         grids |= {
             "effects": grid(self.comparisons, f"run,metric,baseline,mean,{effect}"),
+            "sides": sides.grid(self._sides(), ["run", "metric"], "+.4f", _SIDES),
             "counts": grid(self.comparisons, "run,metric,lift,queries,wins,ties,losses,detectable"),
             "pairs": grid(self.pairs, f"run,against,{'metric,' * several[1]}{effect}", "All pairs"),
             "segments": grid(segments, f"{scope},queries,{effect}", "Segments"),
@@ -257,7 +277,7 @@ class Comparison(Result):
             "per_query": lambda: self.per_query,
             "leaderboard": [{"run": r["run"]} | r["metrics"] for r in self.leaderboard.content()],
             "pairs": [each.content() for each in self.pairs],
-        }
+        } | ({MODEL_TRUTH: self._sides} if MODEL_TRUTH in self.method else {})
 
     def _chart(self) -> Chart:
         points = [

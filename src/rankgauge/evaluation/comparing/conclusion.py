@@ -18,7 +18,7 @@ from rankgauge.evaluation.comparing.pairs import Kind, moved_most
 from rankgauge.evaluation.comparing.tester import Tester
 from rankgauge.evaluation.details import judged_metric
 from rankgauge.evaluation.evaluator import Summarised
-from rankgauge.evaluation.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.findings import ALARMS, DOUBTS, raised_alarms
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.tables.table import Table
@@ -62,7 +62,10 @@ def conclude(
             "queries, or relax the rule that skips them."
         )
     (first, *runs), breakdown = results, basis.breakdown(summary)
-    tester = Tester(first, breakdown, rows.kept, how, basis.n_jobs)
+    by_run = [*caveats.by_run({run: each.findings for run, each in results.items()})]
+    by_run += [finding for finding in breakdown.findings if finding.code in DOUBTS]
+    doubt = next((DOUBTS[finding.code] for finding in by_run if finding.code in DOUBTS), None)
+    tester = Tester(first, breakdown, rows.kept, how, basis.n_jobs, doubt)
     overall: list[Contrast] = []
     segments: list[Contrast] = []
     pairs: list[Contrast] = []
@@ -80,7 +83,6 @@ def conclude(
         if key.kind is Kind.JUDGED and not key.metric.part and breakdown.estimate(key).count
     }
     asked = [metric.name for metric in basis.metrics]
-    by_run = [*caveats.by_run({run: each.findings for run, each in results.items()})]
     decisive = [each for each in overall if each.metric in asked and each.wins is not None]
     findings = [
         *(finding for finding in by_run if finding.code in ALARMS),

@@ -8,6 +8,7 @@ from typing import Any
 from rankgauge.base.display import figure, p_value, span
 from rankgauge.evaluation.breakdown import segment_label
 from rankgauge.statistics.paired import ALPHA, Outcome
+from rankgauge.statistics.prediction import Corrected
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,18 @@ class Contrast:
 
     @property
     def ties(self) -> int | None:
-        return None if self.wins is None else self.queries - self.wins - (self.losses or 0)
+        """Like wins and losses, these are of people's queries where a model has the rest."""
+        own = self.outcome.estimate
+        judged = (own.people if isinstance(own, Corrected) else own).count
+        return None if self.wins is None else judged - self.wins - (self.losses or 0)
+
+    @property
+    def unmoved(self) -> bool:
+        """Whether the runs have the same value on every query, by any grades that there are."""
+        own = self.outcome.estimate
+        if isinstance(own, Corrected) and (own.model.mean or own.model.error > 0):
+            return False
+        return self.wins == self.losses == 0
 
     @property
     def mean(self) -> float:

@@ -8,6 +8,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
+from rankgauge.evaluation.model_labelled import MODEL_TRUTH
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.inputs.keys.grouping import locate
@@ -48,6 +49,11 @@ def per_query_tables(
             raise InputError(
                 f"{name} has grades from clicks or for new items, which a comparison must work "
                 f"out for all runs together. {_INSTEAD}"
+            )
+        if MODEL_TRUTH in result.method:
+            raise InputError(
+                f"{name} was corrected with model_truth, which a comparison must do for each "
+                "difference. Give compare the truth, the runs and model_truth themselves."
             )
         tables[name] = replace(
             table, measured=replace(table.measured, flags={**table.measured.flags})

@@ -19,17 +19,22 @@ from rankgauge.evaluation.summary import group_queries
 from rankgauge.scoring.definitions import Metric
 from rankgauge.statistics.means import Estimate
 from rankgauge.statistics.paired import Outcome, paired_test, t_test
+from rankgauge.statistics.prediction import Corrected
 
 
 @dataclass
 class Tester:
-    """Works from the summary of the paired table. Only tests other than t read its ``rows``."""
+    """Works from the summary of the paired table. Only tests other than t read its ``rows``.
+
+    ``doubt`` is a reason not to trust the correction of a model's grades.
+    """
 
     baseline: str
     breakdown: Breakdown
     rows: PerQuery | None
     how: Comparing
     n_jobs: int
+    doubt: str | None = None
     _groups: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)
 
     def contrasts(self, metric: Metric, run: str, withheld: str | None) -> list[Contrast]:
@@ -70,6 +75,11 @@ class Tester:
             outcome = allowances.widen(
                 outcome, metric, partial(allowances.lead, self.breakdown, run, segment)
             )
+        if isinstance(difference, Corrected) and not withheld:
+            where = f" in {segment.by} {segment.label}" if segment else ""
+            withheld = f"people judged too few queries{where}" if difference.too_few else self.doubt
+            if withheld:
+                outcome = replace(outcome, bounds=(math.nan, math.nan), p_value=math.nan)
         by, value = (segment.by, segment.value) if segment else (None, None)
         return Contrast(
             run,

@@ -1,0 +1,167 @@
+"""Measures everything twice, by people's grades and by the model's."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from rankgauge.base.errors import InputError
+from rankgauge.base.results import Finding
+from rankgauge.engines.interface import Backend
+from rankgauge.engines.options import refuse_on_spark
+from rankgauge.evaluation.breakdown import Breakdown
+from rankgauge.evaluation.correcting import doubts
+from rankgauge.evaluation.correcting.breakdown import BothSides, CorrectedBreakdown
+from rankgauge.evaluation.details import judged_plan
+from rankgauge.evaluation.evaluator import Evaluator, Summarised
+from rankgauge.evaluation.model_labelled import MODEL_TRUTH, NO_MODEL, Labellers
+from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.recommending.matrices import Axes
+from rankgauge.evaluation.summary import Summary
+from rankgauge.inputs.keys.grouping import alike
+from rankgauge.inputs.options import TruthReading
+from rankgauge.inputs.scales import SCALE, Scale
+from rankgauge.inputs.sources import Input, open_truth
+from rankgauge.scoring.checks import unjudged_queries
+from rankgauge.scoring.plan import Plan
+
+
+def evaluator_for(
+    truth: Any,
+    runs: Mapping[str, Any],
+    metrics: str | Iterable[str] | None,
+    options: Mapping[str, Any],
+    backend: Backend,
+) -> Evaluator:
+    kind = Evaluator if options.get(MODEL_TRUTH) is None else CorrectedEvaluator
+    return kind(truth, runs, metrics, options, backend)
+
+
+class CorrectedEvaluator(Evaluator):
+    """Its rows and details are people's. Its breakdowns estimate people's means on all queries."""
+
+    def __init__(
+        self,
+        truth: Any,
+        runs: Mapping[str, Any],
+        metrics: str | Iterable[str] | None,
+        options: Mapping[str, Any],
+        backend: Backend,
+    ) -> None:
+        refuse_on_spark(model_truth=not backend.keeps_rows)
+        options = dict(options)
+        source = options.pop(MODEL_TRUTH)
+        if any(each is None for each in (truth, *runs.values())):
+            raise InputError(
+                "model_truth needs a truth and a run: people's grades for a random sample of the "
+                "queries, and rankings of them all. With no grades from people, give the model's "
+                "as the truth."
+            )
+        axes = Axes(runs)
+        source = axes.table(source, MODEL_TRUTH, graded=True)
+        self.model_truth = axes.checked(_open(source, TruthReading.pick(options)))
+        self.model_labellers = Labellers.of(self.model_truth, backend)
+        super().__init__(truth, runs, metrics, options, backend)
+        self._refuse_unfit()
+        self.sampled = self.truth.lists().queries
+
+    def judged_queries(self) -> pl.Series:
+        sides = (truth.lists().queries for truth in (self.model_truth, self.truth))
+        return pl.concat(alike(*sides)).unique(maintain_order=True)
+
+    def summarise(
+        self, plans: Sequence[Plan], work: Callable[[Partition], Sequence[PerQuery]]
+    ) -> list[Summarised]:
+        people, model = (side.summarise(plans, work) for side in self._sides())
+        found: list[Summarised] = []
+        for (summary, rows), (other, theirs) in zip(people, model, strict=True):
+            assert rows.kept and theirs.kept
+            both = BothSides(**vars(summary), people=rows.kept, model=theirs.kept, of_model=other)
+            found.append((both, rows))
+        return found
+
+    def breakdown(self, summary: Summary) -> Breakdown:
+        assert isinstance(summary, BothSides)
+        size = self.catalogue_size
+        return CorrectedBreakdown(summary, self.sampled, self.grouping, size, len(self.runs))
+
+    def findings(self, name: str, summary: Summary) -> list[Finding]:
+        assert isinstance(summary, BothSides)
+        people, model = self._sides()
+        own = [f for f in people.findings(name, summary) if f.code != unjudged_queries.code]
+        further = [f for f in model.findings(name, summary.of_model) if f not in own]
+        return [
+            doubts.basis(len(self.sampled), self.model_labellers),
+            *self._gaps[name],
+            *own,
+            *(replace(each, message=f"In model_truth: {each}") for each in further),
+        ]
+
+    def method(self) -> dict[str, Any]:
+        named = {MODEL_TRUTH: self.model_truth.name if self.model_truth.table else "table"}
+        return super().method() | named | self.model_labellers.method()
+
+    @cached_property
+    def _gaps(self) -> dict[str, list[Finding]]:
+        """For each run, what the two sides' judged shares of its top results give away."""
+        plan = judged_plan(self.plan)
+        runs = zip(self.runs, self.measure([plan]), strict=True)
+        tables = {run: (s.people, s.model) for run, (s, _) in runs if isinstance(s, BothSides)}
+        return doubts.gaps(tables, self.sampled)
+
+    def _sides(self) -> tuple[Evaluator, Evaluator]:
+        """Plain evaluators of the same runs, with people's grades and with the model's."""
+        people = Evaluator.__new__(Evaluator)
+        vars(people).update(vars(self))
+        model = copy.copy(people)
+        model.truth, model.labellers = self.model_truth, NO_MODEL
+        return people, model
+
+    def _refuse_unfit(self) -> None:
+        truth, model = self.truth, self.model_truth
+        if self.labellers.models:
+            raise InputError(
+                f"{truth.name} is model-labelled ({self.labellers.names}), so it cannot correct a "
+                "model. Give only people's grades as the truth, and the model's as model_truth."
+            )
+        if self.model_labellers.models and self.model_labellers.others:
+            raise InputError(
+                f"{model.name} has {self.model_labellers.others:,} grades whose source is no "
+                "model. People's grades among them would hide the model's bias. Give only the "
+                "model's, for all queries, those that people judged included."
+            )
+        if self.scale is not Scale.MAPPED or (model.table and SCALE in model.table.columns):
+            raise InputError(
+                "model_truth cannot be combined with grades from clicks. Give people's labels as "
+                "the truth and a model's as model_truth."
+            )
+        for options in (plan.options for plan in self.plan.split()):
+            if options.ideal == "shared":
+                raise InputError(
+                    'model_truth cannot take ideal="shared", which is itself a mean over all '
+                    "queries. Leave it out, or measure dcg."
+                )
+            if options.unjudged != "skip":
+                raise InputError(
+                    f"With unjudged={options.unjudged}, every query outside people's sample would "
+                    'count as judged. With model_truth, add --unjudged skip (unjudged="skip").'
+                )
+
+
+def _open(source: Any, reading: TruthReading) -> Input:
+    """The names of columns and of grades that people's table needs may not suit the model's."""
+    try:
+        opened = open_truth(source, reading, MODEL_TRUTH)
+        if reading.grades:
+            next(opened.batches(), None)
+    except InputError:
+        if reading.columns or reading.grades:
+            with suppress(InputError):
+                return open_truth(source, reading.but(columns=None, grades=None), MODEL_TRUTH)
+        raise
+    return opened
