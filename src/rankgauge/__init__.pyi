@@ -165,7 +165,7 @@ def compare(
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
     subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
-    grades: Mapping[Any, float] | None = None, n_jobs: int = -1,
+    grades: Mapping[Any, float] | None = None, n_jobs: int = -1, model_truth: Any = None,
     engine: Literal['local', 'spark'] | None = None, master: str | None = None
 ) -> Comparison: ...
 
@@ -248,7 +248,7 @@ def evaluate(
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
     subtopics: bool = False, group_sizes: str | PathLike[str] | None = None,
-    grades: Mapping[Any, float] | None = None, audit: bool = False,
+    grades: Mapping[Any, float] | None = None, model_truth: Any = None, audit: bool = False,
     bands: Iterable[float] = (0.9, 0.7, 0.5), min_relevant: int | None = None,
     engine: Literal['local', 'spark'] | None = None, master: str | None = None
 ) -> Evaluation: ...
