@@ -41,8 +41,9 @@ def load(name):
 
 
 def graded(runs, truth):
-    """Each pooled pair with its best rank and its hidden grade."""
-    pairs = pl.concat(runs.values()).group_by(PAIR).agg(pl.min("first")).sort(PAIR)
+    """Each pooled pair with its hidden grade and its best rank, which in a tie is the mean."""
+    rank = pl.col("first") + (pl.col("size") - 1) / 2
+    pairs = pl.concat(runs.values()).group_by(PAIR).agg(rank=rank.min()).sort(PAIR)
     return pairs.join(truth, PAIR, "left", maintain_order="left").fill_null(0).with_row_index()
 
 
@@ -53,7 +54,7 @@ def orders(pairs, known, runs, seed):
     by_depth = pairs.filter(~known).sample(fraction=1, shuffle=True, seed=seed)
     return {
         "pool": listed.join(pairs, PAIR, maintain_order="left")["index"].to_numpy(),
-        "depth": by_depth.sort("first", maintain_order=True)["index"].to_numpy(),
+        "depth": by_depth.sort("rank", maintain_order=True)["index"].to_numpy(),
     }
 
 
@@ -86,7 +87,7 @@ def order_table():
         query, grades = ids.search_sorted(pairs["query"]).to_numpy(), pairs["grade"].to_numpy()
         reach, weights = np.r_[0, DISCOUNT.cumsum()], np.zeros((len(runs), len(pairs)))
         for own, run in zip(weights, runs.values(), strict=True):
-            index, first, size = run.join(pairs[PAIR + ["index"]], PAIR)["index", "first", "size"]
+            index, first, size = run.join(pairs[*PAIR, "index"], PAIR)["index", "first", "size"]
             own[index] = (reach[(first + size).clip(0, K)] - reach[first]) / size.to_numpy()
 
         def ndcg(gains, ideal):

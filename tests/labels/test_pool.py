@@ -113,6 +113,24 @@ def test_heavy_queries_come_first_and_texts_are_shown():
     assert codes(result) == ["no_item_text"] and "2: sofa" in repr(result)
 
 
+def test_a_run_is_not_taken_for_the_truth():
+    run = pl.DataFrame({"query": "q", "item": range(20), "score": np.arange(20) / 7})
+    with pytest.raises(rg.InputError, match="could be a run's"):
+        rg.pool(run, [run])
+    assert not len(rg.pool(run, [run], columns={"truth.grade": "score"}))
+
+
+def test_an_engine_is_searched_and_its_titles_are_shown():
+    def engine(query, k):
+        return [{"item": f"{query}{rank}", "title": f"Set {rank}"} for rank in range(k)]
+
+    result = rg.pool(None, engine, k=2, queries={1: "tv"})
+    assert result.table["item", "query_text", "item_text"].rows() == [
+        ("tv0", "tv", "Set 0"),
+        ("tv1", "tv", "Set 1"),
+    ]
+
+
 def test_a_matrix_is_pooled_without_seen_items():
     run = rg.Scores(np.array([[3.0, 2, 1], [1, 2, 3]]))
     assert sorted(pairs(rg.pool(None, run, k=1, exclude={0: [0]}))) == [(0, 1), (1, 2)]
@@ -170,7 +188,7 @@ def test_people_grade_on_the_truths_scale(grades, options, choices, warned):
         (None, {}, "one run or more"),
         (RUNS, {"k": 0}, "k cannot be 0"),
         (RUNS, {"budget": 0}, "budget cannot be 0"),
-        (RUNS, {"scale": [1]}, "2 to 10 grades"),
+        (RUNS, {"scale": [1]}, "2 to 101 grades"),
         (RUNS, {"bugdet": 1}, "Did you mean 'budget'"),
     ],
 )
@@ -249,7 +267,9 @@ def test_rounds_from_the_command_line(command, tmp_path, monkeypatch):
         (tmp_path / f"{name}.json").write_text(json.dumps(run))
     runs = ["old.json", "new.json"]
     assert json.loads(command("pool", "none", *runs, "--json").out) == rg.pool(None, runs).to_dict()
-    assert command("pool", "old.json").out.startswith("3 pairs to grade for 1 query")
+    assert command("pool", "old.json").out.startswith("query,item,priority,grade\nq,a,")
+    (tmp_path / "run.txt").write_text("q Q0 a 1 0.5 x\n")
+    assert "give none" in command("pool", "run.txt", *runs).err
 
     for number, (item, grade) in enumerate({"d": 3, "a": 0, "c": 2}.items()):
         sheet = labels / f"round{number}.{'parquet' if number == 1 else 'csv'}"
@@ -259,7 +279,7 @@ def test_rounds_from_the_command_line(command, tmp_path, monkeypatch):
             pl.read_parquet(sheet).with_columns(grade=grade).write_parquet(sheet)
         else:
             sheet.write_text(f"{sheet.read_text().rstrip()}{grade}\n")
-    assert "Nothing to grade" in command("pool", labels, *runs).out
+    assert "Nothing to grade" in command("pool", labels, *runs).err
     done = command("compare", ",".join(map(str, labels.iterdir())), *runs, "--json")
     whole = rg.compare({"q": {"a": 0, "b": 1, "c": 2, "d": 3}}, runs).to_dict()
     assert json.loads(done.out)["comparisons"] == whole["comparisons"]

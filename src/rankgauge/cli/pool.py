@@ -2,9 +2,12 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from typing import Any
 
+from rankgauge.base.errors import InputError
 from rankgauge.cli import flags
+from rankgauge.cli.tables import deliver_table
 from rankgauge.inputs.options import TruthReading
 from rankgauge.labels.pool.options import Pooling
 
@@ -30,14 +33,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> None:
-    from rankgauge.labels.pool.pool import pool
+    from rankgauge.inputs.tables.roles import ORDER
+    from rankgauge.labels.pool.pool import NO_TRUTH, pool
 
     truth, path = options.pop("truth", "none"), options.pop("output", None)
-    result = pool(None if truth.lower() == "none" else truth, **options)
+    try:
+        result = pool(None if truth.lower() == "none" else truth, **options)
+    except InputError as error:
+        raise InputError(str(error).replace(ORDER, f"{ORDER} {NO_TRUTH}")) from None
+    if not (path or output.html):
+        shown = result if output.style else replace(result, table=result.sheet())
+        deliver_table(shown, None, output, "pool")
+        return
     if path:
         result.save(path)
     output.deliver(result)
-    if written := " and ".join(filter(None, [path, output.html])):
-        print(f"Wrote {written}.", file=sys.stderr)
-    elif len(result) and not output.style:
-        print("Grade them in a sheet (-o pool.xlsx) or a page (--html pool.html).", file=sys.stderr)
+    print(f"Wrote {' and '.join(filter(None, [path, output.html]))}.", file=sys.stderr)

@@ -19,7 +19,7 @@ _ASSETS = ("grading.css", "vendor/preact.min.js", "vendor/htm.min.js", "grading.
 _MEANINGS = {
     (0, 1): ("Not relevant", "Relevant"),
     (0, 1, 2): ("Not relevant", "Partly relevant", "Relevant"),
-    (0, 1, 2, 3): ("Not relevant", "Related", "Relevant", "Perfect"),
+    (0, 1, 2, 3): ("Not relevant", "Related", "Useful", "Exact"),
 }
 
 

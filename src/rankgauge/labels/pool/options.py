@@ -3,17 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rankgauge.base.options import Settings, capped, number, option, several, source, whole
+from rankgauge.base.options import Settings, capped, option, source, whole
+from rankgauge.labels.grade_scale import grade_scale
 
 MOST_GRADES = 10  # one for each digit key
 DEEPEST = 100_000
-
-
-def _scale(value: Any) -> tuple[float, ...]:
-    grades = tuple(sorted({*several(number())(value)}))
-    if not 2 <= len(grades) <= MOST_GRADES:
-        raise ValueError(f"give 2 to {MOST_GRADES} grades, such as 0,1,2")
-    return grades
 
 
 @dataclass(frozen=True)
@@ -29,7 +23,7 @@ class Pooling(Settings):
     queries: Any = option(None, "table of query, text and weight", source)
     items: Any = option(None, "table of item and text", source)
     scale: tuple[float, ...] | None = option(
-        None, "the grades that people choose from (default: the truth's, or 0,1,2,3)", _scale
+        None, "the grades that people choose from (default: the truth's, or 0-3)", grade_scale
     )
     exclude: Any = option(None, "table of user and item: seen items, which are not pooled", source)
     order: str | None = option(

@@ -18,13 +18,17 @@ from rankgauge.evaluation.comparing.compare import name_runs
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import TruthReading
-from rankgauge.inputs.texts import texts_of
+from rankgauge.inputs.sources import Input
+from rankgauge.inputs.tables.roles import way_out
+from rankgauge.inputs.texts import texts_of, with_text
 from rankgauge.labels.pool.options import MOST_GRADES, Pooling
 from rankgauge.labels.pool.priority import prioritised, shuffled, stakes
 from rankgauge.labels.pool.result import TEXTS, Pool
+from rankgauge.live.runs import is_engine, search_method
 from rankgauge.runs.leading import leading, open_runs
 
 USUAL_SCALE = (0.0, 1.0, 2.0, 3.0)
+NO_TRUTH = "If nothing is judged yet, give none (in Python, None) as the truth."
 _FEW = 100  # So few judgments may not reach the top of their scale.
 _FOR_RUNS = ("queries", "items", "exclude", "order", "combine", *TruthReading.names())
 
@@ -41,8 +45,8 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
 
     Args:
         truth: The judgments so far, a list of several truths, or ``None``.
-        runs: A map from name to run, a list of runs, or one run that is a path, a table or a
-            matrix. Give a run that is itself a dict or a list as ``[run]``.
+        runs: A map from name to run, a list of runs, or one run that is a path, a table, a matrix
+            or an engine. Give a run that is itself a dict or a list as ``[run]``.
 
     Returns:
         A ``Pool``. Its ``table`` has ``query``, ``item``, ``priority``, any text, and an empty
@@ -57,10 +61,11 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
     """
     refuse_unknown(options, Pooling, TruthReading)
     how, named = Pooling.pick(options | {"k": k, "budget": budget}), _named(runs)
-    evaluator = open_runs(named, {name: options.get(name) for name in _FOR_RUNS}, truth)
+    passed = {name: options.get(name) for name in _FOR_RUNS}
+    evaluator = open_runs(named, passed | {"depth": how.k}, truth)
+    judged = None if truth is None else _judgments(evaluator.truth)
     found = leading(evaluator, how.k)
     tables = [*found.tables.values()]
-    judged = evaluator.truth.lists() if truth is not None else None
     notes = [*evaluator.truth.findings, *found.findings]
     notes += _doubts(found.tables, judged, how.k)
 
@@ -80,19 +85,20 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
             table = table.head(how.budget)
 
     for role, texts in {"query": evaluator.queries, "item": evaluator.items}.items():
-        if (how.queries if role == "query" else how.items) is not None:
+        if with_text(texts) or (role == "item" and how.items is not None):
             table = _with_text(table, role, texts_of(texts, table[role].unique()), notes)
     labels = TruthReading.pick(options).grades
     choices = _choices(how, labels, judged, notes)
     method = {"runs": [*named], "k": how.k, "budget": how.budget, "sample": how.sample}
     method |= {"seed": how.seed, "scale": choices, "order": how.order}
     method |= {"weight": evaluator.grouping.weight, **evaluator.recommending.method()}
+    method |= search_method(evaluator.searches)
     table = table.with_columns(grade=pl.lit(None, pl.Float64))
     return Pool(table, unjudged, sampled, choices, method, [*dict.fromkeys(notes)])
 
 
 def _named(runs: Any) -> dict[str, Any]:
-    if not isinstance(runs, Mapping | list | tuple):
+    if is_engine(runs) or not isinstance(runs, Mapping | list | tuple):
         runs = [runs]
     entries = [*(runs.values() if isinstance(runs, Mapping) else runs)]
     if not entries or any(run is None for run in entries):
@@ -115,6 +121,18 @@ def _is_one_ranking(run: Any) -> bool:
     if isinstance(run, Mapping):
         return bool(run) and all(isinstance(value, Real) for value in run.values())
     return isinstance(run, list | tuple) and bool(run) and isinstance(run[0], str | Real)
+
+
+def _judgments(truth: Input) -> Lists:
+    """The truth's rows. A run in its place would hide its own items from the pool."""
+    lists, guessed = truth.lists(), truth.table.guessed if truth.table else []
+    values = np.unique(lists.values if guessed and lists.values is not None else [])
+    if len(values) > MOST_GRADES or (values % 1).any():
+        raise InputError(
+            f"{truth.name} was given as the truth, but its {guessed[0]!r} could be a run's. "
+            f"{NO_TRUTH} If it holds grades, use {way_out('truth.grade', guessed[0])}."
+        )
+    return lists
 
 
 def _weighted(queries: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:

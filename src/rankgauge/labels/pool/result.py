@@ -51,17 +51,16 @@ class Pool(Result):
     @fork_safe
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the pairs as .xlsx, .csv, .tsv or .parquet. A file that holds grades is kept."""
-        extension, table = table_format(path), self.table
-        refuse_graded(path)
-        if extension == ".parquet":
-            write_table(table, path)
-            return
-        texts = pl.col(name for name in TEXTS.values() if name in table.columns)
-        table = table.cast(dict.fromkeys(TEXTS, pl.String)).with_columns(
-            texts.str.replace_all(r"\s+", " ").str.head(CELL_CHARACTERS - 1)
-        )
+        table = self.table if table_format(path) == ".parquet" else self.sheet()
+        _refuse_graded(path)
         plain = not any(c.str.contains("[^ -~]").any() for c in table if c.dtype == pl.String)
-        write_table(with_exact_ids(table), path, bom=not plain, choices={"grade": self.choices})
+        write_table(table, path, bom=not plain, choices={"grade": self.choices})
+
+    def sheet(self) -> pl.DataFrame:
+        """The table as a spreadsheet needs it: texts that fit a cell, and ids that survive."""
+        texts = pl.col(name for name in TEXTS.values() if name in self.table.columns)
+        one_line = texts.str.replace_all(r"\s+", " ").str.head(CELL_CHARACTERS - 1)
+        return with_exact_ids(self.table.with_columns(pl.col(*TEXTS).cast(pl.String), one_line))
 
     def content(self) -> dict[str, Any]:
         counts = {"queries": self.table["query"].n_unique(), "unjudged": self.unjudged}
@@ -102,7 +101,7 @@ class Pool(Result):
         return Chart("Priority", points)
 
 
-def refuse_graded(path: str | os.PathLike[str]) -> None:
+def _refuse_graded(path: str | os.PathLike[str]) -> None:
     """Refuse to write over a sheet that somebody has started to fill in."""
     if not os.path.isfile(os.path.expanduser(path)):
         return
