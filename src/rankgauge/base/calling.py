@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -42,7 +42,7 @@ class NotTried(Failure):
 
 def each(
     work: Callable[[T], R], jobs: Sequence[T], concurrency: int, title: str
-) -> Iterator[tuple[T, R | Failure]]:
+) -> Generator[tuple[T, R | Failure], None, None]:
     """Every job with its result, or the ``Failure`` that it raised, in the order they finish.
 
     Any other error stops the rest and is raised. One job at a time runs on the calling thread.

@@ -103,11 +103,10 @@ class Client:
             checked_url(url)
             self._httpx.URL(url)
         except (ValueError, self._httpx.InvalidURL) as error:
-            fault = error if isinstance(error, InputError) else "The url is not valid."
-            own = self.hidden(url, 1) == url
-            raise InputError(
-                fault if own else "The url from the environment is not valid."
-            ) from None
+            fault = str(error) if isinstance(error, InputError) else "The url is not valid."
+            if self.hidden(url, 1) != url:
+                fault = "The url that the environment gives is not valid, or holds a password."
+            raise InputError(fault) from None
         self.shown = self.hidden(url, 1).partition("?")[0]
 
     def __enter__(self) -> Self:

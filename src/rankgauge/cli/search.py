@@ -1,12 +1,15 @@
 """``rankgauge search``."""
 
 import argparse
-import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankgauge.cli import flags
+from rankgauge.cli.tables import deliver_table, output_help
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.live.options import Searching
+
+if TYPE_CHECKING:
+    from rankgauge.live.result import SearchRun
 
 EXAMPLE = "rankgauge search engine.toml queries.csv -k 100 -o run.csv"
 COMMON = "-o -k --concurrency --rate --timeout --column --json"
@@ -15,9 +18,7 @@ COMMON = "-o -k --concurrency --rate --timeout --column --json"
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("engine", metavar="ENGINE", help="a TOML file: engine, url and request")
     parser.add_argument("queries", metavar="QUERIES", help="a table of query and text")
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", help="write the run as .csv, .tsv or .parquet"
-    )
+    parser.add_argument("-o", "--output", metavar="FILE", help=output_help("run"))
     flags.add_styles(parser)
     flags.add_settings(parser, Searching, "requests")
     flags.add_settings(parser, Reading, "reading", skip=NOT_FOR_LOGS)
@@ -31,8 +32,17 @@ def run(options: dict[str, Any], output: flags.Output) -> None:
     if path and "resume" not in template.keys:
         options.setdefault("resume", f"{path}.unfinished")
     result = search(template, **options)
-    if path:
-        result.save(path)
-    output.deliver(result)
-    if path or not output.style:
-        print(f"Wrote {path}." if path else "Save the run with -o run.csv.", file=sys.stderr)
+    deliver_table(_Saved(result), path, output, "run")
+
+
+class _Saved:
+    """A run whose ``table`` is the one to save, which also tells which queries found nothing."""
+
+    def __init__(self, run: "SearchRun") -> None:
+        self._run, self.table = run, run.stored()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._run, name)
+
+    def __repr__(self) -> str:
+        return repr(self._run)

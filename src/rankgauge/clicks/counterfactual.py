@@ -24,8 +24,7 @@ from rankgauge.clicks.traffic import Traffic, open_clicks, owner
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.inputs.sources import Input, open_ranking
-from rankgauge.live.result import SearchRun
-from rankgauge.live.runs import is_engine, searched
+from rankgauge.live.runs import is_engine, search_method, searched, searches_in
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.options import Options
 
@@ -55,9 +54,9 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     settings, model, reading = Replay.pick(options), Bias.pick(options), Reading.pick(options)
     opened = open_clicks(log, reading, PROPENSITY_SCORE)
     if is_engine(run):
-        asked = opened.table.collect(["query"])["query"]
-        run = searched({"run": run}, None, settings.k, reading, judged=asked)["run"]
-    ranker = open_ranking(run, Input(opened.table), reading)
+        served = opened.table.collect(["query"])["query"]
+        run = searched({"run": run}, None, settings.k, reading, judged=served)["run"]
+    ranker, searches = open_ranking(run, Input(opened.table), reading), searches_in({"run": run})
     per = owner(opened, model.per)
     key = owner(opened, "user" if model.per == "user" else None)
     if key == "item":
@@ -82,7 +81,7 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
         curve = bias.curves[bias.model]
     users = traffic.users
     notes = [*(bias.findings if bias else [*opened.findings, *(users.findings() if users else ())])]
-    notes += [*ranker.findings, *(run.findings if isinstance(run, SearchRun) else ())]
+    notes += [*ranker.findings, *(note for each in searches.values() for note in each.findings)]
     notes += ranker.order_findings()
 
     own = settings.discount == "examination"
@@ -135,6 +134,7 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     method = dict(bias.method if bias else {"model": "given"})
     method |= {"k": k, "discount": settings.discount, "clip": settings.clip, "unit": unit}
     figures = (naive, effective, clipped, never, requests, curve.propensity.tolist())
+    method |= search_method(searches)
     return Counterfactual(new, logged, difference, *figures, bias, method, notes)
 
 

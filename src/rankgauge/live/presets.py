@@ -20,6 +20,8 @@ PARTIAL = {
     "responseHeader.partialResults": "the engine says partialResults",
     "error || errors || remoteErrors": "it holds an error",
 }
+# Meilisearch shows its time limit only in the details of scores, if the request asks for them.
+_CUT_OFF = "hits[?_rankingScoreDetails.skipped]"
 _SOLR_JSON = {"query", "filter", "offset", "limit", "fields", "sort", "facet", "queries", "params"}
 
 
@@ -80,7 +82,7 @@ PRESETS = {
         {"expandMacros": "false", "omitHeader": "false", "wt": "json"},
     ),
     "meilisearch": Preset(
-        {"hits": "hits", "item": "id", "score": "_rankingScore"},
+        {"hits": "hits", "item": "id", "score": "_rankingScore", "partial": _CUT_OFF},
         _meilisearch,
         syntax.meilisearch,
         most_hits=1000,

@@ -42,12 +42,13 @@ class SearchRun(Result):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write CSV, TSV or Parquet. A query with no results gets a row marked ``no_results``."""
-        write_table(self._rows_to_store(), path)
+        write_table(self.stored(), path)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._rows_to_store().__arrow_c_stream__(requested_schema)
+        return self.stored().__arrow_c_stream__(requested_schema)
 
-    def _rows_to_store(self) -> pl.DataFrame:
+    def stored(self) -> pl.DataFrame:
+        """The rows that ``save`` writes."""
         empty = self.per_query.filter(results=0).select("query", pl.lit(True).alias(NO_RESULTS))
         return pl.concat([self.table, empty], how="diagonal") if len(empty) else self.table
 

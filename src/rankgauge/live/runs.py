@@ -59,10 +59,8 @@ def searched(
     table = open_queries(queries, reading)
     values = {name: job.values(table) for name, job in jobs.items()}
     if only is not None:
-        values = {
-            n: {q: v for q, v in own.items() if str(q) == str(only)} for n, own in values.items()
-        }
         ids, every_judged = [str(only)], True
+        values = {n: {q: own[q] for q in own if str(q) in ids} for n, own in values.items()}
     known = {*map(str, next(iter(values.values())))}
     if every_judged and (lacking := [query for query in ids if query not in known]):
         raise InputError(

@@ -116,12 +116,11 @@ class Search:
                     failures[query] = outcome
                 else:
                     kept.add({digests[query]: outcome})
-        answers = {
-            query: kept.answers[key] for query, key in digests.items() if key in kept.answers
-        }
+        answers = {q: kept.answers[key] for q, key in digests.items() if key in kept.answers}
         if failures:
             ordered = {query: failures[query] for query in queries if query in failures}
-            raise _unfinished(name, ordered, answers, kept) from [*ordered.values()][0].__cause__
+            cause = next(iter(ordered.values())).__cause__  # a function's own error
+            raise _unfinished(name, ordered, answers, kept) from cause
         table, per_query, unordered = tables_of(answers)
         notes = [*self._remarks(answers, k, unordered, len(queries) - len(waiting), kept.oldest)]
         findings = self.notes + [Finding(code, f"{name}: {message}") for code, message in notes]
@@ -138,7 +137,7 @@ class Search:
         lists = {query: tuple(hit.item for hit in each.hits) for query, each in answers.items()}
         if empty := [query for query, items in lists.items() if not items]:
             yield "no_results", f"the engine answered with no results for {some(empty)}."
-        if len(lists) > 2 and not empty and len({*lists.values()}) == 1:
+        if len(lists) > 4 and not empty and len({*lists.values()}) == 1:
             yield "same_results", "every query got the same results. Check the request."
         longest, count = max(Counter(map(len, lists.values())).items())
         usual_cap = longest % 5 == 0 and count > max(2, len(lists) / 2)
@@ -149,16 +148,10 @@ class Search:
                 "more, raise its limit, or put {{k}} or {{offset}} in the request.",
             )
         if unordered:
-            yield (
-                "order_kept",
-                f"scores do not follow the order, which is kept, for {some(unordered)}.",
-            )
+            yield "order_kept", f"its order is kept against its scores for {some(unordered)}."
         if reused:
             when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(since))
-            yield (
-                "resumed",
-                f"{counted(reused, 'answer')} came from an unfinished search of {when}.",
-            )
+            yield "resumed", f"{counted(reused, 'answer')} came from a search begun at {when}."
 
 
 def _unfinished(
@@ -177,7 +170,7 @@ def _unfinished(
     if path:
         how = "run it again" if named else "give that as resume, an option or a key of the engine"
         message += (
-            f" The {len(answers):,} that finished are in {path}; to ask only the rest, {how}."
+            f" The {len(answers):,} that finished are in {path}. For the rest, {how}."
         )
     error = SearchError(message)
     error.failures, error.resume = {query: str(why) for query, why in failures.items()}, path

@@ -155,7 +155,8 @@ def _plain(value: Any) -> Any:
 
 
 def _check_placeholders(keys: Mapping[str, Any]) -> None:
-    used, parameters = names_in([keys["url"], keys.get("request")]), keys.get("parameters", {})
+    parameters = keys.get("parameters", {})
+    used = names_in([keys["url"], keys.get("request"), [*parameters.values()]])
     for name, value in parameters.items():
         if name in (*PAGING, "query", "query_id") or name not in used:
             raise InputError(
