@@ -160,7 +160,7 @@ def test_a_bad_answer_passes_no_gate_and_writes_no_run(serve, command, monkeypat
     server = serve(lambda r: BAD_ANSWERS[reason] if r.body["q"] == "bad" else echo(r))
     engine = saved(server.engine(partial="degraded"))
     Path("truth.csv").write_text("query,item,grade\ngood,good,1\nbad,x,1\n")
-    gate = command("compare", "truth.csv", engine, engine, "--margin", "1")
+    gate = command("compare", "truth.csv", engine, engine, "--margin", "0.9")
     assert gate.status == 2 and reason in gate.err and "'bad'" in gate.err and not gate.out
     assert command("search", engine, "truth.csv", "-o", "run.csv").status == 2
     assert not Path("run.csv").exists()
@@ -368,11 +368,13 @@ def test_the_command_prints_the_result_or_pipes_the_run(serve, command):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it sends a POSIX signal")
-def test_ctrl_c_waits_for_no_request_and_keeps_what_finished(serve):
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_ctrl_c_waits_for_no_request_and_keeps_what_finished(serve, concurrency):
     release, kept = threading.Event(), Path("run.csv.unfinished")
     server = serve(lambda r: (r.body["q"] == "a" or release.wait(120)) and echo(r))
     Path("queries.csv").write_text("query\na\nb\nc\n")
-    argv = ["-m", "rankgauge", "search", saved(server.engine()), "queries.csv", "-o", "run.csv"]
+    argv = ["-m", "rankgauge", "search", "engine.toml", "queries.csv", "-o", "run.csv"]
+    saved(server.engine(concurrency=concurrency, retries=0))
     with subprocess.Popen(
         [sys.executable, *argv],
         stderr=subprocess.PIPE,

@@ -3,10 +3,11 @@
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from rankgauge.base.display import printable
@@ -75,6 +76,13 @@ def each(
     yield from ((job, NotTried(f"not tried, after {GIVE_UP} failures in a row")) for job in waiting)
 
 
+def waited(get: Callable[..., T]) -> T:
+    """What a queue or a future gives. Once Polars is loaded, Ctrl-C breaks no untimed wait."""
+    while True:
+        with suppress(Empty, TimeoutError):
+            return get(timeout=0.1)
+
+
 def _merged(produce: Callable[[], Iterator[T]], count: int) -> Iterator[T]:
     """What ``count`` threads produce. They are daemons, so that Ctrl-C waits for none of them."""
     queue: SimpleQueue[tuple[T] | BaseException | None] = SimpleQueue()
@@ -90,7 +98,7 @@ def _merged(produce: Callable[[], Iterator[T]], count: int) -> Iterator[T]:
     for _ in range(count):
         threading.Thread(target=drain, daemon=True).start()
     for _ in range(count):
-        for entry in iter(queue.get, None):
+        for entry in iter(partial(waited, queue.get), None):
             if isinstance(entry, BaseException):
                 raise entry
             yield from entry or ()

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 
 import orjson
 
-from rankgauge.base.calling import Failure, Requesting
+from rankgauge.base.calling import Failure, Requesting, waited
 from rankgauge.base.display import printable
 from rankgauge.base.errors import InputError, import_extra
 
@@ -155,7 +155,7 @@ class Client:
         except RuntimeError:  # The block has ended, as after Ctrl-C.
             tries.close()
             raise
-        return started.result()
+        return waited(started.result)
 
     def hidden(self, text: str, shortest: int = 8) -> str:
         """``text`` without the secrets. Very short ones are left, as they may be plain words."""

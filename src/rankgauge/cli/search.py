@@ -16,7 +16,7 @@ COMMON = "-o -k --concurrency --rate --timeout --column --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("engine", metavar="ENGINE", help="a TOML file: engine, url and request")
+    parser.add_argument("template", metavar="ENGINE", help="a TOML file: engine, url and request")
     parser.add_argument("queries", metavar="QUERIES", help="a table of query and text")
     parser.add_argument("-o", "--output", metavar="FILE", help=output_help("run"))
     flags.add_styles(parser)
@@ -28,7 +28,7 @@ def run(options: dict[str, Any], output: flags.Output) -> None:
     from rankgauge.live.search import search
     from rankgauge.live.template import Template
 
-    template, path = Template.read(options.pop("engine")), options.pop("output", None)
+    template, path = Template.read(options.pop("template")), options.pop("output", None)
     if path and "resume" not in template.keys:
         options.setdefault("resume", f"{path}.unfinished")
     result = search(template, **options)

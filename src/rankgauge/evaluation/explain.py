@@ -68,6 +68,7 @@ def explain(
             for name, run in runs.items()
         }
     refuse_unknown(options, *OPTION_GROUPS)
+    options |= {"depth": SEARCH_DEPTH}  # for a live engine
     evaluator = Evaluator(truth, runs, "ndcg" if k is None else f"ndcg@{k}", options, only=query)
     found = _explained(evaluator, query, SEARCH_DEPTH if several else 0)
     if not several:

@@ -17,6 +17,7 @@ from rankgauge.evaluation import findings
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.evaluation.reconcile_steps import Outcomes, idle_settings, measure_steps
 from rankgauge.evaluation.result import brief_method, evaluations
+from rankgauge.live.options import USUAL_DEPTH
 from rankgauge.scoring import checks
 from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.definitions import Metric, Needs
@@ -138,7 +139,8 @@ def reconcile(
     if options.get("convention"):
         raise InputError("reconcile shows every convention. Leave convention out.")
     refuse_unknown(options, *OPTION_GROUPS)
-    evaluator = Evaluator(truth, {"run": run}, metrics, options)
+    deeper = {} if value is None else {"depth": USUAL_DEPTH}  # for a live engine's other cutoffs
+    evaluator = Evaluator(truth, {"run": run}, metrics, options | deeper)
     ours = evaluator.plan
     if len(ours.metrics) > 1:
         raise InputError("reconcile takes one metric at a time. Give one, such as ndcg@10.")
