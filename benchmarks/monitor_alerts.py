@@ -1,6 +1,8 @@
 """Simulates the monitor's alerts on synthetic traffic, and prints the table of docs/monitor.md.
 
-Usage: python benchmarks/monitor_alerts.py [RUNS]
+Usage: python benchmarks/monitor_alerts.py [RUNS [FIRST_SEED]]
+
+The detector was tuned on seeds under 1,000. After tuning it again, print the table from unused ones.
 """
 
 import sys
@@ -62,32 +64,31 @@ def alerts_of(seed, rate, shape, hours, **drop):
     return [(code, hour) for code, hour in raised if not any(0 <= hour - o < 8 for o in outages)]
 
 
-def delay(seed, rate, shape, drop):
-    """The hours from a drop on day 15 to its alert, and the requests in them over ``rate``."""
+def delay(seed, rate, shape, drop, limit):
+    """The hours from a drop on day 15 to its alert, and the requests in its first ``limit`` hours."""
     at = 14 * 24 + seed % 24
     found = alerts_of(seed, rate, shape, at + 96, drop=drop, drop_at=at)
-    if not (hours := [hour + 1 for code, hour in found if code == "quality_drop" and hour >= at]):
-        return np.inf, np.inf
+    hours = [hour + 1 - at for code, hour in found if code == "quality_drop" and hour >= at]
     periods, first, _ = traffic(seed, rate, shape, at + 96, drop, at)
-    seen = (own["a"] for start, own in periods.items() if at <= start // HOUR - first < min(hours))
-    return min(hours) - at, sum(period.requests for period in seen) / rate
+    seen = (own["a"] for start, own in periods.items() if 0 <= start // HOUR - first - at < limit)
+    return min(hours, default=np.inf), sum(period.requests for period in seen)
 
 
-def main(runs):
+def main(runs=60, first_seed=10_000):
     header = ["Traffic", "Requests an hour", "False alerts a month", "Drop", "Median hours to find"]
-    print("|", " | ".join([*header, "Found in time", "In as many requests"]), "|")
-    print("|---" + "|--:" * 6 + "|")
+    print("|", " | ".join([*header, "Slowest", "Found in time", "Requests in a miss"]), "|")
+    print("|---" + "|--:" * 7 + "|")
+    seeds = range(first_seed, first_seed + runs)
     for shape in SHAPES:
         for rate, drop, limit in ((100, 0.2, 30), (800, 0.25, 12), (20_000, 0.1, 12)):
-            false = np.mean([len(alerts_of(seed, rate, shape, MONTH)) for seed in range(runs)])
-            hours, busy = np.array([delay(seed, rate, shape, drop) for seed in range(runs)]).T
+            false = np.mean([len(alerts_of(seed, rate, shape, MONTH)) for seed in seeds])
+            hours, seen = np.array([delay(seed, rate, shape, drop, limit) for seed in seeds]).T
+            missed = seen[hours > limit]
             cells = [shape, f"{rate:,}", f"{false:.2f}", f"{drop:.0%}", f"{np.median(hours):.0f}"]
-            cells += [
-                f"{np.mean(hours <= limit):.0%} in {limit} h",
-                f"{np.mean(busy <= limit):.0%}",
-            ]
+            cells += [f"{hours.max():.0f}", f"{np.mean(hours <= limit):.0%} in {limit} h"]
+            cells += [f"{missed.min():,.0f} to {missed.max():,.0f}" if len(missed) else "-"]
             print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 30)
+    main(*map(int, sys.argv[1:]))

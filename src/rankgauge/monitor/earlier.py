@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.engines.choice import backend_for
@@ -17,7 +18,7 @@ from rankgauge.monitor.alerts.alert import timestamp
 from rankgauge.monitor.experiment import Before, StoredExperiment
 from rankgauge.monitor.requests import NO_VARIANT, Batch, Group
 from rankgauge.monitor.samples import CLOCK_SKEW, RowError, hash_ids
-from rankgauge.monitor.storage.packing import to_blobs
+from rankgauge.monitor.storage.blocks import UserBlocks
 from rankgauge.monitor.users import EARLIER_GROUP
 from rankgauge.statistics.cuped import LEAST_UNITS
 
@@ -46,17 +47,10 @@ def store(experiment: StoredExperiment, earlier: Earlier, salt: bytes, now: floa
             "overlap the test. Give only what has happened; a date alone covers its whole day."
         )
     values, tables = earlier.values.drop("user"), experiment.tables
-    users = hash_ids(earlier.values["user"].to_list(), "user", salt)
-    order, count = np.argsort(users), len(users)
-    tables.drop_users(EARLIER_GROUP)
-    tables.put_users(
-        {
-            "user": users[order].tolist(),
-            "group": [EARLIER_GROUP] * count,
-            "requests": [0] * count,
-            "sums": to_blobs(values.to_numpy()[order]),
-        }
-    )
+    users = pl.Series(hash_ids(earlier.values["user"].to_list(), "user", salt))
+    rows = values.cast(pl.Float64).with_columns(user=users, group=pl.lit(EARLIER_GROUP, pl.Int32))
+    tables.drop_users()  # There are no sums yet.
+    UserBlocks(tables, values.columns).load(rows)
     findings = [[note.code, str(note)] for note in earlier.findings]
     if not earlier.end:
         message = (

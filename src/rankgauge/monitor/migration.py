@@ -9,6 +9,7 @@ from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rankgauge.monitor import journal, periods
 from rankgauge.monitor.alerts import history
@@ -17,7 +18,8 @@ from rankgauge.monitor.journal import LOCATIONS
 from rankgauge.monitor.options import DEFAULT_EXPERIMENT
 from rankgauge.monitor.requests import NO_ID, Batch, Request
 from rankgauge.monitor.samples import CLOCK_SKEW, storable
-from rankgauge.monitor.storage.packing import to_blob, to_blobs
+from rankgauge.monitor.storage.blocks import UserBlocks
+from rankgauge.monitor.storage.packing import to_blob
 from rankgauge.monitor.storage.store import Transaction
 from rankgauge.monitor.storage.version1 import Version1
 
@@ -41,11 +43,10 @@ def migrate(old: Version1, transaction: Transaction) -> None:
     progress.arrived = progress.request_arrived = tally["arrived"]
     progress.count(**{name: tally[name] for name in _COUNTS})
     _copy_journal(old, experiment)
-    users = old.rows("users", "hash")
-    while rows := list(islice(users, 100_000)):
-        hashes, groups, *sums = zip(*rows, strict=True)
-        keys = {"user": hashes, "group": groups, "requests": list(map(round, sums[0]))}
-        tables.put_users(keys | {"sums": to_blobs(np.array(sums).T)})
+    users, blocks = old.rows("users", "hash"), UserBlocks(tables, SUMS)
+    schema = {"user": pl.Int64, "group": pl.Int32} | dict.fromkeys(SUMS, pl.Float64)
+    while rows := list(map(tuple, islice(users, 250_000))):
+        blocks.load(pl.DataFrame(rows, schema, orient="row"))
     _copy_periods(old, experiment)
     history.judge(experiment)
     experiment.save_progress()

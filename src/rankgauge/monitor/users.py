@@ -1,7 +1,6 @@
 """Keeps the sums of each user, and the summary of them that a verdict rests on."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,42 +17,36 @@ from rankgauge.experiments.exclusions import (
 from rankgauge.experiments.summary import Cell, Summary, summarise
 from rankgauge.experiments.teams import Teams
 from rankgauge.monitor.experiment import StoredExperiment
-from rankgauge.monitor.storage.packing import from_blobs, pack, to_blobs, unpack
+from rankgauge.monitor.storage.blocks import KEYS, UserBlocks
+from rankgauge.monitor.storage.packing import pack, unpack
 from rankgauge.monitor.teams import design_names
 from rankgauge.statistics.moments import Moments
 
 EARLIER_GROUP = 0  # Its rows hold the entries of ``Design.earlier``, in place of sums.
-_KEYS = ["user", "group"]
 
 
 class UserSums:
     def __init__(self, experiment: StoredExperiment) -> None:
         self._experiment, self._tables = experiment, experiment.tables
         self._design = design = experiment.design
+        self._columns = [*experiment.sums, *design.earlier[len(experiment.sums) :]]
+        self._blocks = UserBlocks(self._tables, self._columns)
         # The summary is made again from the users' sums when either of these has changed.
         self._shape = [list(design.entries), sorted(design.experiment.split or ())]
         blob = self._tables.state("summary")
         if blob and (stored := unpack(blob))["shape"] == self._shape:
             self.summary = self._restore(stored)
         else:
-            parts = (self._summarise(*self._frames(rows)) for rows in self._tables.all_users())
+            parts = (self._summarise(*self._frames(rows)) for rows in self._blocks)
             self.summary = sum(parts, Summary())
             self._save()
 
     def add(self, changes: pl.DataFrame) -> None:
         """Add signed sums, and replace the touched users' part of the summary."""
-        names = self._experiment.sums
-        gains = changes.group_by(_KEYS).agg(pl.col(name).sum() for name in names)
-        before, earlier = self._frames(self._tables.users(gains["user"].unique().sort().to_list()))
-        after = pl.concat([before, gains]).group_by(_KEYS).sum()
-        written = after.join(gains, on=_KEYS, how="semi").sort(_KEYS)
-        self._tables.put_users(
-            written.select(*_KEYS, pl.col("requests").cast(pl.Int64)).to_dict(as_series=False)
-            | {"sums": to_blobs(written[names].to_numpy())}
-        )
-        new, old = self._summarise(after, earlier), self._summarise(before, earlier)
-        outside = self.summary.set_aside.outside + new.set_aside.outside - old.set_aside.outside
-        self.summary = replace(self.summary + new - old, set_aside=SetAside(outside))
+        for before, after in self._blocks.add(changes):
+            new, old = (self._summarise(*self._frames(rows)) for rows in (after, before))
+            outside = self.summary.set_aside.outside + new.set_aside.outside - old.set_aside.outside
+            self.summary = replace(self.summary + new - old, set_aside=SetAside(outside))
         self._save()
 
     def tested(self) -> Summary:
@@ -61,28 +54,21 @@ class UserSums:
         limits = limits_for(self.summary.activity, self._design.experiment.max_requests)
         if not limits.passed_by(self.summary.activity):
             return self.summary
-        busy = self._tables.users(self._tables.busy_users(int(min(limits))))
-        sums, earlier = self._frames(busy)
+        sums, earlier = self._frames(self._blocks.busy(int(min(limits))))
         users, _ = self._in_experiment(sums)
         extreme, found = extreme_ids(users, limits)
         rest = self.summary - summarise(users.filter(extreme), self._design, earlier=earlier)
         set_aside = self.summary.set_aside + replace(found, busiest=())  # Ids are hashed.
         return replace(rest, set_aside=set_aside, limits=limits)
 
-    def _frames(self, rows: Sequence[Any]) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    def _frames(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         """The sums in these rows, and the earlier values if any were loaded."""
-        if not self._design.earlier:
-            return self._frame(rows, self._experiment.sums), None
-        sums = [row for row in rows if row.group != EARLIER_GROUP]
-        values = [row for row in rows if row.group == EARLIER_GROUP]
-        earlier = self._frame(values, self._design.earlier).drop("group")
-        return self._frame(sums, self._experiment.sums), earlier
-
-    @staticmethod
-    def _frame(rows: Sequence[Any], names: Sequence[str]) -> pl.DataFrame:
-        users, groups, _, blobs = zip(*rows, strict=True) if rows else [()] * 4
-        keys = {"user": np.array(users, np.int64), "group": np.array(groups, np.int32)}
-        return pl.DataFrame(keys | dict(zip(names, from_blobs(blobs, len(names)).T, strict=True)))
+        sums, names = rows.select(*KEYS, *self._experiment.sums), self._design.earlier
+        if not names:
+            return sums, None
+        is_earlier = pl.col("group") == EARLIER_GROUP
+        earlier = rows.filter(is_earlier).select("user", **dict(zip(names, self._columns, strict=False)))
+        return sums.filter(~is_earlier), earlier
 
     def _in_experiment(self, users: pl.DataFrame) -> tuple[pl.DataFrame, SetAside]:
         if isinstance(self._design, Teams):

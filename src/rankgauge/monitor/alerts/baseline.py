@@ -17,7 +17,7 @@ from rankgauge.monitor.alerts.alert import LASTING
 from rankgauge.monitor.options import DAY, HOUR
 
 WEEK = 168  # hours
-_ALARM = 4.2  # standard errors
+_ALARM = 3.7  # standard errors
 _FEWEST_REQUESTS = 50  # since an onset, for the normal approximation to hold
 _MOST_ONSETS, _OLDEST_ONSET = 60, 3 * DAY
 _LASTING_RISE = 2 * DAY

@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -46,15 +45,3 @@ def to_blob(numbers: Array) -> bytes:
 
 def from_blob(blob: bytes, rows: int) -> Array:
     return np.frombuffer(blob, "<f8").reshape(rows, -1)
-
-
-def to_blobs(rows: Array) -> list[bytes]:
-    """A blob for each row."""
-    packed = np.ascontiguousarray(rows, "<f8").view(f"V{8 * rows.shape[1]}")
-    blobs: list[bytes] = packed.ravel().tolist()
-    return blobs
-
-
-def from_blobs(blobs: Sequence[bytes], width: int) -> Array:
-    """A row for each blob. One that was stored before a sum was added has 0 for that sum."""
-    return np.array(blobs, f"S{8 * width}").view("<f8").reshape(-1, width)

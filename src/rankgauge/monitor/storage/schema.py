@@ -50,13 +50,8 @@ requests = _table("requests", _REQUEST, narrow=True, location=BigInteger, merged
 actions = _table(
     "actions", _REQUEST, narrow=True, location=BigInteger, merged=Text, owner=BigInteger
 )
-users = _table(
-    "users",
-    {"user": BigInteger, "group": Integer},
-    narrow=True,
-    requests=BigInteger,
-    sums=LargeBinary,
-)
+# ``busiest`` is the most requests of any user in the block, and ``width`` the sums in each row.
+users = _table("users", {"block": BigInteger}, busiest=BigInteger, width=Integer, rows=LargeBinary)
 periods = _table(
     "periods",
     {"start": BigInteger, "variant": Text},

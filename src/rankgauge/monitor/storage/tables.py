@@ -1,6 +1,6 @@
 """Every query on one experiment's rows. Rows are named tuples of the columns in ``schema``."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row, Select, Table, bindparam, func, select
@@ -8,8 +8,6 @@ from sqlalchemy import Connection, Row, Select, Table, bindparam, func, select
 from rankgauge.monitor.storage import schema
 from rankgauge.monitor.storage.bulk import Bulk, Columns
 
-_HASHES = 1 << 60
-_USERS_AT_ONCE = 250_000
 # These run for every batch, so they are built once.
 _UPDATE = schema.experiments.update().where(schema.experiments.c.id == bindparam("own"))
 _APPEND = schema.journal.insert()
@@ -103,28 +101,20 @@ class Tables:
 
     # Sums by user
 
-    def users(self, users: Sequence[int]) -> list[Any]:
-        return self._find(schema.users, {"user": users})
+    def user_blocks(self, blocks: Sequence[int]) -> list[Any]:
+        return self._find(schema.users, {"block": blocks})
 
-    def put_users(self, rows: Columns) -> None:
+    def put_user_blocks(self, rows: Columns) -> None:
         self._put(schema.users, rows)
 
-    def drop_users(self, group: int) -> None:
-        self._delete(schema.users, schema.users.c.group == group)
+    def drop_users(self) -> None:
+        self._delete(schema.users)
+        self._delete(schema.state, schema.state.c.name == "blocks")
 
-    def all_users(self) -> Iterator[Sequence[Any]]:
-        """Every row, in parts that each hold whole users."""
-        query, user = self._select(schema.users), schema.users.c.user
-        count = self._all(query.with_only_columns(func.count()))[0][0]
-        width = _HASHES // (1 + count // _USERS_AT_ONCE)
-        for low in range(0, _HASHES, width):
-            yield self._all(query.where(user >= low, user < low + width))
-
-    def busy_users(self, requests: int) -> list[int]:
-        """Those with more requests than this."""
-        query = self._select(schema.users, "user").group_by(schema.users.c.user)
-        busy = query.having(func.sum(schema.users.c.requests) > requests)
-        return list(self._connection.scalars(busy))
+    def busy_blocks(self, requests: int) -> list[int]:
+        """Those in which a user has more requests than this."""
+        query = self._select(schema.users, "block").where(schema.users.c.busiest > requests)
+        return list(self._connection.scalars(query))
 
     # Sums by period
 
