@@ -27,6 +27,11 @@ groups:
         for: 5m
         annotations:
           summary: "{{ $labels.experiment }}: no new request has arrived for 15 minutes."
+      - alert: RankingExperimentUnreadable
+        expr: rankgauge_unreadable == 1
+        for: 5m
+        annotations:
+          summary: "{{ $labels.experiment }}: its status cannot be read, so it raises no other alert. See the monitor's log."
       - alert: RankingMonitorDown
         expr: absent(rankgauge_experiments)
         for: 5m

@@ -51,7 +51,7 @@ def test_threads_and_two_monitors_share_one_file(tmp_path):
 @pytest.mark.parametrize(
     "bad",
     [
-        {"user": None},
+        {"user": ["u"]},
         {"variant": ["a"]},
         {"variant": "third"},
         {"ranking": "xy"},
@@ -239,7 +239,7 @@ def test_an_action_later_than_the_grace_is_reported():
 def test_messages_and_invisible_differences():
     with rg.Monitor() as monitor:
         with pytest.raises(rg.InputError, match=r"the user is missing\. Give text or a number\.$"):
-            monitor.add_samples([PLAIN | {"user": None}])
+            monitor.add_samples([{"variant": "a", "ranking": ["x"]}])
         with pytest.raises(rg.InputError, match=r"no field 'query'\. The fields are"):
             monitor.add_samples([PLAIN | {"query": "tea"}])
         for variant, city in (("a", "New\xa0York"), ("b", "New York ")):
@@ -442,3 +442,23 @@ def test_a_late_action_without_a_gain_is_refused_as_it_arrives(options):
             monitor.add_sample("u", "a", [], request="r", actions={"purchase": ["x"]})
         monitor.add_sample("u", "a", [], ["x"], request="r")
         assert monitor.status().window[0]["ndcg"] == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_blank_user_is_set_aside_or_filled_in_as_in_abtest(order):
+    events = [(n, f"u{n}", "ab"[n % 2], "impression") for n in range(20)]
+    events += [(n, None, "a", "impression") for n in (50, 51, 52)]
+    events += [(1, "u1", "b", "click"), (2, None, "a", "click"), (50, "u4", "a", "click")]
+    log = pl.DataFrame(events, ["request", "user", "variant", "event"], orient="row")
+    position = pl.when(pl.col("event") == "impression").then(1)
+    expected = rg.abtest(log.with_columns(item=pl.lit("x"), position=position), "a", "sequential")
+    with rg.Monitor() as monitor:
+        for request, user, variant, event in events[::order]:
+            lists = ([], ["x"]) if event == "click" else (["x"], [])
+            monitor.add_sample(user, variant, *lists, request=request)
+            monitor.status()
+        monitor.add_samples(PLAIN | {"user": blank} for blank in ("", float("nan")))
+        status = monitor.status()
+    assert figures(status.test) == pytest.approx(figures(expected), abs=1e-9)
+    assert status.health["anonymous"] == 4
+    assert "Set aside for having a blank user: 4 samples." in status.test.cautions()

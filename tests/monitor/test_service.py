@@ -138,6 +138,28 @@ def test_experiments_are_configured_listed_and_picked(client):
     assert 'experiment="c"' not in client.get("/metrics").text
 
 
+def break_an_experiment(client, monkeypatch):
+    def status(monitor, name=None, status=rg.Monitor.status, **options):
+        if name == "broken":
+            raise KeyError("summary")
+        return status(monitor, name, **options)
+
+    client.post("/v1/samples", json=[PLAIN | {"experiment": "broken"}]).raise_for_status()
+    monkeypatch.setattr(rg.Monitor, "status", status)
+
+
+def test_an_unreadable_experiment_hides_no_other_and_can_be_deleted(client, monkeypatch):
+    break_an_experiment(client, monkeypatch)
+    client.post("/v1/samples", json=[PLAIN | {"experiment": "sound"}]).raise_for_status()
+    assert 'rankgauge_samples_total{experiment="sound"} 1.0' in client.get("/metrics").text
+    assert [own["samples"] for own in client.get("/v1/experiments").json()] == [None, 1]
+    assert '<span class="toned bad">unreadable' in client.get("/").text
+    assert client.delete("/v1/experiments/broken").status_code == 422
+    client.put("/v1/experiments/broken", json={"archived": True}).raise_for_status()
+    assert [client.delete("/v1/experiments/broken").status_code for _ in "12"] == [200, 404]
+    assert "broken" not in client.get("/metrics").text
+
+
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 @pytest.mark.parametrize(
     ("case", "firing"),
@@ -148,6 +170,7 @@ def test_experiments_are_configured_listed_and_picked(client):
         ("harm", ["RankingVariantHarms"]),
         ("mismatch", ["RankingTestInvalid"]),
         ("drop", ["RankingQualityDropped"]),
+        ("unreadable", ["RankingExperimentUnreadable"]),
         ("down", ["RankingMonitorDown"]),
     ],
 )
@@ -170,6 +193,8 @@ def test_promtool_fires_the_example_rules_on_real_scrapes(
         post("b", 300 if case == "mismatch" else 1000, 100 if case == "harm" else 500)
     if case in ("never", "stopped"):
         monkeypatch.setattr(time, "time", lambda now=time.time(): now + 3 * 3600)  # noqa: B008
+    if case == "unreadable":
+        break_an_experiment(client, monkeypatch)
     scrape = client.get("/metrics").text
     lines = [line.rsplit(" ", 1) for line in scrape.splitlines() if not line.startswith("#")]
     series = [

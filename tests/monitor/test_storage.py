@@ -6,10 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx
+import numpy as np
+import polars as pl
 import pytest
 from online_traffic import START, as_log, as_samples, requests
 
 import rankgauge as rg
+from rankgauge.monitor import experiment
+from rankgauge.monitor.storage import blocks, schema
 from rankgauge.monitor.storage.store import StorageError
 
 PLAIN = {"user": "u", "variant": "a", "ranking": ["x", "y"], "clicks": ["y"]}
@@ -163,3 +167,45 @@ def test_monitors_that_start_together_share_one_new_database(database):
         list(pool.map(start, range(4)))
     with rg.Monitor(database) as monitor:
         assert [len(monitor.status(name)["variants"]) for name in "xy"] == [4, 4]
+
+
+def test_blocks_hold_every_users_sums_as_they_split_and_widen(database, monkeypatch):
+    monkeypatch.setattr(blocks, "_AT_ONCE", 7)
+    random, sent = np.random.default_rng(0), []
+    hashes = random.integers(1 << 60, size=3000)
+    with rg.Monitor(database) as monitor, monitor._store.transaction() as transaction:
+        for step, size in enumerate((1, 40, 3, 2500, 10, 900, 2)):
+            names = ["requests", "late"][: 1 + (step > 3)]
+            keys = {"user": random.choice(hashes, size), "group": random.integers(3, size=size)}
+            sums = {name: random.integers(1, 9, size).astype(float) for name in names}
+            sent.append(pl.DataFrame(keys | sums).cast({"group": pl.Int32}))
+            stored = blocks.UserBlocks(transaction.lock("default"), names)
+            gained = sum(b["requests"].sum() - a["requests"].sum() for a, b in stored.add(sent[-1]))
+            assert gained == sums["requests"].sum()
+        expected = pl.concat(sent, how="diagonal").group_by(blocks.KEYS).sum()
+        assert sorted(pl.concat(stored).rows()) == sorted(expected.rows())
+        busy = expected.filter(pl.sum("requests").over("user") > 25)
+        assert set() < {*busy.rows()} <= {*stored.busy(25).rows()} < {*expected.rows()}
+
+
+def test_a_deleted_experiment_leaves_nothing_here_or_in_another_replica(database):
+    with rg.Monitor(database) as one, rg.Monitor(database) as two:
+        two.add_samples([PLAIN | {"experiment": "typo", "request": 1}])
+        assert one.status("typo").samples == 1
+        with pytest.raises(rg.InputError, match="first set its option archived"):
+            one.delete("typo")
+        one.configure("typo", archived=True)
+        one.delete("typo")
+        assert two.experiments() == ["default"]
+        for table in {*schema.metadata.tables} - {"rankgauge_meta", "rankgauge_experiments"}:
+            assert ask(one, f"SELECT count(*) FROM {table}") == 0
+        two.add_samples([PLAIN | {"experiment": "typo", "request": 1}])
+        assert [own["requests"] for own in one.status("typo").test.variants] == [1]
+
+
+def test_experiments_past_the_limit_are_refused_with_their_batch(monkeypatch):
+    monkeypatch.setattr(experiment, "MOST_EXPERIMENTS", 3)
+    with rg.Monitor() as monitor:
+        with pytest.raises(rg.InputError, match="'c' would pass the limit of 3"):
+            monitor.add_samples(PLAIN | {"experiment": name} for name in "abc")
+        assert monitor.experiments() == ["default"]

@@ -136,7 +136,6 @@ def test_earlier_values_from_the_test_itself_give_no_verdict(value):
         {"teams": ["a", "c"]},
         {"variant": "a"},
         {"variant": "a", "teams": None},
-        {"business": {"revenue": 1}},
     ],
 )
 def test_a_bad_interleaved_sample_leaves_no_trace(bad):
@@ -177,3 +176,21 @@ def test_a_sample_with_null_teams_does_not_erase_its_requests_teams(delay):
         monitor.add_samples(acted)
         monitor.add_samples(shown)
         assert figures(monitor.significance()) == pytest.approx(figures(expected), abs=1e-9)
+
+
+def test_amounts_of_an_interleaved_request_are_kept_but_said_to_be_untested():
+    with rg.Monitor(primary="preference") as monitor:
+        monitor.add_samples([MIXED | {"business": {"revenue": 25}}])
+        test = monitor.status().test
+    assert [effect.metric for effect in test.effects] == ["preference", "reward"]
+    assert any("not tested: revenue" in str(finding) for finding in test.findings)
+
+
+def test_a_request_with_an_item_in_both_teams_is_set_aside():
+    longer = {"ranking": ["x", "y", "z"], "teams": ["a", None, "b"]}
+    with rg.Monitor() as monitor:
+        monitor.add_samples(MIXED | {"request": n} for n in range(3))
+        monitor.add_samples([MIXED | {"request": 0, "teams": ["b", "a"]}])
+        monitor.add_samples([MIXED | {"request": 1} | longer])
+        status = monitor.status()
+    assert (status.health["conflicts"], status.test.variants[0]["requests"]) == (1, 2)

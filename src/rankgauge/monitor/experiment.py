@@ -17,7 +17,7 @@ from rankgauge.base.ragged import Array
 from rankgauge.experiments.design import Design, choose_metrics
 from rankgauge.experiments.metrics import BUILT_IN, METRICS, Metric
 from rankgauge.experiments.options import Experiment
-from rankgauge.experiments.teams import Teams
+from rankgauge.experiments.teams import PREFERENCE, Teams
 from rankgauge.monitor import teams
 from rankgauge.monitor.measuring import Measurer
 from rankgauge.monitor.options import Tracking, Watching
@@ -30,6 +30,7 @@ from rankgauge.monitor.storage.tables import Tables
 SUMS = [total.name for total in BUILT_IN]
 # An amount has two sums, named as in ``business_metrics``: itself, and the requests that have it.
 BUSINESS, MEASURED = "business:", "measured:"
+MOST_EXPERIMENTS = 200  # Each scrape of /metrics reads them all.
 OPTION_GROUPS = (Experiment, Tracking, Watching)
 # Options that a later run may change. The others shape the stored sums, or tune the test.
 _CHANGEABLE = {"control", "split", "max_requests", "max_variants", "max_segments"}
@@ -88,11 +89,18 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
         n: own for group in OPTION_GROUPS for n, own in group.pick(options).to_dict().items()
     }
     given: dict[str, Any] = {name: checked[name] for name in options if options[name] is not None}
+    if given.get("primary") == PREFERENCE.name not in given.get("business", ()):
+        given["primary"] = Experiment().primary  # For interleaving, the default is the preference.
     return dict(json.loads(json.dumps(given)))
 
 
 def create(transaction: Transaction, name: str, given: Mapping[str, Any]) -> Tables:
     """Defaults are stored too, so that a later version's defaults cannot change a running test."""
+    if len(transaction.batch_counts()) >= MOST_EXPERIMENTS:
+        raise InputError(
+            f"The experiment {name!r} would pass the limit of {MOST_EXPERIMENTS} in a database. "
+            "Delete those that are over, and never send ids as experiments' names."
+        )
     options = {n: own for group in OPTION_GROUPS for n, own in group().to_dict().items()}
     options |= {"horizon": "sequential", "grades": Design(Experiment()).grades, **given}
     _check_metrics(options)
@@ -167,7 +175,7 @@ class StoredExperiment:
         by = sorted({name for _, segments in self.groups.values() for name, _ in segments})
         # The limits hold for new samples. What is stored is counted, even if they are lowered.
         experiment = replace(self.setup.experiment, max_variants=1 << 30, max_segments=1 << 30)
-        metrics = _metrics(self.setup.tracking, self.amounts)
+        metrics = _metrics(self.setup.tracking, [] if self.interleaved else self.amounts)
         if len(pair := teams.teams_in(self.sums)) == 2:
             return Teams(experiment, tuple(by), metrics, teams=(pair[0], pair[1]))
         design = Design(experiment, tuple(by), metrics)
@@ -217,18 +225,16 @@ class StoredExperiment:
             return
         variants = [groups[own][0] for own in batch.records["group"].tolist()]
         known = {None, *teams.teams_in(self.sums)}
-        columns = variants, batch.column("teams"), batch.column("amounts")
+        columns = variants, batch.column("teams")
         if not self.interleaved and all(own is None for own in columns[1]):
             return
-        for row, (variant, own, amounts) in enumerate(zip(*columns, strict=True)):
+        for row, (variant, own) in enumerate(zip(*columns, strict=True)):
             try:
                 if own is None and variant != NO_VARIANT:
                     raise InputError(
                         f"{self.name!r} is an interleaving test, but this sample has the variant "
                         f"{variant!r}. Give teams and a null variant, or name another experiment."
                     )
-                if amounts:
-                    raise InputError(teams.NO_AMOUNTS)
                 if own is not None and not (self.interleaved and known.issuperset(own)):
                     self._add_teams([team for team in dict.fromkeys(own) if team not in known])
                     known.update(own)
@@ -242,8 +248,6 @@ class StoredExperiment:
                     f"{self.name!r} is an A/B test, with variants or earlier values. Send samples "
                     "with teams to another experiment."
                 )
-            if self.amounts:
-                raise InputError(teams.NO_AMOUNTS)
             self.sums.append(INTERLEAVED)
         if len(names := [*teams.teams_in(self.sums), *new]) > 2:
             raise InputError(
@@ -256,12 +260,14 @@ class StoredExperiment:
 
     def group_ids(self, groups: list[Group], used: Array) -> dict[Group, int]:
         """The ids of the groups whose indices are ``used``. New ones are stored, within limits."""
+        if (known := self.setup.group_ids).keys() >= set(groups):
+            return known
         indices, rows = np.unique(used, return_index=True)
         wanted = {
             groups[index]: row
             for row, index in sorted(zip(rows.tolist(), indices.tolist(), strict=True))
         }
-        if (known := self.setup.group_ids).keys() >= wanted.keys():
+        if known.keys() >= wanted.keys():
             return known
         known = {group: number for number, group in self.groups.items()}
         new = [group for group in wanted if group not in known]

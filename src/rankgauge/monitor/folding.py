@@ -7,7 +7,7 @@ from rankgauge.monitor.alerts import history
 from rankgauge.monitor.experiment import StoredExperiment
 from rankgauge.monitor.journal import LOCATIONS
 from rankgauge.monitor.repeats import count_once
-from rankgauge.monitor.requests import NO_VARIANT
+from rankgauge.monitor.requests import NO_ID, NO_VARIANT
 from rankgauge.monitor.users import UserSums
 
 FOLD_SAMPLES, _FOLD_BYTES = 500_000, 32 << 20
@@ -61,9 +61,10 @@ def _advance_clocks(experiment: StoredExperiment, samples: pl.DataFrame) -> pl.D
 
 
 def _count_kinds(experiment: StoredExperiment, changes: pl.DataFrame) -> pl.DataFrame:
-    """Count the changes by kind, and give back those that belong to one variant."""
+    """Count the changes by kind, and give back those that belong to a user and one variant."""
     blank = [number for number, group in experiment.groups.items() if group[0] == NO_VARIANT]
     sign, unassigned = pl.col("sign"), pl.col("group").is_in(blank)
+    anonymous = (pl.col("user") == NO_ID) & ~unassigned
     kinds = changes.select(
         samples=sign.sum(),
         late=((sign > 0) & (pl.col("time") < pl.col("closed"))).sum(),
@@ -71,6 +72,7 @@ def _count_kinds(experiment: StoredExperiment, changes: pl.DataFrame) -> pl.Data
         unshown=(sign * pl.col("unshown")).sum(),
         conflicts=(sign * pl.col("mixed")).sum(),
         unassigned=(sign * unassigned).sum(),
+        anonymous=(sign * anonymous).sum(),
     )
     experiment.progress.count(**kinds.row(0, named=True))
-    return changes.filter(~pl.col("mixed") & ~unassigned)
+    return changes.filter(~pl.col("mixed") & ~unassigned & ~anonymous)

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,14 @@ class Measurer:
             keys = list(zip(cutoffs.tolist(), patterns, strict=True))
         if len(self._rows) > _MOST_KEPT:
             self._rows, self._table = {}, self._table[:0]
-        if not self._rows.keys() >= set(keys):
-            new = {key: row for row, key in enumerate(keys) if key not in self._rows}
+        rows = np.fromiter(map(self._rows.get, keys, repeat(-1)), np.intp, len(keys))
+        if unseen := np.flatnonzero(rows < 0).tolist():
+            new = {keys[row]: row for row in unseen}
             found = self._score([patterns[row] for row in new.values()], cutoffs[[*new.values()]])
             first, self._table = len(self._table), np.concatenate([self._table, found])
             self._rows.update(zip(new, range(first, len(self._table)), strict=True))
-        table = self._table[list(map(self._rows.__getitem__, keys))]
+            rows[unseen] = [self._rows[keys[row]] for row in unseen]
+        table = self._table.take(rows, axis=0)
         return table[:, :4], table[:, 4] > 0
 
     def check_gains(self, batch: Batch) -> None:

@@ -1,5 +1,6 @@
 """The live monitor: takes samples one by one or in batches, and tests them as ``abtest`` would."""
 
+import json
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -65,7 +66,7 @@ class Monitor:
         self.experiment = DEFAULT_EXPERIMENT
         self.experiment = self._name(experiment)
         self._inherited = given if experiment is None else {}
-        self._setups: dict[str, Setup] = {}
+        self._setups: dict[int, Setup] = {}
         self._store = Store(path, migrate)
         try:
             self.configure(self.experiment, **options)
@@ -84,6 +85,19 @@ class Monitor:
         with self._store.transaction() as transaction:
             tables = transaction.lock(name) or create(transaction, name, self._inherited | given)
             change_options(tables, given)
+
+    def delete(self, experiment: object) -> None:
+        """Remove an experiment and all its data, for good. It must be ``archived`` first."""
+        name = name_of(experiment, "experiment")
+        with self._store.transaction() as transaction:
+            tables = self._lock(transaction, name)
+            if not json.loads(tables.header["options"])["archived"]:
+                raise InputError(
+                    f"The experiment {name!r} may still be running. To delete it and all its "
+                    "data, first set its option archived."
+                )
+            tables.drop()
+        self._setups.pop(tables.header["id"], None)
 
     def add_sample(
         self,
@@ -182,9 +196,9 @@ class Monitor:
 
     def _open(self, tables: Tables) -> StoredExperiment:
         """Another replica may have changed the options since they were last read."""
-        name, options = tables.header["name"], tables.header["options"]
-        if not (setup := self._setups.get(name)) or setup.options_json != options:
-            setup = self._setups[name] = Setup(options)
+        number, options = tables.header["id"], tables.header["options"]
+        if not (setup := self._setups.get(number)) or setup.options_json != options:
+            setup = self._setups[number] = Setup(options)
         return StoredExperiment(tables, setup)
 
     def _read(self, experiment: object, read: Callable[[StoredExperiment, Summary], T]) -> T:

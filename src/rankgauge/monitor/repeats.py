@@ -140,8 +140,9 @@ class _Uniter:
             self._locations[row.request, row.user] = row.location
 
     def _alter(self, key: Key, request: Request, attached: list[Request], closed: int) -> None:
-        before = reduce(self._unite, self._attached[key], self._requests[key])
-        after = reduce(self._unite, attached, request)
+        # In the order of their users, actions fill in a blank user alike in every fold.
+        before = reduce(self._unite, sorted(self._attached[key]), self._requests[key])
+        after = reduce(self._unite, sorted(attached), request)
         if request != self._requests[key]:
             self._altered.add(key)
         self._requests[key], self._attached[key] = request, attached

@@ -49,7 +49,7 @@ class Request(NamedTuple):
     group: int
     shown: bool  # False for actions that came without a ranking
     future: bool  # dated after its arrival
-    mixed: bool  # shown in several variants
+    mixed: bool  # shown in several variants, or with an item in both teams
     unshown: bool  # has an action on an item that the ranking lacks; set when it is measured
     ranking: list[str] | None
     clicks: list[str] | None
@@ -105,6 +105,7 @@ def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Reque
 
     It has the actions of both and the longer ranking, with its teams. Its user, variant, segments
     and time are those of the earlier, where a sample that has only actions counts as the later.
+    A blank user is filled in from the other.
     """
     if first == second:
         return first
@@ -112,6 +113,11 @@ def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Reque
     (variant, segments), (other, _) = groups[early.group], groups[late.group]
     lacking = not segments if variant == other else variant == NO_VARIANT and late.shown
     conflict = late.shown and len({variant, other} - {NO_VARIANT}) > 1
+    if first.teams and second.teams:
+        credited = _credited(first)
+        conflict |= any(
+            credited.get(item, team) != team for item, team in _credited(second).items()
+        )
     actions = dict(first.actions or {})
     for name, items in (second.actions or {}).items():
         actions[name] = _union(actions.get(name), items)
@@ -119,6 +125,7 @@ def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Reque
     amounts = amounts + [own for own in second.amounts or () if own not in amounts]
     fullest = max(early, late, key=lambda own: (any(own.teams or ()), len(own.ranking or ())))
     return early._replace(
+        user=late.user if early.user == NO_ID else early.user,
         group=late.group if lacking else early.group,
         mixed=first.mixed or second.mixed or conflict,
         ranking=fullest.ranking,
@@ -152,6 +159,12 @@ def business_totals(samples: Iterable[Sequence[Any]]) -> Counter[str]:
             or not (sample.ranked or (sample.actions and all(a in covered for a in sample.actions)))
         )
     return totals
+
+
+def _credited(request: Request) -> dict[str, str]:
+    """The team of each item that has one. An item that is shown twice counts where it is first."""
+    pairs = [*zip(request.ranking or (), request.teams or (), strict=False)]
+    return {item: team for item, team in dict(reversed(pairs)).items() if team}
 
 
 def _union(first: list[str] | None, second: list[str] | None) -> list[str]:

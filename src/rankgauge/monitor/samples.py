@@ -4,9 +4,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, reduce
 from hashlib import blake2b
-from itertools import chain, repeat
+from itertools import repeat
+from operator import iadd
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -64,7 +66,7 @@ def check(samples: list[Any], now: int, salt: bytes, experiment: str) -> dict[st
     records = np.zeros(len(samples), RECORD)
     rankings, clicks = _lists(column("ranking"), _ranking), _lists(column("clicks", []), _clicks)
     details: dict[str, list[Any]] = {"ranking": rankings, "clicks": clicks}
-    records["user"] = hash_ids(column("user"), "user", salt)
+    records["user"] = hash_ids(column("user", _ABSENT), "user", salt)
     records["request"] = hash_ids(column("request"), "request", salt)
     segments = column("segments") if "segments" in given else None
     variants, teams = column("variant", _ABSENT), None
@@ -153,11 +155,11 @@ def _id(value: object, field: str) -> str:
 
 
 def hash_ids(ids: list[Any], field: str, salt: bytes) -> Array:
-    """60 bits of each id's hash. Only a request's id may be left out."""
+    """60 bits of each id's hash, or ``NO_ID`` for one that is blank."""
     if (kinds := set(map(type, ids))) == {int}:
         ids = list(map(str, ids))
     elif kinds != {str} or not all(ids):
-        ids = _each(lambda own: "" if own is None and field == "request" else _id(own, field), ids)
+        ids = _each(lambda own: "" if _lacks_id(own, field) else _id(own, field), ids)
     digests, fresh = [], blake2b(digest_size=8, salt=salt).copy
     for text in ids:
         hasher = fresh()
@@ -165,6 +167,13 @@ def hash_ids(ids: list[Any], field: str, salt: bytes) -> Array:
         digests.append(hasher.digest())
     hashes = (np.frombuffer(b"".join(digests), ">u8") >> 4).astype(np.int64)
     return hashes if all(ids) else np.where(list(map(bool, ids)), hashes, NO_ID)
+
+
+def _lacks_id(value: object, field: str) -> bool:
+    """A logged-out visitor may be null, empty text or NaN, as in a log."""
+    if field == "user" and isinstance(value, str | float):
+        return value == "" or value != value
+    return value is None
 
 
 def _groups(variants: list[Any], segments: list[Any] | None) -> tuple[list[Group], list[int]]:
@@ -185,9 +194,10 @@ def _groups(variants: list[Any], segments: list[Any] | None) -> tuple[list[Group
             return groups.setdefault(_group(variant, segments), len(groups))
 
     if segments is None and set(map(type, variants)) == {str}:
-        indices = _each(lru_cache(None)(lambda variant: index(variant, None)), variants)
-    else:
-        indices = _each(index, variants, segments or [None] * len(variants))
+        with suppress(InputError):  # A fault is met again below, where its row is known.
+            by_name = {variant: index(variant, None) for variant in dict.fromkeys(variants)}
+            return list(groups), list(map(by_name.__getitem__, variants))
+    indices = _each(index, variants, segments or [None] * len(variants))
     return list(groups), indices
 
 
@@ -209,7 +219,7 @@ def _is_blank(value: object) -> bool:
 def _lists(column: list[Any], convert: Callable[[Any], list[str]]) -> list[list[str]]:
     """Each sample's items as text. A column of lists of text needs no work."""
     if set(map(type, column)) == {list} and max(map(len, column)) <= MOST_ITEMS:
-        items = list(chain.from_iterable(column))
+        items: list[Any] = reduce(iadd, column, [])
         try:
             "".join(items).encode()
             if all(items):

@@ -20,6 +20,7 @@ from rankgauge.monitor.alerts.alert import timestamp
 from rankgauge.monitor.experiment import StoredExperiment
 from rankgauge.monitor.options import duration
 from rankgauge.monitor.requests import INTERLEAVED
+from rankgauge.monitor.teams import NO_AMOUNTS
 
 LEARNING = (
     "Still learning what is usual: in the first day, only very large drops in quality and shifts "
@@ -27,8 +28,9 @@ LEARNING = (
 )
 HEALTH = {
     "repeats": "Repeats of a request, united with it",
-    "conflicts": "Set aside for being shown to one user in several variants",
+    "conflicts": "Set aside for being shown to one user in several variants or drafts",
     "unassigned": "Set aside for having a blank variant",
+    "anonymous": "Set aside for having a blank user",
     "late": "A request or action later than the grace, so in the test but in no window",
     "future": "Dated in the future, so in the test but in no window",
     "orphans": "Actions set aside until the ranking of their request arrives",
@@ -214,16 +216,16 @@ def _findings(experiment: StoredExperiment) -> Iterator[Finding]:
     counts, tracking = experiment.progress.counts, experiment.setup.tracking
     for name, label in HEALTH.items():
         if counts.get(name) and name != "repeats":
-            yield Finding(f"{name}_samples", f"{label}: {counted(counts[name], 'sample')}.")
+            code = "incomplete_requests" if name == "anonymous" else f"{name}_samples"
+            yield Finding(code, f"{label}: {counted(counts[name], 'sample')}.")
     carried, metrics = (
         set(experiment.amounts),
         {metric.name for metric in experiment.design.metrics},
     )
-    if tracking.business and (untested := sorted(carried - set(tracking.business))):
-        message = (
-            f"Stored but not tested, since business does not name them: {', '.join(untested)}."
-        )
-        yield Finding("untested_amounts", message)
+    untested = sorted(carried - set(tracking.business))
+    if untested and (tracking.business or experiment.interleaved):
+        why = NO_AMOUNTS if experiment.interleaved else "The option business does not name them."
+        yield Finding("untested_amounts", f"Stored but not tested: {', '.join(untested)}. {why}")
     unseen = sorted(({*tracking.business} | {*tracking.lower_is_better} - metrics) - carried)
     if unseen and counts.get("samples"):
         yield Finding("unseen_amounts", f"No sample has had these amounts: {', '.join(unseen)}.")

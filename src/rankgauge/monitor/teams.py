@@ -17,7 +17,7 @@ from rankgauge.monitor.requests import Batch
 
 NO_AMOUNTS = (
     "An interleaving test credits each amount to its item's team, but a sample's amounts belong "
-    "to its whole request. Leave out business, or give abtest a log with the amounts by item."
+    "to its whole request. To test them, give abtest a log with the amounts by item."
 )
 
 
@@ -41,7 +41,7 @@ def check_options(name: str, options: Experiment, tracking: Tracking, teams: Seq
     """Refuse options under which these teams cannot be compared."""
     refuse_for_teams(f"The traffic of {name!r}", options, Analysis(), ())
     if tracking.business:
-        raise InputError(NO_AMOUNTS)
+        raise InputError(f"{name!r} cannot have the option business. {NO_AMOUNTS}")
     _ = Teams(options).primary
     if len(teams) > 1 and options.control not in (None, *teams):
         raise unknown(f"control among the teams of {name!r}:", options.control, teams)

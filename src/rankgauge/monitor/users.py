@@ -67,7 +67,9 @@ class UserSums:
         if not names:
             return sums, None
         is_earlier = pl.col("group") == EARLIER_GROUP
-        earlier = rows.filter(is_earlier).select("user", **dict(zip(names, self._columns, strict=False)))
+        earlier = rows.filter(is_earlier).select(
+            "user", **dict(zip(names, self._columns, strict=False))
+        )
         return sums.filter(~is_earlier), earlier
 
     def _in_experiment(self, users: pl.DataFrame) -> tuple[pl.DataFrame, SetAside]:

@@ -35,7 +35,7 @@ _SAMPLE = {
     "anyOf": [{"required": ["variant"]}, {"required": ["teams"]}],
     "additionalProperties": False,
     "properties": {
-        "user": _ID,
+        "user": {"type": ["string", "integer", "null"]},
         "variant": {"type": ["string", "integer", "null"]},
         "ranking": _ITEMS,
         "clicks": _ITEMS,
@@ -82,8 +82,20 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
         """While the database is away, a line for each request would flood the log."""
         logging.getLogger(__name__).error("%s", message)
 
-    def statuses() -> list[Status]:
-        return [monitor.status(name, trend=False) for name in monitor.experiments()]
+    def statuses(names: list[str]) -> dict[str, Status | None]:
+        """None for an experiment that cannot be read, which must not hide the others."""
+        found: dict[str, Status | None] = {}
+        for name in names:
+            try:
+                found[name] = monitor.status(name, trend=False)
+            except UnknownExperiment:
+                pass  # It has just been deleted.
+            except StorageError:
+                raise
+            except Exception as error:
+                found[name] = None
+                log_once(f"Cannot read the experiment {name!r}: {error!r}", time.monotonic() // 60)
+        return found
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Response:
@@ -117,7 +129,8 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
     @app.get("/v1/experiments")
     def experiments() -> JSONResponse:
         """Each experiment's name, samples, verdict and number of open alerts."""
-        return JSONResponse([overview(own) for own in statuses()], headers=_PRIVATE)
+        listed = [overview(*own) for own in statuses(monitor.experiments()).items()]
+        return JSONResponse(listed, headers=_PRIVATE)
 
     @app.put("/v1/experiments/{name:path}", openapi_extra=_json_body({"type": "object"}))
     async def configure(name: str, request: Request) -> dict[str, str]:
@@ -127,10 +140,17 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
         await run_in_threadpool(lambda: monitor.configure(name, **options))
         return {"experiment": name}
 
+    @app.delete("/v1/experiments/{name:path}")
+    def delete(name: str) -> dict[str, str]:
+        """Remove an archived experiment and all its data, for good."""
+        monitor.delete(name)
+        return {"deleted": name}
+
     @app.get("/metrics", response_class=Response)
     def metrics() -> Response:
         """Every experiment's status in Prometheus' text format."""
-        text = generate_latest(Collector(statuses()))  # type: ignore[arg-type,unused-ignore]
+        collector = Collector(statuses(monitor.experiments()))
+        text = generate_latest(collector)  # type: ignore[arg-type,unused-ignore]
         return Response(text, headers=_PRIVATE, media_type="text/plain; version=0.0.4")
 
     @app.get("/healthz")
@@ -149,11 +169,11 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
 
     def shown(experiment: str | None) -> dict[str, Any]:
         names = monitor.experiments()
-        if experiment is None and monitor.experiment not in names:
-            experiment = names[0]
+        if experiment is None and names and monitor.experiment not in names:
+            experiment = next((name for name, own in statuses(names).items() if own), names[0])
         own = monitor.status(experiment)
-        others = (monitor.status(name, trend=False) for name in names if name != own.experiment)
-        return dashboard(own, [own, *others])
+        others = statuses([name for name in names if name != own.experiment])
+        return dashboard(own, others | {own.experiment: own})
 
     @app.get("/", include_in_schema=False)
     def home(experiment: str | None = None) -> HTMLResponse:

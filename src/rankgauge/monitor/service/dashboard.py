@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -17,28 +17,29 @@ from rankgauge.report.abtest import test_parts
 _FIRST_SAMPLE = {"user": "u1", "variant": "a", "ranking": ["x", "y"], "clicks": ["y"]}
 
 
-def overview(status: Status) -> dict[str, Any]:
-    """An experiment's line in the list of them."""
+def overview(name: str, status: Status | None) -> dict[str, Any]:
+    """An experiment's line in the list of them. One that cannot be read has no status."""
     return {
-        "experiment": status.experiment,
-        "samples": status.samples,
-        "verdict": status.verdict,
-        "alerts": len(status.alerts),
-        "archived": bool(status.method["archived"]),
+        "experiment": name,
+        "samples": status.samples if status else None,
+        "verdict": status.verdict if status else "unreadable",
+        "alerts": len(status.alerts) if status else 0,
+        "archived": bool(status and status.method["archived"]),
     }
 
 
-def dashboard(status: Status, statuses: Sequence[Status]) -> dict[str, Any]:
+def dashboard(status: Status, statuses: Mapping[str, Status | None]) -> dict[str, Any]:
     """What ``monitor.html`` shows of one experiment among ``statuses``."""
     listed = [
-        overview(own) | {"link": "?" + urlencode({"experiment": own.experiment})}
-        for own in sorted(statuses, key=lambda own: (not own.alerts, own.experiment))
+        overview(name, own) | {"link": "?" + urlencode({"experiment": name})}
+        for name, own in statuses.items()
     ]
+    listed.sort(key=lambda own: (not own["alerts"], own["experiment"]))
     sample = _FIRST_SAMPLE | {"request": "r1", "experiment": status.experiment}
     return {
         "status": status,
         "experiments": listed,
-        "tones": charts.TONES,
+        "tones": charts.TONES | {"unreadable": "bad"},
         "first_sample": shlex.quote(json.dumps([sample])),
         "trend": _trend(status),
         "health": HEALTH,

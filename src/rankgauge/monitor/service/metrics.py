@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -16,13 +16,21 @@ Family = tuple[str, str, str, Mapping[Any, float]]  # name, help, label names, a
 
 
 class Collector:
-    def __init__(self, statuses: Sequence[Status]) -> None:
-        self._statuses = [status for status in statuses if not status.method["archived"]]
+    def __init__(self, statuses: Mapping[str, Status | None]) -> None:
+        """An experiment that cannot be read has no status."""
+        self._statuses = [own for own in statuses.values() if own and not own.method["archived"]]
+        self._unreadable = [name for name, own in statuses.items() if not own]
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(
             "rankgauge_experiments", "Running experiments.", len(self._statuses)
         )
+        unreadable = GaugeMetricFamily(
+            "rankgauge_unreadable", "1 if its status cannot be read.", labels=["experiment"]
+        )
+        for name in self._unreadable:
+            unreadable.add_metric([name], 1)
+        yield unreadable
         for same in zip(*map(_families, self._statuses), strict=True):
             name, help, labels, _ = same[0]
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily

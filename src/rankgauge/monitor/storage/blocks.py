@@ -33,10 +33,12 @@ class UserBlocks:
     def add(self, changes: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Add to the sums. Yields the touched users' rows as they were and as they are, in parts."""
         absent = {name: pl.lit(0.0) for name in self._names if name not in changes.columns}
-        gains = changes.with_columns(**absent).group_by(KEYS).agg(pl.sum(*self._names))
-        old, self._blocks = self._blocks, max(self._blocks, (self._rows + len(gains)) // _ROWS)
+        gains = changes.with_columns(**absent).select(*KEYS, *self._names)
+        needed = (self._rows + gains["user"].n_unique()) // _ROWS
+        old, self._blocks = self._blocks, max(self._blocks, needed)
         homes = _block_of(gains["user"].to_numpy(), old)
-        touched = np.union1d(homes, _block_of(np.arange(old, self._blocks), old))
+        splitting = _block_of(np.arange(old, self._blocks), old)
+        touched = np.flatnonzero(np.bincount(np.append(homes, splitting)))
         for blocks in np.split(touched, range(_AT_ONCE, len(touched), _AT_ONCE)):
             stored, own = self._read(blocks), gains.filter(np.isin(homes, blocks))
             is_touched = stored["user"].is_in(own["user"].implode())
@@ -77,7 +79,11 @@ class UserBlocks:
         busiest = pl.col(self._names[0]).sum().over("user").cast(pl.Int64)
         frame = frame.with_columns(_block=homes, _busiest=busiest).sort("_block")
         rows = np.empty(len(frame), _record(width := len(self._names)))
-        rows["user"], rows["group"], rows["sums"] = frame["user"], frame["group"], frame[self._names]
+        rows["user"], rows["group"], rows["sums"] = (
+            frame["user"],
+            frame["group"],
+            frame[self._names],
+        )
         most = dict(frame.group_by("_block").agg(pl.max("_busiest")).iter_rows())
         numbers, blob = sorted({*most, *blocks.tolist()}), rows.tobytes()
         ends = (np.searchsorted(frame["_block"], numbers, "right") * rows.itemsize).tolist()

@@ -34,6 +34,7 @@ experiments = Table(
     Column("batches", BigInteger, default=0),
     Column("waiting_samples", BigInteger, default=0),
     Column("waiting_bytes", BigInteger, default=0),
+    sqlite_autoincrement=True,  # Processes remember experiments by id, so none is used again.
 )
 state = _table("state", {"name": Text}, value=LargeBinary)
 groups = _table("groups", {"id": Integer}, variant=Text, segments=Text)

@@ -24,6 +24,14 @@ class Tables:
         self._connection.execute(_UPDATE, {"own": self._id, **changes})
         self.header |= changes
 
+    def drop(self) -> None:
+        """Delete the experiment and all its rows."""
+        for table in schema.metadata.tables.values():
+            if "experiment" in table.c:
+                self._delete(table)
+        experiments = schema.experiments
+        self._connection.execute(experiments.delete().where(experiments.c.id == self._id))
+
     def state(self, name: str) -> bytes | None:
         rows = self._find(schema.state, {"name": [name]})
         return rows[0].value if rows else None
