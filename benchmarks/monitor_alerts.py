@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/monitor_alerts.py [RUNS [FIRST_SEED]]
 
-The detector was tuned on seeds under 1,000. After tuning it again, print the table from unused ones.
+The detector was tuned on seeds under 1,000. After more tuning, print the table from unused ones.
 """
 
 import sys
@@ -65,7 +65,7 @@ def alerts_of(seed, rate, shape, hours, **drop):
 
 
 def delay(seed, rate, shape, drop, limit):
-    """The hours from a drop on day 15 to its alert, and the requests in its first ``limit`` hours."""
+    """The hours from a drop on day 15 to its alert, and the requests within ``limit`` hours."""
     at = 14 * 24 + seed % 24
     found = alerts_of(seed, rate, shape, at + 96, drop=drop, drop_at=at)
     hours = [hour + 1 - at for code, hour in found if code == "quality_drop" and hour >= at]

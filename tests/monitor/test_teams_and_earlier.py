@@ -103,6 +103,8 @@ def test_earlier_values_that_may_overlap_are_refused():
         http = served(monitor)
         for bad in ("file.csv", ["file.csv"], [], [{"user": 1, "n": 1, "time": "2999-01-01"}]):
             assert http.put("/v1/before", json=bad).status_code == 422
+        text = http.put("/v1/before", json=[{"user": 1, "n": 1}, {"user": 2, "n": "lots"}])
+        assert "row 1: 'n' cannot be 'lots'" in text.json()["detail"]
         assert http.put("/v1/before", json=[{"user": "u", "n": 1}]).json() == {"users": 1}
         with pytest.raises(rg.InputError, match=r"row 1: .* have no times"):
             monitor.add_samples([PLAIN, PLAIN | {"time": time.time() - 3600}])

@@ -115,10 +115,7 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
     @app.put("/v1/before", openapi_extra=_json_body(_USERS), responses=_REFUSALS)
     async def load_before(request: Request, experiment: str | None = None) -> dict[str, int]:
         """Load users' earlier values for CUPED, before the experiment's first sample."""
-        rows = await run_in_threadpool(_parse, await _body(request))
-        # Text would be taken for the path of a file on the server.
-        if not isinstance(rows, list) or set(map(type, rows)) != {dict}:
-            raise InputError('Give an array of users, such as [{"user": "u1", "clicks": 3}].')
+        rows = await run_in_threadpool(_parse_users, await _body(request))
         return {"users": await run_in_threadpool(monitor.load_before, rows, experiment)}
 
     @app.get("/v1/status")
@@ -223,3 +220,18 @@ def _parse(text: bytearray) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise HTTPException(400, f"The body is not usable JSON: {error}.") from None
+
+
+def _parse_users(text: bytearray) -> list[dict[str, Any]]:
+    rows = _parse(text)
+    # Text would be taken for the path of a file on the server.
+    if not isinstance(rows, list) or set(map(type, rows)) != {dict}:
+        raise InputError('Give an array of users, such as [{"user": "u1", "clicks": 3}].')
+    for row, user in enumerate(rows):
+        for name, value in user.items():
+            if name not in ("user", "time") and not isinstance(value, int | float | None):
+                raise InputError(
+                    f"row {row}: {name!r:.60} cannot be {value!r:.60}. In fields other than user "
+                    "and time, give a number or null."
+                )
+    return rows

@@ -27,11 +27,11 @@ class UserBlocks:
 
     def __init__(self, tables: Tables, names: Sequence[str]) -> None:
         self._tables, self._names = tables, list(names)
-        stored = tables.state("blocks")
-        self._blocks, self._rows = unpack(stored) if stored else (1, 0)
+        sizes: list[int] = unpack(stored) if (stored := tables.state("blocks")) else [1, 0]
+        self._blocks, self._rows = sizes
 
     def add(self, changes: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """Add to the sums. Yields the touched users' rows as they were and as they are, in parts."""
+        """Add to the sums. Yields the touched users' rows before and after, in parts."""
         absent = {name: pl.lit(0.0) for name in self._names if name not in changes.columns}
         gains = changes.with_columns(**absent).select(*KEYS, *self._names)
         needed = (self._rows + gains["user"].n_unique()) // _ROWS
