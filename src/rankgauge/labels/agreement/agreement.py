@@ -223,5 +223,5 @@ def _merged(ratings: pl.DataFrame, rule: str, notes: list[Finding]) -> pl.DataFr
             notes.append(Finding("no_majority", message))
     source = pl.col("source").list
     source_name = pl.when(source.len() > 0).then("model:" + source.join("+"))
-    columns = *PAIR, "grade", "raters", source_name.otherwise(pl.lit("raters")).alias("source")
-    return merged.select(columns).sort(PAIR)
+    merged = merged.with_columns(source=source_name.otherwise(pl.lit("raters")))
+    return merged.drop("modes").sort(PAIR)

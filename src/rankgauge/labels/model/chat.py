@@ -72,9 +72,9 @@ class Chat:
         variable = self._settings.key_env
         if not variable and self._url.startswith(_OPENAI) and _OPENAI_KEY in os.environ:
             variable = _OPENAI_KEY
-        keys = [secret(variable)] if variable else []
-        headers = {"authorization": f"Bearer {key}" for key in keys}
-        client = Client(self._url, self._asking, extra="label", headers=headers, secrets=keys)
+        key = secret(variable) if variable else ""
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        client = Client(self._url, self._asking, extra="label", headers=headers, secrets=[key])
         with client as self._client:
             yield
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dis import get_instructions
 from functools import partial
 from hashlib import sha256
 from pathlib import PurePath
@@ -16,7 +17,7 @@ from rankgauge.labels.model.cache import Cache
 from rankgauge.labels.model.options import Labelling
 from rankgauge.labels.model.prompt import Answer, read_answer
 
-_DEEPEST = 12
+_DEEPEST = 40
 _PLAIN = str, bytes, int, float, range, np.generic, PurePath
 
 
@@ -64,7 +65,7 @@ def fingerprint(function: Any) -> tuple[Any, list[str]]:
     Those types are the second value.
     """
     home = getattr(getattr(function, "func", function), "__module__", None)
-    seen: set[int] = set()
+    seen: dict[int, tuple[int, Any]] = {}  # Holding each value keeps its id from being used again.
     opaque: list[str] = []
 
     def walk(value: Any, depth: int = 0, own: bool = False) -> Any:
@@ -74,8 +75,13 @@ def fingerprint(function: Any) -> tuple[Any, list[str]]:
         if value is None or isinstance(value, _PLAIN):
             return repr(value)
         kind = value if isinstance(value, type) else type(value)
-        if depth > _DEEPEST or id(value) in seen:
-            return kind.__qualname__
+        if id(value) in seen:
+            return seen[id(value)][0]
+        if not isinstance(value, tuple | frozenset | CodeType):
+            seen[id(value)] = len(seen), value
+        if depth > _DEEPEST:
+            opaque.append(kind.__qualname__)
+            return None
         match value:
             case list() | tuple():
                 return inside(*value)
@@ -92,7 +98,6 @@ def fingerprint(function: Any) -> tuple[Any, list[str]]:
             case CodeType():
                 return inside(value.co_code, value.co_consts, value.co_names)
             case FunctionType():
-                seen.add(id(value))
                 code, cells = value.__code__, []
                 for cell in value.__closure__ or ():
                     with suppress(ValueError):  # The cell is still empty.
@@ -101,7 +106,6 @@ def fingerprint(function: Any) -> tuple[Any, list[str]]:
                 used = [value.__globals__.get(name) for name in names]
                 return inside(code, value.__defaults__, value.__kwdefaults__, cells, used)
         if own or kind.__module__ == home:
-            seen.add(id(value))
             methods = [f for f in vars(kind).values() if isinstance(f, FunctionType)]
             state = {} if kind is value else getattr(value, "__dict__", {})
             return [kind.__qualname__, getattr(value, "__name__", ""), *inside(methods, state)]
@@ -114,5 +118,7 @@ def fingerprint(function: Any) -> tuple[Any, list[str]]:
 
 
 def _names(code: CodeType) -> list[str]:
+    """The globals that some code reads."""
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return [*code.co_names, *(name for each in inner for name in _names(each))]
+    loaded = (step.argval for step in get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    return [*loaded, *(name for each in inner for name in _names(each))]

@@ -1,7 +1,6 @@
 """``rg.label``: grades from a language model, or from a Python function."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -23,6 +22,7 @@ from rankgauge.labels.model.prompt import Answer
 from rankgauge.labels.model.result import Labels
 
 Texts = tuple[str, str]
+HOPELESS = 100  # questions without one grade, after which no more is spent
 
 
 @takes(Labelling, Asking, Reading)
@@ -67,7 +67,7 @@ def label(pairs: Any, **options: Any) -> Labels:
         }
         cached, waiting = len(answers), [texts for texts in questions if texts not in answers]
         if waiting and not settings.dry_run:
-            answers |= _ask(grader, waiting, workers, cache)
+            _ask(grader, waiting, workers, cache, answers)
     failures = [answer for answer in answers.values() if isinstance(answer, Failure)]
     if len(failures) == len(questions):
         raise InputError(f"{settings.model} answered no request: {failures[0]}.")
@@ -113,23 +113,28 @@ def _named(settings: Labelling) -> Labelling:
 
 
 def _ask(
-    grader: Chat | Function, waiting: Sequence[Texts], workers: int, cache: Cache
-) -> dict[Texts, Answer | Failure]:
-    """Asks the first question alone, so that a wrong key or model costs one request."""
-    answers: dict[Texts, Answer | Failure] = {}
-
-    def ask(texts: Texts) -> Answer:
-        return grader.ask(*texts)
-
+    grader: Chat | Function,
+    waiting: Sequence[Texts],
+    workers: int,
+    cache: Cache,
+    answers: dict[Texts, Answer | Failure],
+) -> None:
+    """Adds to ``answers``. The first question goes alone, so that a wrong key costs one request."""
+    graded, asked = any(isinstance(a, Answer) and not a.problem for a in answers.values()), 0
     with grader.connected(cache):
         for batch in (waiting[:1], waiting[1:]):
-            for texts, outcome in each(ask, batch, workers, "Labelling"):
+            for texts, outcome in each(lambda both: grader.ask(*both), batch, workers, "Labelling"):
+                answers[texts] = outcome
                 if isinstance(outcome, Answer):
                     cache.put(texts, outcome)
-                elif not answers and isinstance(grader, Chat):
+                    graded, asked = graded or not outcome.problem, asked + 1
+                    if asked == HOPELESS and not graded:
+                        raise InputError(
+                            f"None of {asked} answers was usable (the last: {outcome.problem}). "
+                            "Check the model, the rubric and the scale."
+                        )
+                elif not asked and isinstance(grader, Chat):
                     grader.refuse_lasting(outcome)
-                answers[texts] = outcome
-    return answers
 
 
 def _graded(table: pl.DataFrame, answers: Mapping[Texts, Answer | Failure]) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """Reads the pairs to label, and finds the text of each query and item."""
 
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -10,105 +9,104 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed, open_truth
-from rankgauge.inputs.tables.roles import chosen_columns, find, named, spelled, way_out
-from rankgauge.inputs.tables.schemas import (
-    GRADE,
-    ITEMS,
-    QUERIES,
-    SCORE,
-    TEXT,
-    TRUTH,
-    Role,
-    words,
-)
+from rankgauge.inputs.tables.roles import find, listing, named, spelled, way_out
+from rankgauge.inputs.tables.schemas import GRADE, ITEMS, QUERIES, SCORE, TEXT, Role, Schema, words
 from rankgauge.inputs.texts import text_column, texts_of
 from rankgauge.labels.model.options import Labelling
 from rankgauge.runs.leading import leading, open_runs
 
 PAIR, TEXTS = ["query", "item"], ["query_text", "item_text"]
-_ASKS = words("query_text query_string search_query search_term query question keywords")
-_SPELLINGS = {
-    "query_text": _ASKS,
-    "item_text": tuple(n for n in (TEXT.name, *TEXT.spellings, *TEXT.fallbacks) if n not in _ASKS),
-}
+_OF_QUERIES = words("query_text query_string search_query search_term query question keywords")
+_OF_ITEMS = tuple(n for n in (TEXT.name, *TEXT.spellings, *TEXT.fallbacks) if n not in _OF_QUERIES)
 
 
 def read_pairs(
     source: Any, settings: Labelling, reading: Reading, notes: list[Finding]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Each pair once, in the order given, with both texts; and the columns that gave them."""
+    columns = dict(reading.columns or {})
+    origin = {name: columns.pop(name) for name in TEXTS if name in columns}
+    reading = reading.but(columns=columns or None)
     if settings.k:
         top = leading(open_runs({"run": source}, reading.to_dict()), settings.k)
-        pairs, origin = top.tables["run"].select(PAIR), {}
+        pairs = top.tables["run"].select(PAIR)
         notes += top.findings
     else:
-        pairs, origin = _listed(source, reading, notes)
-    tables = {"query": (settings.queries, QUERIES), "item": (settings.items, ITEMS)}
-    for (key, (given, schema)), name in zip(tables.items(), TEXTS, strict=True):
+        pairs = _listed(source, reading, origin, notes)
+    tables = (settings.queries, QUERIES), (settings.items, ITEMS)
+    for key, name, (given, schema) in zip(PAIR, TEXTS, tables, strict=True):
         ids = pairs[key].cast(pl.String)
-        texts = pairs.get_column(name, default=pl.Series([None] * len(ids), dtype=pl.String))
+        texts = pairs.get_column(name, default=ids.clear(len(ids)))
         if given is not None:
-            table = open_keyed(given, schema, reading)
-            if (column := text_column(table)) is None:
-                raise InputError(
-                    f"{table.name} has no column of text. Name one with "
-                    f"{way_out(f'{schema.name}.text', 'NAME')}."
-                )
-            known, origin[name] = texts_of(table, ids.unique()), column
+            known, origin[name] = _look_up(ids, given, schema, reading, notes)
             texts = ids.replace_strict(known, default=texts, return_dtype=pl.String)
+        elif origin.get(name) == key and name not in pairs.columns:
+            texts = ids
         elif name not in origin and key == "query" and _are_phrases(ids):
             texts, origin[name] = ids, key
-        missing = ids.filter(texts.str.strip_chars().fill_null("") == "").unique(
-            maintain_order=True
-        )
-        if len(missing):
+        blank = texts.str.strip_chars().fill_null("") == ""
+        if len(missing := ids.filter(blank).unique(maintain_order=True)):
             raise InputError(
                 f"There is no text for {counted(len(missing), key)}, such as {missing[0]!r:.80}, "
                 f"and a model cannot grade an id. Give each a text in --{schema.name}, or leave "
                 f"out its pairs. If the ids are the text, use {way_out(name, key)}."
             )
-        if cut := ids.filter(texts.str.len_chars() > settings.max_chars).n_unique():
-            message = (
-                f"The text of {counted(cut, key)} was cut to {settings.max_chars:,} characters."
-            )
-            notes.append(Finding("texts_cut", f"{message} Raise max_chars to send more."))
-        pairs = pairs.with_columns(texts.str.head(settings.max_chars).alias(name))
+        if cut := ids.filter(texts.str.len_chars() > (most := settings.max_chars)).n_unique():
+            message = f"The text of {counted(cut, key)} was cut to {most:,} characters."
+            notes.append(Finding("texts_cut", f"{message} To send more, raise --max-chars."))
+        pairs = pairs.with_columns(texts.str.head(most).alias(name))
     distinct = pairs.unique(maintain_order=True)
     if len(twice := distinct.filter(pl.struct(PAIR).is_duplicated())):
         query, item = twice.select(PAIR).row(0)
-        raise InputError(
-            f"Query {query!r}, item {item!r} is listed with different texts. Keep one."
-        )
+        raise InputError(f"Query {query!r}, item {item!r} comes with different texts. Keep one.")
     return distinct.select(*PAIR, *TEXTS), origin
 
 
 def _listed(
-    source: Any, reading: Reading, notes: list[Finding]
-) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The pairs of any truth or list, whose grades are ignored, with the texts that it holds."""
-    if (
-        isinstance(source, list)
-        and source
-        and all(type(s) is tuple and len(s) == 2 for s in source)
-    ):
+    source: Any, reading: Reading, origin: dict[str, str], notes: list[Finding]
+) -> pl.DataFrame:
+    """The pairs of a truth or list, with the texts that it holds. Adds theirs to ``origin``."""
+    if isinstance(source, list) and all(type(row) is tuple and len(row) == 2 for row in source):
         source = [{"query": query, "item": item} for query, item in source]
     ungraded = reading.but(columns={**(reading.columns or {}), "truth.grade": "none"})
     listed = open_truth(source, ungraded, "pairs", graded=False)
     if (table := listed.table) is None:
-        return listed.lists().pairs(), {}
-    columns, origin = table.reader.columns, {}
-    graded = spelled([GRADE.name, *GRADE.spellings, "priority"], columns)
-    if not graded and spelled([SCORE.name, *SCORE.spellings, "rank"], columns):
+        return listed.lists().pairs()
+    columns = table.reader.columns
+    to_grade = spelled([GRADE.name, *GRADE.spellings, "priority"], columns)
+    if not to_grade and spelled([SCORE.name, *SCORE.spellings, "rank"], columns):
         raise InputError(f"{table.name} looks like a run. Say how deep to label it, as in -k 10.")
     spare = [column for column in columns if column not in table.stored(PAIR)]
-    for name, spellings in _SPELLINGS.items():
-        role = Role(name, "text", spellings, nullable=True)
-        chosen = chosen_columns(TRUTH, reading).get(name)
-        if column := named(chosen, columns) if chosen else find(role, spare, None):
-            origin[name], table = column, table.with_roles(replace(role, spellings=(column,)))
-    pairs = table.collect([*PAIR, *origin])
+    for name, spellings in zip(TEXTS, (_OF_QUERIES, _OF_ITEMS), strict=True):
+        if chosen := origin.get(name):
+            column = table.stored([chosen])[0] if chosen in PAIR else named(chosen, columns)
+            if column is None:
+                raise InputError(f"{table.name} has no column {chosen!r}. {listing(table.reader)}")
+        elif (column := find(Role(name, "text", spellings), spare, None)) is None:
+            continue
+        # The role takes a name that no column has, or that column would win.
+        origin[name] = column
+        table = table.with_roles(Role(f"{name} chosen", "text", (column,), nullable=True))
+    pairs = table.collect([*PAIR, *(f"{name} chosen" for name in origin)])
     notes += table.findings
-    return pairs, origin
+    return pairs.rename(lambda name: name.removesuffix(" chosen"))
+
+
+def _look_up(
+    ids: pl.Series, source: Any, schema: Schema, reading: Reading, notes: list[Finding]
+) -> tuple[dict[str, str], str]:
+    """The ids' texts in a table of queries or items, and the column that holds them."""
+    table, way = open_keyed(source, schema, reading), way_out(f"{schema.name}.text", "NAME")
+    if (column := text_column(table)) is None:
+        raise InputError(f"{table.name} has no column of text. Name one with {way}.")
+    others = [c for c in spelled(_OF_ITEMS, table.reader.columns) if c != column]
+    if others and schema == ITEMS:
+        message = (
+            f"The model reads {column!r} of {table.name}, and not {others[0]!r}. Choose with "
+            f"{way}, or join them in one column."
+        )
+        notes.append(Finding("unused_text", message))
+    return texts_of(table, ids.unique()), column
 
 
 def _are_phrases(ids: pl.Series) -> bool:
