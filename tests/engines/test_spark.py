@@ -225,6 +225,13 @@ def test_distances_spare_columns_and_counts_of_an_action(spread):
     assert_close(result.to_dict(), rg.abtest(log, business="click").to_dict())
 
 
+def test_a_models_grades_are_noticed_on_the_executors(spread):
+    truth = TRUTH.with_columns(source=pl.when(pl.col("query") % 2 == 0).then(pl.lit("model:m")))
+    result = rg.evaluate(spread(truth), spread(RUN))
+    assert result.findings[0] == rg.evaluate(truth, RUN).findings[0]
+    assert result.method["model_labelled"] == ("m",)
+
+
 def test_other_functions_collect_the_rows(spread):
     assert_close(rg.judge(spread(shop_log())).to_dict(), rg.judge(shop_log()).to_dict())
 
@@ -249,6 +256,7 @@ def test_bad_rows_give_our_own_errors(spread):
     ("options", "message"),
     [
         ({"audit": True}, "audit .* does not work on Spark"),
+        ({"model_truth": TRUTH}, "model_truth .* does not work on Spark"),
         ({"master": "local[1]"}, "already runs on 'local-cluster"),
         ({"engine": "local"}, "takes no master and no Spark DataFrame"),
         ({"truth": {"q": {"a": 1}}}, "truth cannot be a dict"),

@@ -148,6 +148,25 @@ def test_queries_that_one_side_lacks_or_skips_stay_in_the_sample():
     assert {"model_lacks_queries", "no_relevant"} <= {*codes(result)}
 
 
+def test_an_empty_list_is_a_query_outside_the_sample():
+    def lists(table):
+        return [dict(table.filter(query=q).drop("query").iter_rows()) for q in range(120)]
+
+    found = rg.evaluate(lists(PEOPLE), lists(RUN), model_truth=lists(MODEL))
+    assert found.metrics == pytest.approx(rg.evaluate(PEOPLE, RUN, model_truth=MODEL).metrics)
+
+
+def test_people_who_found_nothing_relevant_cannot_pass_a_gate():
+    result = rg.compare(PEOPLE.with_columns(grade=0), RUNS, model_truth=MODEL, margin=0.5)
+    assert "all_zero" in codes(result) and result.gate == "inconclusive"
+
+
+def test_groups_of_items_are_corrected_too():
+    items = {"item": range(12), "shelf": ["x", "y"] * 6}
+    result = rg.evaluate(PEOPLE, RUN, model_truth=MODEL, items=items, by_item="shelf")
+    assert result.to_polars("model_truth")["metric"].to_list() == [*result] and len([*result]) == 3
+
+
 def test_a_model_that_repeats_people_is_remarked_on():
     assert "model_equals_people" in codes(rg.evaluate(PEOPLE, RUN, model_truth=EVERYONE))
 
@@ -169,6 +188,7 @@ def test_peoples_columns_and_labels_need_not_be_the_models():
         ({"truth": PEOPLE.with_columns(grade_scale=pl.lit("rate"))}, "from clicks"),
         ({"model_truth": pl.concat([PEOPLE, LABELS[480:]], how="diagonal")}, "480 grades whose"),
         ({"model_truth": MODEL[480:]}, "has none of people's 40 queries"),
+        ({"truth": PEOPLE.join(QUERIES, "query"), "by": "kind"}, "Only truth has the column"),
         ({"test": "bootstrap"}, "Use the t test"),
         ({"ideal": "shared"}, "cannot take ideal"),
         ({"unjudged": "zero"}, "--unjudged skip"),

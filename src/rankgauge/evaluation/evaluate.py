@@ -18,7 +18,7 @@ from rankgauge.engines.options import Engine, Execution, refuse_on_spark
 from rankgauge.engines.tensors import measure_scores
 from rankgauge.evaluation.audit import audit
 from rankgauge.evaluation.breakdown import Breakdown
-from rankgauge.evaluation.correcting.evaluator import evaluator_for
+from rankgauge.evaluation.correcting.choice import evaluator_for
 from rankgauge.evaluation.details import Details
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, method_of
 from rankgauge.evaluation.findings import describe

@@ -25,7 +25,7 @@ _DOUBTS = {
 
 def all_zero(contrasts: Sequence[Contrast], baseline: str) -> Iterator[Finding]:
     for each in contrasts:
-        if each.baseline_mean == 0 and each.unmoved:
+        if each.baseline_mean == 0 and each.wins == each.losses == 0:
             yield Finding(
                 "all_zero",
                 f"{baseline} and {each.run} both score 0 in {each.metric} on every query, so "

@@ -21,7 +21,7 @@ from rankgauge.evaluation.comparing.comparison import Comparison
 from rankgauge.evaluation.comparing.conclusion import Basis, conclude, tested
 from rankgauge.evaluation.comparing.options import Comparing
 from rankgauge.evaluation.comparing.pairs import Kind, Pairs
-from rankgauge.evaluation.correcting.evaluator import evaluator_for
+from rankgauge.evaluation.correcting.choice import evaluator_for
 from rankgauge.evaluation.details import judged_plan
 from rankgauge.evaluation.evaluator import OPTION_GROUPS
 from rankgauge.evaluation.options import Correcting, Grouping

@@ -51,7 +51,7 @@ def not_random(
             "sample_not_random",
             f"People's queries are NO RANDOM SAMPLE: they differ from the rest in "
             f"{first_few(odd)}, so the correction can be far off. Have people judge queries drawn "
-            "at random, and have the model grade those like any other.",
+            "at random (rankgauge pool --sample), and the model grade those like any other.",
         )
 
 
@@ -67,7 +67,7 @@ def copied(people: Array, model: Array) -> Iterator[Finding]:
 
 def sample_size(overall: Corrected, segments: Mapping[str, Corrected]) -> Iterator[Finding]:
     if overall.people.count == overall.count:
-        yield Finding("model_not_needed", "People judged every query, so the means are theirs.")
+        yield Finding("model_not_needed", "The model adds no query, so the means are people's.")
     few = [name for name, each in segments.items() if each.too_few]
     if few or overall.too_few:
         scope = f"in {first_few(few)}" if few else f"({overall.people.count:,} count)"
@@ -85,7 +85,7 @@ def gaps(
     found: dict[str, list[Finding]] = {}
     shares: dict[str, tuple[float, float]] = {}
     for run, (people, model) in tables.items():
-        (metric,) = people.values
+        metric, *_ = people.values
         own, other = (
             np.append(side.values[metric], np.nan)[locate(sampled, side.queries)]
             for side in (people, model)

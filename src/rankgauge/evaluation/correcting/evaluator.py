@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.ragged import lengths_of
 from rankgauge.base.results import Finding
 from rankgauge.engines.interface import Backend
 from rankgauge.engines.options import refuse_on_spark
@@ -29,17 +30,6 @@ from rankgauge.inputs.scales import SCALE, Scale
 from rankgauge.inputs.sources import Input, open_truth
 from rankgauge.scoring.checks import unjudged_queries
 from rankgauge.scoring.plan import Plan
-
-
-def evaluator_for(
-    truth: Any,
-    runs: Mapping[str, Any],
-    metrics: str | Iterable[str] | None,
-    options: Mapping[str, Any],
-    backend: Backend,
-) -> Evaluator:
-    kind = Evaluator if options.get(MODEL_TRUTH) is None else CorrectedEvaluator
-    return kind(truth, runs, metrics, options, backend)
 
 
 class CorrectedEvaluator(Evaluator):
@@ -68,7 +58,8 @@ class CorrectedEvaluator(Evaluator):
         self.model_labellers = Labellers.of(self.model_truth, backend)
         super().__init__(truth, runs, metrics, options, backend)
         self._refuse_unfit()
-        self.sampled = self.truth.lists().queries
+        people = self.truth.lists()
+        self.sampled = people.queries.filter(lengths_of(people.starts) > 0)
 
     def judged_queries(self) -> pl.Series:
         sides = (truth.lists().queries for truth in (self.model_truth, self.truth))
@@ -140,6 +131,14 @@ class CorrectedEvaluator(Evaluator):
                 "model_truth cannot be combined with grades from clicks. Give people's labels as "
                 "the truth and a model's as model_truth."
             )
+        for role in self.attributes.roles:
+            sources = truth, model, *self.runs.values()
+            own, other, *runs = (role.name in each.with_roles(role).columns for each in sources)
+            if own != other and not any(runs):
+                raise InputError(
+                    f"Only {(truth if own else model).name} has the column {role.name!r}, which "
+                    "both sides need. Give it for every query with --queries (queries= in Python)."
+                )
         for options in (plan.options for plan in self.plan.split()):
             if options.ideal == "shared":
                 raise InputError(

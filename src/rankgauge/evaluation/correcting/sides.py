@@ -5,13 +5,14 @@ from typing import Any
 
 from rankgauge.base.display import Grid, figure, span
 from rankgauge.statistics.means import Estimate
-from rankgauge.statistics.prediction import Corrected
 
 Row = dict[str, Any]
 
 
 def rows(estimates: Iterable[tuple[Mapping[str, Any], Estimate]]) -> list[Row]:
     """A row for each estimate that was corrected, led by what it is of."""
+    from rankgauge.statistics.prediction import Corrected  # A plain evaluation never loads it.
+
     return [
         {
             **labels,
