@@ -1,7 +1,9 @@
 """Makes many slow calls, a few at a time, and delivers each outcome as it finishes."""
 
+import math
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from rankgauge.base.options import Settings, capped, number, option, whole
 T = TypeVar("T")
 R = TypeVar("R")
 
+GLANCE = 0.1  # seconds of one wait; once Polars is loaded, Ctrl-C does not break an endless one
 GIVE_UP = 10  # failures in a row, after which no further job is started
 
 
@@ -76,11 +79,13 @@ def each(
     yield from ((job, NotTried(f"not tried, after {GIVE_UP} failures in a row")) for job in waiting)
 
 
-def waited(get: Callable[..., T]) -> T:
-    """What a queue or a future gives. Once Polars is loaded, Ctrl-C breaks no untimed wait."""
-    while True:
+def waited(get: Callable[..., T], seconds: float = math.inf) -> T:
+    """What a queue or a future gives within ``seconds``, or else ``TimeoutError``."""
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
         with suppress(Empty, TimeoutError):
-            return get(timeout=0.1)
+            return get(timeout=min(left, GLANCE))
+    raise TimeoutError
 
 
 def _merged(produce: Callable[[], Iterator[T]], count: int) -> Iterator[T]:

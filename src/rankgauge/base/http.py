@@ -1,21 +1,23 @@
 """JSON over HTTP, with a rate limit, time-outs, retries, a size limit and hidden credentials."""
 
-import asyncio
 import json
 import os
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, urlsplit
 
 import orjson
 
-from rankgauge.base.calling import Failure, Requesting, waited
+from rankgauge.base.calling import GLANCE, Failure, Requesting, waited
 from rankgauge.base.display import printable
 from rankgauge.base.errors import InputError, import_extra
 
@@ -79,9 +81,8 @@ class Pace:
 class Client:
     """Requests to one server, from any number of threads, inside a ``with`` block.
 
-    They run on an event loop of their own, since only there can a time-out or Ctrl-C end a request
-    that is under way. No redirect is followed, and a proxy is used only as a tunnel for https, so
-    ``headers`` reach the named host alone. No failure's message holds one of the ``secrets``.
+    No redirect is followed, and a proxy is used only as a tunnel for https, so ``headers`` reach
+    the named host alone. No failure's message holds one of the ``secrets``.
     """
 
     def __init__(
@@ -111,28 +112,28 @@ class Client:
 
     def __enter__(self) -> Self:
         secure = self._url.lower().startswith("https")
+        self._closed, self._idle = threading.Event(), deque[Any]()
         try:
-            self._client = self._httpx.AsyncClient(
+            self._connect = partial(
+                self._httpx.Client,
                 headers={name: value.encode() for name, value in self._headers.items()},
-                timeout=None,
+                timeout=self._settings.timeout,
                 trust_env=secure,
-                limits=self._httpx.Limits(max_connections=None, max_keepalive_connections=None),
+                verify=secure and self._httpx.create_ssl_context(),
             )
+            self._idle.append(self._connect())
         except (OSError, ValueError, ImportError) as error:
             raise InputError(
                 f"Cannot reach {self.shown} ({type(error).__name__}). Check the environment's "
                 "SSL_CERT_FILE and HTTPS_PROXY."
             ) from None
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
         return self
 
     def __exit__(self, *error: object) -> None:
-        asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._closed.set()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     def json(
         self,
@@ -143,19 +144,24 @@ class Client:
         url: str | None = None,
     ) -> Reply:
         """The server's answer, or a ``Failure``. ``url`` is another address on the same server."""
-        address = self._httpx.URL(url or self._url)
+        try:
+            address = self._httpx.URL(url or self._url)
+            address = address.copy_merge_params(params) if params else address
+        except self._httpx.InvalidURL:
+            raise Failure("the request does not fit in a url") from None
         if urlsplit(url or self._url)[:2] != urlsplit(self._url)[:2]:
             raise Failure(f"the request is for another server than {self.shown}")
-        request = self._client.build_request(
-            method, address.copy_merge_params(params) if params else address, json=body
-        )
-        tries = self._retrying(request)
-        try:
-            started = asyncio.run_coroutine_threadsafe(tries, self._loop)
-        except RuntimeError:  # The block has ended, as after Ctrl-C.
-            tries.close()
-            raise
-        return waited(started.result)
+        tries = 0
+        while True:
+            self._wait(self._pace.delay())
+            try:
+                return self._reply(*self._in_time(method, address, body))
+            except _Passing as failure:
+                if (tries := tries + 1) > self._settings.retries:
+                    after = f" (tried {tries} times)" * (tries > 1)
+                    raise Failure(f"{failure}{after}", failure.status) from None
+                usual = FIRST_WAIT * 2 ** (tries - 1) * random.uniform(1, 1.5)
+                self._wait(min(max(failure.wait or 0, usual), LONGEST_WAIT))
 
     def hidden(self, text: str, shortest: int = 8) -> str:
         """``text`` without the secrets. Very short ones are left, as they may be plain words."""
@@ -168,37 +174,48 @@ class Client:
         line = " ".join(self.hidden(str(text), 1)[:2000].split())
         return printable(line[:300] + "..." * (len(line) > 300))
 
-    async def _retrying(self, request: Any) -> Reply:
-        tries = 0
-        while True:
-            await asyncio.sleep(self._pace.delay())
-            try:
-                return await self._once(request)
-            except _Passing as failure:
-                if (tries := tries + 1) > self._settings.retries:
-                    after = f" (tried {tries} times)" * (tries > 1)
-                    raise Failure(f"{failure}{after}", failure.status) from None
-                usual = FIRST_WAIT * 2 ** (tries - 1) * random.uniform(1, 1.5)
-                await asyncio.sleep(min(max(failure.wait or 0, usual), LONGEST_WAIT))
+    def _wait(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while not self._closed.wait(min(left := end - time.monotonic(), GLANCE)):
+            if left <= GLANCE:
+                return
+        raise Failure("the client was closed")
 
-    async def _once(self, request: Any) -> Reply:
-        started, content = time.perf_counter(), bytearray()
+    def _in_time(self, *request: Any) -> tuple[Any, bytes, float]:
+        """One try. httpx limits only each read, so it runs on a thread that can be left behind.
+
+        Each try under way has a client of its own, since a shared pool costs more than a request.
+        """
         try:
-            async with asyncio.timeout(self._settings.timeout):
-                response = await self._client.send(request, stream=True)
-                try:
-                    async for chunk in response.aiter_bytes():
-                        content += chunk
-                        if len(content) > LARGEST_RESPONSE:
-                            raise Failure(f"the answer is over {LARGEST_RESPONSE >> 20} MiB")
-                finally:
-                    await response.aclose()
-        except TimeoutError:
-            raise _Passing(f"no whole answer within {self._settings.timeout:g} s") from None
-        except self._httpx.HTTPError as error:
-            reason = self.excerpt(error) or type(error).__name__
-            raise _Passing(f"no answer from {self.shown}: {reason}") from None
-        seconds, status = time.perf_counter() - started, response.status_code
+            client = self._idle.pop()
+        except IndexError:
+            client = self._connect()
+        outcome: Future[tuple[Any, bytes, float]] = Future()
+
+        def send() -> None:
+            try:
+                outcome.set_result(_fetched(client, *request))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=send, daemon=True).start()
+        try:
+            fetched = waited(outcome.result, self._settings.timeout)
+        except BaseException as error:
+            client.close()
+            if isinstance(error, TimeoutError | self._httpx.TimeoutException):
+                raise _Passing(f"no whole answer within {self._settings.timeout:g} s") from None
+            if isinstance(error, self._httpx.HTTPError):
+                reason = self.excerpt(error) or type(error).__name__
+                raise _Passing(f"no answer from {self.shown}: {reason}") from None
+            raise
+        self._idle.append(client)
+        if self._closed.is_set():
+            self.__exit__()
+        return fetched
+
+    def _reply(self, response: Any, content: bytes, seconds: float) -> Reply:
+        status = response.status_code
         if 300 <= status < 400:
             target = self.excerpt(response.headers.get("location", "").partition("?")[0])
             raise Failure(f"HTTP {status}, a redirect to {target}, which is not followed", status)
@@ -215,12 +232,16 @@ class Client:
             said = self.excerpt(content.decode(errors="replace"))
             raise Failure(f"the answer is not JSON: {said!r}") from None
 
-    async def _close(self) -> None:
-        for task in (tasks := asyncio.all_tasks() - {asyncio.current_task()}):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        await self._client.aclose()
-        await self._loop.shutdown_asyncgens()
+
+def _fetched(client: Any, method: str, url: Any, body: Any) -> tuple[Any, bytes, float]:
+    request, content = client.build_request(method, url, json=body), bytearray()
+    started = time.perf_counter()
+    with closing(client.send(request, stream=True)) as response:
+        for chunk in response.iter_bytes():
+            content += chunk
+            if len(content) > LARGEST_RESPONSE:
+                raise Failure(f"the answer is over {LARGEST_RESPONSE >> 20} MiB")
+    return response, bytes(content), time.perf_counter() - started
 
 
 def _retry_after(value: str) -> float | None:

@@ -17,6 +17,7 @@ from rankgauge.base.errors import InputError
 
 # No reader of tables can make a run of a file that starts so.
 HEADING = b"# An unfinished search by rankgauge, format 1. This is not a run.\n"
+_IDS = (str, int, Integral, UUID)
 
 
 class Hit(NamedTuple):
@@ -26,11 +27,10 @@ class Hit(NamedTuple):
 
     @classmethod
     def of(cls, item: Any, score: Any = None, title: Any = None) -> "Hit":
-        """From an engine's values, of which Solr may wrap any in a list."""
-        item, score, title = (
-            v[0] if isinstance(v, list) and len(v) == 1 else v for v in (item, score, title)
-        )
-        if isinstance(item, bool) or not isinstance(item, str | Integral | UUID) or item == "":
+        """From an engine's values, which Solr wraps in a list where a field may hold several."""
+        if isinstance(item, list) and len(item) == 1:
+            (item,) = item
+        if isinstance(item, bool) or not isinstance(item, _IDS) or item == "":
             kind = "no id" if item is None or isinstance(item, str) else "an id of the wrong type"
             raise Failure(f"a hit has {kind}; item must lead to text or a whole number")
         try:

@@ -107,10 +107,10 @@ class Server:
                 raise Failure(f"the answer is partial: {why}: {said(answer)}")
         if not isinstance(rows := _found(self._paths["hits"], answer), list):
             raise Failure(f"there is no list at {self._paths['hits'].expression}: {said(answer)}")
-        paths, hits = [self._paths.get(key) for key in ("item", "score", "title")], []
-        for row in rows:
+        hits, paths = [], map(self._paths.get, ("item", "score", "title"))
+        for row, *fields in zip(rows, *(_column(path, rows) for path in paths), strict=True):
             try:
-                hit = Hit.of(*(path and _found(path, row) for path in paths))
+                hit = Hit.of(*fields)
             except Failure as failure:
                 raise Failure(f"{failure}: {said(row)}") from None
             hits.append(hit._replace(title=self._client.hidden(hit.title)) if hit.title else hit)
@@ -135,9 +135,16 @@ def _compiled(key: str, path: str) -> Any:
         ) from None
 
 
+def _column(path: Any, rows: list[Any]) -> list[Any]:
+    if path is None:
+        return [None] * len(rows)
+    if path.parsed["type"] == "field":  # The usual case needs no interpreter.
+        name = path.parsed["value"]
+        return [row.get(name) if isinstance(row, dict) else None for row in rows]
+    return [_found(path, row) for row in rows]
+
+
 def _found(path: Any, value: Any) -> Any:
-    if path.parsed["type"] == "field":  # The usual case, which is ten times as fast so.
-        return value.get(path.parsed["value"]) if isinstance(value, dict) else None
     try:
         return path.search(value)
     except (ValueError, TypeError):
