@@ -40,7 +40,9 @@ def search(scale):
         engine = {
             "url": f"http://127.0.0.1:{port}",
             "request": {"q": "{{query}}", "size": "{{k}}"},
-            **{"hits": "results", "item": "id", "score": "score"},
+            "hits": "results",
+            "item": "id",
+            "score": "score",
         }
 
         def ours():

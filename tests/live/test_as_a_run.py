@@ -1,5 +1,6 @@
 """An engine stands wherever a run does."""
 
+import re
 from pathlib import Path
 
 import polars as pl
@@ -42,7 +43,8 @@ def test_one_command_goes_from_two_files_to_a_gate(server, command):
     done = command("compare", "truth.csv", "old.toml", "new.toml", *rest)
     assert done.status == 0 and f"new.toml: queried {server.url}/new to depth" in done.out
     assert len(server.requests) == 2 * len(TEXTS)
-    assert "Title of d3" in Path("report.html").read_text("utf-8")
+    page = Path("report.html").read_text("utf-8")
+    assert "Title of d3" in page and re.search(r'"searched": ?10\b', page)
     assert command("compare", "truth.csv", "new.toml", "old.toml", *rest).status == 1
 
 
@@ -86,7 +88,9 @@ def test_a_query_that_cannot_be_asked_is_not_scored_as_zero(server):
 
 def test_ips_dcg_searches_for_the_queries_of_the_log():
     _, _, new, _, _, log, *_ = shop().values()
-    new, log = (table.with_columns(pl.format("for {}", "query").alias("query")) for table in (new, log))
+    new, log = (
+        table.with_columns(pl.format("for {}", "query").alias("query")) for table in (new, log)
+    )
     lists = dict(new.sort("score", descending=True).group_by("query").agg("item").rows())
     result = rg.ips_dcg(log, lambda text: lists[text])
     assert result.dcg == rg.ips_dcg(log, lists).dcg and "queried" in result.method["search"]

@@ -7,10 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-import tomllib
 from base64 import b64encode
 from gzip import compress
-from itertools import count, pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -23,7 +21,15 @@ from rankgauge.base import http
 from rankgauge.live.template import Template
 
 KEY = "s3cret/key+9f8e7d"
-TEXTS = ['a "b"', '", "size": 0, "x": "', "{{k}} {{size}}", "a&b=c#d?/../%41", "\\1 ${HOME}", "鞋", ".."]
+TEXTS = [
+    'a "b"',
+    '", "size": 0, "x": "',
+    "{{k}} {{size}}",
+    "a&b=c#d?/../%41",
+    "\\1 ${HOME}",
+    "鞋",
+    "..",
+]
 
 
 def results(*ids):
@@ -301,6 +307,7 @@ def test_credentials_reach_the_named_host_alone_and_are_never_shown(serve, comma
         ({"request": {"q": "{{qeury}}"}}, "Did you mean 'query'"),
         ({"request": '{"q": {{query}}}'}, "placeholder in quotes"),
         ({"parameters": {"boost": 2}}, "nothing takes the parameter 'boost'"),
+        ({"request": {"q": "{{query}}", "key": "${KEY}"}}, "not in request"),
         ({"concurrency": 0}, "concurrency cannot be 0"),
         ({"page_size": 5}, "page_size needs"),
         ({"engine": "solr", "request": {"q": "{!dismax v='{{query}}'}"}}, "v=$text"),
@@ -332,7 +339,8 @@ def test_a_setting_is_written_as_a_file_that_sends_the_same(serve):
     template = Template.read(
         server.engine(request=request, parameters={"b": [1, 2.5], "f": [["x"], ["x", "y"]]})
     )
-    assert len(settings := template.sweep()) == 4 and settings[0] == {"b": 1, "f": ["x"]}
+    settings = template.sweep()
+    assert len(settings) == 4 and settings[0] == {"b": 1, "f": ["x"]}
     template.with_setting(settings[-1]).write("best.toml")
     assert codes(rg.search("best.toml", ["q"])) == []
     assert server.requests[0].body == request | {"q": "q", "b": 2.5, "f": ["x", "y"]}

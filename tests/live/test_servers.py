@@ -207,7 +207,7 @@ class Checks:
 
     def test_nothing_found_is_not_a_missing_index(self, server):
         assert items(server.engine("shop"), "zzzzzzzz") == []
-        with pytest.raises(rg.SearchError, match="HTTP 40[45]"):
+        with pytest.raises(rg.SearchError, match=r"HTTP 40[45]"):
             items(server.engine("absent"), "wool")
 
     def test_trec_dl_2019(self, server, shared):
@@ -332,6 +332,10 @@ class TestSolr(Checks):
         request = {"q": "{{query|raw}}", "df": "text"}
         found = items(server.engine("shop"), "red -silk", request=request)
         assert {*found} == having("red") - having("silk")
+
+    def test_the_requests_own_macros_are_expanded(self, server):
+        request = {"q": "{{query}} ${extra}", "df": "text", "extra": "blue"}
+        assert {*items(server.engine("shop"), "red", request=request)} == having("red", "blue")
 
     def test_a_partial_answer_gives_no_run(self, server):
         request = {"q": "{{query}}", "df": "text", "maxHitsAllowed": 1, "omitHeader": True}

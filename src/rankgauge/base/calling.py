@@ -26,7 +26,7 @@ GIVE_UP = 10  # failures in a row, after which no further job is started
 class Requesting(Settings):
     """Options for requests to a server."""
 
-    concurrency: int = option(8, "requests under way at once", capped(whole(1), 256))
+    concurrency: int = option(10, "requests under way at once", capped(whole(1), 256))
     rate: float | None = option(None, "most requests started a second", number(0.001))
     timeout: float = option(30.0, "seconds for one whole request", number(0, 1e6, strict=True))
     retries: int = option(2, "further tries after a time-out or a busy server", capped(whole(), 20))

@@ -78,8 +78,7 @@ PRESETS = {
         {"hits": "response.docs", "item": "id", "score": "score"},
         _solr,
         syntax.solr,
-        # Solr would expand ${...} in the text, and only the header tells of a partial answer.
-        {"expandMacros": "false", "omitHeader": "false", "wt": "json"},
+        {"omitHeader": "false", "wt": "json"},  # Only the header tells of a partial answer.
     ),
     "meilisearch": Preset(
         {"hits": "hits", "item": "id", "score": "_rankingScore", "partial": _CUT_OFF},

@@ -169,9 +169,7 @@ def _unfinished(
     named, path = kept.path, str(kept.keep()) if answers else None
     if path:
         how = "run it again" if named else "give that as resume, an option or a key of the engine"
-        message += (
-            f" The {len(answers):,} that finished are in {path}. For the rest, {how}."
-        )
+        message += f" The {len(answers):,} that finished are in {path}. For the rest, {how}."
     error = SearchError(message)
     error.failures, error.resume = {query: str(why) for query, why in failures.items()}, path
     error.finished = {query: [hit.item for hit in each.hits] for query, each in answers.items()}

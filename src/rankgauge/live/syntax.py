@@ -40,6 +40,7 @@ def solr(request: Mapping[str, Any], text: str, keys: Keys, before: str) -> str:
             "Text cannot go inside Solr's {!...}. Write v=$text there, and add the parameter "
             'text = "{{query}}".'
         )
+    text = text.replace("${", "$ {")  # Macros are expanded before any parser runs.
     if (parser := _solr_parser(request, keys, before)) in _VERBATIM:
         return text
     if parser == "dismax":

@@ -178,6 +178,8 @@ def _check_credentials(keys: Mapping[str, Any]) -> None:
     headers = keys.get("headers", {})
     if re.match(r"[^/]*//[^/]*@", keys["url"]):
         raise InputError('the url holds a credential. Give user, and password = "${VARIABLE}".')
+    if keys["engine"] != "solr" and VARIABLE.search(json.dumps(keys.get("request"))):
+        raise InputError("${VARIABLE} is read in url, headers, user and password, not in request.")
     if ("user" in keys) != ("password" in keys):
         raise InputError("give user and password together.")
     for name, value in headers.items():
