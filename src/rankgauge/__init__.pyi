@@ -372,7 +372,7 @@ def label(
     scale: Iterable[float] | str = (0.0, 1.0, 2.0, 3.0),
     cache: str | PathLike[str] | None = None, ask_again: bool = False, dry_run: bool = False,
     max_chars: int = 8000, parameters: Mapping[Any, Any] | str | None = None,
-    concurrency: int = 8, rate: float | None = None, timeout: float = 120.0, retries: int = 3,
+    concurrency: int = 10, rate: float | None = None, timeout: float = 120.0, retries: int = 3,
     columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
     'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
     encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
@@ -507,7 +507,7 @@ def sample_size(
 ) -> SampleSize: ...
 
 def search(
-    engine: Any, queries: Any, k: int | None = None, *, concurrency: int = 8,
+    engine: Any, queries: Any, k: int | None = None, *, concurrency: int = 10,
     rate: float | None = None, timeout: float = 30.0, retries: int = 2,
     page_size: int | None = None, resume: str | PathLike[str] | None = None,
     columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
