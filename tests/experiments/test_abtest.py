@@ -15,7 +15,7 @@ from rankgauge.base.ragged import chunks
 from rankgauge.experiments.design import Design
 from rankgauge.experiments.options import Experiment
 from rankgauge.experiments.summary import summarise
-from rankgauge.experiments.sums import _bytes
+from rankgauge.experiments.sums import _bitmap, _bits_from
 from rankgauge.experiments.verdict import conclude
 from rankgauge.inputs.keys import spilling
 from rankgauge.statistics.horizons import Horizon
@@ -236,9 +236,9 @@ def test_assignment_is_stable_salted_and_weighted():
 def test_the_flags_of_a_slice_are_unpacked_alone():
     flags = pl.Series(np.random.default_rng(0).random(1000) < 0.5)
     for low in (0, 3, 8, 501, 990):
-        own = _bytes(flags[low : low + 10])
-        assert own.tolist() == flags[low : low + 10].to_list()
-        assert own.base.size < 20  # Unpacking the whole column for each slice is quadratic.
+        own = flags[low : low + 10]
+        assert (_bits_from(own, np.arange(10)) & 1).tolist() == own.to_list()
+        assert len(_bitmap(own)[0]) < 4  # Reading the whole column for each slice is quadratic.
 
 
 def test_numbering_the_keys_adds_up_as_a_group_by_does(monkeypatch):
@@ -354,15 +354,18 @@ def test_the_command_takes_ubi_files(command, tmp_path):
 @pytest.mark.parametrize("grades", ["click=1", "click=1,cart=2,purchase=3"])
 def test_scoring_alike_requests_once_changes_nothing(grades, monkeypatch):
     random = np.random.default_rng(0)
-    log = pl.DataFrame({"request": np.repeat(range(600), 6)}).with_columns(
+    lengths = random.choice([1, 3, 6, 6, 6, 21, 22, 56, 57, 70], 600)
+    size = lengths.sum()
+    position = np.concatenate([np.arange(length) + 1 for length in lengths])
+    log = pl.DataFrame({"request": np.repeat(range(600), lengths)}).with_columns(
         user=pl.col("request") // 3,
         variant=pl.col("request") // 3 % 2,
-        item=pl.int_range(3600),
-        position=np.tile([1, 2, 21, 22, 63, 64], 600),
-        **{name: random.random(3600) < 0.1 for name in ("click", "cart", "purchase")},
+        item=pl.int_range(size),
+        position=pl.Series(position) * (1 + (pl.col("request") % 9 == 0)),
+        **{name: random.random(size) < 0.05 for name in ("click", "cart", "purchase")},
     )
     expected = rg.abtest(log, metric="ndcg@100", grades=grades)
     monkeypatch.setattr("rankgauge.experiments.sums._WORTH_NUMBERING", 0)
-    monkeypatch.setattr("rankgauge.experiments.sums.chunks", lambda starts: chunks(starts, 500))
+    monkeypatch.setattr("rankgauge.experiments.sums.chunks", lambda at, *_: chunks(at, 500))
     result = rg.abtest(log, metric="ndcg@100", grades=grades)
     assert figures(result) == pytest.approx(figures(expected), abs=1e-12)

@@ -72,7 +72,7 @@ class Users:
         """The log's pages, less those of extreme ids, and each page's group."""
         known, aside = self.table.select("user", "group"), len(self.extreme)
         for pages in log.parts(columns):
-            heads = pages.rows.select("request", "user")[pages.starts[:-1]]
+            heads = pl.DataFrame([pages.heads("request"), pages.heads("user")])
             heads = heads.cast({"user": known.schema["user"]})
             group = pl.col("group")
             if self.anonymous:
@@ -113,7 +113,7 @@ def count_people(
     activity = Sums(["user"])
 
     def noted(pages: Pages) -> Pages:
-        activity.add(pages.rows.select("user")[pages.starts[:-1]], requests=pl.len())
+        activity.add(pages.heads("user").to_frame(), requests=pl.len())
         return pages
 
     counts = count(map(noted, log.parts(columns)))

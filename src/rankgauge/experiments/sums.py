@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.ragged import (
+    CHUNK_ROWS,
     Array,
     chunks,
+    lengths_of,
     owners,
     owners_of,
-    owners_where,
     rows_between,
     starts_of,
 )
@@ -25,6 +26,7 @@ from rankgauge.inputs.logs.actions import ActionGrades
 from rankgauge.inputs.logs.schema import usual_name
 
 _WORTH_NUMBERING = 250_000  # rows, from which numbering the keys beats a group-by
+_WORD = 56  # bits that are whole in eight bytes, wherever in the first they start
 
 
 def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
@@ -35,14 +37,14 @@ def user_sums(pages: Pages, design: Design) -> pl.DataFrame:
     rows, starts = pages.rows, pages.starts
 
     def group() -> Callable[[pl.DataFrame], pl.DataFrame]:
-        keys = _firsts(rows, starts, _keys(design))
+        keys = _firsts(pages, _keys(design))
         if design.variants and len(mixed := _mixed_requests(rows["variant"], starts)):
             keys = keys.with_columns(keys["variant"].cast(pl.String).scatter(mixed, None))
         return _adder(keys) if design.users else keys.hstack
 
     def measure() -> pl.DataFrame:
         declared = {t.name: by_request(pages, t) for t in design.totals if t.rows is not None}
-        built_in = _measure(rows, starts, design) if NDCG in design.totals else {}
+        built_in = _measure(pages, design) if NDCG in design.totals else {}
         return pl.DataFrame({"requests": np.ones(len(starts) - 1), **built_in, **declared})
 
     jobs: list[Any] = [group, measure]
@@ -58,21 +60,23 @@ def by_request(pages: Pages, total: Total) -> Array:
     return np.clip(combined, -total.limit, total.limit)
 
 
-def _measure(rows: pl.DataFrame, starts: Array, design: Design) -> dict[str, Array]:
+def _measure(pages: Pages, design: Design) -> dict[str, Array]:
     """Each request's metrics. In a large log, requests that were acted on alike are scored once."""
-    grading = ActionGrades.of(design.grades)
+    rows, starts, grading = pages.rows, pages.starts, ActionGrades.of(design.grades)
     flags = [name for name in dict.fromkeys([*grading.actions, "click"]) if name in rows.columns]
     shown = grading.shown
     touched = pl.any_horizontal(*flags, *([pl.col("item").is_not_null()] if shown else []))
     cutoffs = None
     if design.cutoffs:
-        cutoffs = _firsts(rows, starts, {"cutoff": _keys(design)["cutoff"]})["cutoff"].to_numpy()
+        cutoffs = _firsts(pages, {"cutoff": _keys(design)["cutoff"]})["cutoff"].to_numpy()
     rows = rows.select("position", *flags, touched.alias("#touched"))
     kinds: Array | slice = slice(None)
     if len(starts) > _WORTH_NUMBERING and cutoffs is None and not shown and 0 < len(flags) <= 8:
-        kinds, firsts = _kinds(rows, starts, flags)
-        lows, highs = starts[firsts], starts[firsts + 1]
-        rows, starts = rows[rows_between(lows, highs)], starts_of(highs - lows)
+        patterns = _patterns(rows, starts, flags)
+        if 2 * np.count_nonzero(patterns < 0) < len(patterns):
+            kinds, firsts = _number(pl.Series(patterns))
+            lows, highs = starts[firsts], starts[firsts + 1]
+            rows, starts = rows[rows_between(lows, highs)], starts_of(highs - lows)
 
     touched_rows = rows["#touched"].arg_true()
     clicks = [name for name in flags if usual_name(name) == "click"] or flags
@@ -80,46 +84,48 @@ def _measure(rows: pl.DataFrame, starts: Array, design: Design) -> dict[str, Arr
         "position", grade=grading.strongest(flags), click=pl.any_horizontal(clicks)
     )
     positions, grades, clicked = (column.to_numpy() for column in acted)
-    count, pages = len(starts) - 1, owners(starts)[touched_rows.to_numpy()]
-    ndcg, reward = score(count, pages, positions, grades, cutoffs, design)
+    count, acted_in = len(starts) - 1, owners(starts)[touched_rows.to_numpy()]
+    ndcg, reward = score(count, acted_in, positions, grades, cutoffs, design)
     with_click = np.zeros(count)
-    with_click[pages[clicked]] = 1
+    with_click[acted_in[clicked]] = 1
     return {"ndcg": ndcg[kinds], "reward": reward[kinds], "clicked": with_click[kinds]}
 
 
-def _kinds(rows: pl.DataFrame, starts: Array, flags: list[str]) -> tuple[Array, Array]:
-    """A number for each request's actions by position, and a request for each number."""
-    keys = np.empty(len(starts) - 1, np.int64)
+def _patterns(rows: pl.DataFrame, starts: Array, flags: list[str]) -> Array:
+    """A key for each request, with a bit for each flag and position.
+
+    A request that skips a position, or has no room for its bits, has a negative key of its own.
+    """
+    keys, room = np.zeros(len(starts) - 1, np.int64), 63 // len(flags)
 
     def pack(pages: slice) -> None:
         own = rows[int(starts[pages.start]) : int(starts[pages.stop])]
-        first, *others = (_bytes(own[name]) for name in flags)
-        for bit, other in enumerate(others, 1):
-            first = first | other << bit
-        local = starts[pages.start : pages.stop + 1]
-        keys[pages] = _patterns(local, own["position"].to_numpy(), first, len(flags))
+        local, key = starts[pages.start : pages.stop + 1] - starts[pages.start], keys[pages]
+        lengths = lengths_of(local)
+        odd = (own["position"].to_numpy().take(local[1:] - 1) != lengths) | (lengths > _WORD)
+        for name in flags:
+            bits = _bits_from(own[name], local[:-1]) & (1 << lengths) - 1
+            odd |= bits >> room != 0
+            key[:] = key << room | bits
+        key[odd] = -1 - pages.start - odd.nonzero()[0]
 
-    in_threads(pack, chunks(starts))
-    return _number(pl.Series(keys))
+    in_threads(pack, chunks(starts, CHUNK_ROWS // 2))
+    return keys
 
 
-def _bytes(flags: pl.Series) -> Array:
-    """A byte for each flag, many times sooner than ``to_numpy`` gives it."""
+def _bitmap(flags: pl.Series) -> tuple[Array, int]:
+    """The bytes that hold the flags, a bit each, and how many bits come before the first."""
     packed = flags.rechunk().to_arrow()
     first, skipped = divmod(packed.offset, 8)  # A slice shares its whole column's buffer.
-    own = np.frombuffer(packed.buffers()[1], np.uint8)[first:]
-    return np.unpackbits(own, count=skipped + len(flags), bitorder="little")[skipped:]
+    return np.frombuffer(packed.buffers()[1], np.uint8)[first:][: len(flags) // 8 + 2], skipped
 
 
-def _patterns(starts: Array, positions: Array, actions: Array, width: int) -> Array:
-    """``width`` bits for each position. A request acted on too far down gets a key of its own."""
-    rows, pages = owners_where(actions > 0, starts - starts[0])
-    ends = positions.take(rows) * width
-    keys = np.zeros(len(starts) - 1, np.int64)
-    np.add.at(keys, pages, actions.take(rows).astype(np.int64) << ends - width)
-    beyond = pages[ends > 63]
-    keys[beyond] = -1 - starts[beyond]
-    return keys
+def _bits_from(flags: pl.Series, rows: Array) -> Array:
+    """For each of some rows, a number whose lowest ``_WORD`` bits are the flags from it on."""
+    own, skipped = _bitmap(flags)
+    words = np.ndarray(len(own), "<i8", np.append(own, np.zeros(7, np.uint8)).data, strides=(1,))
+    at = rows + skipped
+    return np.asarray(words.take(at >> 3) >> (at & 7))
 
 
 def score(
@@ -170,10 +176,19 @@ def _adder(keys: pl.DataFrame) -> Callable[[pl.DataFrame], pl.DataFrame]:
 
 def _number(keys: pl.Series) -> tuple[Array, Array]:
     """Each row's number among the distinct keys, and a row for each number."""
-    own, distinct = encode(keys)
-    codes, rows = own.astype(np.int64), np.empty(len(distinct), np.int64)
+    if keys.dtype == pl.Int64 and not keys.has_nulls():
+        numbers = keys.to_numpy()
+        if int(numbers.max()) - int(low := numbers.min()) < len(keys):  # A table beats hashing.
+            return _closed_up(numbers - low)
+    return _closed_up(encode(keys)[0])
+
+
+def _closed_up(codes: Array) -> tuple[Array, Array]:
+    """The same for whole numbers from 0, some of which may be unused."""
+    rows = np.full(codes.max() + 1, -1)
     rows[codes] = np.arange(len(codes))
-    return codes, rows
+    used = rows >= 0
+    return codes if used.all() else (used.cumsum() - 1).take(codes), rows[used]
 
 
 def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
@@ -181,7 +196,8 @@ def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
 
     def among(span: slice) -> Array:
         own = variants[int(starts[span.start]) : int(starts[span.stop])]
-        changes = _bytes((own[1:] != own[:-1]).fill_null(False))
+        bits, skipped = _bitmap((own[1:] != own[:-1]).fill_null(False))
+        changes = np.unpackbits(bits, bitorder="little")[skipped:][: len(own) - 1]
         changes[starts[span][1:] - starts[span.start] - 1] = 0
         if not changes.any():
             return starts[:0]
@@ -205,7 +221,7 @@ def _keys(design: Design) -> dict[str, pl.Expr]:
     return keys
 
 
-def _firsts(rows: pl.DataFrame, starts: Array, keys: dict[str, pl.Expr]) -> pl.DataFrame:
+def _firsts(pages: Pages, keys: dict[str, pl.Expr]) -> pl.DataFrame:
     """``keys`` for each request, from its first row."""
     needed = dict.fromkeys(name for key in keys.values() for name in key.meta.root_names())
-    return rows[list(needed)][starts[:-1]].select(**keys)
+    return pl.DataFrame([*map(pages.heads, needed)]).select(**keys)

@@ -146,8 +146,7 @@ class Log:
             paging = replace(self._paging, whole_lists=False) if only_acted else self._paging
             frame = paging.deepen(self.name, frame, shown, first, counts)
         pages = pages_of(frame, layout)
-        variants = pages.rows.get_column("variant", default=pl.Series())
-        if variants.dtype == pl.String and (variants.gather(pages.starts[:-1]) == "").any():
+        if frame.schema.get("variant") == pl.String and (pages.heads("variant") == "").any():
             frame = frame.with_columns(pl.col("variant").replace("", None))
             pages = pages_of(frame, layout)
         if self._by_user and may_mix_users(frame, pages):
@@ -169,9 +168,7 @@ class Log:
             for variant, rows, count in pages.rows.group_by("variant").agg(pl.len(), done).rows():
                 counts.update({("shown in", str(variant)): rows, ("acted in", str(variant)): count})
         if first == 0:
-            counts["lacks_top"] += int(
-                (pages.rows["position"].gather(pages.starts[:-1]) == 2).sum()
-            )
+            counts["lacks_top"] += int((pages.heads("position") == 2).sum())
         return pages
 
     def finish(self, columns: Sequence[str], counts: Counter[Any]) -> None:

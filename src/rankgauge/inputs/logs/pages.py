@@ -10,7 +10,7 @@ import polars as pl
 
 from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks, follows, offsets, owners, owners_of
 from rankgauge.base.threads import in_threads
-from rankgauge.inputs.keys.grouping import group_rows
+from rankgauge.inputs.keys.grouping import group_rows, take
 from rankgauge.inputs.keys.matching import repeats_within
 from rankgauge.inputs.keys.numbering import sort_rows
 from rankgauge.inputs.logs.schema import Action
@@ -52,6 +52,15 @@ class Pages:
     rows: pl.DataFrame
     starts: Array
     aside: Counter[Any] = field(default_factory=Counter)
+    _heads: dict[str, pl.Series] = field(default_factory=dict, init=False, compare=False)
+
+    def heads(self, name: str) -> pl.Series:
+        """A column's value in each request's first row."""
+        if name not in self._heads:
+            column, firsts = self.rows[name], self.starts[:-1]
+            pieces = in_threads(lambda run: take(column, firsts[run]), chunks(self.starts))
+            self._heads[name] = pl.concat(pieces).alias(name)
+        return self._heads[name]
 
 
 def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
@@ -126,7 +135,7 @@ def _positions(frame: pl.DataFrame) -> Array:
 
 def _in_jobs(starts: Array, work: Callable[[int, int], T]) -> list[T]:
     """Call ``work(first page, end page)`` on runs of pages, in threads."""
-    return in_threads(lambda pages: work(pages.start, pages.stop), chunks(starts, CHUNK_ROWS // 4))
+    return in_threads(lambda pages: work(pages.start, pages.stop), chunks(starts, CHUNK_ROWS // 2))
 
 
 def _faulty(frame: pl.DataFrame, starts: Array) -> Array:

@@ -14,10 +14,10 @@ def may_mix_users(frame: pl.DataFrame, pages: Pages) -> bool:
     """Two lists under one id lose rows to the cleaning, or lie end to end."""
     if len(pages.rows) != len(frame):
         return True
-    users, starts = pages.rows["user"], pages.starts
+    users, firsts, starts = pages.rows["user"], pages.heads("user"), pages.starts
 
     def ends_agree(run: slice) -> bool:
-        return take(users, starts[run]).equals(take(users, starts[1:][run] - 1))
+        return firsts[run].equals(take(users, starts[1:][run] - 1))
 
     return not all(in_threads(ends_agree, chunks(starts)))
 
