@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from rankgauge.base.ragged import Array, chunks
+from rankgauge.base.ragged import CHUNK_ROWS, Array, chunks
 from rankgauge.base.threads import in_threads
 from rankgauge.clicks.pbm import Cells, Curve, pair_numbers
 from rankgauge.clicks.traffic import Traffic, model_rows
@@ -89,21 +89,21 @@ def _chunk(pages: Pages, span: slice) -> tuple[pl.DataFrame, Array]:
 class _Residuals:
     """A row in one of ``cells`` has the residual ``(click - chance) * scale``.
 
-    The product of ``effects`` takes the cells' sums of residuals to changes of the log curve. The
-    arrays end with a spare cell, for the rows that say nothing about the curve.
+    It counts for its own position, less its pair's ``shares`` of the positions. ``inverse`` takes
+    such sums to changes of the log curve.
     """
 
-    cells: pl.DataFrame  # the pair and position of each
-    chance: Array
-    scale: Array
-    effects: tuple[Any, Any, Array]
+    schema: pl.Schema  # the columns that give a row's cell: the pair and position
+    hashes: Array  # of each cell's values in them, ascending
+    cells: Array  # in that order, with the fields ``pair``, ``position``, ``chance`` and ``scale``
+    shares: Any
+    inverse: Array
 
     @classmethod
     def of(cls, curve: Curve, counts: pl.DataFrame, pair: list[str]) -> Self:
         """From the Poisson likelihood, with each pair's attractiveness profiled out."""
-        from scipy.sparse import csr_array, hstack
-
         known = np.flatnonzero(~np.isnan(curve.propensity))
+        counts = counts.select(*pair, "position", "shown", "clicks")
         counts = counts.filter(curve.knows(counts["position"].to_numpy()))
         position = known.searchsorted(counts["position"].to_numpy() - 1)
         shown, clicks = counts["shown"].to_numpy(), counts["clicks"].to_numpy()
@@ -116,42 +116,39 @@ class _Residuals:
         chance = leverage * cells.by_pair(cells.clicks)[cells.pair]
         # A row of a rare pair hides part of its residual, unless one user has the whole pair.
         scale = np.ones(len(chance)) if "user" in pair else (1 - leverage).clip(1e-9) ** -0.5
-
-        def indicator(numbers: Array, count: int) -> Any:
-            rows = np.arange(len(numbers) + 2).clip(max=len(numbers))
-            return csr_array((np.ones(len(numbers)), numbers, rows), (len(numbers) + 1, count))
-
-        # A cell's residual counts for its own position, less its pair's mean over positions.
-        sums = hstack(
-            [indicator(cells.position, len(known)), indicator(cells.pair, len(examinations))]
-        )
-        scores = hstack([csr_array(np.eye(len(known))), -cells.matrix(cells.shown * leverage).T]).T
         inverse = np.zeros((len(known), len(curve.propensity)))
         inverse[:, known] = cells.inverse_information(cells.shown * chance)
-        keys = counts.select(*pair, "position").filter(every.is_informative(everywhere))
-        effects = sums.tocsr(), scores.tocsr(), inverse
-        return cls(keys, np.append(chance, 0), np.append(scale, 0), effects)
+        keys = counts.select(*pair, "position")
+        hashes = _hashes(keys, keys.schema)[every.is_informative(everywhere)]
+        order, names = hashes.argsort(), "pair,position,chance,scale"
+        records = np.rec.fromarrays([cells.pair, cells.position, chance, scale], names=names)
+        shares = cells.matrix(cells.shown * leverage)
+        if len(examinations) * len(known) <= 4 * shares.nnz:  # It multiplies faster when dense.
+            shares = shares.toarray()
+        return cls(keys.schema, hashes[order], records.take(order), shares, inverse)
 
     def influence(self, pages: Pages, groups: Array) -> Array:
         """A row for each group, from some pages and the group of each."""
         from scipy.sparse import csr_array
 
-        # One hash joins several times faster than its columns. A collision would move one residual.
-        key = pl.struct(pl.col(n).cast(kind) for n, kind in self.cells.schema.items()).hash()
-        numbered = self.cells.lazy().select(key=key).with_row_index("cell").unique("key")
-        found = (
-            pages.rows.lazy().select(key=key).join(numbered, "key", "left", maintain_order="left")
-        )
-        cells = found.select(pl.col("cell").fill_null(len(self.cells))).collect()["cell"]
-        pages = replace(pages, rows=pages.rows.select("click", cell=cells))
-
         def of_chunk(span: slice) -> Array:
             rows, starts = _chunk(pages, span)
-            cell, count = rows["cell"].to_numpy().astype(np.int64), len(starts) - 1
-            residual = (rows["click"].to_numpy() - self.chance.take(cell)) * self.scale.take(cell)
-            by_page = csr_array((residual, cell, starts), (count, len(self.chance)))
-            members = csr_array((np.ones(count), (groups[span], np.arange(count))), (GROUPS, count))
-            sums, scores, inverse = self.effects
-            return np.asarray(members @ by_page @ sums @ scores @ inverse)
+            hashes, found = _hashes(rows, self.schema), np.empty(len(rows), np.int64)
+            order = hashes.argsort()  # A search in ascending order stays in the processor's cache.
+            found[order] = self.hashes.searchsorted(hashes[order]).clip(max=len(self.hashes) - 1)
+            cells, (pairs, depth) = self.cells.take(found), self.shares.shape
+            residual = (rows["click"].to_numpy() - cells["chance"]) * cells["scale"]
+            residual[self.hashes.take(found) != hashes] = 0  # These say nothing about the curve.
+            group = groups[span].repeat(np.diff(starts))
+            own = np.bincount(group * depth + cells["position"], residual, GROUPS * depth)
+            by_pair = csr_array((residual, (group, cells["pair"])), (GROUPS, pairs))
+            return np.asarray(own.reshape(GROUPS, depth) - by_pair @ self.shares)
 
-        return np.asarray(np.sum(in_threads(of_chunk, chunks(pages.starts)), axis=0))
+        sums = in_threads(of_chunk, chunks(pages.starts, CHUNK_ROWS // 2))
+        return np.asarray(np.sum(sums, axis=0) @ self.inverse)
+
+
+def _hashes(rows: pl.DataFrame, schema: pl.Schema) -> Array:
+    """One hash is found several times faster than its columns. A collision moves one residual."""
+    key = pl.struct(pl.col(name).cast(kind) for name, kind in schema.items())
+    return rows.select(key.hash()).to_series().to_numpy()

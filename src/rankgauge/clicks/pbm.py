@@ -173,7 +173,7 @@ def fit(
     A position that no clicks link to the first gets no estimate. Such positions may hold the
     share ``most_unlinked`` of the rows.
     """
-    counts = counts.filter(
+    counts = counts.select(*pair, "position", "shown", "clicks").filter(
         pl.col("shown") > 0, pl.col("position") <= min(depth or DEEPEST, DEEPEST)
     )
     present = np.bincount(counts["position"].to_numpy()) > 0

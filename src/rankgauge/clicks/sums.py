@@ -28,10 +28,10 @@ class Sums:
         """Sorted by key, so that results do not depend on the order of rows."""
         if self._buckets:
             self._fill_buckets()
-        merged = [self._merge(frames) for frames in self._buckets.values()] or [self._latest]
-        totals = pl.concat(merged, how="vertical_relaxed")
-        packing = _packing(totals, self._keys)
-        return totals.sort(self._keys if packing is None else packing[0])
+            self._latest = joined(self._merge(self._buckets.pop(b)) for b in [*self._buckets])
+        packing = _packing(self._latest, self._keys)
+        self._latest = self._latest.sort(self._keys if packing is None else packing[0])
+        return self._latest
 
     def _fill_buckets(self) -> None:
         totals, self._latest = self._latest, self._latest.clear()
