@@ -3,15 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rankgauge.base.ragged import Array, owners
+from rankgauge.base.ragged import Array, lengths_of, owners
+from rankgauge.engines.matrices.pairing import MatrixPairing
 from rankgauge.evaluation.partition import Partition
 from rankgauge.inputs.keys.grouping import is_among
+from rankgauge.inputs.lists import Lists
 from rankgauge.scoring.gains import gains, relevant
+from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.pairing import Pairing
 from rankgauge.scoring.plan import Plan
 from rankgauge.scoring.ranked import Ranked
@@ -55,14 +58,17 @@ def lay_out(
     pieces, plan = [], plan.split()[0]
     for run, pairing, cutoffs in zip(runs, job.pairings, job.cutoffs, strict=True):
         picked = is_among(pairing.queries, wanted)
+        if not (picked.all() or isinstance(pairing, MatrixPairing)):
+            pairing = _with_rows_of(pairing, wanted)
         work = partial(_named_tables, run, pairing, picked, plan, shared, search)
         pieces += pairing.each_span(work, searching(plan, search), cutoffs, 1, picked)
     queries, ranking, ideal, missed, found = (
         pl.concat(each, how="vertical_relaxed") for each in zip(*pieces, strict=True)
     )
     if search:
-        first = found.filter(pl.col("run") == runs[0]).select("query", "text", before="position")
-        ranking, missed = _beside(ranking, first), _beside(_beside(missed, found), first)
+        first = found.filter(pl.col("run") == runs[0]).select("query", "item", before="position")
+        missed = _join(missed, found, ["run", "query"], "left")
+        ranking, missed = (_join(rows, first, ["query"], "left") for rows in (ranking, missed))
     example = job.pairings[0].queries[:1].cast(pl.String).to_frame("query")
     return [queries, ranking, ideal, missed, example]
 
@@ -72,10 +78,22 @@ def searching(plan: Plan, depth: int) -> list[Plan]:
     return [plan, plan.measuring(replace(plan.metrics[0], cutoff=depth))] if depth else [plan]
 
 
-def _beside(rows: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
-    """The rows, with the last column of ``found`` for each one's item."""
-    keyed = rows.with_columns(text=pl.col("item").cast(pl.String))
-    return keyed.join(found, found.columns[:-1], "left", maintain_order="left").drop("text")
+def _with_rows_of(pairing: Pairing, wanted: pl.Series) -> Pairing:
+    """The pairing with no rows for other queries, which then cost next to nothing to rank."""
+
+    def rows(lists: Judgments | Lists) -> Array:
+        return is_among(lists.queries, wanted).repeat(lengths_of(lists.starts))
+
+    truth, run = pairing.truth, pairing.run
+    return pairing.but(truth.keep(rows(truth)), run.keep(rows(run)))
+
+
+def _join(rows: pl.DataFrame, others: pl.DataFrame, on: list[str], how: Any) -> pl.DataFrame:
+    """Join by item and ``on``, in the order of ``rows``. The item 7 matches "7"."""
+    item = pl.col("item")
+    key = item if rows.schema["item"] == others.schema["item"] else item.cast(pl.String)
+    left, right = rows.with_columns(key=key), others.with_columns(key=key).drop("item")
+    return left.join(right, [*on, "key"], how, maintain_order="left").drop("key")
 
 
 def _named_tables(
@@ -119,16 +137,15 @@ def _tables(
     rows = _ranking_rows(ranked, top, k, picked)
     found = _found_rows(top, picked)
     judged = _judged_rows(ranked, found, judged_items, picked)
-    shown = rows.select("index", text=pl.col("item").cast(pl.String))
-    missed = judged.filter("relevant").join(shown, ["index", "text"], "anti", maintain_order="left")
+    missed = _join(judged.filter("relevant"), rows.select("index", "item"), ["index"], "anti")
     ideal = _ideal_rows(ranked, k, judged, picked)
     return [queries, rows, ideal, missed.select("index", "item", "grade"), found]
 
 
 def _found_rows(top: TopItems, picked: Array) -> pl.DataFrame:
-    """The best position of each item that was read, with its id as ``text``."""
-    rows = pl.DataFrame({"index": top.query, "text": top.ids, "position": top.positions.first + 1})
-    return rows.filter(picked[top.query] & ~top.repeated).cast({"text": pl.String})
+    """The best position of each item that was read."""
+    rows = pl.DataFrame({"index": top.query, "item": top.ids, "position": top.positions.first + 1})
+    return rows.filter(picked[top.query] & ~top.repeated)
 
 
 def _ranking_rows(ranked: Ranked, top: TopItems, k: Array, picked: Array) -> pl.DataFrame:
@@ -158,8 +175,8 @@ def _judged_rows(
         "gain": gains(ranked.options, grades) * 1.0,
         "relevant": relevant(ranked.options, grades),
     }
-    judged = pl.DataFrame(columns).with_columns(text=items.cast(pl.String)).filter(picked[index])
-    judged = judged.join(found.select("index", "text", found=True), ["index", "text"], "left")
+    judged = pl.DataFrame(columns).filter(picked[index])
+    judged = _join(judged, found.select("index", "item", found=True), ["index"], "left")
     return judged.sort("index", -pl.col("gain"), -pl.col("grade"), "item")
 
 
