@@ -15,6 +15,8 @@ from rankgauge.clicks.traffic import Traffic, model_rows
 from rankgauge.clicks.users import GROUPS, Users, degrees_of_freedom, jackknifed
 from rankgauge.inputs.logs import Log, Pages
 
+_CELL = np.dtype([("pair", "i4"), ("position", "i4"), ("chance", "f8"), ("scale", "f8")])
+
 
 def allow_for_users(
     curves: Mapping[str, Curve], log: Log, traffic: Traffic, users: Users
@@ -95,7 +97,7 @@ class _Residuals:
 
     schema: pl.Schema  # the columns that give a row's cell: the pair and position
     hashes: Array  # of each cell's values in them, ascending
-    cells: Array  # in that order, with the fields ``pair``, ``position``, ``chance`` and ``scale``
+    cells: Array  # a ``_CELL`` for each, in that order
     shares: Any
     inverse: Array
 
@@ -120,8 +122,8 @@ class _Residuals:
         inverse[:, known] = cells.inverse_information(cells.shown * chance)
         keys = counts.select(*pair, "position")
         hashes = _hashes(keys, keys.schema)[every.is_informative(everywhere)]
-        order, names = hashes.argsort(), "pair,position,chance,scale"
-        records = np.rec.fromarrays([cells.pair, cells.position, chance, scale], names=names)
+        order = hashes.argsort()
+        records = np.rec.fromarrays([cells.pair, cells.position, chance, scale], _CELL)
         shares = cells.matrix(cells.shown * leverage)
         if len(examinations) * len(known) <= 4 * shares.nnz:  # It multiplies faster when dense.
             shares = shares.toarray()

@@ -57,10 +57,15 @@ class Pages:
     def heads(self, name: str) -> pl.Series:
         """A column's value in each request's first row."""
         if name not in self._heads:
-            column, firsts = self.rows[name], self.starts[:-1]
-            pieces = in_threads(lambda run: take(column, firsts[run]), chunks(self.starts))
-            self._heads[name] = pl.concat(pieces).alias(name)
+            self._heads[name] = self.values_at(name, self.starts[:-1])
         return self._heads[name]
+
+    def values_at(self, name: str, rows: Array) -> pl.Series:
+        """A column's values in some ``rows``, one of each request."""
+        column = self.rows[name]
+        fetch = pl.Series.gather if column.has_nulls() else take
+        pieces = in_threads(lambda run: fetch(column, rows[run]), chunks(self.starts))
+        return pl.concat(pieces).alias(name)
 
 
 def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:

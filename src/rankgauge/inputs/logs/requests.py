@@ -4,9 +4,6 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from rankgauge.base.ragged import chunks
-from rankgauge.base.threads import in_threads
-from rankgauge.inputs.keys.grouping import take
 from rankgauge.inputs.logs.pages import Pages
 
 
@@ -14,12 +11,7 @@ def may_mix_users(frame: pl.DataFrame, pages: Pages) -> bool:
     """Two lists under one id lose rows to the cleaning, or lie end to end."""
     if len(pages.rows) != len(frame):
         return True
-    users, firsts, starts = pages.rows["user"], pages.heads("user"), pages.starts
-
-    def ends_agree(run: slice) -> bool:
-        return firsts[run].equals(take(users, starts[1:][run] - 1))
-
-    return not all(in_threads(ends_agree, chunks(starts)))
+    return not pages.heads("user").equals(pages.values_at("user", pages.starts[1:] - 1))
 
 
 def by_user(frame: pl.DataFrame, events: Mapping[str, str]) -> tuple[pl.DataFrame, int]:
