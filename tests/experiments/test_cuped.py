@@ -178,6 +178,56 @@ def test_an_undated_log_with_the_tests_requests_is_refused():
             rg.abtest(log, before=first_days.with_columns(as_text))
 
 
+@pytest.mark.parametrize("shape", ["flags", "text ids", "events"])
+def test_a_few_of_the_tests_requests_in_an_undated_log_are_refused(shape):
+    def shaped(rows):
+        if shape == "events":
+            rows = rows.with_columns(event=pl.lit("impression"))
+            clicks = rows.filter("click").with_columns(event=pl.lit("click"))
+            return pl.concat([rows, clicks]).drop("click")
+        return rows.cast({"request": pl.String, "click": pl.Int8}) if shape == "text ids" else rows
+
+    earlier = BEFORE.with_columns(pl.col("request") + 10**6).drop("time")
+    first_hours = LOG.filter(pl.col("time") < pl.min("time") + DAY // 12).select(earlier.columns)
+    log = shaped(LOG) if shape == "events" else LOG
+    with pytest.raises(rg.InputError, match="many of the requests"):
+        rg.abtest(log, before=shaped(pl.concat([earlier, first_hours])))
+
+
+def test_ids_that_are_merely_used_again_are_no_overlap():
+    numbered = pl.col("request").rank("dense").over("user").cast(pl.Int64)
+    reused = pl.when(pl.col("user") % 20 == 0).then(numbered + pl.col("user") * 1000)
+    log, earlier = (
+        rows.with_columns(request=reused.otherwise(pl.col("request") + first))
+        for rows, first in ((LOG, 10**7), (BEFORE.drop("time"), 10**8))
+    )
+    assert 0.02 < len(log.join(earlier, ["user", "request", "item"])) / len(log) < 0.1
+    assert "before_undated" in codes(rg.abtest(log, before=earlier))
+
+
+@pytest.mark.parametrize("names", ["search", "position", "event", "request position"])
+def test_totals_that_are_named_like_a_logs_columns(names, tmp_path):
+    table = by_user(BEFORE)
+    renamed = table.rename(dict(zip(["requests", "ndcg"], names.split(), strict=False)))
+    renamed.write_csv(path := tmp_path / "users.csv")
+    expected = rg.abtest(LOG, before=table).effects[0].interval
+    for before in (renamed, path):
+        assert rg.abtest(LOG, before=before).effects[0].interval == pytest.approx(expected)
+
+
+def test_one_row_a_user_with_an_item_could_be_either():
+    table = by_user(BEFORE)
+    either = table.rename({"requests": "item"})
+    with pytest.raises(rg.InputError, match=r"before\.item=item.*before\.item=none"):
+        rg.abtest(LOG, before=either)
+    as_table = rg.abtest(LOG, before=either, columns={"before.item": "none"})
+    assert as_table.effects == rg.abtest(LOG, before=table).effects
+    as_log = rg.abtest(LOG, before=either, columns={"before.item": "item"})
+    assert "before_rows_are_clicks" in codes(as_log)
+    one_each = BEFORE.unique("user", keep="first")  # Its distinct requests show it to be a log.
+    assert "before_columns" not in codes(rg.abtest(LOG, before=one_each))
+
+
 def test_a_date_covers_its_whole_day():
     log = LOG.with_columns(time=datetime(2026, 1, 8, 9))
     with pytest.raises(rg.InputError, match="runs until 2026-01-08 23:59:59"):

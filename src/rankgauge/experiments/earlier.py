@@ -19,8 +19,9 @@ from rankgauge.experiments.opening import open_actions
 from rankgauge.experiments.sums import add_up
 from rankgauge.experiments.traffic import Traffic
 from rankgauge.inputs.logs import Log
-from rankgauge.inputs.logs.scanning import Scan
+from rankgauge.inputs.logs.scanning import Scan, literal_names
 from rankgauge.inputs.logs.schema import log_schema, usual_name
+from rankgauge.inputs.logs.ubi import names_ubi
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.roles import chosen_columns, listing, spelled
@@ -48,15 +49,14 @@ class Earlier:
 
 
 def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading) -> Earlier:
-    """A source with requests, items, positions or events is a log; any other, a table of users."""
+    """The values of each user, from an earlier log or a table of users."""
     if not design.users:
         raise InputError("before needs the log's users. Name their column with --column user=NAME.")
     if isinstance(before, Mapping) and all(isinstance(v, Real | None) for v in before.values()):
         before = [{"user": user, "value": value} for user, value in before.items()]
-    source, chosen = (
-        backend.source(before, "before", reading),
-        chosen_columns(log_schema(), reading),
-    )
+    source = backend.source(before, "before", reading)
+    reading = reading.but(columns=chosen_columns(log_schema(), reading) | _aimed(reading))
+    chosen = dict(reading.columns or {})
     paths = source if isinstance(source, list | tuple) and source else [source]
     is_path = all(isinstance(path, str | os.PathLike) for path in paths)
     columns = list(chosen.values())
@@ -67,14 +67,46 @@ def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading
         columns = list(table.reader.columns)
         if not (is_path and os.path.isfile(paths[0])):  # A stream can be opened only once.
             source = table.reader
-        roles = (_ROLES[name] for name in ("request", "item", "position", "event"))
-        signs = [n for r in roles for n in (chosen.get(r.name, r.name), *r.spellings)]
-        if not spelled(signs, table.columns):
+        if not _is_log(table, chosen):
             return _from_table(table, chosen.get("time"), backend)
     # The earlier log need not have every column that is named for the test's.
     present = {role: c for role, c in chosen.items() if c == "none" or spelled([c], columns)}
     reading = reading.but(columns=present | {"variant": "none"})
     return _from_log(source, columns, design, backend, reading, Traffic.is_one_part(before))
+
+
+def _aimed(reading: Reading) -> dict[str, str]:
+    """The columns that are named for ``before`` alone, as by ``before.user``."""
+    given = (reading.columns or {}).items()
+    return {key.removeprefix("before."): c for key, c in given if key.startswith("before.")}
+
+
+def _is_log(table: Table, chosen: Mapping[str, str]) -> bool:
+    """Whether it has items, requests, positions or events, and not users' totals named so."""
+    named = {
+        name: found[0]
+        for name in ("item", "request", "position", "event")
+        if (choice := chosen.get(name, name)) != "none"
+        and (found := spelled([choice, *_ROLES[name].spellings], table.columns))
+    }
+    if not named or "user" not in table.columns or names_ubi(table.columns):
+        return bool(named)
+    sample = table.reader.sample(literal_names(table.reader.columns))
+    if sample.is_empty() or any(column.dtype.is_nested() for column in sample):
+        return True
+    if item := named.get("item"):  # Counts repeat, as the request ids of distinct users do not.
+        ids = "request" in named and sample[named["request"]].is_unique().all()
+        if ids or "item" in chosen or not _holds_numbers(sample[item]):
+            return True
+    if next(table.batches(["user"])).drop_nulls().is_duplicated().any():
+        return True
+    if item:
+        raise InputError(
+            f"{table.name} has one row for each user, and a column {item!r}. It could be a log of "
+            f"shown items, or a table of users' totals. For a log, give --column before.item={item}"
+            "; for a table, --column before.item=none."
+        )
+    return False
 
 
 def _from_log(

@@ -1,8 +1,8 @@
 """Refuses earlier values that overlap the test, by their times or else by their content."""
 
 from collections.abc import Iterator
-from functools import reduce
-from itertools import combinations, product
+from functools import partial, reduce
+from itertools import chain, combinations, product
 from operator import add
 from statistics import NormalDist
 
@@ -15,15 +15,19 @@ from rankgauge.experiments.design import Design
 from rankgauge.experiments.earlier import Earlier, time_span
 from rankgauge.experiments.metrics import BUILT_IN, REQUESTS
 from rankgauge.experiments.summary import Summary
+from rankgauge.inputs.keys.spilling import joined
 from rankgauge.inputs.logs import Log
+from rankgauge.inputs.logs.scanning import SAMPLED_REQUESTS
 from rankgauge.inputs.tables.table import Table
 from rankgauge.statistics.cuped import LEAST_UNITS
 from rankgauge.statistics.sample_ratio import ALARM
 
 _SAME = 1 - 1e-6  # the correlation past which two columns are the same but for rounding
 _SHOWN = ["user", "request", "item"]
-_ONE_IN = 64  # Two logs are compared on one request in so many.
 _MOST_SHARED = 0.1  # the share of a test's rows past which reused ids are no likely cause
+# So few of a test's requests, or this share of them, may be in the earlier log with little effect.
+_FEW_COPIES, _MOST_COPIED = 10, 0.005
+_NEARLY_ALL = 0.9  # of the requests whose ids are in both logs
 
 
 def check_dates(earlier: Earlier, log: Log, summary: Summary, design: Design) -> Iterator[Finding]:
@@ -41,7 +45,7 @@ def check_dates(earlier: Earlier, log: Log, summary: Summary, design: Design) ->
     if start:
         return
     undated = log.name if earlier.end else earlier.name
-    if earlier.log and _shares_rows(earlier.log, log):
+    if earlier.log and _shares_requests(earlier.log, log, summary.requests()):
         raise InputError(
             f"{earlier.name} has many of the requests of {log.name}, with the same users and "
             "items. Either it overlaps the test, and CUPED would remove the effect itself, or "
@@ -100,29 +104,49 @@ def _differs_by_variant(summary: Summary, design: Design) -> bool:
     return False
 
 
-def _shares_rows(earlier: Log, log: Log) -> bool:
-    """Whether many of the test's rows are in the earlier log, by user, request and item."""
-    if not all({*_SHOWN} <= {*own.table.columns} for own in (earlier, log)):
+def _shares_requests(earlier: Log, log: Log, requests: int) -> bool:
+    """Whether the earlier log has some of the test's own requests.
+
+    Ids that are merely used again meet in few rows, and seldom with all the same items and actions.
+    """
+    common = {*earlier.table.columns} & {*log.table.columns}
+    if not common >= {*_SHOWN}:
         return False
+    actions = sorted(common & {"event", *(action.source for action in log.layout.actions)})
+    sample = partial(_sampled_rows, actions, max(1, requests // SAMPLED_REQUESTS))
     old, new = (
-        {row for part in own.scan(own.table, _SHOWN, _sampled_rows) for row in part}
+        joined(chain(*own.scan(own.table, [*_SHOWN, *actions], sample))).unique()
         for own in (earlier, log)
     )
-    return len(old & new) > _MOST_SHARED * len(new)
+    if new["row"].is_in(old["row"].implode()).sum() > _MOST_SHARED * len(new):
+        return True
+    old, new = (own.group_by("request").agg(pl.sum("content")) for own in (old, new))
+    both = new.join(old, "request")
+    copies = (both["content"] == both["content_right"]).sum()
+    return copies > max(_FEW_COPIES, _MOST_COPIED * len(new), _NEARLY_ALL * len(both))
 
 
-def _sampled_rows(table: Table) -> list[int]:
-    """The hashes of a fixed sample of requests' rows."""
-    samples = (rows.filter(_is_sampled(rows["request"])) for rows in table.batches(_SHOWN))
-    return [row for own in samples for row in own[_SHOWN].cast(pl.String).hash_rows().to_list()]
+def _sampled_rows(actions: list[str], one_in: int, table: Table) -> list[pl.DataFrame]:
+    """Hashes of a sample of requests: of each row's request, of its ids, and of all of it."""
+    user, request, item = (pl.col(name).cast(pl.String) for name in _SHOWN)
+    done = [pl.col(n) if n == "event" else pl.col(n).cast(float).fill_null(0) for n in actions]
+    hashes = {
+        "request": pl.struct(user, request).hash(),
+        "row": pl.struct(user, request, item).hash(),
+        "content": pl.struct(user, request, item, *done).hash() // 2**24,  # with room to add up
+    }
+    return [
+        rows.filter(_hashes(rows["request"]) % one_in == 0).select(**hashes)
+        for rows in table.batches([*_SHOWN, *actions])
+    ]
 
 
-def _is_sampled(requests: pl.Series) -> pl.Series:
-    """The same choice for a number as for its text, without the cost of writing numbers out."""
+def _hashes(requests: pl.Series) -> pl.Series:
+    """The same hash for a number as for its text, without the cost of writing numbers out."""
     if not requests.dtype.is_integer():
         requests = requests.cast(pl.String)
     numbers = requests.cast(pl.Int64, strict=False)
     hashes = numbers.hash()
     if numbers.has_nulls():
         hashes = hashes.zip_with(numbers.is_not_null(), requests.cast(pl.String).hash())
-    return hashes % _ONE_IN == 0
+    return hashes
