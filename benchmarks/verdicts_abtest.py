@@ -125,6 +125,12 @@ SCENARIOS = {
         {},
         ANY,
     ),
+    "Equal, 8 clicking robots as busy as the busiest people": (
+        partial(robots, count=8, requests=200, variant="b", click=True, spread=1.5),
+        {},
+        ANY,
+    ),
+    "Better, lognormal activity": (partial(people, lifts=GAIN, spread=1.5), {}, NOT_BETTER),
     "Equal, one id for 80% of users": (partial(logged_out, share=0.8), {}, ANY),
     "Equal, 20% of users outside the split": (unenrolled, {"split": "a=1,b=1"}, ANY),
     "Better, one idle robot in the variant": (

@@ -255,6 +255,29 @@ def test_one_declaration_adds_a_metric_everywhere(monkeypatch, tmp_path):
     assert live.difference == pytest.approx(effect(result, "click_share").difference)
 
 
+@pytest.mark.parametrize(("click", "wrong"), [(False, "worse"), (True, "better")])
+def test_a_verdict_that_rests_on_likely_robots_is_withheld(click, wrong, tmp_path, monkeypatch):
+    log = with_ids(shop(lifts=(0, 0)), *((f"bot{n}", 30 + n, "b", click) for n in range(20)))
+    assert rg.abtest(log, max_requests=100).verdict == wrong  # They are declared to be people.
+    result = rg.abtest(log, by="device")
+    assert (result.verdict, result.verdicts) == ("inconclusive", {"b": "inconclusive"})
+    assert f"b is {wrong} with, and inconclusive without, 20 busy ids" in result.blocks()[1]
+    assert "'bot19'" in result.blocks()[1]
+    monkeypatch.setattr(spilling, "BUDGET", 50_000)
+    log.write_parquet(path := tmp_path / "log.parquet")
+    assert rg.abtest(path).cautions() == result.cautions()
+
+
+def test_verdicts_that_do_not_rest_on_robots_stand():
+    idle = [(f"bot{n}", 30 + n, "b", False) for n in range(20)]
+    assert rg.abtest(with_ids(shop(lifts=(0, -0.3)), *idle)).verdict == "worse"
+    # A variant in which nobody can click has busy idle users too, but not just a few.
+    broken = shop(users=400)[np.arange(1000).repeat(30)].with_columns(
+        request=pl.row_index(), click=~IN_B & (pl.row_index() % 2 == 0)
+    )
+    assert rg.abtest(broken).verdict == "worse"
+
+
 def test_the_monitor_sets_a_robot_aside(tmp_path):
     table = requests(0, 500)
     robot = [{"user": "bot", "variant": "b", "ranking": ["x"]}] * 9000

@@ -20,10 +20,12 @@ from rankgauge.experiments.outcome import ABTest
 from rankgauge.experiments.overlap import check_dates
 from rankgauge.experiments.planning import SampleSize, sample_size
 from rankgauge.experiments.replay import replay
+from rankgauge.experiments.robots import held_without_robots
 from rankgauge.experiments.summary import Summary
 from rankgauge.experiments.teams import Teams
 from rankgauge.experiments.traffic import Traffic
 from rankgauge.experiments.verdict import conclude
+from rankgauge.inputs.keys.spilling import joined
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 
 _MOST_MIXED = 0.1  # the share of requests with several variants past which a log is no A/B test
@@ -74,15 +76,19 @@ def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
         earlier = read_earlier(analysis.before, traffic.design, backend, reading)
         traffic.design, traffic.earlier = earlier.adjusting(traffic.design), earlier.values
 
-    summary, groups = traffic.summarise(analysis.seed if analysis.replays else None)
+    summary, groups, robots = traffic.summarise(analysis.seed if analysis.replays else None)
     design = traffic.design
     result = _concluded(summary, design, opened.name)
+    if robots:
+        result = held_without_robots(result, summary, design, joined(robots), traffic.earlier)
     if analysis.before is not None:
         notes += [*check_dates(earlier, opened, summary, design), *earlier.findings]
     result.findings, result.source = [*result.findings, *notes, *opened.findings], traffic
     result.method = {**result.method, "cap": limits or None}
-    if groups is not None and (result.control in summary.users or not design.variants):
-        result.replay = replay(groups, design, result.control, analysis.replays, analysis.seed)
+    if groups and (result.control in summary.users or not design.variants):
+        result.replay = replay(
+            joined(groups), design, result.control, analysis.replays, analysis.seed
+        )
     if analysis.detect:
         _add_plan(result, analysis.detect, traffic)
     return result

@@ -19,7 +19,7 @@ from rankgauge.experiments.replay import Replay
 _CAUTIONS = {"guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch"}
 _CAUTIONS |= {"extreme_ids", "incomplete_requests", "independent_requests", "no_earlier_users"}
 _CAUTIONS |= {"unequal_exposure", "not_a_lift", "capped", "before_undated"}
-_CAUTIONS |= {"before_overlaps", "not_interleaved"}
+_CAUTIONS |= {"before_overlaps", "not_interleaved", "likely_robots"}
 _LARGE_HARM = 0.1  # of the control's value
 
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
@@ -24,6 +24,7 @@ from rankgauge.experiments.exclusions import (
 )
 from rankgauge.experiments.preference import for_both_teams
 from rankgauge.experiments.replay import group_moments
+from rankgauge.experiments.robots import possible_robots
 from rankgauge.experiments.summary import Summary, summarise, with_earlier
 from rankgauge.experiments.sums import add_up, user_sums
 from rankgauge.experiments.teams import PREFERENCE, Teams
@@ -31,7 +32,14 @@ from rankgauge.experiments.variants import unplanned, usual_control
 from rankgauge.inputs.logs import Log
 
 T = TypeVar("T")
-_Reduced = tuple[Summary, list[pl.DataFrame]]
+
+
+class Reduced(NamedTuple):
+    """What is kept of some whole users. Those of disjoint sets of users add up."""
+
+    summary: Summary
+    groups: list[pl.DataFrame]  # what a replay needs
+    robots: list[pl.DataFrame]  # the sums of ``possible_robots``
 
 
 @dataclass
@@ -60,19 +68,19 @@ class Traffic:
         sums, whole = partial(user_sums, design=design), self.one_part or not design.users
         return self.backend.by_user(self.log, self.columns(design), sums, whole)
 
-    def summarise(self, replay_seed: int | None) -> tuple[Summary, pl.DataFrame | None]:
+    def summarise(self, replay_seed: int | None) -> Reduced:
         """The summary of all users and, given a seed, what a replay needs of them."""
         design = self.design
         with self.by_user(design) as (each, distinct):
             reducer = partial(_reduce, design, self.earlier, distinct or not design.users)
-            summary, groups = _merge(each(partial(reducer, replay_seed, None)))
+            summary, groups, robots = _merge(each(partial(reducer, replay_seed, None)))
             # Only the whole log tells which ids are extreme. If any is, the rest are reduced again.
             limits = limits_for(summary.activity, design.experiment.max_requests)
             if limits.passed_by(summary.activity):
-                summary, groups = _merge(each(partial(reducer, replay_seed, limits)))
+                summary, groups, robots = _merge(each(partial(reducer, replay_seed, limits)))
                 summary = replace(summary, limits=limits)
         self._summary = summary
-        return summary, pl.concat(groups) if groups else None
+        return Reduced(summary, groups, robots)
 
     def per_user(self) -> pl.DataFrame:
         design = replace(self.design, by=self.design.by * bool(self.design.cutoffs), days=False)
@@ -148,22 +156,23 @@ def _reduce(
     replay_seed: int | None,
     limits: Limits | None,
     sums: pl.DataFrame,
-) -> _Reduced:
-    """The summary of some whole users, and what a replay needs of them."""
+) -> Reduced:
     sums, set_aside = _kept(sums, design.experiment.split, limits)
     summary = summarise(sums, design, distinct=distinct, earlier=earlier)
     groups = []
     if replay_seed is not None and len(sums):
         groups.append(group_moments(sums, design, replay_seed, earlier))
-    return replace(summary, set_aside=set_aside), groups
+    robots = possible_robots(sums, summary, design)
+    return Reduced(replace(summary, set_aside=set_aside), groups, robots)
 
 
-def _merge(reduced: Iterable[_Reduced]) -> _Reduced:
-    summary, groups = Summary(), []
-    for own_summary, own_groups in reduced:
-        summary += own_summary
-        groups += own_groups
-    return summary, groups
+def _merge(reduced: Iterable[Reduced]) -> Reduced:
+    summary, groups, robots = Summary(), [], []
+    for own in reduced:
+        summary += own.summary
+        groups += own.groups
+        robots += own.robots
+    return Reduced(summary, groups, robots)
 
 
 def _on_tested(

@@ -79,7 +79,7 @@ def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTes
     deviations, detectable = _sensitivity(adjusted, control, rivals, design, horizon)
     histograms, set_aside = summary.histograms, summary.set_aside
     return ABTest(
-        verdict="invalid" if balance["mismatch"] else _overall(verdicts.values()),
+        verdict="invalid" if balance["mismatch"] else overall(verdicts.values()),
         verdicts=verdicts,
         control=control,
         variants=_variants(variants, observed, design),
@@ -105,7 +105,7 @@ def conclude(summary: Summary, design: Design, only: str | None = None) -> ABTes
     )
 
 
-def _overall(verdicts: Collection[str]) -> str:
+def overall(verdicts: Collection[str]) -> str:
     """The verdict on all variants, in which one's gain never hides another's harm."""
     if "better" in verdicts and "worse" in verdicts:
         return "conflict"
