@@ -84,6 +84,7 @@ def test_grades_are_a_truth_that_names_its_model(server, command):
     for truth in (result, "m.csv"):
         assert rg.evaluate(truth, {"q": ["d3"]}, "dcg@1")["dcg@1"] == 3
     assert "model-labelled, by m" in found(rg.agreement([result, "m.csv"]))["model_labelled"]
+    assert "model_labelled" in found(rg.evaluate(rg.agreement([result, "m.csv"]), {"q": ["d3"]}))
     assert "other_model" in found(server.label(pairs(1), model="big"))
 
 
@@ -271,6 +272,9 @@ def test_pairs_and_texts_in_every_form(tmp_path):
     assert label(run, k=2, **texts).table["item"].to_list() == ["c", "b"]
     with pytest.raises(rg.InputError, match="looks like a run"):
         label(run, **texts)
+    (tmp_path / "run").write_text("1 Q0 a 1 0.5 bm25\n")
+    with pytest.raises(rg.InputError, match="-k 10"):
+        label(tmp_path / "run", **texts)
     terrier = {"qid": [1], "query": ["tea"], "docno": ["a"], "text": ["xxxxx"]}
     cut = label(terrier, max_chars=3)
     assert (cut.table["grade"][0], "texts_cut" in found(cut)) == (3, True)

@@ -1,6 +1,7 @@
 """``rg.label``: grades from a language model, or from a Python function."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import polars as pl
@@ -121,20 +122,24 @@ def _ask(
 ) -> None:
     """Adds to ``answers``. The first question goes alone, so that a wrong key costs one request."""
     graded, asked = any(isinstance(a, Answer) and not a.problem for a in answers.values()), 0
-    with grader.connected(cache):
+
+    def outcomes() -> Generator[tuple[Texts, Answer | Failure], None, None]:
         for batch in (waiting[:1], waiting[1:]):
-            for texts, outcome in each(lambda both: grader.ask(*both), batch, workers, "Labelling"):
-                answers[texts] = outcome
-                if isinstance(outcome, Answer):
-                    cache.put(texts, outcome)
-                    graded, asked = graded or not outcome.problem, asked + 1
-                    if asked == HOPELESS and not graded:
-                        raise InputError(
-                            f"None of {asked} answers was usable (the last: {outcome.problem}). "
-                            "Check the model, the rubric and the scale."
-                        )
-                elif not asked and isinstance(grader, Chat):
-                    grader.refuse_lasting(outcome)
+            yield from each(lambda texts: grader.ask(*texts), batch, workers, "Labelling")
+
+    with grader.connected(cache), closing(outcomes()) as arriving:
+        for texts, outcome in arriving:
+            answers[texts] = outcome
+            if isinstance(outcome, Answer):
+                cache.put(texts, outcome)
+                graded, asked = graded or not outcome.problem, asked + 1
+                if asked == HOPELESS and not graded:
+                    raise InputError(
+                        f"None of {asked} answers was usable (the last: {outcome.problem}). "
+                        "Check the model, the rubric and the scale."
+                    )
+            elif not asked and isinstance(grader, Chat):
+                grader.refuse_lasting(outcome)
 
 
 def _graded(table: pl.DataFrame, answers: Mapping[Texts, Answer | Failure]) -> pl.DataFrame:

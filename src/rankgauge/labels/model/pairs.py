@@ -9,13 +9,14 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed, open_truth
-from rankgauge.inputs.tables.roles import find, listing, named, spelled, way_out
+from rankgauge.inputs.tables.roles import ORDER, find, listing, named, spelled, way_out
 from rankgauge.inputs.tables.schemas import GRADE, ITEMS, QUERIES, SCORE, TEXT, Role, Schema, words
 from rankgauge.inputs.texts import text_column, texts_of
 from rankgauge.labels.model.options import Labelling
 from rankgauge.runs.leading import leading, open_runs
 
 PAIR, TEXTS = ["query", "item"], ["query_text", "item_text"]
+_HOW_DEEP = "Say how deep to label it, as in -k 10."
 _OF_QUERIES = words("query_text query_string search_query search_term query question keywords")
 _OF_ITEMS = tuple(n for n in (TEXT.name, *TEXT.spellings, *TEXT.fallbacks) if n not in _OF_QUERIES)
 
@@ -69,13 +70,18 @@ def _listed(
     if isinstance(source, list) and all(type(row) is tuple and len(row) == 2 for row in source):
         source = [{"query": query, "item": item} for query, item in source]
     ungraded = reading.but(columns={**(reading.columns or {}), "truth.grade": "none"})
-    listed = open_truth(source, ungraded, "pairs", graded=False)
+    try:
+        listed = open_truth(source, ungraded, "pairs", graded=False)
+    except InputError as error:
+        if ORDER not in str(error):
+            raise
+        raise InputError(f"The pairs look like a run. {_HOW_DEEP}") from None
     if (table := listed.table) is None:
         return listed.lists().pairs()
     columns = table.reader.columns
     to_grade = spelled([GRADE.name, *GRADE.spellings, "priority"], columns)
     if not to_grade and spelled([SCORE.name, *SCORE.spellings, "rank"], columns):
-        raise InputError(f"{table.name} looks like a run. Say how deep to label it, as in -k 10.")
+        raise InputError(f"{table.name} looks like a run. {_HOW_DEEP}")
     spare = [column for column in columns if column not in table.stored(PAIR)]
     for name, spellings in zip(TEXTS, (_OF_QUERIES, _OF_ITEMS), strict=True):
         if chosen := origin.get(name):

@@ -67,7 +67,10 @@ class Labels(Result):
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [f"{self.summary()}."]
-        blocks += [Bullets(f"{m['role']}:", m["content"].split("\n")) for m in self.example]
+        blocks += [
+            Bullets(f"{m['role']}:", [*filter(None, m["content"].split("\n"))])
+            for m in self.example
+        ]
         if len(self):
             rows = [[brief(g), f"{n:,}", f"{n / len(self):.1%}"] for g, n in self._counts()]
             blocks.append(Grid(["grade", "pairs", "share"], rows))
