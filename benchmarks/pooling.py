@@ -140,21 +140,24 @@ def verdict_table():
             pairs, ranked = graded(two, truth), [run.select(*PAIR, "score") for run in two.values()]
             (right,) = rg.compare(truth, ranked).comparisons
             for start, known in starts(pairs, two, seed).items():
-                for method, order in orders(pairs, known, two, seed).items():
-                    for share in (0.1, 0.25, 0.5, 1) if start != "a random half" else ():
-                        judged = np.r_[np.flatnonzero(known), order[: round(share * len(order))]]
-                        if not len(judged):
-                            continue
-                        (got,) = rg.compare(pairs[judged][*PAIR, "grade"], ranked).comparisons
-                        sure = got.verdict != "inconclusive"
-                        wrong = sure and got.difference * right.difference < 0
-                        missed = not got.interval[0] <= right.difference <= got.interval[1]
-                        extra = sure and not wrong and right.verdict == "inconclusive"
-                        rows.append((start, share, method, sure, wrong, extra, missed))
-    keys = ["start", "share", "method"]
-    columns = [*keys, "verdicts", "wrong way", "not in full", "interval misses"]
+                before = pairs.filter(known)[*PAIR, "grade"] if known.any() else None
+                unjudged = (~known).sum() * (start != "a random half")
+                for share in (0.1, 0.25, 0.5, 1) if unjudged else ():
+                    asked = rg.pool(before, ranked, budget=max(round(share * unjudged), 1))
+                    both = [pairs.join(asked.table, PAIR, "semi"), pairs.filter(known)]
+                    result = rg.compare(pl.concat(both)[*PAIR, "grade"], ranked)
+                    (got,), codes = result.comparisons, {f.code for f in asked.findings}
+                    sure = got.verdict != "inconclusive"
+                    wrong = sure and got.difference * right.difference < 0
+                    extra = sure and not wrong and right.verdict == "inconclusive"
+                    missed = not got.interval[0] <= right.difference <= got.interval[1]
+                    flagged = wrong and "judged_share" in {f.code for f in result.findings}
+                    warned = "uneven_cover" in codes
+                    rows.append((start, share, warned, sure, wrong, flagged, extra, missed))
+    keys = ["start", "share", "pool warned"]
+    columns = [*keys, "verdicts", "wrong way", "of which flagged", "not in full", "interval misses"]
     table = pl.DataFrame(rows, columns, orient="row").group_by(keys).agg(pl.len(), pl.all().sum())
-    with pl.Config(tbl_rows=-1, tbl_formatting="MARKDOWN"):
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, tbl_formatting="MARKDOWN"):
         print(table.sort(keys))
 
 

@@ -103,6 +103,16 @@ def test_a_budget_treats_two_new_runs_alike_and_first_catches_up_with_an_old_one
     assert Counter(rg.pool(truth, runs, budget=60)["item"]) == {"b0": 30, "b1": 30}
 
 
+def test_a_budget_that_leaves_one_run_behind_says_how_much_is_enough():
+    runs = {name: {q: [f"{name}{i}" for i in range(5)] for q in range(30)} for name in "ab"}
+    truth = {q: {f"a{i}": 3 for i in range(5)} | {"b4": 3} for q in range(30)}
+    # Each item at rank 4 is 0.0049 of a perfect DCG@5, so four of the 120 pairs may stay.
+    message = rg.pool(truth, runs, k=5, budget=50).findings[0].message
+    assert "b is still less judged" in message and "A budget of 116" in message
+    assert codes(rg.pool(truth, runs, k=5, budget=115)) == ["uneven_cover", "over_budget"]
+    assert codes(rg.pool(truth, runs, k=5, budget=116)) == ["over_budget"]
+
+
 def test_heavy_queries_come_first_and_texts_are_shown():
     queries = pl.DataFrame({"qid": [1, 2], "text": ["tv", "sofa"], "weight": [1, 9]})
     result = rg.pool(None, [{1: ["a"], 2: ["b"]}], k=1, queries=queries, items={"a": "A set"})

@@ -81,8 +81,9 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
     else:
         table = prioritised(rows, len(tables), how.seed, how.budget)
         if how.budget and how.budget < unjudged:
-            notes.append(_left_open(unjudged - how.budget, table["priority"][-1], how.k))
+            notes += _left_open(table[how.budget :], unjudged, [*named], how)
             table = table.head(how.budget)
+    table = table.drop("behind")
 
     for role, texts in {"query": evaluator.queries, "item": evaluator.items}.items():
         if with_text(texts) or (role == "item" and how.items is not None):
@@ -182,14 +183,25 @@ def _outside(judged: Lists | None, drawn: pl.Series) -> Iterator[Finding]:
         )
 
 
-def _left_open(count: int, stake: float, k: int) -> Finding:
+def _left_open(
+    rest: pl.DataFrame, unjudged: int, runs: Sequence[str], how: Pooling
+) -> Iterator[Finding]:
+    """What the pairs past the budget could still do. ``rest`` has the first of them."""
+    assert how.budget
+    if (behind := rest["behind"][0]) is not None:
+        yield Finding(
+            "uneven_cover",
+            f"After this budget, {runs[behind]} is still less judged than another run, so compare "
+            "could wrongly call it worse. A budget of "
+            f"{how.budget + rest['behind'].count():,} would even that out.",
+        )
     effect = (
-        f"They could still move a run's lead by up to {100 * stake:.3g}% of a perfect DCG@{k}, so "
-        "pool again before you rely on a smaller difference."
-        if stake
+        f"They could still move a run's lead by up to {100 * stake:.3g}% of a perfect DCG@{how.k}."
+        if (stake := rest["priority"][0])
         else "The runs rank those alike, so they move a difference only through the ideal."
     )
-    return Finding("over_budget", f"The budget leaves {counted(count, 'pair')} unjudged. {effect}")
+    left = counted(unjudged - how.budget, "pair")
+    yield Finding("over_budget", f"The budget leaves {left} unjudged. {effect}")
 
 
 def _doubts(tables: Mapping[str, pl.DataFrame], judged: Lists | None, k: int) -> Iterator[Finding]:

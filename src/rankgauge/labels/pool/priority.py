@@ -18,6 +18,7 @@ from rankgauge.scoring.options import Options
 PAIR = ["query", "item"]
 # Stakes are counted in whole parts, so that equal ones are equal in any order of summing.
 _PARTS = 2**52
+EVEN = 0.02  # Runs are evenly covered if their stakes in unjudged items differ by no more.
 
 
 def stakes(tables: Sequence[pl.DataFrame], k: int, weights: pl.DataFrame) -> pl.DataFrame:
@@ -39,8 +40,9 @@ def stakes(tables: Sequence[pl.DataFrame], k: int, weights: pl.DataFrame) -> pl.
 def prioritised(rows: pl.DataFrame, runs: int, seed: int, budget: int | None) -> pl.DataFrame:
     """Each pair of ``stakes`` once, in order, with its ``priority``.
 
-    That is the most that the pairs from there on could add to one run's lead over another. Only
-    the first ``budget`` + 1 pairs are given, the last of which tells what is left open.
+    That is the most that the pairs from there on could add to one run's lead over another.
+    ``behind`` is the index of that run, if it is then clearly less covered than another. The list
+    may stop at the first pair past the ``budget`` that finds no run behind.
     """
     # What every run gives an item moves no difference. A lone run is set against an empty one.
     common = pl.when(pl.len() == max(runs, 2)).then(pl.min("stake")).otherwise(0)
@@ -48,11 +50,16 @@ def prioritised(rows: pl.DataFrame, runs: int, seed: int, budget: int | None) ->
     leads = rows.join(pairs, PAIR).select("pair", "run", lead=pl.col("stake") - pl.col("common"))
     leads = leads.filter(pl.col("lead") > 0).sort("pair")
     count = len(pairs) if budget is None else min(budget + 1, len(pairs))
-    order, left = _take_turns(leads, runs, len(pairs), count)
-    ranked = pairs[order].select(*PAIR, priority=pl.Series(left, dtype=pl.Float64) / _PARTS)
+    order, left, behind = _take_turns(leads, runs, len(pairs), count)
+    ranked = pairs[order].select(
+        *PAIR,
+        priority=pl.Series(left, dtype=pl.Float64) / _PARTS,
+        behind=pl.Series(behind, dtype=pl.Int64),
+    )
     agreed = pairs.join(leads, "pair", "anti").sort(-pl.col("common"), "pair")
-    agreed = agreed.head(count - len(order)).select(*PAIR, priority=pl.lit(0.0))
-    return pl.concat([ranked, agreed]).with_columns(pl.col("priority").round_sig_figs(6))
+    agreed = agreed.head(max(count - len(order), 0)).select(*PAIR, priority=pl.lit(0.0))
+    both = pl.concat([ranked, agreed], how="diagonal")
+    return both.with_columns(pl.col("priority").round_sig_figs(6))
 
 
 def shuffled(frame: pl.DataFrame, seed: int) -> pl.DataFrame:
@@ -72,8 +79,8 @@ def _hashes(ids: pl.Series, salt: str) -> Array:
 
 def _take_turns(
     leads: pl.DataFrame, runs: int, pairs: int, count: int
-) -> tuple[list[int], list[int]]:
-    """The first ``count`` pairs, and the largest sum of a run's leads that was open before each."""
+) -> tuple[list[int], list[int], list[int | None]]:
+    """At least ``count`` pairs. Before each: the most that one run had open, and who was behind."""
     pair, run, lead = (column.to_numpy() for column in leads)
     starts = np.searchsorted(pair, np.arange(pairs + 1)).data
     best_first = np.argsort(-lead, kind="stable")
@@ -81,8 +88,9 @@ def _take_turns(
     heads = [next(queue, 0) for queue in queues]
     left = [int(lead[run == each].sum()) for each in range(runs)]
     pair_of, run_of, lead_of = (np.ascontiguousarray(a).data for a in (pair, run, lead))
-    taken, order, before = bytearray(pairs), list[int](), []
-    while len(order) < count and (most := max(left)):
+    taken, order, before, behind = bytearray(pairs), list[int](), [], list[int | None]()
+    while (most := max(left)) and (len(order) < count or behind[-1] is not None):
+        behind.append(left.index(most) if most - min(left) > EVEN * _PARTS else None)
         offers = []
         for each in range(runs):
             if left[each] == most:
@@ -95,4 +103,4 @@ def _take_turns(
         before.append(most)
         for row in range(starts[chosen], starts[chosen + 1]):
             left[run_of[row]] -= lead_of[row]
-    return order, before
+    return order, before, behind
