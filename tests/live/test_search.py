@@ -79,6 +79,13 @@ def test_columns_and_parameters_fill_placeholders(serve):
         rg.search(engine, pl.concat([queries, queries.with_columns(text=pl.lit("mate"))]))
 
 
+def test_no_queries_are_refused(tmp_path):
+    (path := tmp_path / "queries.csv").write_text("query,text\n")
+    for queries in (path, [], {}):
+        with pytest.raises(rg.InputError, match="queries"):
+            rg.search(str.split, queries)
+
+
 def test_an_id_sent_for_lack_of_text_is_reported(serve):
     run = rg.search(serve(echo).engine(), pl.DataFrame({"query": [1, 2], "text": ["tea", None]}))
     assert lists(run) == {1: ["tea"], 2: ["2"]} and codes(run) == ["no_query_text"]
@@ -296,6 +303,7 @@ def test_credentials_reach_the_named_host_alone_and_are_never_shown(serve, comma
         ({"engine": "solar"}, "Did you mean 'solr'"),
         ({"hit": "x"}, "Did you mean 'hits'"),
         ({"hits": None}, "hits is missing"),
+        ({"item": ""}, "item is missing"),
         ({"hits": "a b"}, "not JMESPath"),
         ({"url": "127.0.0.1:9200"}, "is no address"),
         ({"url": f"http://me:{KEY[:6]}@127.0.0.1"}, "holds a credential"),

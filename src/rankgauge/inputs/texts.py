@@ -41,5 +41,6 @@ def with_text(table: Table | None) -> Table | None:
     role = replace(TEXT, spellings=spare(TEXT.spellings), fallbacks=spare(TEXT.fallbacks))
     if TEXT.name not in (table := table.with_roles(role)).columns:
         return None
-    column = table.stored([TEXT.name])
-    return None if table.reader.sample(column)[column[0]].dtype.is_nested() else table
+    (column,) = table.stored([TEXT.name])
+    sample = table.reader.sample([column])
+    return None if column not in sample or sample[column].dtype.is_nested() else table

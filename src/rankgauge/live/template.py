@@ -139,7 +139,7 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
         if keys["method"] not in ("GET", "POST"):
             raise unknown("method", keys["method"], ("GET", "POST"))
     for key in ("url", "hits", "item"):
-        if key not in keys and key not in PRESETS[keys["engine"]].paths:
+        if not keys.get(key, PRESETS[keys["engine"]].paths.get(key)):
             raise InputError(
                 f"{key} is missing. An engine needs url and request, and unless it is one of "
                 f"{', '.join([*PRESETS][1:])}, also hits and item: where the answer has them."

@@ -140,4 +140,4 @@ def by_run(findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:
     for finding in dict.fromkeys(each for own in findings.values() for each in own):
         runs = [run for run, own in findings.items() if finding in own]
         prefix = f"{', '.join(runs)}: " * (len(runs) < len(findings))
-        yield Finding(finding.code, prefix + finding.message)
+        yield Finding(finding.code, prefix + finding.message.removeprefix(prefix))
