@@ -141,6 +141,12 @@ def test_an_engine_is_searched_and_its_titles_are_shown():
     ]
 
 
+def test_a_models_grades_count_as_judged_and_are_named():
+    labels = pl.DataFrame({"query": "q", "item": ["a", "c"], "grade": 3, "source": "model:m"})
+    result = rg.pool([{"q": {"b": 0}}, labels], RUNS)
+    assert pairs(result) == [("q", "d")] and codes(result) == ["model_labelled"]
+
+
 def test_a_matrix_is_pooled_without_seen_items():
     run = rg.Scores(np.array([[3.0, 2, 1], [1, 2, 3]]))
     assert sorted(pairs(rg.pool(None, run, k=1, exclude={0: [0]}))) == [(0, 1), (1, 2)]

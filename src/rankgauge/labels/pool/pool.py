@@ -68,6 +68,12 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
     tables = [*found.tables.values()]
     notes = [*evaluator.truth.findings, *found.findings]
     notes += _doubts(found.tables, judged, how.k)
+    if (models := evaluator.labellers).models:
+        message = (
+            f"The truth has {counted(models.grades, 'model-labelled grade')} ({models.names}), "
+            "whose pairs count as judged. For people to grade those too, leave them out."
+        )
+        notes.append(Finding("model_labelled", message))
 
     queries = pl.concat(table.select("query").unique() for table in tables).unique()
     rows = stakes(tables, how.k, _weighted(queries, evaluator))
