@@ -90,8 +90,10 @@ def _write_workbook(frame: pl.DataFrame, path: Path, choices: Mapping[str, Seque
                         sheet.write_rich_string(row, at, cell[0], cell[1], cell[2:])
                     elif cell:
                         sheet.write_string(row, at, cell)
-                if column.name in choices:
-                    rule = {"validate": "list", "source": [*choices[column.name]]}
+                allowed = [*map(str, choices.get(column.name, ()))]
+                # Excel keeps a list as one short text with commas.
+                if 0 < len(",".join(allowed)) <= 255 and "," not in "".join(allowed):
+                    rule = {"validate": "list", "source": allowed}
                     sheet.data_validation(1, at, len(frame), at, rule)
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None
