@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,9 @@ from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding, Result
 from rankgauge.inputs.tables.no_results import NO_RESULTS
 from rankgauge.inputs.tables.writing import write_table
-from rankgauge.live.answers import Answer
+
+if TYPE_CHECKING:
+    from rankgauge.live.answers import Answer
 
 _PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 _PREVIEW = 5
@@ -81,7 +83,7 @@ class SearchRun(Result):
         return Chart("Latency in ms", [Point(*entry) for entry in self.latency_ms.items()], ",.1f")
 
 
-def tables_of(answers: Mapping[Any, Answer]) -> tuple[pl.DataFrame, pl.DataFrame, list[Any]]:
+def tables_of(answers: Mapping[Any, "Answer"]) -> tuple[pl.DataFrame, pl.DataFrame, list[Any]]:
     """The run, a row for each query, and the queries whose scores do not follow their order."""
     ids, counts = pl.Series([*answers]), [len(answer.hits) for answer in answers.values()]
     times = [1000.0 * answer.seconds for answer in answers.values()]
