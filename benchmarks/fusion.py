@@ -1,7 +1,7 @@
 """Tuning fusion weights against ranx, and how often tune's verdict and interval mislead.
 
 If ranx is not installed beside rankgauge, name another environment's Python in RANX_PYTHON.
-``python benchmarks/fusion.py simulate [REPEATS]`` prints the table of false gains and coverage.
+``python benchmarks/fusion.py simulate [WORLD]...`` prints the table of false gains and coverage.
 """
 
 import json
@@ -9,7 +9,8 @@ import os
 import sys
 
 import numpy as np
-from harness import Row, benchmark, best_time, process
+from harness import Row, benchmark, process
+from recommending import timed
 
 
 def hybrid_data(scale):
@@ -38,24 +39,27 @@ def tuning(scale):
 
     truth, runs = hybrid_data(scale)
     python = os.environ.get("RANX_PYTHON", sys.executable)
-    expected, theirs = json.loads(process(python, __file__, "ranx", scale).out.splitlines()[-1])
-    value, ours = best_time(lambda: rg.tune(truth, runs).in_sample, 3)
-    np.testing.assert_allclose(value, expected, rtol=0, atol=1e-9)
+    theirs = json.loads(process(python, __file__, "ranx", scale).out.splitlines()[-1])
+    value, wall, cpu = timed(lambda: rg.tune(truth, runs).in_sample, 4)
+    np.testing.assert_allclose(value, theirs[0], rtol=0, atol=1e-9)
     work = f"Tuning fusion weights, {len(truth):,} queries x 100 x 2 runs"
-    yield Row(work, "ranx `optimize_fusion`, warm", ours, theirs, 10)
+    note = f"(CPU {theirs[2]:.1f} s and {cpu:.2f} s)"
+    yield Row(work, "ranx `optimize_fusion`, warm", wall, theirs[1], 10, note)
 
 
 def ranx(scale):
-    """Its best mean, and its time. Building its Qrels and Runs from the dicts is not timed."""
+    """Its best mean, and its times. Building its Qrels and Runs from the dicts is not timed."""
     from ranx import Qrels, Run, optimize_fusion
 
     truth, runs = hybrid_data(float(scale))
     truth, runs = Qrels(truth), [Run(run, name=str(at)) for at, run in enumerate(runs)]
     how = {"norm": "min-max", "method": "wsum", "metric": "ndcg@10", "show_progress": False}
-    (_, report), seconds = best_time(
-        lambda: optimize_fusion(truth, runs, return_optimization_report=True, **how), 2
-    )
-    return json.dumps([max(report.results), seconds])
+
+    def best():
+        _, report = optimize_fusion(truth, runs, return_optimization_report=True, **how)
+        return max(report.results)
+
+    return json.dumps(timed(best, 2))  # The first call compiles.
 
 
 # Each world gives its runs' scores from the grades. Only in the last is there a gain to be had.
@@ -80,6 +84,15 @@ def complementary(rng, grades, count):
     return 0.3 * grades + noise(rng, grades, count)
 
 
+CASES = [  # world, runs, queries, repeats
+    (noise, 2, 50, 300),
+    (noise, 3, 50, 300),
+    (equals, 2, 200, 300),
+    (one_good, 2, 50, 150),
+    (complementary, 2, 200, 150),
+]
+
+
 def sample(rng, world, runs, queries):
     grades = rng.choice(4, (queries, 20), p=[0.7, 0.15, 0.1, 0.05])
     return grades, world(rng, grades, runs)
@@ -100,7 +113,7 @@ def true_gain(result, grades, scores):
     return ndcg(fused) - ndcg(scores[int(result.baseline)])
 
 
-def simulate(repeats=200):
+def simulate(*worlds):
     import polars as pl
 
     import rankgauge as rg
@@ -109,12 +122,15 @@ def simulate(repeats=200):
         query, item = np.indices(values.shape).reshape(2, -1)
         return pl.DataFrame({"query": query, "item": item, name: values.ravel()})
 
-    print("| World | Runs | Queries | Claims a gain | Covers | Unwidened: claims | covers |")
-    cases = [(noise, 2, 50), (noise, 3, 50), (equals, 2, 200), (equals, 3, 50)]
-    for world, runs, queries in [*cases, (one_good, 2, 50), (complementary, 2, 200)]:
+    print(
+        "| World | Runs | Queries | Repeats | Claims a gain | Covers | Unwidened: claims | covers |"
+    )
+    for world, runs, queries, repeats in (
+        c for c in CASES if not worlds or c[0].__name__ in worlds
+    ):
         rng, found = np.random.default_rng(0), []
         fresh = sample(rng, world, runs, 20_000)
-        for _ in range(int(repeats)):
+        for _ in range(repeats):
             grades, scores = sample(rng, world, runs, queries)
             named = {str(at): table("score", own) for at, own in enumerate(scores)}
             result = rg.tune(table("grade", grades), named)
@@ -124,7 +140,7 @@ def simulate(repeats=200):
             claims = result.verdict == "better", result.difference > plain
             found.append([claims[0], miss <= reach + 1e-12, claims[1], miss <= plain + 1e-12])
         shares = " | ".join(f"{share:.1%}" for share in np.mean(found, 0))
-        print(f"| {world.__name__} | {runs} | {queries} | {shares} |", flush=True)
+        print(f"| {world.__name__} | {runs} | {queries} | {repeats} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ def test_a_diff_lists_the_most_changed_first_and_shows_the_moves(show, on):
 def test_a_tuning_leads_with_its_verdict(show):
     runs = {MARKUP: {q: ["y", "x"] for q in "123"}, "b": {q: ["z", "y"] for q in "123"}}
     page = show(rg.tune({q: ["y"] for q in "123"}, runs), "phone")
-    assert page.inner_text("h1") == f"Tuning found nothing: no setting beats {MARKUP}. Keep it."
+    assert page.inner_text("h1") == "Tuning found nothing"
+    assert f"No setting beats {MARKUP}" in page.inner_text(".verdict")
     assert page.locator("canvas").count() == 2
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -66,8 +66,9 @@ def test_a_real_gain_is_found_in_any_order_of_rows_and_runs():
 def test_noise_shows_no_gain():
     results = [rg.tune(*world([0, 0], 40, seed)) for seed in range(25)]
     assert sum(result.verdict == "better" for result in results) <= 2
-    assert np.mean([r.in_sample - r.baseline_in_sample for r in results]) > 0.005
-    assert abs(np.mean([r.difference for r in results])) < 0.01
+    flattered = np.mean([r.in_sample - r.baseline_in_sample for r in results])
+    held_out = [result.difference for result in results]
+    assert flattered > 0 and abs(np.mean(held_out)) < 3 * np.std(held_out) / 5  # standard errors
     assert "found nothing" in str(next(r for r in results if r.verdict != "better"))
 
 

@@ -12,7 +12,7 @@ def page(result: Tuned, command: str | None) -> str:
     curves, rules = {}, {"baseline": result.baseline_in_sample}
     for name, points in [*result.shown_curves().items()][:_MOST_CURVES]:
         values, means = zip(*points, strict=True)
-        labels = [*map(result.spelled, values)] if result.engine else values
+        labels = [*map(result.spelled, values)]
         series = [charts.Series(result.metric, means)]
         x = result.axis(name)
         curves[x] = charts.lines(labels, series, x, f"{result.metric}, in sample", rules)

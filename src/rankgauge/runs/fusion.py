@@ -72,8 +72,10 @@ class Fusion:
         # Rounding parts sums that are equal, such as 0.1 + 0.2 and 0.3. They take the highest.
         tied = follows(scores[1:] >= scores[:-1] * (1 - _ROUNDING), starts)
         ties = (~tied).nonzero()[0]
-        if (scores != (joined := scores.take(ties[:-1]).repeat(lengths_of(ties)))).any():
-            rows = np.sort(owners(ties) << 32 | rows) & 0xFFFFFFFF  # Each tie goes by item.
+        joined = scores.take(ties[:-1]).repeat(lengths_of(ties))
+        if len(members := (tied[:-1] | tied[1:]).nonzero()[0]):  # Each tie goes by item.
+            by_item = union.items.gather(rows[members]).rank("dense").to_numpy()
+            rows[members] = rows[members[(owners(ties)[members] << 32 | by_item).argsort()]]
         answered = lengths_of(starts) > 0
         queries, starts = union.queries.filter(answered), np.append(0, starts[1:][answered])
         return Lists("the fused run", queries, starts, union.items.gather(rows), joined)

@@ -132,12 +132,12 @@ def _verdict(
     if alarms := raised_alarms(findings):
         return "inconclusive", f"No verdict: {ALARMS[alarms[0].code]}. See the findings."
     if best == baseline:
-        return "inconclusive", f"Tuning found nothing: no setting beats {name}. Keep it."
+        return "inconclusive", f"Tuning found nothing. No setting beats {name}, so keep that."
     least = min(metric.definition.direction * end for end in found.interval)
     if math.isnan(least) or least <= 0:
         return "inconclusive", (
-            f"Tuning found nothing that holds up: on held-out queries, no gain in {metric.name} "
-            f"over {name} stands out from chance. Keep it, or judge more queries."
+            f"Tuning found nothing that holds up on held-out queries. No gain in {metric.name} "
+            f"over {name} stands out from chance, so keep that, or judge more queries."
         )
     if trials.evaluator.scale is not Scale.MAPPED:
         return "inconclusive", (

@@ -30,10 +30,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Union:
-    """Every query of any run, and its distinct ``items[starts[q]:starts[q + 1]]``.
-
-    Both ascend, so that neither the order of rows nor that of runs leaves a trace.
-    """
+    """Every query of any run, ascending, and its distinct ``items[starts[q]:starts[q + 1]]``."""
 
     queries: pl.Series
     starts: Array
@@ -53,8 +50,7 @@ class Union:
         if not len(query):
             raise InputError("The runs have no rows left. Check exclude and drop_self.")
         codes, items = encode(pl.concat([table["item"] for table in tables], rechunk=True))
-        ascending = items.arg_sort()
-        keys = query * len(items) + ascending.arg_sort().to_numpy().take(codes)
+        keys = query * len(items) + codes
         if not can_sort(0, len(queries) * len(items), len(keys)):
             keys = np.unique(keys, return_inverse=True)[1]
         order, bounds = sort_rows(keys)
