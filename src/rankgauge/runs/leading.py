@@ -122,7 +122,7 @@ def _scores(pairing: Pairing, plan: Plan, span: slice, top: Top, items: pl.Serie
         return run.scorer.exact(*cells, plan.options.score_bits)
     if run.values is None or plan.options.order == "rank":
         return None
-    return run.values.take(top.rows + run.starts[min(span.start, len(run.queries))])
+    return np.take(run.values, top.rows + int(run.starts[min(span.start, len(run.queries))]))
 
 
 def _closed_up(top: Top, kept: Array) -> Top:

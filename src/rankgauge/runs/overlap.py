@@ -36,7 +36,7 @@ class Side:
 
 def same_rankings(starts: Array, a: Side, b: Side) -> Array:
     """Whether each query has the same items in the same places, and the same ties."""
-    return count_where((a.first != b.first) | (a.end != b.end), starts) == 0
+    return ~count_where((a.first != b.first) | (a.end != b.end), starts).astype(bool)
 
 
 def rbo(starts: Array, a: Side, b: Side, persistence: float) -> Array:
@@ -129,7 +129,8 @@ def _expected(
 
     def log_ways(n: Array | int, r: Array | int) -> Array:
         possible = (np.asarray(r) >= 0) & (np.asarray(r) <= n)
-        return np.where(possible, logs[n] - logs[r * possible] - logs[(n - r) * possible], -np.inf)
+        divisor = logs.take(r, mode="clip") + logs.take(np.subtract(n, r), mode="clip")
+        return np.where(possible, logs.take(n) - divisor, -np.inf)
 
     i, j = np.arange(min(only_a, slots_a) + 1)[:, None], np.arange(min(both, slots_a) + 1)
     h, wanted = np.arange(min(only_b + j[-1], slots_b) + 1), only_b + j[:, None]

@@ -10,6 +10,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
+from rankgauge.base.threads import in_threads
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
@@ -61,11 +62,16 @@ def of_fusion(
     depth, mixed = plan.depth(evaluator.attributes.possible_cutoffs()), settings[len(names) :]
 
     def measure(partition: Partition) -> list[PerQuery]:
-        each = (replace(partition, runs=[fusion.top(weights, depth)]) for weights in mixed)
-        return [own.measure([plan])[0][0] for own in each]
+        def one(weights: Mapping[str, float]) -> PerQuery:
+            own = replace(partition, runs=[fusion.top(weights, depth)], n_jobs=1)
+            return own.measure([plan])[0][0]
+
+        return in_threads(one, mixed, partition.n_jobs)
 
     fusing = copy.copy(evaluator)
-    fusing.runs = {"fused": Input(fusion.top(mixed[0], 1))}
+    fusing.runs = {
+        "fused": Input(fusion.top(mixed[0], 1))
+    }  # a stand-in, which each setting replaces
     tables = [rows.kept for _, rows in fusing.summarise([plan], measure) if rows.kept]
     findings += [f for f in found.findings if f.code == "matrix_depth"] + fusion.findings
     if unscored and not how.method:

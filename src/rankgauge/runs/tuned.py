@@ -142,7 +142,7 @@ class Tuned(Result):
         rest = [f"The JSON has the other {len(grids) - _MOST_CURVES:,}."] * (
             len(grids) > _MOST_CURVES
         )
-        lead = [self.reason, self.figures(), self.choice(), f"In sample{others}:"]
+        lead: list[Block] = [self.reason, self.figures(), self.choice(), f"In sample{others}:"]
         return [*lead, *grids[:_MOST_CURVES], *rest]
 
     def method_line(self) -> str:

@@ -73,7 +73,7 @@ class Union:
     def mismatches(self, fate: str) -> list[Finding]:
         """Says which runs lack queries, and their ``fate``. Raises if no query is in two runs."""
         answered = {name: self.lengths(name) > 0 for name in self.runs}
-        counts, found = np.sum([*answered.values()], axis=0), []
+        counts, found = np.sum([*answered.values()], axis=0), list[Finding]()
         uses = np.bincount(np.concatenate([rows.pairs for rows in self.runs.values()]))
         for name, rows in self.runs.items():
             other = next(each for each in self.runs if each != name)
