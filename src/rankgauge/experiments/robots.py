@@ -28,7 +28,9 @@ def possible_robots(sums: pl.DataFrame, summary: Summary, design: Design) -> lis
     busy = any(own.requests >= _LEAST_REQUESTS for own in summary.activity)
     if not (busy and design.variants) or design.experiment.max_requests:
         return []
-    return [_suspects(sums, _MOST_IDS, clicking=1, idle=1)]
+    if len(sums) == summary.activity.total():  # With a row for each id, few need grouping.
+        sums = sums.filter(pl.col("requests") >= _LEAST_REQUESTS)
+    return [found] if len(found := _suspects(sums, _MOST_IDS, clicking=1, idle=1)) else []
 
 
 def held_without_robots(
