@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from itertools import chain, islice
 from numbers import Real
 from typing import Any
 
@@ -98,7 +99,8 @@ def _is_log(table: Table, chosen: Mapping[str, str]) -> bool:
         ids = "request" in named and sample[named["request"]].is_unique().all()
         if ids or "item" in chosen or not _holds_numbers(sample[item]):
             return True
-    if next(table.batches(["user"])).drop_nulls().is_duplicated().any():
+    users = chain([sample[table.stored(["user"])]], islice(table.batches(["user"]), 1))
+    if any(own.drop_nulls().is_duplicated().any() for own in users):
         return True
     if item:
         raise InputError(

@@ -70,7 +70,7 @@ def _measure(pages: Pages, design: Design) -> dict[str, Array]:
     if design.cutoffs:
         cutoffs = _firsts(pages, {"cutoff": _keys(design)["cutoff"]})["cutoff"].to_numpy()
     rows = rows.select("position", *flags, touched.alias("#touched"))
-    kinds: Array | slice = slice(None)
+    kinds = None
     if len(starts) > _WORTH_NUMBERING and cutoffs is None and not shown and 0 < len(flags) <= 8:
         patterns = _patterns(rows, starts, flags)
         if 2 * np.count_nonzero(patterns < 0) < len(patterns):
@@ -88,7 +88,8 @@ def _measure(pages: Pages, design: Design) -> dict[str, Array]:
     ndcg, reward = score(count, acted_in, positions, grades, cutoffs, design)
     with_click = np.zeros(count)
     with_click[acted_in[clicked]] = 1
-    return {"ndcg": ndcg[kinds], "reward": reward[kinds], "clicked": with_click[kinds]}
+    values = {"ndcg": ndcg, "reward": reward, "clicked": with_click}
+    return values if kinds is None else {name: own.take(kinds) for name, own in values.items()}
 
 
 def _patterns(rows: pl.DataFrame, starts: Array, flags: list[str]) -> Array:
