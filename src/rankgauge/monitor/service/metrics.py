@@ -19,7 +19,8 @@ class Collector:
     def __init__(self, statuses: Mapping[str, Status | None]) -> None:
         """An experiment that cannot be read has no status."""
         self._statuses = [own for own in statuses.values() if own and not own.method["archived"]]
-        self._unreadable = [name for name, own in statuses.items() if not own]
+        self._unreadable = {own.experiment: 0 for own in self._statuses}
+        self._unreadable |= {name: 1 for name, own in statuses.items() if not own}
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(
@@ -28,8 +29,8 @@ class Collector:
         unreadable = GaugeMetricFamily(
             "rankgauge_unreadable", "1 if its status cannot be read.", labels=["experiment"]
         )
-        for name in self._unreadable:
-            unreadable.add_metric([name], 1)
+        for name, value in self._unreadable.items():
+            unreadable.add_metric([name], value)
         yield unreadable
         for same in zip(*map(_families, self._statuses), strict=True):
             name, help, labels, _ = same[0]
