@@ -61,11 +61,8 @@ class Pages:
         return self._heads[name]
 
     def values_at(self, name: str, rows: Array) -> pl.Series:
-        """A column's values in some ``rows``, one of each request."""
         column = self.rows[name]
-        fetch = pl.Series.gather if column.has_nulls() else take
-        pieces = in_threads(lambda run: fetch(column, rows[run]), chunks(self.starts))
-        return pl.concat(pieces).alias(name)
+        return column.gather(rows) if column.has_nulls() else take(column, rows).alias(name)
 
 
 def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
