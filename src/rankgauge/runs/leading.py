@@ -16,6 +16,7 @@ from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.keys.grouping import alike, locate
+from rankgauge.inputs.lists import Lists
 from rankgauge.live.runs import titles_of
 from rankgauge.runs.options import MATRIX_DEPTH
 from rankgauge.scoring import checks
@@ -61,7 +62,10 @@ def leading(evaluator: Evaluator, depth: int | None = None) -> Leading:
     plans, findings = [], []
     for name, run in evaluator.runs.items():
         cut = depth is None and isinstance(run.data, Unscored) and len(run.data.grouped_items())
-        plans.append(Plan((coverage.at(MATRIX_DEPTH if cut else depth),), options))
+        # Naming the order spares a dict the look-up of its judged items, as all are read anyway.
+        scored = isinstance(run.data, Lists) and run.data.dicts and run.data.values is not None
+        own = options.but(order="score") if scored and not options.order else options
+        plans.append(Plan((coverage.at(MATRIX_DEPTH if cut else depth),), own))
         findings += [*run.findings, *run.order_findings()]
         findings += evaluator.searches[name].findings if name in evaluator.searches else ()
         if cut > MATRIX_DEPTH:
@@ -71,8 +75,8 @@ def leading(evaluator: Evaluator, depth: int | None = None) -> Leading:
     frames = _aligned(_aligned(found.tables, "query"), "item")
     tables = dict(zip(evaluator.runs, frames[::2], strict=True))
     queries = dict(zip(evaluator.runs, frames[1::2], strict=True))
-    for name, own in queries.items():
-        findings += _checked(name, own)
+    for name, flags in queries.items():
+        findings += _checked(name, flags)
     ids = {name: own["query"] for name, own in queries.items()}
     return Leading(tables, ids, [*dict.fromkeys(findings)])
 
