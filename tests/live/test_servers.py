@@ -169,7 +169,8 @@ class Meilisearch(Server):
 
 def running(kind):
     folder = os.environ.get("RANKGAUGE_SERVERS")
-    if not folder or not (installed := Path(folder, kind.package).resolve()).is_dir():
+    installed = Path(folder or ".", kind.package).resolve()
+    if not folder or not any(installed.glob(f"conda-meta/{kind.package}-*.json")):
         pytest.skip(f"{kind.package} is not in the folder that RANKGAUGE_SERVERS names")
     with tempfile.TemporaryDirectory() as work, pytest.MonkeyPatch.context() as patch:
         patch.setenv("MEILI_KEY", Meilisearch.key)
