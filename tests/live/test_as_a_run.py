@@ -1,6 +1,8 @@
 """An engine stands wherever a run does."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -94,3 +96,13 @@ def test_ips_dcg_searches_for_the_queries_of_the_log():
     lists = dict(new.sort("score", descending=True).group_by("query").agg("item").rows())
     result = rg.ips_dcg(log, lambda text: lists[text])
     assert result.dcg == rg.ips_dcg(log, lists).dcg and "queried" in result.method["search"]
+
+
+def test_a_call_with_no_engine_loads_only_the_test_for_one():
+    code = (
+        "import sys, rankgauge as rg; rg.compare, rg.explain, rg.reconcile, rg.ips_dcg;"
+        "rg.evaluate({'q': {'a'}}, {'q': ['a']}); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    own = [name for name in loaded if re.match(r"rankgauge\.(live\.|base\.(http|calling))", name)]
+    assert own == ["rankgauge.live.runs"]

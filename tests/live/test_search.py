@@ -403,3 +403,16 @@ def test_ctrl_c_waits_for_no_request_and_keeps_what_finished(serve, concurrency)
         assert (process.wait(20), process.stderr.read()) == (130, "Interrupted.\n")
     release.set()
     assert '"a"' in kept.read_text() and not Path("run.csv").exists()
+
+
+def test_long_ids_stay_exact_and_loose_json_is_read(serve):
+    hits = rb'{"id": 123456789012345678901234567891, "s": NaN, "t": "cut \ud83d"}, '
+    hits += rb'{"id": 9007199254740993, "s": 1, "t": "\ud83d\ude00"}'
+    server = serve(lambda request: (200, b'{"results": [' + hits + b"]}", {}))
+    run = rg.search(server.engine(score="s", title="t"), ["q"]).table
+    assert run["item", "engine_score", "title"].rows() == [
+        ("123456789012345678901234567891", None, "cut ?"),
+        ("9007199254740993", 1, "😀"),
+    ]
+    with pytest.raises(rg.SearchError, match="not JSON"):
+        rg.search(serve(lambda request: (200, b"[" * 200_000, {})).engine(), ["q"])

@@ -15,8 +15,6 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, urlsplit
 
-import orjson
-
 from rankgauge.base.calling import GLANCE, Failure, Requesting, waited
 from rankgauge.base.display import printable
 from rankgauge.base.errors import InputError, import_extra
@@ -227,8 +225,8 @@ class Client:
             failure.wait = _retry_after(response.headers.get("retry-after", ""))
             raise failure
         try:
-            return Reply(orjson.loads(content), seconds)
-        except orjson.JSONDecodeError:
+            return Reply(_parsed(content), seconds)
+        except (ValueError, RecursionError):
             said = self.excerpt(content.decode(errors="replace"))
             raise Failure(f"the answer is not JSON: {said!r}") from None
 
@@ -242,6 +240,14 @@ def _fetched(client: Any, method: str, url: Any, body: Any) -> tuple[Any, bytes,
             if len(content) > LARGEST_RESPONSE:
                 raise Failure(f"the answer is over {LARGEST_RESPONSE >> 20} MiB")
     return response, bytes(content), time.perf_counter() - started
+
+
+def _parsed(content: bytes) -> Any:
+    """NaN and Infinity become null, and half of a surrogate pair, which no table holds, a "?"."""
+    value = json.loads(text := content.decode("utf-8-sig"), parse_constant=lambda name: None)
+    if "\\ud" in text or "\\uD" in text:
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
 
 
 def _retry_after(value: str) -> float | None:

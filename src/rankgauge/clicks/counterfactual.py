@@ -24,7 +24,7 @@ from rankgauge.clicks.traffic import Traffic, open_clicks, owner
 from rankgauge.inputs.logs import Pages
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.inputs.sources import Input, open_ranking
-from rankgauge.live.runs import is_engine, search_method, searched, searches_in
+from rankgauge.live.runs import is_engine, search_method, searches_in
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.options import Options
 
@@ -54,6 +54,8 @@ def ips_dcg(log: Any, run: Any, **options: Any) -> Counterfactual:
     settings, model, reading = Replay.pick(options), Bias.pick(options), Reading.pick(options)
     opened = open_clicks(log, reading, PROPENSITY_SCORE)
     if is_engine(run):
+        from rankgauge.live.as_run import searched
+
         served = opened.table.collect(["query"])["query"]
         run = searched({"run": run}, None, settings.k, reading, judged=served)["run"]
     ranker, searches = open_ranking(run, Input(opened.table), reading), searches_in({"run": run})

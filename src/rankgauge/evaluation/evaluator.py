@@ -46,7 +46,6 @@ from rankgauge.inputs.tables.roles import ColumnError
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
 from rankgauge.live import runs as live
-from rankgauge.live.options import USUAL_DEPTH
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
@@ -156,11 +155,13 @@ class Evaluator:
     ) -> Mapping[str, Any]:
         if not any(map(live.is_engine, runs.values())):
             return runs
+        from rankgauge.live.as_run import searched
+
         cutoffs = [m.cutoff for m in self.plan.metrics if isinstance(m.cutoff, int)]
         # What reads no truth, such as fusion, may go on to read more than these metrics do.
-        least = int(least or (live.SHALLOWEST if _needing_truth(self.plan) else USUAL_DEPTH))
+        least = int(least or (live.SHALLOWEST if _needing_truth(self.plan) else live.USUAL_DEPTH))
         whole = (depth := self._depth([self.plan])) >= EVERYTHING
-        return live.searched(
+        return searched(
             runs,
             self.queries,
             max(least, *cutoffs, 0 if whole else depth),

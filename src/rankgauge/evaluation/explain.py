@@ -22,8 +22,7 @@ from rankgauge.evaluation.explanation import Explanation, Explanations, Row
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.sources import Input, read_one
 from rankgauge.inputs.texts import texts_of
-from rankgauge.live.result import SearchRun
-from rankgauge.live.runs import is_engine
+from rankgauge.live.runs import is_engine, is_search
 from rankgauge.scoring.checks import CHECKS, missing_queries
 from rankgauge.scoring.single import checked_cutoff
 
@@ -122,7 +121,7 @@ def _holds_runs(ranking: Any, query: Any) -> bool:
         return isinstance(entry, Collection) and not isinstance(entry, str | bytes)
 
     def is_run(entry: Any) -> bool:
-        if is_engine(entry) or isinstance(entry, SearchRun):
+        if is_engine(entry) or is_search(entry):
             return True
         if isinstance(entry, Mapping):
             return named and any(map(is_list, entry.values()))

@@ -17,7 +17,7 @@ from rankgauge.evaluation import findings
 from rankgauge.evaluation.evaluator import OPTION_GROUPS, Evaluator
 from rankgauge.evaluation.reconcile_steps import Outcomes, idle_settings, measure_steps
 from rankgauge.evaluation.result import brief_method, evaluations
-from rankgauge.live.options import USUAL_DEPTH
+from rankgauge.live.runs import USUAL_DEPTH
 from rankgauge.scoring import checks
 from rankgauge.scoring.conventions import CONVENTIONS
 from rankgauge.scoring.definitions import Metric, Needs

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from rankgauge.base.calling import Requesting
 from rankgauge.base.options import capped, option, whole
+from rankgauge.live.runs import USUAL_DEPTH as USUAL_DEPTH
 
-USUAL_DEPTH = 100
 DEEPEST = 100_000
 
 

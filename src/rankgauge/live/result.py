@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,11 +12,14 @@ from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, counted, settings
 from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding, Result
+from rankgauge.inputs.options import Reading
+from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.no_results import NO_RESULTS
+from rankgauge.inputs.tables.schemas import ITEMS
+from rankgauge.inputs.tables.table import Table
 from rankgauge.inputs.tables.writing import write_table
-
-if TYPE_CHECKING:
-    from rankgauge.live.answers import Answer
+from rankgauge.live.answers import Answer
+from rankgauge.live.runs import TITLES
 
 _PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 _PREVIEW = 5
@@ -83,7 +86,13 @@ class SearchRun(Result):
         return Chart("Latency in ms", [Point(*entry) for entry in self.latency_ms.items()], ",.1f")
 
 
-def tables_of(answers: Mapping[Any, "Answer"]) -> tuple[pl.DataFrame, pl.DataFrame, list[Any]]:
+def titles(runs: Sequence[SearchRun]) -> Table:
+    rows = pl.concat(run.table["item", "title"] for run in runs).drop_nulls()
+    first = rows.unique("item", keep="first", maintain_order=True)
+    return open_keyed(first, ITEMS, Reading(), TITLES)
+
+
+def tables_of(answers: Mapping[Any, Answer]) -> tuple[pl.DataFrame, pl.DataFrame, list[Any]]:
     """The run, a row for each query, and the queries whose scores do not follow their order."""
     ids, counts = pl.Series([*answers]), [len(answer.hits) for answer in answers.values()]
     times = [1000.0 * answer.seconds for answer in answers.values()]

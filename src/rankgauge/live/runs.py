@@ -1,104 +1,55 @@
-"""Lets an engine stand wherever a run does, by searching it first."""
+"""Tells engines and their results from other runs. Every evaluation loads this, and no more."""
 
+import os
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
-from rankgauge.base.errors import InputError
-from rankgauge.base.results import Finding
-from rankgauge.inputs.options import Reading
-from rankgauge.inputs.sources import open_keyed
-from rankgauge.inputs.tables.schemas import ITEMS
-from rankgauge.inputs.tables.table import Table
-from rankgauge.live.options import DEEPEST, USUAL_DEPTH
-from rankgauge.live.queries import looks_like_ids, open_queries
-from rankgauge.live.result import SearchRun
-from rankgauge.live.template import is_template
-
 if TYPE_CHECKING:
-    from rankgauge.live.search import Search
+    from rankgauge.inputs.tables.table import Table
+    from rankgauge.live.result import SearchRun
 
+USUAL_DEPTH = 100
 SHALLOWEST = 10  # Reports and the judged share read so far, whatever the metrics.
 TITLES = "the engine's titles"
+
+
+def _is_a(source: Any, module: str, name: str) -> bool:
+    """A class that is not loaded yet has no instances."""
+    return isinstance(source, getattr(sys.modules.get(f"rankgauge.live.{module}"), name, ()))
+
+
+def is_template(source: Any) -> bool:
+    """Whether this describes a server, as opposed to holding a run."""
+    if isinstance(source, str | os.PathLike):
+        return str(source).lower().endswith(".toml")
+    if isinstance(source, Mapping):
+        return isinstance(source.get("url"), str)
+    return _is_a(source, "template", "Template")
 
 
 def is_engine(source: Any) -> bool:
     return is_template(source) or (callable(source) and not hasattr(source, "columns"))
 
 
-def searched(
-    runs: Mapping[str, Any],
-    queries: Any,
-    k: int | None,
-    reading: Reading,
-    *,
-    judged: pl.Series | None = None,
-    every_judged: bool = False,
-    only: Any = None,
-    unlimited: bool = False,
-) -> dict[str, Any]:
-    """``runs``, with each engine replaced by its results. All are checked before any is asked.
-
-    Args:
-        k: The least depth. An engine's own ``k`` may be greater.
-        judged: The truth's queries, which are searched for if there are no ``queries``.
-        every_judged: Whether ``queries`` must hold them all, lest one count as answered badly.
-        only: The one query to ask.
-        unlimited: Whether the caller would read past any depth.
-    """
-    if not (engines := {name: run for name, run in runs.items() if is_engine(run)}):
-        return dict(runs)
-    from rankgauge.live.search import Search
-
-    jobs = {name: Search(engine, {}, name) for name, engine in engines.items()}
-    ids = [] if judged is None else judged.cast(pl.String).unique(maintain_order=True).to_list()
-    needs_text = any("query" in job.engine.needs for job in jobs.values())
-    if queries is None and ids and not (needs_text and looks_like_ids(ids)):
-        queries = ids
-    table = open_queries(queries, reading)
-    values = {name: job.values(table) for name, job in jobs.items()}
-    if only is not None:
-        ids, every_judged = [str(only)], True
-        values = {n: {q: own[q] for q in own if str(q) in ids} for n, own in values.items()}
-    known = {*map(str, next(iter(values.values())))}
-    if every_judged and (lacking := [query for query in ids if query not in known]):
-        raise InputError(
-            f"{table.name} lacks {len(lacking):,} of the queries to measure, such as "
-            f"{lacking[0]!r}, so the engine cannot be asked. Add them"
-            + (", or leave them out with --missing skip." if only is None else ".")
-        )
-    return {**runs, **{n: _run(job, values[n], k, unlimited) for n, job in jobs.items()}}
+def is_search(source: Any) -> bool:
+    return _is_a(source, "result", "SearchRun")
 
 
-def _run(job: "Search", values: Mapping[Any, Any], k: int | None, unlimited: bool) -> SearchRun:
-    own = job.settings.k or (USUAL_DEPTH if unlimited or k is None else 0)
-    if (depth := max(k or 0, own)) > DEEPEST:
-        raise InputError(f"An engine is read to a depth of {DEEPEST:,} at most. Lower the cutoff.")
-    run, name = job.run(values, depth), job.engine.name
-    if not len(run):
-        raise InputError(f"{name} found nothing for any query. Check its request and the index.")
-    if unlimited and (run.per_query["results"] == depth).any():
-        message = f"only the top {depth:,} were fetched, though these settings would read further."
-        note = Finding("search_depth", f"{name}: {message} Set k in the engine's keys for more.")
-        return SearchRun(run.table, run.per_query, run.method, [*run.findings, note])
-    return run
+def searches_in(runs: Mapping[str, Any]) -> dict[str, "SearchRun"]:
+    return {name: run for name, run in runs.items() if is_search(run)}
 
 
-def searches_in(runs: Mapping[str, Any]) -> dict[str, SearchRun]:
-    return {name: run for name, run in runs.items() if isinstance(run, SearchRun)}
-
-
-def titles_of(searches: Mapping[str, SearchRun]) -> Table | None:
+def titles_of(searches: Mapping[str, "SearchRun"]) -> "Table | None":
     """The titles that were fetched, as a table of items, which is no catalogue."""
-    parts = [run.table["item", "title"] for run in searches.values() if "title" in run.table]
-    if not parts:
+    if not (titled := [run for run in searches.values() if "title" in run.table]):
         return None
-    titles = pl.concat(parts).drop_nulls().unique("item", keep="first", maintain_order=True)
-    return open_keyed(titles, ITEMS, Reading(), TITLES)
+    from rankgauge.live.result import titles
+
+    return titles(titled)
 
 
-def search_method(searches: Mapping[str, SearchRun]) -> dict[str, Any]:
+def search_method(searches: Mapping[str, "SearchRun"]) -> dict[str, Any]:
     """What a result's method says of the engines that were queried."""
     lines = [
         f"{name}: " * (len(searches) > 1)

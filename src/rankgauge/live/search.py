@@ -19,9 +19,10 @@ from rankgauge.base.signatures import takes
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.live.answers import Answer, Unfinished
 from rankgauge.live.function import Function
-from rankgauge.live.options import USUAL_DEPTH, Searching
+from rankgauge.live.options import Searching
 from rankgauge.live.queries import Values, open_queries, read_values
 from rankgauge.live.result import SearchRun, tables_of
+from rankgauge.live.runs import USUAL_DEPTH
 from rankgauge.live.server import Server
 from rankgauge.live.template import Template
 

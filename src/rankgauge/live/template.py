@@ -15,6 +15,7 @@ from rankgauge.base.saving import replacing
 from rankgauge.live.options import Searching
 from rankgauge.live.placeholders import fill, names_in
 from rankgauge.live.presets import PRESETS, Preset
+from rankgauge.live.runs import is_template as is_template
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 PAGING = ("k", "offset", "page")
@@ -23,15 +24,6 @@ MOST_SETTINGS = 10_000
 _TEXTS = ("engine", "url", "method", *PATHS, "user", "password")
 _TABLES = ("request", "headers", "parameters")
 _CREDENTIAL = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
-
-
-def is_template(source: Any) -> bool:
-    """Whether this describes an engine, as opposed to holding a run."""
-    if isinstance(source, str | os.PathLike):
-        return str(source).lower().endswith(".toml")
-    if isinstance(source, Mapping):
-        return isinstance(source.get("url"), str)
-    return isinstance(source, Template)
 
 
 @dataclass(frozen=True)
