@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 import rankgauge as rg
+from rankgauge.statistics.paired import t_test
 from rankgauge.statistics.prediction import corrected
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -108,10 +109,10 @@ SCENARIOS = {
 }
 
 
-def messy(words, trials):
+def messy(words, trials, judged):
     """The new run is worse, and the margin is its true loss: a gate may pass 5% of the time."""
     header(
-        "Scenario | By people | No verdict | Mean | Difference | Called better | Gate passed | "
+        "Scenario | No verdict | Mean | Difference | Called better | Gate passed | "
         "People alone: difference | People alone: passed"
     )
     for name, settings in SCENARIOS.items():
@@ -119,9 +120,8 @@ def messy(words, trials):
             continue
         steps = {step: settings.pop(step, None) for step in ("order", "spoil")}
         world = World(**settings)
-        for judged in (10, 30):
-            found = [messy_trial(world, seed, judged, **steps) for seed in range(trials)]
-            row(name, judged, *np.mean(found, axis=0).tolist())
+        found = [messy_trial(world, seed, judged, **steps) for seed in range(trials)]
+        row(name, *np.mean(found, axis=0).tolist())
 
 
 def messy_trial(world, seed, judged, order, spoil):
@@ -131,16 +131,17 @@ def messy_trial(world, seed, judged, order, spoil):
     people, model = spoil(people, model, runs) if spoil else (people, model)
     given = first(people, judged), runs, world.metric
     options |= {"margin": -truth.difference, "top": 0}
-    result, alone = rg.compare(*given, model_truth=model, **options), rg.compare(*given, **options)
+    result = rg.compare(*given, model_truth=model, **options)
     (ours,), mean = result.comparisons, result.evaluations["new"].interval(world.metric)
+    alone = t_test(ours.outcome.estimate.people)
     return (
         withheld := bool(ours.withheld),
         withheld or holds(mean, truth.mean),
         withheld or holds(ours.interval, truth.difference),
         ours.verdict == "better",
         result.gate == "pass",
-        holds(alone.comparisons[0].interval, truth.difference),
-        alone.gate == "pass",
+        holds(alone.interval, truth.difference),
+        alone.bounds[0] > truth.difference,
     )
 
 
@@ -150,8 +151,9 @@ if __name__ == "__main__":
     parser.add_argument("which", nargs="?", default="", metavar="FOLDER|WORDS")
     parser.add_argument("--trials", type=int)
     parser.add_argument("--metric", default="ndcg@10")
+    parser.add_argument("--judged", type=int, default=20, help="people's queries in messy")
     given = parser.parse_args()
     if given.table == "trec":
         trec(Path(given.which), given.trials or 2000, given.metric)
     else:
-        messy(given.which, given.trials or 100)
+        messy(given.which, given.trials or 200, given.judged)

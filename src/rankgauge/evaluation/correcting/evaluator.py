@@ -94,7 +94,8 @@ class CorrectedEvaluator(Evaluator):
         ]
 
     def method(self) -> dict[str, Any]:
-        named = {MODEL_TRUTH: self.model_truth.name if self.model_truth.table else "table"}
+        name = self.model_truth.name
+        named = {MODEL_TRUTH: "table" if name == MODEL_TRUTH else name}
         return super().method() | named | self.model_labellers.method()
 
     @cached_property
