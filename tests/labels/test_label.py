@@ -1,5 +1,6 @@
 """``label`` against a mock of the chat protocol, and with Python functions."""
 
+import argparse
 import json
 import os
 import sqlite3
@@ -10,6 +11,7 @@ import time
 from contextlib import closing
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import ModuleType
 
 import numpy as np
 import polars as pl
@@ -101,6 +103,8 @@ def test_grades_are_a_truth_that_names_its_model(server, command):
         ("It covers 1 of the 3 needs.\nGrade: 2", 2),
         ('Here it is:\n{"grade": 1}', 1),
         (np.int64(3), 3),
+        (np.array([3]), 3),
+        (np.array([3, 1]), None),
         *[(text, None) for text in ("2 or 3", "not 3", "Grade: 2 or 3", "Grade: not 3", "2/3", "")],
         *[(text, None) for text in ("10", "-1", "1.5", "1e0", "two", "\u0662", "[2]", "null")],
         *[(text, None) for text in ('{"grade": 2', '{"grade": true}', '{"grade": null}', "{}")],
@@ -204,6 +208,8 @@ def test_requests_overlap_and_wait_as_told(server):
         (404, "The model m does not exist", "model's name"),
         (400, "Invalid model name", "model's name"),
         (400, "Unsupported value: 'temperature' with this model", "--parameters"),
+        (400, "response_format is unsupported in this context", "--parameters"),
+        (400, "max_tokens is too large", "--parameters"),
         (307, "", "endpoint"),
     ],
 )
@@ -256,6 +262,18 @@ def test_texts_are_data(server, tmp_path):
     assert (server.seen[0]["seed"], "temperature" in server.seen[0]) == (7, False)
 
 
+@pytest.mark.parametrize(
+    "rubric",
+    [
+        "1. Read it.\n2. Think.\n5. Decide.\n- 3: exact\n- 0: unrelated",
+        "**3**: sold after 2020: exact. Step 4: check.\nGrade 0 - unrelated, as with 16:9 screens",
+    ],
+)
+def test_other_numbers_in_a_rubric_are_no_grades(rubric):
+    plan = rg.label(pairs(1), model="m", rubric=rubric, dry_run=True)
+    assert plan.example[0]["content"].startswith(rubric)
+
+
 def length(query, item):
     return len(item)
 
@@ -298,6 +316,15 @@ def test_the_column_of_text_can_be_chosen():
     own = label(pairs(1).with_columns(body=pl.lit("xxx")), columns={"item_text": "body"})
     ids = label({"q": ["xxx"]}, columns={"item_text": "item"})
     assert [each.table["grade"].item() for each in (chosen, own, ids)] == [3, 3, 3]
+    assert "not 'description'" in found(label({"query": ["q"]} | items))["unused_text"]
+
+
+def test_a_run_brings_its_own_texts(tmp_path):
+    run = {"qid": 1, "query": "tea", "docno": ["007", "7", "8"], "text": ["x", "xx", "xxx"]}
+    run = pl.DataFrame(run | {"score": [3.0, 1.0, 2.0]})
+    run.write_csv(tmp_path / "run.csv")
+    for form in (run, tmp_path / "run.csv"):
+        assert rg.label(form, k=2, model=length).table[:, 1:3].rows() == [("007", 1), ("8", 3)]
 
 
 def test_a_pool_is_labelled_as_it_is(tmp_path, command):
@@ -320,6 +347,9 @@ def test_a_pool_is_labelled_as_it_is(tmp_path, command):
         (pairs(), {"endpoint": "localhost"}, "no address"),
         (pairs(), {"model": None}, "model's name"),
         (pairs(), {"scale": "0-1"}, "Give a rubric"),
+        (pairs(), {"rubric": "- 5: best\n- 3: fair\n- 1: bad"}, "defines the grades 1,3,5"),
+        (pairs(), {"rubric": "Use 4 = best, 0 = worst."}, "defines the grades 0,4"),
+        (pairs(1), {"items": {"item": ["d0"] * 2, "text": [*"xy"]}}, "different texts for 'd0'"),
         (pairs(), {"rubric": "absent.txt"}, "Cannot read the rubric"),
         (pairs(), {"key_env": "RANKGAUGE_UNSET"}, "not set"),
         (pairs(), {"parameters": "{"}, "parameters cannot be"),
@@ -361,7 +391,16 @@ def test_functions_do_not_share_grades(tmp_path):
     def closed(grades):
         return lambda query, item: grades[item]
 
+    def module(n):
+        exec(f"G = {n}\ndef read(): return G", vars(made := ModuleType("settings")))
+        return made
+
     makers = [
+        lambda n: eval("lambda q, i: settings.G", {"settings": module(n)}),
+        lambda n: eval("lambda q, i: settings.read()", {"settings": module(n)}),
+        lambda n: eval("lambda q, i: read()", {"read": module(n).read}),
+        lambda n: eval("lambda q, i: Cuts.G", {"Cuts": type("Cuts", (), {"G": n})}),
+        lambda n: (lambda args: lambda q, i: args.grade)(argparse.Namespace(grade=n)),
         lambda n: [lambda q, i: 1, lambda q, i: 2][n - 1],
         lambda n: closed({"text 0": n}),
         lambda n: lambda q, i, grade=n: grade,

@@ -20,12 +20,15 @@ from rankgauge.labels.model.prompt import Answer, instructions, question, read_a
 _OPENAI, _OPENAI_KEY = "https://api.openai.com/", "OPENAI_API_KEY"
 _PATH = "/chat/completions"
 _BYTES_A_TOKEN, _ANSWER_TOKENS = 4, 8
-_ABOUT_THE_TEXT = r"context|too (long|large)|content.?(filter|policy|management)|moderation|flagged"
+_ABOUT_THE_TEXT = (
+    r"context.?(length|size|window|limit)|too long|(input|prompt|request).{0,20}too large"
+    r"|maximum number of tokens|content.?(filter|policy|management)|moderation|flagged"
+)
 _FIELDS = "Change a field with --parameters, where null removes it: '{\"temperature\": null}'."
 # What every request would meet: a pattern of the failure, and the way out.
 _LASTING = {
     r"^HTTP 40[123]|^HTTP 400.*api.?key": "Check the key, whose variable --key-env names.",
-    r"^HTTP 4(00|22).*(temperature|response_format|schema|param(eter)?s?\b(?!\"))": _FIELDS,
+    r"^HTTP 4(00|22).*(temperature|response_format|schema|max_|param(eter)?s?\b(?!\"))": _FIELDS,
     r"^HTTP (3|40[45])|^HTTP 4(00|22).*model": "Check the model's name and the endpoint, which "
     "usually ends in /v1.",
     r"^no answer from.*(connection attempts|errno|ssl)": "Check that the server runs there.",

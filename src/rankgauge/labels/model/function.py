@@ -1,6 +1,7 @@
 """A Python function as the grader. Two functions never share cached grades."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dis import get_instructions
 from functools import partial
@@ -60,9 +61,9 @@ class Function:
 def fingerprint(function: Any) -> tuple[Any, list[str]]:
     """A function's code and the data that it can see, as JSON that is the same in any process.
 
-    That covers defaults, closures, globals, the functions of its module that it calls, and the
-    attributes of a callable object. Any other object, such as a loaded network, counts by its type.
-    Those types are the second value.
+    That covers defaults, closures, globals, the attributes of these that it names, the user's own
+    functions that it calls, and the attributes of a callable object. Any other object, such as a
+    loaded network, counts by its type. Those types are the second value.
     """
     home = getattr(getattr(function, "func", function), "__module__", None)
     seen: dict[int, tuple[int, Any]] = {}  # Holding each value keeps its id from being used again.
@@ -98,12 +99,12 @@ def fingerprint(function: Any) -> tuple[Any, list[str]]:
             case CodeType():
                 return inside(value.co_code, value.co_consts, value.co_names)
             case FunctionType():
-                code, cells = value.__code__, []
-                for cell in value.__closure__ or ():
+                code, cells = value.__code__, {}
+                for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
                     with suppress(ValueError):  # The cell is still empty.
-                        cells.append(cell.cell_contents)
-                names = _names(code) if own or value.__module__ == home else []
-                used = [value.__globals__.get(name) for name in names]
+                        cells[name] = cell.cell_contents
+                followed = own or value.__module__ == home or not _is_library(value.__globals__)
+                used = [*_read_by(code, value.__globals__ | cells)] if followed else []
                 return inside(code, value.__defaults__, value.__kwdefaults__, cells, used)
         if own or kind.__module__ == home:
             methods = [f for f in vars(kind).values() if isinstance(f, FunctionType)]
@@ -117,8 +118,24 @@ def fingerprint(function: Any) -> tuple[Any, list[str]]:
     return walk(function, own=True), opaque
 
 
-def _names(code: CodeType) -> list[str]:
-    """The globals that some code reads."""
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    loaded = (step.argval for step in get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    return [*loaded, *(name for each in inner for name in _names(each))]
+def _read_by(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
+    """The outer values that some code reads: ``args``, and ``args.threshold`` too."""
+    value = None
+    for step in get_instructions(code):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            yield (value := scope.get(step.argval))
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            members = getattr(value, "__dict__", {})
+            library = isinstance(value, ModuleType) and _is_library(members)
+            yield (value := None if library else members.get(step.argval))
+        elif step.opname != "EXTENDED_ARG":
+            value = None
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _read_by(inner, scope)
+
+
+def _is_library(module: Mapping[str, Any]) -> bool:
+    """Whether a module, given as its globals, is Python's or an installed package's."""
+    package, file = str(module.get("__name__")).partition(".")[0], str(module.get("__file__"))
+    return package in sys.stdlib_module_names or "site-packages" in file or "dist-packages" in file

@@ -1,5 +1,6 @@
 """Reads the pairs to label, and finds the text of each query and item."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,8 @@ from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed, open_truth
 from rankgauge.inputs.tables.roles import ORDER, find, listing, named, spelled, way_out
 from rankgauge.inputs.tables.schemas import GRADE, ITEMS, QUERIES, SCORE, TEXT, Role, Schema, words
-from rankgauge.inputs.texts import text_column, texts_of
+from rankgauge.inputs.tables.table import Table
+from rankgauge.inputs.texts import with_text
 from rankgauge.labels.model.options import Labelling
 from rankgauge.runs.leading import leading, open_runs
 
@@ -29,9 +31,7 @@ def read_pairs(
     origin = {name: columns.pop(name) for name in TEXTS if name in columns}
     reading = reading.but(columns=columns or None)
     if settings.k:
-        top = leading(open_runs({"run": source}, reading.to_dict()), settings.k)
-        pairs = top.tables["run"].select(PAIR)
-        notes += top.findings
+        pairs = _leading(source, settings.k, reading, origin, notes)
     else:
         pairs = _listed(source, reading, origin, notes)
     tables = (settings.queries, QUERIES), (settings.items, ITEMS)
@@ -56,17 +56,34 @@ def read_pairs(
             message = f"The text of {counted(cut, key)} was cut to {most:,} characters."
             notes.append(Finding("texts_cut", f"{message} To send more, raise --max-chars."))
         pairs = pairs.with_columns(texts.str.head(most).alias(name))
-    distinct = pairs.unique(maintain_order=True)
+    distinct = pairs.select(*PAIR, *TEXTS).unique(maintain_order=True)
     if len(twice := distinct.filter(pl.struct(PAIR).is_duplicated())):
         query, item = twice.select(PAIR).row(0)
         raise InputError(f"Query {query!r}, item {item!r} comes with different texts. Keep one.")
-    return distinct.select(*PAIR, *TEXTS), origin
+    return distinct, origin
+
+
+def _leading(
+    source: Any, depth: int, reading: Reading, origin: dict[str, str], notes: list[Finding]
+) -> pl.DataFrame:
+    """The top pairs of a run, with the texts that it holds."""
+    opened = open_runs({"run": source}, reading.to_dict())
+    top, table = leading(opened, depth), opened.runs["run"].table
+    pairs = top.tables["run"].select(PAIR)
+    notes += top.findings
+    if table is None or (texts := _with_texts(table, origin, notes)).width == len(PAIR):
+        return pairs
+    ids = [pl.col(key).cast(pl.String).alias(f"{key} id") for key in PAIR]
+    texts = texts.with_columns(ids).drop(PAIR)
+    return pairs.with_columns(ids).join(
+        texts, ["query id", "item id"], "left", maintain_order="left"
+    )
 
 
 def _listed(
     source: Any, reading: Reading, origin: dict[str, str], notes: list[Finding]
 ) -> pl.DataFrame:
-    """The pairs of a truth or list, with the texts that it holds. Adds theirs to ``origin``."""
+    """The pairs of a truth or list, with the texts that it holds."""
     if isinstance(source, list) and all(type(row) is tuple and len(row) == 2 for row in source):
         source = [{"query": query, "item": item} for query, item in source]
     ungraded = reading.but(columns={**(reading.columns or {}), "truth.grade": "none"})
@@ -82,6 +99,14 @@ def _listed(
     to_grade = spelled([GRADE.name, *GRADE.spellings, "priority"], columns)
     if not to_grade and spelled([SCORE.name, *SCORE.spellings, "rank"], columns):
         raise InputError(f"{table.name} looks like a run. {_HOW_DEEP}")
+    pairs = _with_texts(table, origin, notes)
+    notes += table.findings
+    return pairs
+
+
+def _with_texts(table: Table, origin: dict[str, str], notes: list[Finding]) -> pl.DataFrame:
+    """A table's pairs, and its columns of text, whose names are added to ``origin``."""
+    columns = table.reader.columns
     spare = [column for column in columns if column not in table.stored(PAIR)]
     for name, spellings in zip(TEXTS, (_OF_QUERIES, _OF_ITEMS), strict=True):
         if chosen := origin.get(name):
@@ -90,11 +115,12 @@ def _listed(
                 raise InputError(f"{table.name} has no column {chosen!r}. {listing(table.reader)}")
         elif (column := find(Role(name, "text", spellings), spare, None)) is None:
             continue
+        elif name == "item_text":
+            notes += _unused(table, column, spare, name)
         # The role takes a name that no column has, or that column would win.
         origin[name] = column
         table = table.with_roles(Role(f"{name} chosen", "text", (column,), nullable=True))
     pairs = table.collect([*PAIR, *(f"{name} chosen" for name in origin)])
-    notes += table.findings
     return pairs.rename(lambda name: name.removesuffix(" chosen"))
 
 
@@ -102,17 +128,33 @@ def _look_up(
     ids: pl.Series, source: Any, schema: Schema, reading: Reading, notes: list[Finding]
 ) -> tuple[dict[str, str], str]:
     """The ids' texts in a table of queries or items, and the column that holds them."""
-    table, way = open_keyed(source, schema, reading), way_out(f"{schema.name}.text", "NAME")
-    if (column := text_column(table)) is None:
-        raise InputError(f"{table.name} has no column of text. Name one with {way}.")
-    others = [c for c in spelled(_OF_ITEMS, table.reader.columns) if c != column]
-    if others and schema == ITEMS:
-        message = (
-            f"The model reads {column!r} of {table.name}, and not {others[0]!r}. Choose with "
-            f"{way}, or join them in one column."
+    table, role = open_keyed(source, schema, reading), f"{schema.name}.text"
+    if (described := with_text(table)) is None:
+        raise InputError(
+            f"{table.name} has no column of text. Name one with {way_out(role, 'NAME')}."
         )
-        notes.append(Finding("unused_text", message))
-    return texts_of(table, ids.unique()), column
+    key, column = table.columns[0], described.stored([TEXT.name])[0]
+    if schema == ITEMS:
+        notes += _unused(table, column, table.reader.columns, role)
+    wanted = pl.col(key).is_in(ids.unique().implode()), pl.col(TEXT.name) != ""
+    known: dict[str, str] = {}
+    for batch in described.batches([key, TEXT.name]):
+        for id, text in batch.cast(pl.String).filter(wanted).iter_rows():
+            if known.setdefault(id, text) != text:
+                raise InputError(
+                    f"{table.name} has different texts for {id!r:.80}. Keep one, or join them."
+                )
+    return known, column
+
+
+def _unused(table: Table, read: str, columns: Sequence[str], role: str) -> Iterator[Finding]:
+    """Names a column of items' text that the model does not see."""
+    if others := [column for column in spelled(_OF_ITEMS, columns) if column != read]:
+        message = (
+            f"The model reads {read!r} of {table.name}, and not {others[0]!r}. Choose with "
+            f"{way_out(role, 'NAME')}, or join them in one column."
+        )
+        yield Finding("unused_text", message)
 
 
 def _are_phrases(ids: pl.Series) -> bool:

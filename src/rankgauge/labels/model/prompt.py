@@ -27,6 +27,9 @@ Reply with {{"grade": N}} and nothing else, where N is one of: {}."""
 _NUMBER = r"-?[0-9]{1,9}(?:\.[0-9]{1,20})?"
 _NAME = "(?:final )?(?:grade|score|relevance|rating|answer)"
 _STATED = rf"{_NAME}[\"*]{{0,2}} ?[:=][\s\"*]{{0,9}}({_NUMBER})"
+_DEFINED = (
+    rf"(?:^|[,;.:] | (?=\d+ ?=))[-* \t]{{0,9}}?(?:{_NAME} )?({_NUMBER})\** ?(?::|=| [-\u2013] )"
+)
 
 
 class Answer(NamedTuple):
@@ -51,6 +54,12 @@ def instructions(rubric: str | os.PathLike[str] | None, scale: tuple[float, ...]
             raise InputError(f"Cannot read the rubric {text}: {reason}.") from None
     if not text.strip():
         raise InputError("The rubric is empty. Say in it what each grade means.")
+    defined = sorted({*map(float, re.findall(_DEFINED, text, re.I | re.M))})
+    if len(defined) > 1 and {*defined} - {*scale}:
+        raise InputError(
+            f"The rubric defines the grades {brief(defined)}, but the scale is {brief(scale)}. "
+            "State the rubric's grades with --scale, or number its steps as '1.' and '2.'."
+        )
     return f"{text.strip()}\n\n{_RULES.format(', '.join(map(brief, scale)))}"
 
 
@@ -66,8 +75,8 @@ def read_answer(said: Any, scale: tuple[float, ...], shown: str | None = None) -
     if isinstance(said, str):
         grade = _stated_grade(said)
     elif hasattr(said, "__float__"):
-        with suppress(TypeError, ValueError, OverflowError):
-            grade = float(said)
+        with suppress(TypeError, ValueError, OverflowError, RuntimeError):
+            grade = float(said.item() if hasattr(said, "item") else said)
     if grade in scale:
         return Answer(grade)
     quoted = printable(f"{str(said) if shown is None else shown!r:.120}")
