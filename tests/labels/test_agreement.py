@@ -130,6 +130,12 @@ def test_swapped_runs_are_named_and_measured_on_common_queries():
     assert "on the 2 queries" in found(result)["different_pairs"]
 
 
+def test_runs_are_opened_once_for_all_raters():
+    runs = {"x": iter(long(x=ANN).drop("rater").rename({"grade": "score"}).to_dicts())}
+    result = rg.agreement([ANN, BO], runs | {"y": {"q": ["a"], "r": ["a"]}}, metric="dcg@1")
+    assert [*result.runs[0]["means"].values()] == [2, 0.5]
+
+
 def test_every_layout_gives_the_same(tmp_path):
     bo = BO | {"s": {"z": 2}}
     expected = rg.agreement({"ann": ANN, "bo": bo})
@@ -150,6 +156,50 @@ def test_every_layout_gives_the_same(tmp_path):
     mixed = rg.agreement({"team": rows, "cy": ANN})
     assert [rater["rater"] for rater in mixed.raters] == ["team/ann", "team/bo", "cy"]
     assert "1 pair with one rater's grade" in found(expected)["one_rater"]
+
+
+def sheet(**columns):
+    ann = np.arange(40) % 4
+    rows = {"query": "q", "item": range(40), "ann": ann, "bo": np.where(np.arange(40) < 8, 0, ann)}
+    return pl.DataFrame(rows).with_columns(**columns)
+
+
+def test_other_columns_of_a_sheet_are_no_raters():
+    ann, bo, expected = pl.col("ann"), pl.col("bo"), rg.agreement(sheet()).alpha
+    derived = sheet(mean=(ann + bo) / 2, final_grade=ann, Agree=ann == bo, ann_confidence=3 - ann)
+    assert rg.agreement(derived).alpha == expected
+    for other in (pl.col("item") + 3, (ann + bo) / 4, ann - bo > 0, ann + 1):
+        with pytest.raises(rg.InputError, match=r"unlike values.*'x' has.*--raters"):
+            rg.agreement(sheet(x=other))
+        assert rg.agreement(sheet(x=other), raters="ann,bo").alpha == expected
+    assert (
+        len(rg.agreement(sheet(cy=pl.when(pl.col("item") > 0).then(ann).otherwise(9))).raters) == 3
+    )
+
+
+def test_a_column_of_grades_may_be_called_judge():
+    table = sheet().rename({"bo": "judge"})
+    with pytest.raises(rg.InputError, match=r"'judge'.*--raters"):
+        rg.agreement(table)
+    assert rg.agreement(table, raters="ann,judge").alpha == rg.agreement(sheet()).alpha
+
+
+def test_a_rater_that_is_a_model_marks_the_merged_truth():
+    for labels in (long(ann=ANN, **{"model:m": BO}), {"ann": ANN, "model:m": BO}):
+        assert {*rg.agreement(labels).table["source"]} == {"model:m"}
+
+
+def test_equally_disputed_pairs_come_from_different_queries():
+    labels = [{query: dict.fromkeys("abc", grade) for query in "qr"} for grade in (0, 3)]
+    disputed = rg.agreement(labels, top=3).disputed
+    assert [row["query"] + row["item"] for row in disputed] == ["qa", "ra", "qb"]
+
+
+def test_a_disputed_grade_stands_under_its_rater():
+    text = str(rg.agreement({"ann": {"q": {"x": 1}}, "bo": BO, "cy": {"q": {"d": 3, "x": 1}}}))
+    header, _, row = text.partition("Most disputed:\n")[2].split("\n")[:3]
+    under = [row[header.index(name) :][: len(name)].strip() for name in ("ann", "bo", "cy")]
+    assert under == ["", "0", "3"]
 
 
 def test_text_labels_and_ids_of_two_types():
@@ -220,6 +270,8 @@ def test_disputed_pairs_come_with_their_text():
     ("labels", "options", "message"),
     [
         ([ANN], {}, "one truth"),
+        ([ANN, {"q": ["a", "b"]}], {}, "rater 2 lists items without grades"),
+        ([ANN, long(bo=BO).select("query", "item")], {}, "rater 2 lists items without grades"),
         (long(ann=ANN), {}, "one rater, 'ann'"),
         (long(ann=ANN).drop("rater"), {}, "one rater at most"),
         (long(ann=ANN), {"raters": "x,y"}, "no rater 'x'"),

@@ -190,7 +190,9 @@ def _doubts(pairs: list[dict[str, Any]], raters: int) -> Iterator[Finding]:
 def _disputed(ratings: pl.DataFrame, settings: Agreeing, reading: Reading) -> list[dict[str, Any]]:
     """The pairs whose grades vary most, with their texts."""
     spread = ratings.group_by(PAIR).agg("rater", "grade", spread=_GRADE.std().round(9))
-    worst = spread.filter(pl.col("spread") > 0).sort(-pl.col("spread"), *PAIR)[: settings.top]
+    turn = pl.col("item").rank("ordinal").over("query", "spread")  # Ties take turns by query.
+    worst = spread.filter(pl.col("spread") > 0).sort(-pl.col("spread"), turn, "query")
+    worst = worst[: settings.top]
     texts = {
         name: texts_of(open_keyed(source, schema, reading), worst[name])
         for name, source, schema in zip(

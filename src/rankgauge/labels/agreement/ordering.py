@@ -49,6 +49,7 @@ def order_runs(
         own = common.filter(pl.col("rater") == rater).select("query", "item", "grade")
         truth = open_truth(own, Reading(), rater)
         evaluator = Evaluator(truth, named, settings.metric, reading.to_dict())
+        named = dict(evaluator.runs)  # They are opened, and an engine is searched, only once.
         results = evaluations(evaluator, evaluator.measure([evaluator.plan]))
         means[rater] = {run: next(iter(r.metrics.values())) for run, r in results.items()}
         for run, result in results.items():

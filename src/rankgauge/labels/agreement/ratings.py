@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from rankgauge.base.display import counted, natural
+from rankgauge.base.display import brief, counted, natural
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding
@@ -31,6 +31,12 @@ _PEOPLE = words("rater annotator assessor judge grader labeler labeller reviewer
 _RATER = Role("rater", "id", tuple(f"{who}{end}" for who in _PEOPLE for end in ("", "id", "name")))
 _SOURCE = Role("source", "text", nullable=True)
 _NO_RATERS = (RANK.name, *RANK.spellings, TEXT.name, *TEXT.spellings, "priority", "score")
+# Words in the names of columns that sum up the raters' grades, or describe them.
+_DERIVED = re.compile(
+    r"(^|[\W_])(mean|avg|average|median|majority|consensus|final|merged|total|sum|count|raters"
+    r"|(dis)?agree(ment)?|match|diff(erence)?|confidence)($|[\W_])",
+    re.IGNORECASE,
+)
 _WAYS = (
     "Give several truths, or one table with a column for each rater (--raters A,B) or with a "
     f"rater column, which you can name with {way_out('rater', 'NAME')}."
@@ -41,14 +47,15 @@ def read_ratings(
     given: Any, settings: Agreeing, reading: Reading, notes: list[Finding]
 ) -> pl.DataFrame:
     """One row for each rater and pair. ``rater`` is an enum in the order given."""
-    truths = _several(given, reading)
+    truths, wide = _several(given, reading), False
     if truths is None:
         truths = _split(given, settings, reading, notes)
+        wide = len(truths) > 1
     elif settings.raters:
         raise InputError("raters names the columns of one table, but several truths were given.")
     frames: dict[str, pl.DataFrame] = {}
     for name, source in truths.items():
-        truth = open_truth(source, reading, name).with_roles(_RATER, _SOURCE)
+        truth = open_truth(source, reading, name).with_roles(_SOURCE, *[_RATER] * (not wide))
         if truth.table and "grade" in truth.columns:
             truth.table.skips_blank_grades = True
         for rater, lists in _by_rater(truth, name, alone=len(truths) == 1):
@@ -56,10 +63,12 @@ def read_ratings(
                 raise InputError(f"Two raters are named {rater!r}. Rename one.")
             frames[rater] = _graded(lists, rater, settings.combine, notes)
         # In a column for each rater, blanks are usual, and the result counts each one's grades.
-        usual = "unrated_pairs" if isinstance(source, Input) and len(truths) > 1 else None
+        usual = "unrated_pairs" if wide else None
         notes += [note for note in truth.findings if note not in notes and note.code != usual]
     if len(frames) < 2:
         raise InputError(f"There is one rater, {next(iter(frames))!r}. {_WAYS}")
+    if wide and not settings.raters:
+        _refuse_unlike({column: frame["grade"] for column, frame in frames.items()})
     ids = (pl.concat(alike(*(frame[name] for frame in frames.values()))) for name in PAIR)
     rest = pl.concat(frame.drop(PAIR) for frame in frames.values())
     return rest.with_columns(*ids, pl.col("rater").cast(pl.Enum([*frames])))
@@ -90,7 +99,14 @@ def _split(
         columns = {**(reading.columns or {}), **aimed}
         return open_truth(table.reader, reading.but(columns=columns))
 
-    if not settings.raters and "rater" in table.with_roles(_RATER).columns:
+    if not settings.raters and "rater" in (rated := table.with_roles(_RATER)).columns:
+        rows = rated.collect([*PAIR, "rater"])
+        if rows["rater"].n_unique() > 1 and not rows.select(PAIR).is_duplicated().any():
+            raise InputError(
+                f"{table.name} has one row for each pair, so no two raters in "
+                f"{rated.stored(['rater'])[0]!r} graded the same. If that column holds grades, "
+                "name each rater's column with --raters A,B. Otherwise check that the ids match."
+            )
         return {table.name: truth()}
     columns = _rater_columns(table, settings, reading, notes)
     if len(columns) > 1:
@@ -115,7 +131,7 @@ def _rater_columns(
         values = (value for some in table.reader.values_of(column) for value in some)
         return bool(known) and any(str(value).strip().casefold() in known for value in values)
 
-    free = [column for column in spare if not spelled(_NO_RATERS, [column])]
+    free = [c for c in spare if not spelled(_NO_RATERS, [c]) and not _DERIVED.search(c)]
     graded = possible_values(table.reader, TRUTH, free)
     columns = [column for column in free if column in graded or holds_labels(column)]
     unused = ", ".join(repr(column) for column in spare if column not in columns)
@@ -126,8 +142,27 @@ def _rater_columns(
     return columns
 
 
+def _refuse_unlike(columns: Mapping[str, pl.Series]) -> None:
+    """Columns that were guessed to be raters' must use the same grades, but for a few slips."""
+    scales = [{*grades.unique()} for grades in columns.values() if len(grades) >= 10]
+    if not scales:
+        return
+    shared = pl.Series([*set.intersection(*scales)], dtype=pl.Float64).implode()
+    if any((~own.is_in(shared)).sum() > max(4, len(own) / 10) for own in columns.values()):
+        ranges = ", ".join(
+            f"{name!r} has {own.n_unique():,} values from {brief(own.min())} to {brief(own.max())}"
+            for name, own in islice(columns.items(), 12)
+        )
+        raise InputError(
+            f"The columns hold unlike values, so some may not be raters' grades: {ranges}. "
+            "Name the raters' columns with --raters A,B."
+        )
+
+
 def _by_rater(truth: Input, name: str, alone: bool) -> Iterator[tuple[str, Lists]]:
     lists = truth.lists()
+    if lists.values is None:
+        raise InputError(f"{name} lists items without grades. Add a grade for each pair.")
     if lists.frame is None or "rater" not in truth.columns:
         yield name, lists
         return
@@ -155,8 +190,9 @@ def _graded(lists: Lists, rater: str, combine: str | None, notes: list[Finding])
     rows = pl.DataFrame(
         {"query": known.queries.gather(owners(known.starts)), "item": known.items}
     ).with_columns(grade=known.grades.astype(float) + 0.0, rater=pl.lit(rater))
-    if lists.frame is None or "source" not in lists.frame.columns:
-        return rows.with_columns(model=pl.lit(None, pl.String))
+    itself = re.search(r"(?s)(?:^|/)model:(.+)", rater)
+    if itself or lists.frame is None or "source" not in lists.frame.columns:
+        return rows.with_columns(model=pl.lit(itself[1] if itself else None, pl.String))
     model = pl.col("source").str.extract(r"(?s)^model:(.*)").max()
     models = lists.frame.group_by(PAIR).agg(model=model)
     return rows.join(models, PAIR, "left", maintain_order="left")

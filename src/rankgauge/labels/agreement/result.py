@@ -59,14 +59,17 @@ class Agreement(Result):
             rows = [[run["run"], *(figure(run["means"][n]) for n in names)] for run in self.runs]
             blocks.append(Grid(["run", *names], rows, f"{self.method['metric']} by each rater:"))
         if self.disputed:
-            rows = [
-                [labelled(row[key], row.get(f"{key}_text")) for key in ("query", "item")]
-                + [brief([*row["grades"].values()])]
-                for row in self.disputed
-            ]
-            title = "Most disputed, with the grades in the raters' order:"
-            blocks.append(Grid(["query", "item", "grades"], rows, title))
+            blocks.append(self._disputed(names if len(names) == len(self.raters) else []))
         return blocks
+
+    def _disputed(self, names: Sequence[str]) -> Grid:
+        """With a column for each of ``names``, or else one for all the grades."""
+        rows = [
+            [labelled(row[key], row.get(f"{key}_text")) for key in ("query", "item")]
+            + ([brief(row["grades"].get(name, "")) for name in names] or [brief(row["grades"])])
+            for row in self.disputed
+        ]
+        return Grid(["query", "item", *(names or ["grades"])], rows, "Most disputed:")
 
     def _pairs(self) -> Grid:
         header = ["a", "b", "pairs", "kappa", "alpha", "same grade", "b - a"]
