@@ -88,6 +88,13 @@ def test_a_query_that_cannot_be_asked_is_not_scored_as_zero(server):
     assert len(rg.evaluate(TRUTH, "new.toml", queries=some, missing="skip").per_query) == 10
 
 
+def test_a_server_that_ignores_the_text_is_no_baseline(server, serve):
+    deaf = serve(lambda request: {"results": [{"id": "d1"}]}).engine()
+    with pytest.raises(rg.InputError, match="gave every query the same results"):
+        rg.compare(TRUTH, {"old": deaf, "new": "new.toml"}, queries=TEXTS, margin=0.01)
+    assert rg.evaluate(TRUTH, lambda text: ["d30"], "mrr", queries=TEXTS)["mrr"] == 1
+
+
 def test_ips_dcg_searches_for_the_queries_of_the_log():
     _, _, new, _, _, log, *_ = shop().values()
     new, log = (

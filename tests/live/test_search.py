@@ -10,7 +10,7 @@ import time
 from base64 import b64encode
 from gzip import compress
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import numpy as np
 import polars as pl
@@ -86,9 +86,44 @@ def test_no_queries_are_refused(tmp_path):
             rg.search(str.split, queries)
 
 
-def test_an_id_sent_for_lack_of_text_is_reported(serve):
-    run = rg.search(serve(echo).engine(), pl.DataFrame({"query": [1, 2], "text": ["tea", None]}))
-    assert lists(run) == {1: ["tea"], 2: ["2"]} and codes(run) == ["no_query_text"]
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"query": [1, 2], "text": ["tea", None]}, "query 2 has no text"),
+        ({"query": ["a", "b"], "text": ["tea", " "]}, "query 'b' has no text"),
+        ({"query": ["tea"], "description": ["Someone wants a drink"]}, "query or description"),
+        ({"qid": [1], "query": ["tea"], "name": ["Drinks"]}, "either query or name"),
+        ({"query": ["extra", "q1", "q2"], "wording": [*"abc"]}, "look like ids, such as 'q1'"),
+    ],
+)
+def test_an_id_is_not_searched_for_in_place_of_text(serve, columns, message):
+    server = serve(echo)
+    with pytest.raises(rg.InputError, match=message):
+        rg.search(server.engine(), pl.DataFrame(columns))
+    assert not server.requests
+    topics = pl.DataFrame({"query": [301], "title": ["tea"], "description": ["A drink"]})
+    assert lists(rg.search(server.engine(), topics)) == {301: ["tea"]}
+    assert lists(rg.search(server.engine(), ["007", "b2"])) == {"007": ["007"], "b2": ["b2"]}
+
+
+def test_text_stays_within_the_quotes_of_a_nested_language(serve):
+    server = serve(lambda r: results(json.loads(r.body["q"])["match"]))
+    engine = server.engine(request={"q": '{"note": "5\\" it\'s", "match": "{{query}}"}'})
+    assert lists(rg.search(engine, TEXTS)) == {text: [text] for text in TEXTS}
+    sql = serve(echo).engine(request={"q": "where a = 'b' and name like '%{{query}}%'"})
+    assert lists(rg.search(sql, ["tea"])) == {"tea": ["where a = 'b' and name like '%tea%'"]}
+    with pytest.raises(rg.InputError, match="break out of the single quotes"):
+        rg.search(sql, ["x' or 1=1 --"])
+    prose = sql | {"request": {"q": "The user's query: {{query}}"}}
+    assert lists(rg.search(prose, ["men's"])) == {"men's": ["The user's query: men's"]}
+
+
+def test_nothing_for_any_query_is_no_run(serve, command):
+    engine = saved(serve(echo).engine(hits="results[*].misspelt"))
+    Path("queries.csv").write_text("query\na\nb\n")
+    done = command("search", engine, "queries.csv", "-o", "run.csv")
+    assert done.status == 2 and "found nothing for any query" in done.err
+    assert not [*Path().glob("run.csv*")]
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "parquet"])
@@ -143,7 +178,8 @@ def test_a_server_that_caps_or_ignores_pages(serve):
     request = {"q": "{{query}}", "size": "{{k}}", "at": "{{offset}}"}
     capped = serve(lambda r: results(*range(r.body.get("at", 0), r.body.get("at", 0) + 10)))
     assert len(rg.search(capped.engine(request=request), ["q"], 35)) == 35
-    assert codes(rg.search(capped.engine(), [*"abc"], 35)) == ["capped_results"]
+    fixed = serve(lambda r: results(*(f"{r.body['q']}{n}" for n in range(24))))
+    assert codes(rg.search(fixed.engine(), [*"abc"], 35)) == ["capped_results"]
     with pytest.raises(rg.SearchError, match="page 2 repeats an item"):
         rg.search(serve(lambda r: results(1, 2)).engine(request=request), ["q"])
 
@@ -162,6 +198,7 @@ BAD_ANSWERS = {
     "stopped early": results("a") | {"terminated_early": True},
     "partialResults": results() | {"responseHeader": {"partialResults": "omitted"}},
     "an error": results() | {"error": "index is loading"},
+    "time to rank": results() | {"hits": [{"_rankingScoreDetails": {"skipped": True}}]},
     "degraded holds": results() | {"degraded": True},
     "over 1 MiB": (200, compress(b" " * (2 << 20)), {"content-encoding": "gzip"}),
 }
@@ -191,9 +228,33 @@ def test_a_rerun_asks_only_what_failed_or_changed(serve, command):
     Path("queries.csv").write_text("qid,text\n1,a\n2,B\n3,c\n4,d\n")
     broken.clear(), server.requests.clear()
     assert "2 answers came from a search begun" in command(*argv).out
-    assert sorted(request.body["q"] for request in server.requests) == ["B", "c"]
+    assert sorted(request.body["q"] for request in server.requests) == [
+        *"Bacd"
+    ]  # a and d as a check
     assert pl.read_csv("run.csv")["item"].to_list() == [*"aBcd"]
     assert not Path("run.csv.unfinished").exists()
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_kept_answers_outlive_a_token_but_not_an_index(serve, monkeypatch, changed):
+    index, texts = ["old"], [*"abcdefgh"]
+
+    def answer(request):
+        expired = request.body["q"] == "h" and request.headers["authorization"] == "first"
+        return (401, b"", {}) if expired else results(index[0] + request.body["q"])
+
+    server = serve(answer)
+    engine = server.engine(headers={"Authorization": "${KEY}"}, resume="kept")
+    monkeypatch.setenv("KEY", "first")
+    with pytest.raises(rg.SearchError):
+        rg.search(engine, texts)
+    monkeypatch.setenv("KEY", "second")
+    index[0], server.requests[:] = "new" if changed else "old", []
+    run = rg.search(engine, texts)
+    assert run.table["item"].to_list() == [index[0] + text for text in texts]
+    assert (len(server.requests), *codes(run)) == (
+        (11, "asked_anew") if changed else (4, "resumed")
+    )
 
 
 def test_the_error_holds_what_finished(serve):
@@ -208,7 +269,7 @@ def test_the_error_holds_what_finished(serve):
     error = caught.value
     assert error.finished == {"a": ["a"], "c": ["c"]} and [*error.failures] == ["b"]
     assert isinstance(error.__cause__, ZeroDivisionError)
-    assert len(rg.search(engine, [*"abc"], resume=error.resume)) == 3 and calls == [*"abcb"]
+    assert len(rg.search(engine, [*"abc"], resume=error.resume)) == 3 and calls == [*"abcacb"]
     Path("notes.txt").write_text("mine")
     with pytest.raises(rg.InputError, match="not an unfinished search"):
         rg.search(engine, ["a"], resume="notes.txt")
@@ -297,6 +358,23 @@ def test_credentials_reach_the_named_host_alone_and_are_never_shown(serve, comma
     assert sent == {f"Bearer {KEY}", f"Basic {basic}"} and not other.requests
 
 
+@pytest.mark.parametrize("place", ["url", "request", "header"])
+def test_no_spelling_of_a_credential_is_shown_or_logged(serve, monkeypatch, caplog, place):
+    monkeypatch.setenv("KEY", "Bearer " * (place == "header") + KEY)
+    forms = [KEY, KEY.replace("/", "\\/"), KEY.replace("+", "\\u002B"), quote(KEY, safe="").lower()]
+    server = serve(lambda r: (401, " ".join(forms).encode(), {}) if r.body["q"] == "x" else echo(r))
+    keys = {
+        "url": {"url": server.url + "?api_key=${KEY}"},
+        "request": {"request": {"q": "{{query}}", "api_key": "${KEY}"}},
+        "header": {"headers": {"Authorization": "${KEY}"}},
+    }[place]
+    with caplog.at_level("INFO"), pytest.raises(rg.SearchError) as caught:
+        rg.search(server.engine(**keys), ["x"])
+    shown = f"{caught.value} {caplog.text} {rg.search(server.engine(**keys), ['a']).to_dict()}"
+    assert shown.count("[hidden]") == len(forms) and KEY[:6] not in shown
+    assert KEY in str([*vars(server.requests[0]).values(), server.requests[0].headers.items()])
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -315,7 +393,9 @@ def test_credentials_reach_the_named_host_alone_and_are_never_shown(serve, comma
         ({"request": {"q": "{{qeury}}"}}, "Did you mean 'query'"),
         ({"request": '{"q": {{query}}}'}, "placeholder in quotes"),
         ({"parameters": {"boost": 2}}, "nothing takes the parameter 'boost'"),
-        ({"request": {"q": "{{query}}", "key": "${KEY}"}}, "not in request"),
+        ({"request": {"q": "{{query}}", "apiKey": KEY}}, "environment variable"),
+        ({"url": f"http://127.0.0.1?token={KEY}"}, "environment variable"),
+        ({"engine": "opensearch", "url": "http://127.0.0.1?filter_path=hits"}, "is partial"),
         ({"concurrency": 0}, "concurrency cannot be 0"),
         ({"page_size": 5}, "page_size needs"),
         ({"engine": "solr", "request": {"q": "{!dismax v='{{query}}'}"}}, "v=$text"),

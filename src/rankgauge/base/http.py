@@ -1,8 +1,11 @@
 """JSON over HTTP, with a rate limit, time-outs, retries, a size limit and hidden credentials."""
 
+import html
 import json
+import logging
 import os
 import random
+import re
 import threading
 import time
 from collections import deque
@@ -96,8 +99,9 @@ class Client:
         self._url, self._settings, self._pace = url, settings, Pace(settings.rate)
         self._headers = {"accept": "application/json", "accept-encoding": "gzip"}
         self._headers |= {name.lower(): value for name, value in (headers or {}).items()}
-        forms = {f for s in secrets if s for f in (s, json.dumps(s)[1:-1], quote(s, safe=""))}
-        self._secrets = sorted(forms, key=len, reverse=True)
+        # A server may quote just the token of "Bearer token".
+        words = {word for each in secrets for word in (each, *each.split()[-1:]) if word}
+        self._secrets = {w: _spellings(w) for w in sorted(words, key=len, reverse=True)}
         try:
             checked_url(url)
             self._httpx.URL(url)
@@ -125,9 +129,11 @@ class Client:
                 f"Cannot reach {self.shown} ({type(error).__name__}). Check the environment's "
                 "SSL_CERT_FILE and HTTPS_PROXY."
             ) from None
+        logging.getLogger("httpx").addFilter(self._fit_to_log)  # It logs each url.
         return self
 
     def __exit__(self, *error: object) -> None:
+        logging.getLogger("httpx").removeFilter(self._fit_to_log)
         self._closed.set()
         with suppress(IndexError):
             while True:
@@ -163,14 +169,17 @@ class Client:
 
     def hidden(self, text: str, shortest: int = 8) -> str:
         """``text`` without the secrets. Very short ones are left, as they may be plain words."""
-        for each in self._secrets:
-            text = text.replace(each, "[hidden]") if len(each) >= shortest else text
+        for each, spellings in self._secrets.items():
+            text = spellings.sub("[hidden]", text) if len(each) >= shortest else text
         return text
 
     def excerpt(self, text: object) -> str:
         """The start of what a server said, on one line and without credentials."""
         line = " ".join(self.hidden(str(text), 1)[:2000].split())
         return printable(line[:300] + "..." * (len(line) > 300))
+
+    def _fit_to_log(self, record: logging.LogRecord) -> bool:
+        return self.hidden(message := record.getMessage(), 1) == message
 
     def _wait(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -229,6 +238,18 @@ class Client:
         except (ValueError, RecursionError):
             said = self.excerpt(content.decode(errors="replace"))
             raise Failure(f"the answer is not JSON: {said!r}") from None
+
+
+def _spellings(secret: str) -> re.Pattern[str]:
+    """Finds it as it is, and as JSON, a URL or HTML would write it."""
+
+    def forms(sign: re.Match[str]) -> str:
+        own = sign[0]
+        escaped = {"\\" + own, json.dumps(own)[1:-1], f"\\u{ord(own):04x}", html.escape(own)}
+        found = {own, quote(own, safe=""), *escaped, *(" +" if own in " +" else "")}
+        return f"(?i:{'|'.join(map(re.escape, sorted(found, key=len, reverse=True)))})"
+
+    return re.compile(re.sub("[^A-Za-z0-9]", forms, secret))
 
 
 def _fetched(client: Any, method: str, url: Any, body: Any) -> tuple[Any, bytes, float]:

@@ -45,6 +45,10 @@ class Answer(NamedTuple):
     hits: list[Hit]
     seconds: float
 
+    @property
+    def items(self) -> list[str]:
+        return [hit.item for hit in self.hits]
+
 
 class Unfinished:
     """Answers by a digest of their request, so that a changed request is sent again."""
@@ -91,5 +95,6 @@ class Unfinished:
         return self.path
 
     def discard(self) -> None:
+        self.answers = {}
         if self.path:
             self.path.unlink(missing_ok=True)

@@ -61,7 +61,14 @@ def _run(job: Search, values: Mapping[Any, Any], k: int | None, unlimited: bool)
         raise InputError(f"An engine is read to a depth of {DEEPEST:,} at most. Lower the cutoff.")
     run, name = job.run(values, depth), job.engine.name
     if not len(run):
-        raise InputError(f"{name} found nothing for any query. Check its request and the index.")
+        raise InputError(f"{name} found nothing for query {next(iter(values))!r}.")
+    # A function may be a baseline that ignores the text, but a server that does so is misasked.
+    sends_text = "url" in run.method and "query" in job.engine.needs
+    if sends_text and any(note.code == "same_results" for note in run.findings):
+        raise InputError(
+            f"{name} gave every query the same results, so it seems not to read their text. Check "
+            "its request and item. If that is meant, save its run with search, and give that."
+        )
     if unlimited and (run.per_query["results"] == depth).any():
         message = f"only the top {depth:,} were fetched, though these settings would read further."
         note = Finding("search_depth", f"{name}: {message} Set k in the engine's keys for more.")

@@ -18,10 +18,10 @@ PARTIAL = {
     "_shards.failed > `0` || _shards.successful < _shards.total": "some shards failed",
     "_clusters.successful < _clusters.total || _clusters.partial > `0`": "some clusters failed",
     "responseHeader.partialResults": "the engine says partialResults",
+    # Meilisearch shows its time limit only in the details of scores, if the request asks for them.
+    "hits[?_rankingScoreDetails.skipped]": "the engine ran out of time to rank",
     "error || errors || remoteErrors": "it holds an error",
 }
-# Meilisearch shows its time limit only in the details of scores, if the request asks for them.
-_CUT_OFF = "hits[?_rankingScoreDetails.skipped]"
 _SOLR_JSON = {"query", "filter", "offset", "limit", "fields", "sort", "facet", "queries", "params"}
 
 
@@ -31,7 +31,7 @@ class Preset:
 
     paths: Mapping[str, str] = field(default_factory=dict)
     complete: Callable[[Request, Mapping[str, Any]], Request] = lambda request, keys: request
-    escape: Callable[[Mapping[str, Any], str, Keys, str], str] | None = None
+    escape: Callable[[Mapping[str, Any], str, Keys, str], str] = syntax.plain
     url_parameters: Mapping[str, str] = field(default_factory=dict)
     most_hits: int | None = None  # where the engine's default settings end a list unannounced
 
@@ -81,7 +81,7 @@ PRESETS = {
         {"omitHeader": "false", "wt": "json"},  # Only the header tells of a partial answer.
     ),
     "meilisearch": Preset(
-        {"hits": "hits", "item": "id", "score": "_rankingScore", "partial": _CUT_OFF},
+        {"hits": "hits", "item": "id", "score": "_rankingScore"},
         _meilisearch,
         syntax.meilisearch,
         most_hits=1000,

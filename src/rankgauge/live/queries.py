@@ -7,9 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
-from rankgauge.base.results import Finding
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.schemas import QUERIES
@@ -17,6 +15,7 @@ from rankgauge.inputs.tables.table import Table
 from rankgauge.inputs.texts import text_column, with_text
 
 Values = dict[str, Any]
+_SAYS_TEXT = re.compile("text|query|search|question|keywords", re.IGNORECASE)
 
 
 def open_queries(source: Any, reading: Reading) -> Table:
@@ -26,16 +25,19 @@ def open_queries(source: Any, reading: Reading) -> Table:
     if source is None:
         raise InputError("An engine needs queries. Give them with --queries (queries= in Python).")
     if isinstance(source, list | tuple) and all(isinstance(text, str) for text in source):
-        source = pl.DataFrame({"query": source}, {"query": pl.String})
+        source = pl.DataFrame(
+            {"query": source, "text": source}, {"query": pl.String, "text": pl.String}
+        )
     return open_keyed(source, QUERIES, reading)
 
 
 def looks_like_ids(ids: Collection[Any]) -> bool:
-    return all(re.fullmatch(r"\S*\d\S*", str(each)) for each in ids)
+    """Whether most are one word with a digit in it."""
+    return 2 * sum(bool(re.fullmatch(r"\S*\d\S*", str(each))) for each in ids) > len(ids)
 
 
 def read_values(
-    table: Table, needs: Collection[str], parameters: Collection[str], notes: list[Finding]
+    table: Table, needs: Collection[str], parameters: Collection[str]
 ) -> dict[Any, Values]:
     """The values that each query gives to the placeholders in ``needs``, by its id."""
     text, typed = text_column(table), with_text(table) or table
@@ -46,24 +48,32 @@ def read_values(
     for name in sorted({*needs} - columns.keys()):
         raise unknown("placeholder", name, [*columns, *parameters, "k", "offset", "page"])
     frame = typed.collect(["query", *["text"] * bool(text), *(columns[name] for name in needs)])
+    if "query" in needs and text and not _SAYS_TEXT.search(text):
+        _refuse_two_texts(typed, text)
     found: dict[Any, Values] = {}
-    untold = []
     for row in frame.iter_rows(named=True):
         id, values = row["query"], {name: _plain(row[columns[name]]) for name in sorted(needs)}
         if "query" in needs:
-            own = str(row["text"]) if text and row["text"] is not None else ""
-            values["query"] = own if own.strip() else str(id)
-            untold += [id] * (not own.strip())
+            own = row["text"] if text else id
+            values["query"] = None if own is None or not str(own).strip() else str(own)
         _check(values, found.setdefault(id, values), f"{table.name}: query {id!r}")
-    if untold and (text or looks_like_ids(untold)):
-        notes.append(
-            Finding(
-                "no_query_text",
-                f"{table.name} has no text for {counted(len({*untold}), 'query')}, such as "
-                f"{untold[0]!r}, so the id was searched for. Put the text in a column named text.",
-            )
+    if "query" in needs and not text and looks_like_ids(found):
+        raise InputError(
+            f"{table.name} has no column of text, and its queries look like ids, such as "
+            f"{next(q for q in found if looks_like_ids([q]))!r}. Put what to search for in a "
+            "column named text, even if that is the id itself."
         )
     return found
+
+
+def _refuse_two_texts(table: Table, text: str) -> None:
+    """A title or description stands for the text, but not beside a column of queries in words."""
+    for name in (name for name in table.reader.columns if name.lower() == "query"):
+        if not looks_like_ids(table.reader.sample([name])[name]):
+            raise InputError(
+                f"{table.name}: either {name} or {text} could be what to search for. Put that in "
+                f"a column named text, or leave out {text}."
+            )
 
 
 def _plain(value: Any) -> Any:
@@ -84,10 +94,11 @@ def _listed(value: Any) -> Any:
 
 def _check(values: Values, first: Mapping[str, Any], place: str) -> None:
     for name, value in values.items():
+        shown = "text" if name == "query" else name
         if value is None:
-            raise InputError(f"{place} has no {name}, which the request needs. Give it one.")
+            raise InputError(f"{place} has no {shown}, which the request needs. Give it one.")
         if value != first[name]:
             raise InputError(
-                f"{place} has two values of {'text' if name == 'query' else name}, "
+                f"{place} has two values of {shown}, "
                 f"{first[name]!r:.60} and {value!r:.60}. Give each its own id."
             )

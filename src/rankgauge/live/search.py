@@ -26,6 +26,8 @@ from rankgauge.live.runs import USUAL_DEPTH
 from rankgauge.live.server import Server
 from rankgauge.live.template import Template
 
+ASKED_AGAIN = 3  # kept answers that must still hold, for the others to be used
+
 
 class SearchError(InputError):
     """Some query got no whole answer, so there is no run.
@@ -94,7 +96,7 @@ class Search:
             self.notes.append(Finding("first_setting", f"{template.name}: {message}"))
 
     def values(self, queries: Any) -> dict[Any, Values]:
-        return read_values(queries, self.engine.needs, self._parameters, self.notes)
+        return read_values(queries, self.engine.needs, self._parameters)
 
     def run(self, queries: Mapping[Any, Values], k: int) -> SearchRun:
         kept, name = Unfinished(self.settings.resume), self.engine.name
@@ -103,30 +105,49 @@ class Search:
             query: hashlib.sha256(asked + json.dumps([query, values]).encode()).hexdigest()
             for query, values in queries.items()
         }
-        waiting = [query for query in queries if digests[query] not in kept.answers]
         kept.add({})  # A path that cannot be written is refused before any work.
         failures: dict[Any, Failure] = {}
 
         def ask(query: Any) -> Answer:
             return self.engine.ask(queries[query], k)
 
-        outcomes = each(ask, waiting, self.settings.concurrency, f"Searching {name[-30:]}")
-        with self.engine.connected(), closing(outcomes):
-            for query, outcome in outcomes:
-                if isinstance(outcome, Failure):
-                    failures[query] = outcome
-                else:
-                    kept.add({digests[query]: outcome})
-        answers = {q: kept.answers[key] for q, key in digests.items() if key in kept.answers}
+        def answered(some: list[Any]) -> Iterator[tuple[Any, Answer]]:
+            outcomes = each(ask, some, self.settings.concurrency, f"Searching {name[-30:]}")
+            with closing(outcomes):
+                for query, outcome in outcomes:
+                    if isinstance(outcome, Failure):
+                        failures[query] = outcome
+                    else:
+                        yield query, outcome
+
+        with self.engine.connected():
+            # Only the engine can tell whether its index or code has changed since.
+            old = {q: kept.answers[key].items for q, key in digests.items() if key in kept.answers}
+            again = [*answered(sorted(old, key=lambda query: not old[query])[:ASKED_AGAIN])]
+            if stale := any(answer.items != old[query] for query, answer in again):
+                kept.discard()
+                old = {}
+            for query, answer in answered([query for query in queries if query not in old]):
+                kept.add({digests[query]: answer})
+        answers = {q: kept.answers[key] for q, key in digests.items() if q not in failures}
         if failures:
             ordered = {query: failures[query] for query in queries if query in failures}
             cause = next(iter(ordered.values())).__cause__  # a function's own error
             raise _unfinished(name, ordered, answers, kept) from cause
+        kept.discard()
         table, per_query, unordered = tables_of(answers)
-        notes = [*self._remarks(answers, k, unordered, len(queries) - len(waiting), kept.oldest)]
+        if len(queries) > 1 and not len(table):
+            raise InputError(
+                f"{name} found nothing for any query. Check the request's field names, the path "
+                "to the hits, and the index."
+            )
+        notes = [*self._remarks(answers, k, unordered, len(old), kept.oldest)]
+        if stale:
+            notes.append(
+                ("asked_anew", "its answers changed since the last try, so none was kept.")
+            )
         findings = self.notes + [Finding(code, f"{name}: {message}") for code, message in notes]
         method = self.engine.method() | {"k": k, "concurrency": self.settings.concurrency}
-        kept.discard()
         return SearchRun(table, per_query, method | {"version": __version__}, findings)
 
     def _remarks(
@@ -135,13 +156,16 @@ class Search:
         def some(queries: list[Any]) -> str:
             return f"{counted(len(queries), 'query')}, such as {queries[0]!r}"
 
-        lists = {query: tuple(hit.item for hit in each.hits) for query, each in answers.items()}
+        lists = {query: tuple(each.items) for query, each in answers.items()}
         if empty := [query for query, items in lists.items() if not items]:
             yield "no_results", f"the engine answered with no results for {some(empty)}."
         if len(lists) > 4 and not empty and len({*lists.values()}) == 1:
             yield "same_results", "every query got the same results. Check the request."
         longest, count = max(Counter(map(len, lists.values())).items())
-        usual_cap = longest % 5 == 0 and count > max(2, len(lists) / 2)
+        # Most lists end at one length, though the engine holds more items than that.
+        usual_cap = count > max(2, len(lists) / 2) and 1 < longest < len(
+            set().union(*lists.values())
+        )
         if 0 < longest < k and (usual_cap or longest == self.engine.most_hits):
             yield (
                 "capped_results",
@@ -173,5 +197,5 @@ def _unfinished(
         message += f" The {len(answers):,} that finished are in {path}. For the rest, {how}."
     error = SearchError(message)
     error.failures, error.resume = {query: str(why) for query, why in failures.items()}, path
-    error.finished = {query: [hit.item for hit in each.hits] for query, each in answers.items()}
+    error.finished = {query: each.items for query, each in answers.items()}
     return error

@@ -1,12 +1,13 @@
 """Asks an engine over HTTP for one query's hits, page by page."""
 
+import json
 import re
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 from rankgauge.base.calling import Failure
 from rankgauge.base.errors import InputError, import_extra
@@ -15,8 +16,8 @@ from rankgauge.live.answers import Answer, Hit
 from rankgauge.live.options import Searching
 from rankgauge.live.placeholders import as_text, fill, names_in
 from rankgauge.live.presets import PARTIAL
-from rankgauge.live.syntax import in_url
-from rankgauge.live.template import PAGING, PATHS, VARIABLE, Template
+from rankgauge.live.syntax import in_json, in_url
+from rankgauge.live.template import CREDENTIAL, PAGING, PATHS, VARIABLE, Template
 
 PAGE_SIZE = 1000
 _OWN = {"q", "size", "from", "rows", "start"}  # In a url, these would override the request.
@@ -30,11 +31,17 @@ class Server:
         self.name, self.most_hits = template.name, preset.most_hits
         self._template, self._secrets = template, list[str]()
         self._method = keys.get("method", "POST")
-        self._url, self._request = self._expanded(template.url()), (request := template.request())
-        in_address = self._url.partition("?")[2]
-        if preset.paths and (names_in(in_address) or _OWN & dict(parse_qsl(in_address)).keys()):
+        base, mark, in_address = template.url().partition("?")
+        self._url = self._expanded(base) + mark + self._expanded(in_address, _in_parameter)
+        self._request = request = template.request()
+        if keys["engine"] != "solr":  # whose own macros are written alike
+            self._request = json.loads(self._expanded(json.dumps(request), in_json))
+        named = dict(parse_qsl(self._url.partition("?")[2])).keys()
+        if preset.paths and (names_in(in_address) or _OWN & named):
             raise InputError("move the query and its paging from the url to request.")
-        self._escape = preset.escape and partial(preset.escape, request)
+        if preset.paths and "filter_path" in named:
+            raise InputError("filter_path can hide that an answer is partial. Leave it out.")
+        self._escape = partial(preset.escape, request)
         used = names_in([self._url, request])
         self.needs, self._pages = used - {*PAGING}, used & {"offset", "page"}
         if settings.page_size and not self._pages:
@@ -42,9 +49,8 @@ class Server:
         self._page_size = settings.page_size or PAGE_SIZE
         paths = {**preset.paths, **{key: keys[key] for key in PATHS if key in keys}}
         self._paths = {key: _compiled(key, path) for key, path in paths.items() if path}
-        self._partial = [(_compiled("partial", test), why) for test, why in PARTIAL.items()]
-        if "partial" in self._paths:
-            self._partial.append((self._paths["partial"], f"{paths['partial']} holds"))
+        own = {test: f"{test} holds" for test in [keys.get("partial")] if test}
+        self._partial = [(_compiled("partial", test), why) for test, why in (PARTIAL | own).items()]
         headers = {name: self._expanded(v) for name, v in keys.get("headers", {}).items()}
         if "user" in keys:
             pair = f"{self._expanded(keys['user'])}:{self._expanded(keys['password'])}"
@@ -53,7 +59,9 @@ class Server:
         self._client = Client(
             self._url, settings, extra="search", headers=headers, secrets=self._secrets
         )
-        self.identity = [self._url, self._method, request, paths, headers]
+        # A renewed token does not make the answers that came before it stale.
+        lasting = {name: value for name, value in headers.items() if not CREDENTIAL.search(name)}
+        self.identity = [self._url, self._method, self._request, paths, lasting]
 
     def method(self) -> dict[str, Any]:
         template = self._template
@@ -116,12 +124,16 @@ class Server:
             hits.append(hit._replace(title=self._client.hidden(hit.title)) if hit.title else hit)
         return hits
 
-    def _expanded(self, text: str) -> str:
+    def _expanded(self, text: str, escape: Callable[[str], str] = str) -> str:
         def value(variable: re.Match[str]) -> str:
             self._secrets.append(secret(variable[1]))
-            return self._secrets[-1]
+            return escape(self._secrets[-1])
 
         return VARIABLE.sub(value, text)
+
+
+def _in_parameter(value: str) -> str:
+    return quote(value, safe="%")  # It may be escaped already.
 
 
 def _compiled(key: str, path: str) -> Any:

@@ -1,5 +1,6 @@
 """Keeps text from becoming an engine's query syntax, in the places where the engine reads some."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,22 @@ def in_url(text: str, keys: Keys, before: str) -> str:
     return quote(text, safe="").replace(".", "%2E")
 
 
+def in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def plain(request: Mapping[str, Any], text: str, keys: Keys, before: str) -> str:
+    """Text stays within the quotes that a string opens, as in GraphQL, YQL, SQL or nested JSON."""
+    if re.sub(r"\\.", "", before).count('"') % 2:
+        return in_json(text)
+    if re.search(r"(?<!\w)'[^']*\Z", re.sub(r"(?<!\w)'[^']*'", "", before)) and {*text} & {*"'\\"}:
+        raise InputError(
+            f"{text!r:.60} would break out of the single quotes in {'.'.join(keys)}, and engines "
+            "differ in how to escape it. Use double quotes there, or a parameter of its own."
+        )
+    return text
+
+
 def lucene(text: str, before: str) -> str:
     """Straight after ``field:``, a space would end the field's value, so it is escaped too."""
     escaped = _LUCENE.sub(r"\\", text)
@@ -31,7 +48,7 @@ def opensearch(request: Mapping[str, Any], text: str, keys: Keys, before: str) -
         raise InputError("Text cannot go into a script's source. Pass it in the script's params.")
     if keys == ("q",) or keys[-2:] in (("query_string", "query"), ("simple_query_string", "query")):
         return lucene(re.sub("[<>]", " ", text), before)  # Those two cannot be escaped.
-    return text
+    return plain(request, text, keys, before)
 
 
 def solr(request: Mapping[str, Any], text: str, keys: Keys, before: str) -> str:

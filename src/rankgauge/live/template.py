@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import parse_qsl
 
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.saving import replacing
@@ -23,7 +24,9 @@ PATHS = ("hits", "item", "score", "title", "partial")
 MOST_SETTINGS = 10_000
 _TEXTS = ("engine", "url", "method", *PATHS, "user", "password")
 _TABLES = ("request", "headers", "parameters")
-_CREDENTIAL = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
+CREDENTIAL = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
+# A request has fields such as author and keywords, so only the plainest names count there.
+_CREDENTIAL_FIELD = re.compile("(.*(api|access|auth)[-_]?)(key|token)|.*(secret|password)", re.I)
 
 
 @dataclass(frozen=True)
@@ -170,16 +173,24 @@ def _check_credentials(keys: Mapping[str, Any]) -> None:
     headers = keys.get("headers", {})
     if re.match(r"[^/]*//[^/]*@", keys["url"]):
         raise InputError('the url holds a credential. Give user, and password = "${VARIABLE}".')
-    if keys["engine"] != "solr" and VARIABLE.search(json.dumps(keys.get("request"))):
-        raise InputError("${VARIABLE} is read in url, headers, user and password, not in request.")
     if ("user" in keys) != ("password" in keys):
         raise InputError("give user and password together.")
     for name, value in headers.items():
         fit = isinstance(value, str) and value.isprintable()
         if not (fit and re.fullmatch(r"[\w-]+", str(name), re.ASCII)):
             raise InputError(f"the header {name!r:.40} needs a plain name and one line of text.")
-    for name, value in {**headers, "password": keys.get("password")}.items():
-        if value is not None and _CREDENTIAL.search(name) and not VARIABLE.search(value):
+    in_url = parse_qsl(keys["url"].partition("?")[2])
+    credentials = [
+        *((n, v) for n, v in {**headers, **keys}.items() if CREDENTIAL.search(n)),
+        *((n, v) for n, v in in_url if n.lower() in ("key", "token")),
+        *(
+            e
+            for e in [*in_url, *keys.get("request", {}).items()]
+            if _CREDENTIAL_FIELD.fullmatch(e[0])
+        ),
+    ]
+    for name, value in credentials:
+        if not VARIABLE.search(str(value)):
             raise InputError(
                 f"{name} holds a credential. Put that in an environment variable, and write "
                 "${VARIABLE} in its place."
