@@ -61,6 +61,13 @@ def test_it_is_searched_as_deep_as_the_metrics_read(server, metrics, depth):
     assert ("search_depth" in [f.code for f in result.findings]) == ("map" in metrics)
 
 
+def test_a_dropped_result_leaves_no_gap_at_the_cutoff():
+    def engine(text, k):
+        return [text, *"abcdefghij"][:k]
+
+    assert rg.evaluate({"self": {"j"}}, engine, "mrr@10", drop_self=True)["mrr@10"] == 0.1
+
+
 def test_explain_asks_one_query_and_shows_titles(server):
     both = rg.explain(TRUTH, ["old.toml", "new.toml"], 5, "q4", queries=TEXTS)
     assert [request.body["q"] for request in server.requests] == ["words 4"] * 2

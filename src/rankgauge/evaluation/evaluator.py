@@ -161,10 +161,11 @@ class Evaluator:
         # What reads no truth, such as fusion, may go on to read more than these metrics do.
         least = int(least or (live.SHALLOWEST if _needing_truth(self.plan) else live.USUAL_DEPTH))
         whole = (depth := self._depth([self.plan])) >= EVERYTHING
+        spare = any(plan.options.drop_self for plan in self.plan.split())  # for the dropped one
         return searched(
             runs,
             self.queries,
-            max(least, *cutoffs, 0 if whole else depth),
+            max(least, *cutoffs, 0 if whole else depth) + spare,
             reading,
             judged=self.judged_queries() if self.has_truth else None,
             every_judged=any(plan.options.missing != "skip" for plan in self.plan.split()),
