@@ -265,6 +265,53 @@ def test_a_csv_survives_a_spreadsheet_and_blanks_stay_unjudged(saved_as, tmp_pat
         odd_pool().save(path)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"query,item,priority,Grade\nq,a,1,2\n",
+        b"query,item,priority,grade,Ann\nq,a,1,,2\n",
+        b"query,item,priority,grade\nq,a,1,2,unsure\n",
+        b"q 0 a 2\n",
+        b"user,item\nq,a\n",
+        "query\titem\tpriority\tgrade\nq\ta\t1\t2\n".encode("utf-16"),
+    ],
+)
+def test_work_is_never_written_over(content, command, tmp_path):
+    (path := tmp_path / "round1.csv").write_bytes(content)
+    (run := tmp_path / "run.json").write_text(json.dumps(RUNS["old"]))
+    for flag in ("-o", "--html"):
+        assert "round1.csv" in command("pool", "none", str(run), flag, str(path)).err
+        assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("extension", ["csv", "tsv", "xlsx", "parquet"])
+def test_a_blank_sheet_is_replaced(extension, tmp_path):
+    nothing = rg.pool({"q": {"a": 1}}, [{"q": ["a"]}])
+    for result in (odd_pool(), nothing, odd_pool()):
+        result.save(path := tmp_path / f"pool.{extension}")
+    odd_pool().save(fresh := tmp_path / f"fresh.{extension}")
+    assert abs(path.stat().st_size - fresh.stat().st_size) < 10  # A workbook holds its time.
+
+
+def test_a_graded_sample_corrects_a_model(tmp_path):
+    rng, ids = np.random.default_rng(1), [f"{n:03}" for n in range(80)]
+    grade = {q: {d: int(rng.integers(4)) for d in ids[:8]} for q in ids}
+    runs = {
+        name: {q: {d: g + noise * rng.normal() for d, g in grade[q].items()} for q in ids}
+        for name, noise in {"old": 5, "new": 1}.items()
+    }
+    texts = {key: {id: id for id in ids} for key in ("queries", "items")}
+    rg.pool(None, runs, sample=25, **texts).save(path := tmp_path / "people.csv")
+    sheet = pl.read_csv(path, infer_schema=False)
+    filled = pl.Series([grade[q][d] for q, d in sheet["query", "item"].rows()])
+    sheet.with_columns(pl.col("query", "item").cast(int), grade=filled).write_csv(path)
+    pairs = rg.pool(None, runs, **texts)
+    model = rg.label(pairs, model="lenient", endpoint=lambda q, d: min(3, grade[q][d] + 1))
+    (row,) = rg.compare(path, runs, model_truth=model).to_polars().to_dicts()
+    old, new = (rg.evaluate(grade, run)["ndcg@10"] for run in runs.values())
+    assert row["verdict"] == "better" and row["low"] < new - old < row["high"]
+
+
 def test_a_workbook_holds_text_as_text(tmp_path):
     for _ in range(2):  # A sheet with no grade yet may be replaced.
         odd_pool().save(path := tmp_path / "pool.xlsx")

@@ -10,7 +10,7 @@ import polars as pl
 
 from rankgauge.inputs.tables.reader import Chunk, Reader, View
 
-_COPIES = {"query": "exact_query", "item": "exact_item"}
+COPIES = {"query": "exact_query", "item": "exact_item"}
 _PREFIX = "id:"
 # A short whole number survives, and so does a word, unless it could be a date or a flag.
 _SURVIVES = r"^(0|[1-9][0-9]{0,10})$|^\p{L}"
@@ -19,7 +19,7 @@ _DATE_OR_FLAG = r"(?i)^(true|false)$|^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|n
 
 def with_exact_ids(frame: pl.DataFrame) -> pl.DataFrame:
     """Add the spare columns, if some id needs them."""
-    for name, copy in _COPIES.items():
+    for name, copy in COPIES.items():
         ids = frame[name].cast(pl.String)
         if (at_risk := ~ids.str.contains(_SURVIVES) | ids.str.contains(_DATE_OR_FLAG)).any():
             frame = frame.with_columns(pl.when(at_risk).then(_PREFIX + ids).alias(copy))
@@ -28,7 +28,7 @@ def with_exact_ids(frame: pl.DataFrame) -> pl.DataFrame:
 
 def restored(reader: Reader) -> Reader:
     """``reader`` with its ids as they were written. Most tables are returned as they are."""
-    copies = {name: copy for name, copy in _COPIES.items() if {name, copy} <= {*reader.columns}}
+    copies = {name: copy for name, copy in COPIES.items() if {name, copy} <= {*reader.columns}}
     return _Restored(reader, copies) if copies else reader
 
 

@@ -40,6 +40,7 @@ from rankgauge.inputs.tables.unused import predicted_grade, refuse_rival, refuse
 from rankgauge.inputs.tables.values import BadValue, convert
 
 _DEFAULTS = Reading()
+_TOP_GRADE = 5  # of the usual scales
 _RESULT_COLUMNS = (RANK.name, *RANK.spellings, "priority")
 
 
@@ -152,6 +153,16 @@ class Table:
             else:
                 refuse_unused(self.reader, self._schema, spare)
             self.lacks_values = False
+
+    def refuse_run(self, advice: str) -> None:
+        """Refuse a truth whose grade was guessed, unless its values are small and whole."""
+        for chunk in self.chunks(["grade"]) if self.guessed else ():
+            grades = chunk.frame["grade"].cast(pl.Float64)
+            if ((grades % 1 != 0) | (grades.abs() > _TOP_GRADE)).any():
+                raise InputError(
+                    f"{self.name} was given as a truth, but its {self.guessed[0]!r} could be a "
+                    f"run's. {advice} If it holds grades, use {way_out('grade', self.guessed[0])}."
+                )
 
     def collect(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """The typed and checked rows. A column that already has its type is not copied."""

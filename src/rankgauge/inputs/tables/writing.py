@@ -68,10 +68,7 @@ def _refuse_oversized(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None
 
 def _write_workbook(frame: pl.DataFrame, path: Path, choices: Mapping[str, Sequence[Any]]) -> None:
     """Each cell is written by its type, as Polars' own writer would run text such as {=1}."""
-    try:
-        import xlsxwriter  # type: ignore[import-untyped]
-    except ImportError:
-        raise InputError("Writing .xlsx needs XlsxWriter: pip install xlsxwriter") from None
+    import xlsxwriter  # type: ignore[import-untyped]
 
     try:
         with xlsxwriter.Workbook(path) as book:

@@ -18,8 +18,6 @@ from rankgauge.evaluation.comparing.compare import name_runs
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import TruthReading
-from rankgauge.inputs.sources import Input
-from rankgauge.inputs.tables.roles import way_out
 from rankgauge.inputs.texts import texts_of, with_text
 from rankgauge.labels.pool.options import MOST_GRADES, Pooling
 from rankgauge.labels.pool.priority import prioritised, shuffled, stakes
@@ -63,7 +61,9 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
     how, named = Pooling.pick(options | {"k": k, "budget": budget}), _named(runs)
     passed = {name: options.get(name) for name in _FOR_RUNS}
     evaluator = open_runs(named, passed | {"depth": how.k}, truth)
-    judged = None if truth is None else _judgments(evaluator.truth)
+    if evaluator.truth.table:  # A run in the truth's place would hide its own items.
+        evaluator.truth.table.refuse_run(NO_TRUTH)
+    judged = None if truth is None else evaluator.truth.lists()
     found = leading(evaluator, how.k)
     tables = [*found.tables.values()]
     notes = [*evaluator.truth.findings, *found.findings]
@@ -128,18 +128,6 @@ def _is_one_ranking(run: Any) -> bool:
     if isinstance(run, Mapping):
         return bool(run) and all(isinstance(value, Real) for value in run.values())
     return isinstance(run, list | tuple) and bool(run) and isinstance(run[0], str | Real)
-
-
-def _judgments(truth: Input) -> Lists:
-    """The truth's rows. A run in its place would hide its own items from the pool."""
-    lists, guessed = truth.lists(), truth.table.guessed if truth.table else []
-    values = np.unique(lists.values if guessed and lists.values is not None else [])
-    if len(values) > MOST_GRADES or (values % 1).any():
-        raise InputError(
-            f"{truth.name} was given as the truth, but its {guessed[0]!r} could be a run's. "
-            f"{NO_TRUTH} If it holds grades, use {way_out('truth.grade', guessed[0])}."
-        )
-    return lists
 
 
 def _weighted(queries: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:

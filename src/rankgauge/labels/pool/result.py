@@ -16,7 +16,7 @@ from rankgauge.base.saving import table_format
 from rankgauge.inputs.files import open_file
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.schemas import TRUTH
-from rankgauge.inputs.tables.sheets import with_exact_ids
+from rankgauge.inputs.tables.sheets import COPIES, with_exact_ids
 from rankgauge.inputs.tables.writing import CELL_CHARACTERS, write_table
 
 TEXTS = {"query": "query_text", "item": "item_text"}
@@ -50,9 +50,12 @@ class Pool(Result):
 
     @fork_safe
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the pairs as .xlsx, .csv, .tsv or .parquet. A file that holds grades is kept."""
+        """Write the pairs as .xlsx, .csv, .tsv or .parquet. Only a blank sheet is replaced."""
         table = self.table if table_format(path) == ".parquet" else self.sheet()
-        _refuse_graded(path)
+        if not _is_spare(os.fspath(path)):
+            raise InputError(
+                f"{path} holds grades or other work, which would be lost. Choose another name."
+            )
         plain = not any(c.str.contains("[^ -~]").any() for c in table if c.dtype == pl.String)
         write_table(table, path, bom=not plain, choices={"grade": self.choices})
 
@@ -101,16 +104,15 @@ class Pool(Result):
         return Chart("Priority", points)
 
 
-def _refuse_graded(path: str | os.PathLike[str]) -> None:
-    """Refuse to write over a sheet that somebody has started to fill in."""
-    if not os.path.isfile(os.path.expanduser(path)):
-        return
+def _is_spare(path: str) -> bool:
+    """Whether nothing would be lost there: no file, or a sheet in which nobody has written."""
+    place = os.path.expanduser(path)
+    if not os.path.isfile(place) or not os.path.getsize(place):
+        return True
     try:
-        reader = open_file(os.fspath(path), TRUTH, Reading(encoding="latin-1"))
-        graded = "grade" in reader.columns and any(
-            chunk.frame["grade"].count() for chunk in reader.chunks(["grade"])
-        )
-    except InputError:  # It is no table.
-        return
-    if graded:
-        raise InputError(f"{path} holds grades, which would be lost. Choose another name.")
+        reader = open_file(path, TRUTH, Reading())
+        if {*reader.columns} - {*TEXTS.values(), *COPIES.values()} != {*TEXTS, "priority", "grade"}:
+            return False
+        return not any(chunk.frame["grade"].count() for chunk in reader.chunks(["grade"]))
+    except InputError:
+        return False
