@@ -26,8 +26,68 @@ def test_every_way_to_give_them(files, tmp_path):
     assert sum(f.code == "unrated_pairs" for f in rg.evaluate(files, RUN).findings) == 2
 
 
-def test_a_list_of_items_is_still_one_truth():
-    assert rg.evaluate(["a.jpg", "b.jpg"], [["a.jpg"], ["x"]], "mrr")["mrr"] == 0.5
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def written(name, *lines):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("\n".join([*lines, ""]))
+        return name
+
+    return written
+
+
+def dcg(truth, **options):
+    return rg.evaluate(truth, {"q": ["a"], "r": ["a"]}, "dcg@1", **options)["dcg@1"]
+
+
+def test_items_that_are_named_after_files_are_still_items(write):
+    held_out = [write("a.jpg", "\xff\0"), write("b.txt", "two words", "on lines")]
+    assert rg.evaluate(held_out, [["a.jpg"], ["x"]], "mrr")["mrr"] == 0.5
+    assert dcg([write("qrels", "q 0 a 1"), write("more", "r 0 a 2")]) == 1.5
+
+
+def test_commas(write):
+    write("x/old.txt", "q 0 a 1"), write("x,y/new.txt", "r 0 a 2"), write("new.txt", "r 0 a 3")
+    assert dcg("x,y") == dcg("x,y/new.txt") == dcg("x,y/*.txt") == 2
+    assert dcg("x/old.txt, new.txt,") == dcg("x/*.txt,n*.txt") == (1 + 3) / 2
+
+
+def test_a_folder_as_people_keep_it(write):
+    write("labels/round2.txt", "q 0 a 1"), write("labels/round10.txt", "q 0 a 3")
+    assert dcg("labels", combine="last") == 3
+    for name in ("round11.html", "~$round11.xlsx", "model.db"):
+        write(f"labels/{name}", "no table")
+    assert dcg("labels", combine="last") == 3
+
+
+def test_unlike_parquet_files(tmp_path):
+    pl.DataFrame({"qid": "q", "doc_id": "a", "label": 1}).write_parquet(tmp_path / "a.parquet")
+    sheet = pl.DataFrame({"query": "r", "item": ["a", "b"], "priority": 0, "grade": [2, None]})
+    sheet.write_parquet(tmp_path / "b.parquet")
+    assert dcg(tmp_path) == 1.5
+
+
+def test_the_first_truths_columns_serve_a_later_sheet(write):
+    old = write("old.csv", "query,code,grade,w,Source", "q,b,0,3,ann", "r,a,2,1,ann")
+    new = write("new.csv", "query,item,grade,source", "q,a,1,model:m")
+    options = {"columns": {"truth.item": "code"}, "weight": "w"}
+    assert dcg([old, new], **options) == dcg([new, old], **options) == (3 * 1 + 1 * 2) / 4
+    assert "model_labelled" in rg.evaluate([old, new], {"q": ["a"]}, **options).method
+
+
+def test_other_numbers_are_not_taken_for_grades(write):
+    old = write("old.txt", "q 0 a 1")
+    for score in (10, 0.5):
+        run = write("run.csv", "query,item,score", f"r,a,{score}")
+        with pytest.raises(rg.InputError, match=r"run\.csv .* could be a run's"):
+            dcg([old, run])
+    assert dcg([old, run], columns={"grade": "score"}) == 0.75
+    with pytest.raises(rg.InputError, match="rates from clicks"):
+        dcg([old, write("clicks.csv", "query,item,grade,grade_scale", "r,a,0.1,rate")])
+    with pytest.raises(rg.InputError, match="truth 2 has no grade column"):
+        dcg([old, {"r": ["a"]}])
 
 
 def test_a_pair_graded_twice_is_named_or_settled(files):

@@ -161,10 +161,12 @@ def column_at(column: pl.Series, rows: Array) -> pl.Series:
 
 
 def _constant(lists: Lists, name: str) -> pl.Series:
-    """Each query's value of a column that must not vary within a query."""
-    column = lists.column(name)
+    """Each query's value of a column that must not vary within a query, but for blanks."""
+    column, owner = lists.column(name), owners(lists.starts)
+    if column.null_count():
+        stated = pl.first().drop_nulls().first().over(pl.Series(owner))
+        column = column.to_frame().select(pl.first().fill_null(stated)).to_series()
     firsts = column.gather(lists.starts[:-1])
-    owner = owners(lists.starts)
     if (differs := column.ne_missing(firsts.gather(owner))).any():
         row = int(differs.arg_true()[0])
         raise InputError(

@@ -1,7 +1,6 @@
 """Opens a truth or a run, in whichever form it comes."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -10,26 +9,21 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
+from rankgauge.inputs.forms import as_table, framed, is_nested, settled
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.objects.dense import NumberRows, refuse_matrix
 from rankgauge.inputs.objects.documents import (
     MOST_COLUMNS,
     by_query,
-    ids_and_scores,
     is_plain,
-    names_queries,
-    read_document,
-    records_with_lists,
-    transposed,
 )
 from rankgauge.inputs.objects.nested import read_nested
 from rankgauge.inputs.objects.one_list import checked_list
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.changes import changed, glimpse
-from rankgauge.inputs.tables.frames import frame_of
 from rankgauge.inputs.tables.no_results import NO_RESULTS, WithEmptyLists
 from rankgauge.inputs.tables.one_table import open_both
-from rankgauge.inputs.tables.roles import ColumnError, count_roles
+from rankgauge.inputs.tables.roles import ColumnError, chosen_columns, count_roles
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES, RUN, TRUTH, Role, Schema
 from rankgauge.inputs.tables.several import as_one, truths_in
 from rankgauge.inputs.tables.table import Table, open_run, open_table
@@ -135,10 +129,12 @@ def open_truth(source: Any, reading: Reading, name: str = "truth", graded: bool 
         return source
     reading = reading if graded else reading.but(grades=None)
     if graded and (truths := truths_in(source, reading)):
+        # What is aimed at the truth applies to those of them that have the column.
+        reading = reading.but(columns=chosen_columns(TRUTH, reading) or None)
         parts = (open_truth(each, reading, f"{name} {at}") for at, each in enumerate(truths, 1))
         return _tabular(as_one([*map(_truth_table, parts)], reading), TRUTH)
-    source, count = _as_table(_settled(source), TRUTH, reading, name)
-    if _is_nested(source, TRUTH, reading):
+    source, count = as_table(settled(source), TRUTH, reading, name)
+    if is_nested(source, TRUTH, reading):
         if (rows := NumberRows.sample(source)) and rows.are_grades():
             raise refuse_matrix(name, "grades")
         return replace(_nested(source, name, ranked=False), number_rows=rows)
@@ -151,9 +147,9 @@ def open_truth(source: Any, reading: Reading, name: str = "truth", graded: bool 
 def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run") -> Input:
     if isinstance(source, Input):
         return source
-    source, count = _as_table(_settled(source), RUN, reading, name)
-    if not _is_nested(source, RUN, reading):
-        table = open_run(_framed(source, name), truth.table, reading, name)
+    source, count = as_table(settled(source), RUN, reading, name)
+    if not is_nested(source, RUN, reading):
+        table = open_run(framed(source, name), truth.table, reading, name)
         if {"item", NO_RESULTS} <= {*table.reader.columns}:
             table = open_run(WithEmptyLists(table.reader), None, reading, name)
         run = replace(_tabular(table, RUN), list_count=count)
@@ -180,8 +176,8 @@ def with_faults_of_runs(
     faults = [fault]
     for name, run in runs.items():
         try:
-            if run is not None and not _is_nested(run, RUN, reading):
-                open_run(_framed(run, name), None, reading, name)
+            if run is not None and not is_nested(run, RUN, reading):
+                open_run(framed(run, name), None, reading, name)
         except ColumnError as error:
             faults.append(error)
         except InputError:  # It will be reported once the truth can be read.
@@ -192,14 +188,14 @@ def with_faults_of_runs(
 
 def open_one_table(source: Any, reading: Reading) -> tuple[Input, Input]:
     """The truth and the run that one table holds."""
-    source, _ = _as_table(_settled(source), RUN, reading, "table")
-    if isinstance(source, Mapping) and _is_nested(source, RUN, reading):
+    source, _ = as_table(settled(source), RUN, reading, "table")
+    if isinstance(source, Mapping) and is_nested(source, RUN, reading):
         columns = count_roles([*map(str, islice(source, MOST_COLUMNS))], RUN, reading)[1] > 1
     else:
-        columns = not _is_nested(source, RUN, reading) or isinstance(next(iter(source), 0), Mapping)
+        columns = not is_nested(source, RUN, reading) or isinstance(next(iter(source), 0), Mapping)
     if not columns:
         raise InputError("Give a truth and a run, or one table with query, grade and score.")
-    truth, run = open_both(_framed(source, "table"), reading)
+    truth, run = open_both(framed(source, "table"), reading)
     return _tabular(truth, TRUTH), _tabular(run, RUN)
 
 
@@ -218,48 +214,7 @@ def open_keyed(source: Any, schema: Schema, reading: Reading, name: str | None =
             source = {key: {"text": text} for key, text in source.items()}
         if all(isinstance(v, Mapping) for v in source.values()):
             source = [{schema.roles[0].name: key, **row} for key, row in source.items()]
-    return open_table(_framed(source, name or schema.name), schema, reading, name=name)
-
-
-def _settled(source: Any) -> Any:
-    """An iterator as a list, and pandas' dict of dicts by column as a dict of columns."""
-    if isinstance(source, Iterator) and not hasattr(source, "__arrow_c_stream__"):
-        return list(source)
-    if isinstance(source, Mapping) and len(source) < MOST_COLUMNS:
-        columns = list(source.values())
-        aligned = all(isinstance(c, Mapping) and c.keys() == columns[0].keys() for c in columns)
-        if aligned and _names_columns(source, TRUTH, Reading()):
-            return {name: [column[row] for row in columns[0]] for name, column in source.items()}
-    return source
-
-
-def _as_table(source: Any, schema: Schema, reading: Reading, name: str) -> tuple[Any, int | None]:
-    """A reader for Python objects that hold more than ids and numbers; others as they are.
-
-    Also gives the number of lists, where the queries are their positions.
-    """
-    entries = ids_and_scores(source := transposed(source))
-    if isinstance(source, pl.Series) and isinstance(
-        getattr(source.dtype, "inner", None), pl.Struct
-    ):
-        entries = source
-    if entries is None:
-        labelled = schema == TRUTH and bool(reading.grades)
-        if hasattr(source, "iloc") and source.ndim == 1 and source.index.is_unique:
-            source = source if is_plain(source) and not labelled else source.to_dict()
-        if not isinstance(source, Mapping | list | tuple):
-            return source, None
-        plain = is_plain(source.values() if isinstance(source, Mapping) else source)
-        if (plain and not labelled) or not _is_nested(source, schema, reading):
-            return source, None
-        if isinstance(source, Mapping):
-            return read_document(source, name, schema, reading), None
-        if records_with_lists(source, schema):
-            if names_queries(source, schema, reading):
-                return read_document([*source], name, schema, reading), None
-            return read_document(dict(enumerate(source)), name, schema, reading), len(source)
-    queries = pl.int_range(len(source if entries is None else entries), eager=True)
-    return by_query(queries, source if entries is None else entries, name), len(queries)
+    return open_table(framed(source, name or schema.name), schema, reading, name=name)
 
 
 def _tabular(table: Table, schema: Schema) -> Input:
@@ -270,8 +225,8 @@ def _truth_table(truth: Input) -> Table:
     if truth.table is not None:
         return truth.table
     lists = truth.lists()
-    grades = pl.lit(1.0) if lists.values is None else pl.Series(lists.values)
-    return open_table(lists.pairs().with_columns(grade=grades), TRUTH, name=truth.name)
+    grades = {} if lists.values is None else {"grade": pl.Series(lists.values)}
+    return open_table(lists.pairs().with_columns(**grades), TRUTH, name=truth.name)
 
 
 def _items(source: Input) -> Iterator[pl.Series]:
@@ -297,50 +252,3 @@ def _glimpse(lists: Lists) -> object:
     if isinstance(lists.items, pl.Series):
         return glimpse(lists.items)
     return lists.items.glimpse()
-
-
-def _framed(source: Any, name: str) -> Any:
-    """A dict of columns as a frame; anything else as it is."""
-    return frame_of(source, name) if isinstance(source, Mapping) else source
-
-
-def _names_columns(keys: Mapping[Any, Any], schema: Schema, reading: Reading) -> bool:
-    return len(keys) < MOST_COLUMNS and count_roles([*map(str, keys)], schema, reading)[0]
-
-
-def _holds_rows(entries: Sequence[Any], schema: Schema, reading: Reading) -> bool:
-    """Whether entries are rows such as ``(query, item, grade)``, and not one list a query."""
-    first = entries[0]
-    if isinstance(first, Mapping):
-        return _names_columns(first, schema, reading)
-    if hasattr(first, "_fields") or not isinstance(first, tuple) or len(first) not in (2, 3):
-        return hasattr(first, "_fields")
-    if not all(isinstance(entry, tuple) and len(entry) == len(first) for entry in entries):
-        return False
-    if len({*map(type, first)}) > 1:
-        return True
-    if len({str(entry[0]) for entry in entries}) < len(entries):
-        raise InputError(
-            f"{schema.name} has tuples such as {first!r:.60}, which could be rows or a list of "
-            "items for each query. Give rows as a table, dicts or named tuples, or items as lists."
-        )
-    return False
-
-
-def _is_nested(source: Any, schema: Schema, reading: Reading) -> bool:
-    """Whether ``source`` has an entry for each query, as opposed to rows or columns."""
-    if isinstance(source, Mapping):
-        nested = any(isinstance(entry, Mapping) for entry in islice(source.values(), MOST_COLUMNS))
-        return nested or not _names_columns(source, schema, reading)
-    if isinstance(source, list | tuple) and source:
-        return not _holds_rows(source, schema, reading)
-    if isinstance(source, pl.Series) or hasattr(source, "tolist"):
-        return True
-    tabular = (
-        isinstance(source, pl.LazyFrame)
-        or hasattr(source, "columns")
-        or hasattr(source, "__arrow_c_stream__")
-    )
-    return not (tabular or isinstance(source, str | bytes | os.PathLike)) and isinstance(
-        source, Iterable
-    )

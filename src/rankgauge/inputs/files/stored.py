@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import sys
 import weakref
 import zlib
@@ -202,9 +203,15 @@ def parquet_parts(path: str) -> list[str]:
         found = [part for part in glob.glob(place, recursive=True) if Path(part).name[0] != "_"]
     else:
         return []
-    if parts := sorted(filter(os.path.isfile, found)):
-        return parts
+    # Excel keeps a file named ~$... beside each workbook that is open.
+    if parts := [part for part in found if os.path.isfile(part) and "~$" not in Path(part).name]:
+        return sorted(sorted(parts), key=_by_number)
     raise InputError(f"There are no files in {path}. Check the path.")
+
+
+def _by_number(path: str) -> str:
+    """Sorts round2 before round10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
 
 
 def _whole_lines(stream: IO[bytes]) -> bytes:
