@@ -162,11 +162,11 @@ def test_scores_change_only_where_they_tie():
 
 
 @pytest.mark.parametrize("total", [0, 7, 20, 23, 99])
-@pytest.mark.parametrize("by", ["offset", "page"])
+@pytest.mark.parametrize("by", ["offset", "page", "page_from_0"])
 def test_paging(serve, total, by):
     def answer(request):
         size, at = request.body["size"], request.body["at"]
-        start = at if by == "offset" else (at - 1) * size
+        start = at if by == "offset" else (at - (by == "page")) * size
         return results(*range(total)[start : start + size])
 
     request = {"q": "{{query}}", "size": "{{k}}", "at": f"{{{{{by}}}}}"}
@@ -180,8 +180,25 @@ def test_a_server_that_caps_or_ignores_pages(serve):
     assert len(rg.search(capped.engine(request=request), ["q"], 35)) == 35
     fixed = serve(lambda r: results(*(f"{r.body['q']}{n}" for n in range(24))))
     assert codes(rg.search(fixed.engine(), [*"abc"], 35)) == ["capped_results"]
-    with pytest.raises(rg.SearchError, match="page 2 repeats an item"):
+    with pytest.raises(rg.SearchError, match="page 2 repeats or skips"):
         rg.search(serve(lambda r: results(1, 2)).engine(request=request), ["q"])
+
+
+def test_paging_that_would_lose_results_is_refused(serve):
+    index = [*range(50)]
+
+    def shrinking(request):
+        page = index[request.body["at"] :][: request.body["size"]]
+        del index[0]
+        return results(*page)
+
+    request = {"q": "{{query}}", "size": "{{k}}", "at": "{{offset}}"}
+    with pytest.raises(rg.SearchError, match="page 2 repeats or skips"):
+        rg.search(serve(shrinking).engine(request=request, page_size=10), ["q"], 20)
+    from_0 = serve(lambda r: results(*range(50)[r.body["at"] * r.body["size"] :][: r.body["size"]]))
+    for k in (10, 100):
+        with pytest.raises(rg.InputError, match="counts from 0"):
+            rg.search(from_0.engine(request=request | {"at": "{{page}}"}), ["q"], k)
 
 
 BAD_ANSWERS = {

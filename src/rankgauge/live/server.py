@@ -43,7 +43,8 @@ class Server:
             raise InputError("filter_path can hide that an answer is partial. Leave it out.")
         self._escape = partial(preset.escape, request)
         used = names_in([self._url, request])
-        self.needs, self._pages = used - {*PAGING}, used & {"offset", "page"}
+        self.needs, self._pages = used - {*PAGING}, used & {*PAGING} - {"k"}
+        self._unsure_of_first_page = "page" in used
         if settings.page_size and not self._pages:
             raise InputError("page_size needs {{offset}} or {{page}} in the request.")
         self._page_size = settings.page_size or PAGE_SIZE
@@ -77,23 +78,43 @@ class Server:
     def ask(self, values: Mapping[str, Any], k: int) -> Answer:
         hits: list[Hit] = []
         seconds, page = 0.0, 0
+        by_offset, most = self._pages == {"offset"}, self._page_size if self._pages else k
         while len(hits) < k:
-            # Numbered pages must all have one size.
-            left = k if "page" in self._pages else k - len(hits)
-            size, page = min(left, self._page_size) if self._pages else k, page + 1
-            value, took = self._send({**values, "k": size, "offset": len(hits), "page": page})
+            # A page starts with the last hit again, to show that none slipped in between.
+            again, page = hits[-1:] if by_offset and most > 1 else [], page + 1
+            offset = len(hits) - len(again)
+            size = min(k - offset if by_offset else k, most)  # Numbered pages have one size.
+            paging = {"k": size, "offset": offset, "page": page, "page_from_0": page - 1}
+            value, took = self._send({**values, **paging})
             found, seconds = self._hits(value), seconds + took
-            if hits and {hit.item for hit in hits} & {hit.item for hit in found}:
+            if page == 1 and self._unsure_of_first_page:
+                self._refuse_page_zero({**values, **paging, "page": 0}, found)
+            new = found[len(again) :]
+            if _items(found[: len(again)]) != _items(again) or _items(hits) & _items(new):
                 raise Failure(
-                    f"page {page} repeats an item, so the order changed between requests or the "
-                    "engine does not page. Raise page_size"
+                    f"page {page} repeats or skips an item, so the order changed between requests "
+                    "or the engine does not page. Raise page_size"
                 )
-            hits += found
+            hits += new
             # An unknown engine may give less than was asked for and still have more.
-            ended = len(found) < size if self._template.preset.paths else not found
+            ended = len(found) < size if self._template.preset.paths else not new
             if ended or not self._pages:
                 break
         return Answer(hits[:k], seconds)
+
+    def _refuse_page_zero(self, values: Mapping[str, Any], first: list[Hit]) -> None:
+        """Where pages count from 0, page 1 would pass for the top of the ranking."""
+        try:
+            earlier = self._hits(self._send(values)[0])
+        except Failure:
+            earlier = []
+        if earlier and not _items(earlier) & _items(first):
+            raise InputError(
+                f"{self.name}: page 0 has other results than page 1, so the engine counts from 0. "
+                "Write {{page_from_0}} in place of {{page}}."
+            )
+        if first:
+            self._unsure_of_first_page = False
 
     def _send(self, values: Mapping[str, Any]) -> tuple[Any, float]:
         url, request = fill(self._url, values, in_url), fill(self._request, values, self._escape)
@@ -130,6 +151,10 @@ class Server:
             return escape(self._secrets[-1])
 
         return VARIABLE.sub(value, text)
+
+
+def _items(hits: list[Hit]) -> set[str]:
+    return {hit.item for hit in hits}
 
 
 def _in_parameter(value: str) -> str:

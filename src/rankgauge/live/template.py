@@ -19,7 +19,7 @@ from rankgauge.live.presets import PRESETS, Preset
 from rankgauge.live.runs import is_template as is_template
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-PAGING = ("k", "offset", "page")
+PAGING = ("k", "offset", "page", "page_from_0")
 PATHS = ("hits", "item", "score", "title", "partial")
 MOST_SETTINGS = 10_000
 _TEXTS = ("engine", "url", "method", *PATHS, "user", "password")
