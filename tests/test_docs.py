@@ -14,6 +14,7 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import reference
 
 import rankgauge
 from rankgauge.base.display import settings
@@ -107,6 +108,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_api_reference_is_current():
+    assert reference.PATH.read_text("utf-8") == reference.text(), "Run: python tests/reference.py"
 
 
 def test_docstring_examples():

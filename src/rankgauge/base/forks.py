@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import wraps
 from typing import IO, Any, ParamSpec, TypeVar
 
-from rankgauge.base.errors import InputError
+from rankgauge.base.errors import InputError, import_extra
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -95,9 +95,9 @@ def _pickled(value: Any) -> bytes:
     import pickle
 
     import polars as pl
-    import pyarrow as pa
 
     def as_arrow(frame: pl.DataFrame) -> Any:
+        pa = import_extra("pyarrow", "arrow")
         columns = {c.name: pa.chunked_array([p.to_arrow() for p in c.get_chunks()]) for c in frame}
         return pl.DataFrame, (pa.table(columns),)
 

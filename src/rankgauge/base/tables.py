@@ -23,9 +23,14 @@ def as_polars(rows: Any) -> pl.DataFrame:
 @fork_safe
 def as_pandas(rows: Any) -> "pd.DataFrame":
     try:
-        return as_polars(rows).to_pandas()
+        import pandas as pd
     except ModuleNotFoundError:
         raise InputError("to_pandas needs pandas. Install it, or use to_polars.") from None
+    # Polars' own conversion needs PyArrow.
+    columns = as_polars(rows).get_columns()
+    return pd.DataFrame(
+        {c.name: c.to_list() if c.dtype.is_temporal() else c.to_numpy() for c in columns}
+    )
 
 
 def _flat(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from rankgauge.base.errors import InputError
+from rankgauge.base.errors import InputError, import_extra
 from rankgauge.inputs.files.stored import File
 from rankgauge.inputs.tables.frames import Lazy, is_uuid, reading_errors, uuid_texts
 from rankgauge.inputs.tables.large_scores import EXACT_BELOW
@@ -50,8 +50,7 @@ class Parquet(Lazy):
 
 def _uuid_columns(parts: list[str] | bytes) -> list[str]:
     """The columns that the file declares as UUIDs, which Polars takes for any bytes."""
-    from pyarrow.parquet import read_metadata
-
+    read_metadata = import_extra("pyarrow.parquet", "arrow").read_metadata
     stored = read_metadata(parts[0] if isinstance(parts, list) else io.BytesIO(parts)).schema
     # Older PyArrow versions know only the UUIDs that Arrow wrote, and not Parquet's own type.
     declared = {column.path for column in stored if column.logical_type.type == "UUID"}

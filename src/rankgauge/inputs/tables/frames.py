@@ -193,7 +193,7 @@ class _DuckDB(Held):
             wanted = list(dict.fromkeys([*self._fetched, *columns]))
             places = ", ".join(f"#{self.columns.index(name) + 1}" for name in wanted)
             with reading_errors(self.name, import_module("duckdb").Error):
-                frame = self._relation.project(places).pl()
+                frame = pl.DataFrame(self._relation.project(places))
             self._fetched = {n: column.alias(n) for n, column in zip(wanted, frame, strict=True)}
         return super().whole(columns)
 
@@ -254,7 +254,8 @@ def _from_pandas(column: Any) -> pl.Series:
     # Arrow would give a dict a field for every row's keys, and a pair one type for both sides.
     first = _first(column) if column.dtype == object else None
     listed = isinstance(first, list | np.ndarray) and len(first) and not is_compound(first[0])
-    with suppress(TypeError, ValueError, OverflowError, NotImplementedError):  # Mixed objects.
+    # Mixed objects fail here, and so does text where PyArrow is not installed.
+    with suppress(TypeError, ValueError, OverflowError, NotImplementedError, ImportError):
         if (listed or not is_compound(first)) and (
             series := pl.Series(pl.from_pandas(column))
         ).dtype != pl.Binary:  # Not UUIDs.
