@@ -104,7 +104,8 @@ def _measure(data: Matrices, span: slice, plan: Plan) -> Measured:
         every_row = isinstance(truth_left, Cells) or any(plan.reads_zeros for plan in plans)
         try:
             if few := None if every_row else judged.few_above_zero():
-                scored = owners(few[1]), keys.take(few[0]), judged.grades.take(few[0])
+                cells, above_zero = few
+                scored = owners(above_zero.starts), keys.take(cells), above_zero.grades
                 hits = hits_by_score(*scored, keys, starts, depth)
             else:
                 hits = rows().hits()

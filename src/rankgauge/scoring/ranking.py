@@ -54,22 +54,22 @@ class Judged(Remembering):
         """Each query's grades above 0, descending and padded with 0."""
         return self.once("best_first", self._sorted)
 
-    def few_above_zero(self) -> tuple[Array, Array] | None:
-        """The rows with a grade above 0 and their starts, where long lists hold mostly zeros."""
+    def few_above_zero(self) -> tuple[Array, "Judged"] | None:
+        """The rows with a grade above 0, and those alone, where long lists hold mostly zeros."""
 
-        def find() -> tuple[Array, Array] | None:
+        def find() -> tuple[Array, Judged] | None:
             grades, head = self.grades, self.grades[:1024]
-            few = len(grades) > 16 * len(self.starts) and 8 * np.count_nonzero(head) < len(head)
-            return rows_where(grades > 0, self.starts) if few else None
+            if len(grades) <= 16 * len(self.starts) or 8 * np.count_nonzero(head) >= len(head):
+                return None
+            rows, starts = rows_where(grades > 0, self.starts)
+            return rows, Judged(grades.take(rows), starts)
 
         return self.once("few_above_zero", find)
 
     def _sorted(self) -> Rectangles:
-        grades, starts = self.grades, self.starts
-        if few := self.few_above_zero():
-            grades, starts = grades.take(few[0]), few[1]
-        clipped = np.maximum(grades, 0, dtype=np.result_type(grades, np.float32))
-        found = list(rectangles(clipped, starts, 0))
+        own = few[1] if (few := self.few_above_zero()) else self
+        clipped = np.maximum(own.grades, 0, dtype=np.result_type(own.grades, np.float32))
+        found = list(rectangles(clipped, own.starts, 0))
         for _, matrix in found:
             matrix.sort()
         return [(queries, matrix[:, ::-1]) for queries, matrix in found]

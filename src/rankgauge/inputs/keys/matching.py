@@ -76,10 +76,10 @@ def _tags(keys: Array, starts: Array) -> Array:
 
 def _marked(marks: Array, starts: Array) -> tuple[Array, Array]:
     """The rows whose tags are marked, and where each list starts among them."""
-    lists, places = np.divmod(np.flatnonzero(marks.T), max(len(marks), 1))
+    places, lists = np.divmod(np.flatnonzero(marks), marks.shape[1])
     rows = starts.take(lists) + places
     own = rows < starts.take(lists + 1)
-    return rows[own], starts_of(np.bincount(lists[own], minlength=len(starts) - 1))
+    return np.sort(rows[own]), starts_of(np.bincount(lists[own], minlength=len(starts) - 1))
 
 
 def _hashed(

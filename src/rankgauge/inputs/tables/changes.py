@@ -35,7 +35,9 @@ def glimpse(column: pl.Series) -> bytes:
     """Evenly spread values of a column of numbers, whose memory the caller may share."""
     if not column.dtype.is_numeric() or column.dtype in (pl.Int128, pl.UInt128, pl.Decimal):
         return b""
-    return column.gather_every(len(column) // _GLIMPSED_ROWS + 1).to_numpy().tobytes()
+    return (
+        column.gather(range(0, len(column), len(column) // _GLIMPSED_ROWS + 1)).to_numpy().tobytes()
+    )
 
 
 def checksum(frame: pl.DataFrame) -> int:
