@@ -34,6 +34,13 @@ CALLS = {
     "abtest": ("log.csv",),
     "Monitor": (),
     "sample_size": (0.1, 1),
+    "search": (str.split, ["a"]),
+    "diff": (QUERIES[1], QUERIES[1]),
+    "fuse": ([QUERIES[1]] * 2,),
+    "tune": (QUERIES[0], [QUERIES[1]] * 2),
+    "pool": QUERIES,
+    "label": ({},),
+    "agreement": ([],),
 }
 PLAIN = ["assign", "interleave", "swap", "write_report"]
 

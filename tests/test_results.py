@@ -27,12 +27,19 @@ KINDS = {
     "ABTest": ("verdict", "lift"),
     "Status": ("samples", "lift"),
     "SampleSize": ("users", "users"),
+    "SearchRun": ("latency_ms", "rank"),
+    "Diff": ("rbo", "mean"),
+    "FusedRun": ("score", "score"),
+    "Tuned": ("held_out", "mean"),
+    "Pool": ("item", "priority"),
+    "Labels": ("method", "grade"),
+    "Agreement": ("alpha", "kappa"),
 }
 
 
 @pytest.fixture(scope="module")
 def results():
-    truth, old, new, queries, _, log, *_ = shop().values()
+    truth, old, new, queries, items, log, *_ = shop().values()
     log = log.with_columns(pl.col("variant").replace("b", TEXT))
     queries = queries.with_columns(pl.col("device").replace("tablet", TEXT))
     grouping = {"queries": queries, "by": ["device", "frequency"]}
@@ -51,6 +58,13 @@ def results():
         rg.abtest(log, control="a", by="device", business="revenue"),
         monitor.status(),
         rg.sample_size(0.01, 0.3, split={"a": 9, TEXT: 1}),
+        rg.search(str.split, ["a b", "c"]),
+        rg.diff(old, new),
+        rg.fuse({"old": old, TEXT: new}),
+        rg.tune(truth, {"old": old, TEXT: new}),
+        pool := rg.pool(truth, [old, new], budget=20, queries=queries, items=items),
+        rg.label(pool, model=lambda query, item: len(item) % 4),
+        rg.agreement({"all": truth, TEXT: truth.with_columns(pl.col("grade").clip(0, 2))}),
     ]
     return dict(zip(KINDS, made, strict=True))
 

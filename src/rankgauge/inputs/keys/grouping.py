@@ -103,7 +103,7 @@ def alike(*columns: pl.Series) -> list[pl.Series]:
 
 def take(ids: pl.Series, rows: Array) -> pl.Series:
     """``ids.gather(rows)``, which NumPy does faster for integers."""
-    if ids.dtype == pl.Int64 and ids.n_chunks() == 1:
+    if ids.dtype == pl.Int64 and ids.n_chunks() == 1 and not ids.has_nulls():
         return pl.Series(ids.to_numpy().take(rows))
     return ids.gather(rows)
 

@@ -60,8 +60,9 @@ def _sifted(
         suspect[:place] |= copies
         suspect[place] = copies.any(axis=0) | hits.any(axis=0)
         wanted |= hits
-    rows, starts = _marked(suspect, starts)
-    judgments, judged_starts = _marked(wanted, judged_starts)
+    lists = suspect.any(axis=0).nonzero()[0]
+    rows, starts = _marked(suspect, lists, starts)
+    judgments, judged_starts = _marked(wanted, lists, judged_starts)
     found = _hashed(item_keys.take(rows), starts, judged_keys.take(judgments), judged_starts, seed)
     return [*map(np.take, (rows, judgments, rows, rows), found)]
 
@@ -74,12 +75,12 @@ def _tags(keys: Array, starts: Array) -> Array:
     return tags.take(starts[:-1] + np.arange(width)[:, None], mode="clip")
 
 
-def _marked(marks: Array, starts: Array) -> tuple[Array, Array]:
-    """The rows whose tags are marked, and where each list starts among them."""
-    places, lists = np.divmod(np.flatnonzero(marks), marks.shape[1])
-    rows = starts.take(lists) + places
-    own = rows < starts.take(lists + 1)
-    return np.sort(rows[own]), starts_of(np.bincount(lists[own], minlength=len(starts) - 1))
+def _marked(marks: Array, lists: Array, starts: Array) -> tuple[Array, Array]:
+    """The rows of some lists whose tags are marked, and where each list starts among them."""
+    places, among = np.divmod(np.flatnonzero(marks.take(lists, axis=1)), max(len(lists), 1))
+    rows = starts.take(lists).take(among) + places
+    own = rows < starts.take(lists + 1).take(among)
+    return np.sort(rows[own]), starts_of(np.bincount(among[own], minlength=len(lists)))
 
 
 def _hashed(
