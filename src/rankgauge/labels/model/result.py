@@ -1,5 +1,6 @@
 """The result of ``label``."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -81,7 +82,7 @@ class Labels(Result):
         return blocks
 
     def _counts(self) -> list[tuple[Any, ...]]:
-        return self.table["grade"].value_counts().sort("grade").rows()
+        return sorted(Counter(self.table["grade"].to_list()).items())
 
     def _tables(self) -> dict[str, Any]:
         return {"judgments": self.table, "unjudged": self.unjudged}
