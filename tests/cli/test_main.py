@@ -126,3 +126,16 @@ def test_a_full_standard_output_is_one_line(files, command, monkeypatch):
 def test_a_style_is_a_switch_in_the_config_file(files, command, tmp_path):
     (tmp_path / "c.toml").write_text("json = true\nlatex = false\n")
     assert json.loads(command("evaluate", *files, "--config", "c.toml").out)["queries"] == 1
+
+
+@pytest.mark.parametrize("truth", ["labels/a.csv,labels/b.csv", "labels", "labels/*.csv"])
+def test_an_output_never_replaces_one_of_several_inputs(truth, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "labels").mkdir()
+    for name in "ab":
+        (folder / f"{name}.csv").write_text(f"query,item,grade\nq,{name},1\n")
+    (tmp_path / "run.csv").write_text("query,item,score\nq,a,1\n")
+    done = command("evaluate", truth, "run.csv", "--per-query", "labels/b.csv")
+    assert (done.status, "would be overwritten" in done.err) == (2, True)
+    assert (folder / "b.csv").read_text().endswith("q,b,1\n")
+    assert command("evaluate", truth, "run.csv", "--per-query", "each.csv").status == 0

@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -148,11 +149,21 @@ def check_outputs(options: dict[str, Any]) -> None:
                 table_format(target)
         for other, value in options.items():
             for path in value if isinstance(value, list) else [value]:
-                if other != name and isinstance(path, str) and _same_file(path, target):
+                if other != name and isinstance(path, str) and _names(path, target):
                     raise InputError(
                         f"{target} is also given as {other}, and would be overwritten. "
                         f"Choose another name for --{name.replace('_', '-')}."
                     )
+
+
+def _names(given: str, target: str) -> bool:
+    """Whether an option stands for the file: alone, among commas, or by a folder or pattern."""
+    parts = {given, *filter(None, map(str.strip, given.split(",")))}
+    if os.path.isfile(file := os.path.abspath(os.path.expanduser(target))):
+        for place in map(os.path.abspath, map(os.path.expanduser, filter(None, parts))):
+            if Path(file).is_relative_to(place) or fnmatch(file, place.replace("**/", "*")):
+                return True
+    return any(_same_file(part, target) for part in parts)
 
 
 def _same_file(one: str, other: str) -> bool:
