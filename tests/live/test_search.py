@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from base64 import b64encode
+from email.utils import formatdate
 from gzip import compress
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -312,17 +313,30 @@ def test_a_trickle_times_out(serve, start):
         rg.search(serve(trickle).engine(), ["q"], timeout=0.3, retries=0)
 
 
-@pytest.mark.parametrize(("asked", "least"), [("0.3", 0.3), ("9999", 0.4), ("soon", 0)])
-def test_retry_after_is_honoured_up_to_a_limit(serve, monkeypatch, asked, least):
-    monkeypatch.setattr(http, "LONGEST_WAIT", 0.4)
+@pytest.mark.parametrize(("asked", "least"), [("0.6", 0.6), ("as a date", 0.9), ("soon", 0)])
+def test_retry_after_holds_back_every_request(serve, asked, least):
     times = []
 
     def answer(request):
         times.append(time.monotonic())
-        return echo(request) if times[1:] else (429, b"", {"retry-after": asked})
+        wait = formatdate(time.time() + 2, usegmt=True) if asked == "as a date" else asked
+        return echo(request) if times[1:] else (429, b"", {"retry-after": wait})
 
+    # With no retry, only the hold can delay the second query.
+    with pytest.raises(rg.SearchError):
+        rg.search(serve(answer).engine(), ["a", "b"], concurrency=1, retries=0)
+    assert least <= times[1] - times[0] < 30
+    times.clear()
     assert len(rg.search(serve(answer).engine(), ["q"])) == 1
     assert least <= times[1] - times[0] < 30
+
+
+def test_a_request_is_not_repeated_sooner_than_a_long_retry_after(serve):
+    asked = []
+    server = serve(lambda request: asked.append(request) or (429, b"", {"retry-after": "3600"}))
+    with pytest.raises(rg.SearchError, match="try again in 3,600 s"):
+        rg.search(server.engine(), ["q"])
+    assert len(asked) == 1
 
 
 def test_concurrency_is_used_and_bounded(serve):

@@ -23,7 +23,7 @@ from rankgauge.base.display import printable
 from rankgauge.base.errors import InputError, import_extra
 
 LARGEST_RESPONSE = 64 << 20  # bytes, once unpacked
-LONGEST_WAIT = 60.0  # seconds before a retry, whatever Retry-After asks
+LONGEST_WAIT = 300.0  # seconds before a retry; a request that is told to wait longer fails
 FIRST_WAIT = 0.25  # seconds; it doubles with each retry
 _PASSING = {408, 425, 429, 500, 502, 503, 504}
 
@@ -77,6 +77,11 @@ class Pace:
             turn = max(self._next, now := time.monotonic())
             self._next = turn + self._gap
         return turn - now
+
+    def hold(self, seconds: float) -> None:
+        """Give no turn for this long."""
+        with self._lock:
+            self._next = max(self._next, time.monotonic() + seconds)
 
 
 class Client:
@@ -161,11 +166,16 @@ class Client:
             try:
                 return self._reply(*self._in_time(method, address, body))
             except _Passing as failure:
+                if (asked := failure.wait or 0) > LONGEST_WAIT:
+                    raise Failure(
+                        f"{failure} (try again in {asked:,.0f} s)", failure.status
+                    ) from None
+                self._pace.hold(asked)
                 if (tries := tries + 1) > self._settings.retries:
                     after = f" (tried {tries} times)" * (tries > 1)
                     raise Failure(f"{failure}{after}", failure.status) from None
                 usual = FIRST_WAIT * 2 ** (tries - 1) * random.uniform(1, 1.5)
-                self._wait(min(max(failure.wait or 0, usual), LONGEST_WAIT))
+                self._wait(min(usual, LONGEST_WAIT))
 
     def hidden(self, text: str, shortest: int = 8) -> str:
         """``text`` without the secrets. Very short ones are left, as they may be plain words."""

@@ -69,8 +69,8 @@ class SearchRun(Result):
 
     def blocks(self) -> list[Block]:
         columns = [name for name in ("query", "item", "title", "rank") if name in self.table]
-        first = self.table[:_PREVIEW, columns].cast(pl.String).fill_null("")
-        rows = [[cell[:60] for cell in row] for row in first.rows()]
+        first = zip(*(self.table[name].head(_PREVIEW) for name in columns), strict=True)
+        rows = [["" if cell is None else str(cell)[:60] for cell in row] for row in first]
         more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
         times = [f"{ms:,.1f}" for ms in self.latency_ms.values()]
         hits: Block = Grid(columns, rows, self.summary() + more) if rows else f"{self.summary()}."
