@@ -6,10 +6,11 @@
 import subprocess
 import sys
 
-from functions import on_clicks, on_runs, on_tests
+from functions import on_clicks, on_loop, on_runs, on_tests
 from grid import times
 
 CALLS = {"compare": on_runs, "judge": on_clicks, "abtest": on_tests}
+CALLS |= dict.fromkeys(["diff", "fuse", "tune", "pool", "label, a function", "agreement"], on_loop)
 SIZES = {"A thousandth": 0.001, "A twentieth": 0.05}
 
 

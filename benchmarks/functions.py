@@ -14,7 +14,7 @@ from rivals import frames
 import rankgauge as rg
 
 CURVE = CURVES["1/sqrt(rank)"]
-SLOW = ("compare, bootstrap", "reconcile")
+SLOW = ("compare, bootstrap", "reconcile", "tune", "label, a function")
 
 
 def on_runs(size, folder):
@@ -27,6 +27,24 @@ def on_runs(size, folder):
     yield "reconcile", lambda: rg.reconcile(truth, old)
     result = rg.compare(truth, runs)
     yield "write_report", lambda: rg.write_report(result, folder / "report.html")
+
+
+def on_loop(size, _):
+    """The steps that hold whole runs in memory get a tenth of the rows."""
+    truth, old = frames(max(20, int(20_000 * size)))
+    runs = {"old": old, "new": old.with_columns(pl.col("score") + pl.col("item") % 7 / 50)}
+    model = truth.with_columns(grade=(pl.col("grade") + pl.col("item") % 2).clip(0, 3))
+    people = truth.filter(pl.col("query") % 2 == 0)
+    pairs = truth.select("query", "item").with_columns(
+        query_text=pl.format("need {}", "query"), item_text=pl.format("thing {}", "item")
+    )
+    yield "diff", lambda: rg.diff(*runs.values())
+    yield "fuse", lambda: rg.fuse(runs)
+    yield "tune", lambda: rg.tune(truth, runs)
+    yield "pool", lambda: rg.pool(truth, runs)
+    yield "label, a function", lambda: rg.label(pairs, model=lambda query, item: len(item) % 4)
+    yield "agreement", lambda: rg.agreement([truth, model])
+    yield "compare, model_truth", lambda: rg.compare(people, runs, model_truth=model)
 
 
 def on_gzip(size, folder):
@@ -69,7 +87,7 @@ def on_tests(size, _):
 
 @benchmark
 def functions(scale):
-    for calls in (on_runs, on_gzip, on_batches, on_clicks, on_tests):
+    for calls in (on_runs, on_loop, on_gzip, on_batches, on_clicks, on_tests):
         times = {}
         for size in (0.001, scale, 10 * scale):
             with tempfile.TemporaryDirectory() as folder:

@@ -1,13 +1,12 @@
-"""How many labels ``pool`` needs to order runs rightly, against pooling by depth; and its speed.
+"""How many labels ``pool`` needs to order runs rightly, against pooling by depth.
 
-Run as ``python benchmarks/pooling.py [order|verdicts|speed] [DATA]``. DATA is the folder of public
+Run as ``python benchmarks/pooling.py [order|verdicts] [DATA]``. DATA is the folder of public
 data sets. Their judgments are hidden, and given back as a pool asks for them; a pair that they lack
 costs a label and gets 0. The right answer is nDCG@10 on all the judgments.
 """
 
 import gzip
 import sys
-import time
 from itertools import combinations
 from pathlib import Path
 
@@ -161,23 +160,7 @@ def verdict_table():
         print(table.sort(keys))
 
 
-def speed_table():
-    rng = np.random.default_rng(0)
-    for queries, count in ((100, 2), (10_000, 2), (10_000, 10), (100_000, 2)):
-        query = np.arange(queries).repeat(100)
-        item = (np.tile(np.arange(100), queries) + query * 37) % 50_000
-        frame = pl.DataFrame({"query": query, "item": item})
-        runs = [frame.with_columns(score=rng.random(len(frame))) for _ in range(count)]
-        truth = frame.sample(fraction=0.1, seed=0).with_columns(grade=3)
-        for budget in (1000, None):
-            rg.pool(None, [{"q": ["a"]}])
-            start = time.process_time()
-            result = rg.pool(truth, runs, budget=budget)
-            spent = time.process_time() - start
-            print(f"{count} runs of {len(frame):,} rows, {len(result):,} pairs: {spent:.2f} s")
-
-
 if __name__ == "__main__":
-    tables = {"order": order_table, "verdicts": verdict_table, "speed": speed_table}
+    tables = {"order": order_table, "verdicts": verdict_table}
     for each in sys.argv[1:2] or tables:
         tables[each]()
