@@ -115,3 +115,21 @@ def test_the_command(command, tmp_path):
     done = command("diff", a, b, "--k", 1, "--json", "--per-query", tmp_path / "each.csv")
     assert json.loads(done.out) == rg.diff(a, b, k=1).to_dict()
     assert pl.read_csv(tmp_path / "each.csv").row(0) == ("q", 0.9, 0, 2, 2, False)
+
+
+def test_jaccard_reads_all_of_its_k():
+    def engine(start):
+        return lambda text, k: [*range(100), *range(start, start + 100)][:k]
+
+    result = rg.diff(engine(100), engine(200), queries={"q": "x"}, k=200)
+    assert result["jaccard@200"] == pytest.approx(1 / 3)
+    assert "to depth 200" in result.method["search"]
+    with pytest.raises(rg.InputError, match="depth is 3"):
+        rg.diff({"q": [*"abcd"]}, {"q": [*"abcx"]}, depth=3)
+
+
+def test_a_list_that_was_cut_short_is_pointed_out():
+    result = rg.diff({"q": [*"abcd"], "r": [*"ab"]}, {"q": ["a"], "r": [*"ab"]})
+    assert result.per_query.row(0)[:3] == ("q", 1.0, 0.25)
+    (finding,) = result.findings
+    assert finding.message.startswith("run 2 has fewer of the top 10 filled: 1 query ('q')")

@@ -106,3 +106,48 @@ def test_the_command_writes_a_run(command, tmp_path):
     assert json.loads(done.out) == rg.fuse([a, b], weights=[1, 2]).to_dict()
     assert rg.evaluate({"q": ["z"]}, out, "mrr")["mrr"] == 0.5
     assert command("fuse", a, b, "--weights", "1,2").out == out.read_text()
+
+
+@pytest.mark.parametrize("extension", ["csv", "parquet"])
+@pytest.mark.parametrize("method", ["rrf", "sum"])
+@pytest.mark.parametrize("items", [["007", "7", "1e5", "=x", "a,b", "NA"], [1, 2, 9, 10, 20, 100]])
+def test_a_fused_run_is_the_same_through_its_file(command, tmp_path, extension, method, items):
+    rng, paths = np.random.default_rng(0), [tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    pairs = pl.DataFrame({"query": range(30)}).join(pl.DataFrame({"item": items}), how="cross")
+    truth = pairs.with_columns(grade=rng.integers(3, size=len(pairs)))
+    for seed, path in enumerate(paths):
+        run = pairs.with_columns(score=rng.integers(3, size=len(pairs)))
+        run.sample(fraction=0.7, seed=seed).write_parquet(path)
+    command("fuse", *paths, "--method", method, "-o", out := tmp_path / f"fused.{extension}")
+    fused = rg.fuse(paths, method)
+    assert fused.table.select("query", "score").is_duplicated().any()
+    for how in ({}, {"convention": "trec_eval"}, {"ties": "input"}):
+        ours, saved = (rg.evaluate(truth, run, "map", **how)["map"] for run in (fused, out))
+        assert ours == saved
+
+
+@pytest.mark.parametrize("extension", ["csv", "parquet"])
+def test_a_query_that_found_nothing_stays_in_the_fused_run(command, tmp_path, extension):
+    """It scores 0, where a query that was never asked may be skipped."""
+    queries, truth = {"q": "x", "r": "y"}, {"q": [1], "r": [1], "unasked": [1]}
+    found = rg.search(lambda text: [1, 2] if text == "x" else [], queries)
+    found.save(path := tmp_path / "found.csv")
+    command("fuse", path, path, "-o", out := tmp_path / f"fused.{extension}")
+    from_dicts = rg.fuse([{"q": [1, 2], "r": []}] * 2)
+    assert from_dicts["item"].to_list() == [1, 2]
+    for run in (rg.fuse([found, found]), out, from_dicts, rg.fuse([from_dicts, out])):
+        assert rg.evaluate(truth, run, "mrr", missing="skip")["mrr"] == 0.5
+
+
+@pytest.mark.parametrize("level", [0.0, 0.73, 1.0, -2.0])
+def test_an_engines_equal_scores_are_not_stretched(tmp_path, level):
+    found = rg.search(lambda text: [(item, level) for item in "cba"], {"q": "x"})
+    found.save(path := tmp_path / "found.csv")
+    other = {"q": {"a": 3, "d": 2, "e": 1}}
+    for run in (found, path):
+        fused = rg.fuse([run, other], "sum")
+        assert fused["item"].to_list() == [*"acbde"]
+        assert fused["score"].to_list() == pytest.approx([2, 1, 1, 0.5, 0], abs=1e-6)
+        assert [finding.code for finding in fused.findings] == ["constant_scores"]
+    counted_down = {"q": {"a": 10**7, "b": 10**7 - 1, "c": 10**7 - 2}}
+    assert rg.fuse([counted_down] * 2, "sum")["score"].to_list() == [2, 1, 0]

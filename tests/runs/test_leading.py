@@ -45,3 +45,16 @@ def test_distances_that_pose_as_scores_are_refused():
     with pytest.raises(rg.InputError, match="as distances do"):
         read({"a": run})
     assert read({"a": run}, 2, order="rank").tables["a"]["item"].to_list() == [1, 2]
+
+
+@pytest.mark.parametrize(("options", "asked"), [({}, [100, 250]), ({"depth": 250}, [250])])
+def test_an_engine_is_searched_as_deep_as_it_is_read(options, asked):
+    depths = []
+
+    def engine(text, k):
+        depths.append(k)
+        return [*range(k)]
+
+    opened = open_runs({"a": engine, "b": {"q": [1]}}, {"queries": {"q": "x"}, **options})
+    assert [len(table) for table in leading(opened, 250).tables.values()] == [250, 1]
+    assert depths == asked

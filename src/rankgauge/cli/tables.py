@@ -24,10 +24,15 @@ def deliver_table(result: Any, path: str | None, output: flags.Output, noun: str
         _stream(result)
         return
     if path:
-        write_table(result.table, path)
+        write_table(_rows(result), path)
     output.deliver(result)
     if path or not output.style:
         print(f"Wrote {path}." if path else f"Save them all with -o {noun}.csv.", file=sys.stderr)
+
+
+def _rows(result: Any) -> Any:
+    """A run's ``stored`` rows also tell which queries have no results."""
+    return result.stored() if hasattr(result, "stored") else result.table
 
 
 def _stream(result: Any) -> None:
@@ -39,7 +44,7 @@ def _stream(result: Any) -> None:
     for line in (f"{result.summary()}.", *map(str, result.findings)):
         print(printable(line), file=sys.stderr)
     with TemporaryDirectory() as folder:
-        write_table(result.table, path := Path(folder, "table.csv"))
+        write_table(_rows(result), path := Path(folder, "table.csv"))
         with path.open("rb") as file:
             shutil.copyfileobj(file, sys.stdout.buffer)
     sys.stdout.flush()

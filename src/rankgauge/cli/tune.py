@@ -53,4 +53,6 @@ def run(options: dict[str, Any], output: flags.Output) -> None:
     output.deliver(result)
     if path:
         unproven = ", though it has shown no gain" * (result.verdict != "better")
-        print(f"Wrote the best setting to {path}{unproven}.", file=sys.stderr)
+        searched = result.engine and not path.lower().endswith(".toml")
+        cut = f" (its top {result.method['search']['k']:,}; see --depth)" if searched else ""
+        print(f"Wrote the best setting to {path}{cut}{unproven}.", file=sys.stderr)

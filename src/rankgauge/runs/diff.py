@@ -9,6 +9,7 @@ import polars as pl
 
 from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, counted, figure, labelled, span
+from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.ragged import count_where
@@ -20,6 +21,7 @@ from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.table import Table
 from rankgauge.inputs.texts import texts_of
+from rankgauge.live.runs import USUAL_DEPTH, search_method
 from rankgauge.runs import overlap
 from rankgauge.runs.leading import leading, open_runs
 from rankgauge.runs.options import NOT_FOR_RUNS, Diffing, Opening
@@ -118,7 +120,13 @@ def diff(run_a: Any, run_b: Any, **options: Any) -> Diff:
     """
     refuse_unknown(options, Diffing, Opening, Reading, Execution)
     how, opening = Diffing.pick(options), Opening.pick(options)
-    evaluator = open_runs(name_runs([run_a, run_b]), options)
+    if opening.depth and opening.depth < how.k:
+        raise InputError(
+            f"jaccard@{how.k} reads {how.k} results, but depth is {opening.depth}. Raise depth, or "
+            f"lower k with --k {opening.depth} (k={opening.depth})."
+        )
+    searched = {"depth": opening.depth or max(how.k, USUAL_DEPTH)}  # for a live engine
+    evaluator = open_runs(name_runs([run_a, run_b]), options | searched)
     found = leading(evaluator, opening.depth)
     union = Union.of(found)
     findings = [*found.findings, *union.mismatches("their overlap counts as 0")]
@@ -134,6 +142,13 @@ def diff(run_a: Any, run_b: Any, **options: Any) -> Diff:
             "may fall in any order, so even identical rankings with ties overlap by less than 1."
         )
         findings.append(Finding("ties", message))
+    for name, own, other in zip(union.runs, (a, b), (b, a), strict=True):
+        if (mask := (own.lengths > 0) & (own.lengths < other.lengths.clip(max=how.k))).any():
+            message = (
+                f"{name} has fewer of the top {how.k} filled: {Affected.of(union.queries, mask)}. "
+                "RBO takes a short list to go on as it began; the Jaccard index counts the loss."
+            )
+            findings.append(Finding("short_rankings", message))
     columns = {"query": union.queries, **values, "results_a": a.lengths, "results_b": b.lengths}
     table = pl.DataFrame(columns | {"identical": overlap.same_rankings(union.starts, a, b)})
     table = table.drop_nans("rbo").sort("identical", *values, "query")
@@ -144,7 +159,8 @@ def diff(run_a: Any, run_b: Any, **options: Any) -> Diff:
         {name: estimate(own) for name, own in values.items()},
         [row | {"text": texts.get(str(row["query"]))} for row in changed.to_dicts()],
         {"persistence": how.persistence, "k": how.k, "ties": "expected"}
-        | {"depth": opening.depth, "order": opening.order},
+        | {"depth": opening.depth, "order": opening.order}
+        | search_method(evaluator.searches),
         findings,
         found.tables,
         evaluator.queries,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -17,6 +18,7 @@ from rankgauge.base.signatures import takes
 from rankgauge.engines.options import Execution
 from rankgauge.evaluation.comparing.compare import name_runs
 from rankgauge.inputs.options import Reading
+from rankgauge.live.runs import search_method
 from rankgauge.runs.fusion import Fusion
 from rankgauge.runs.leading import leading, open_runs
 from rankgauge.runs.options import NOT_FOR_RUNS, Fusing, Opening
@@ -32,12 +34,20 @@ class FusedRun(Result):
     ``table`` has ``query``, ``item`` and ``score``, by query and best first.
     """
 
-    table: pl.DataFrame
+    _stored: pl.DataFrame
     method: Mapping[str, Any]
     findings: Sequence[Finding]
 
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        return self._stored.select("query", "item", "score").drop_nulls("item")
+
+    def stored(self) -> pl.DataFrame:
+        """The rows to save. A query whose lists are all empty gets one, marked ``no_results``."""
+        return self._stored
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.table.__arrow_c_stream__(requested_schema)
+        return self._stored.__arrow_c_stream__(requested_schema)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -88,11 +98,11 @@ def fuse(runs: Mapping[str, Any] | Sequence[Any], method: str = "rrf", **options
     how, opening = Fusing.pick(options | {"method": method}), Opening.pick(options)
     named = runs_to_fuse(runs)
     weights = _weights(how.weights, [*named])
-    found = leading(open_runs(named, options), opening.depth)
+    found = leading(evaluator := open_runs(named, options), opening.depth)
     fusion = Fusion.of(Union.of(found), how.method, how.rrf_k)
     used: dict[str, Any] = {"method": how.method, "weights": weights}
     used |= {"rrf_k": how.rrf_k} if how.method == "rrf" else {"scaling": "min-max"}
-    used |= {"depth": opening.depth, "order": opening.order}
+    used |= {"depth": opening.depth, "order": opening.order} | search_method(evaluator.searches)
     return FusedRun(fusion.table(weights), used, [*found.findings, *fusion.findings])
 
 

@@ -7,14 +7,16 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.ragged import Array, follows, lengths_of, offsets, owners, rows_where
+from rankgauge.base.ragged import Array, count_where, follows, lengths_of, offsets, owners, rows_where
 from rankgauge.base.results import Finding
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.lists import Lists
+from rankgauge.inputs.tables.no_results import NO_RESULTS
 from rankgauge.runs.union import Rows, Union
 from rankgauge.scoring.ordering import EVERYTHING, top_rows
 
 _ROUNDING = 1e-13  # Sums that differ by less than this share of their size are a tie.
+_STEP = 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -40,24 +42,24 @@ class Fusion:
         return cls(union, parts, findings)
 
     def table(self, weights: Mapping[str, float]) -> pl.DataFrame:
-        """The whole fused run. The smallest terms are added first, whatever the runs' order."""
-        pairs, terms = self._terms(weights)
-        order = terms.argsort()
-        run = self._ranked(pairs.take(order), terms.take(order), EVERYTHING)
-        return run.pairs().with_columns(score=pl.Series(run.values))
+        """The whole fused run. As in a saved search, an empty list has a row with no item."""
+        run = self.top(weights, EVERYTHING)
+        table = run.pairs().with_columns(score=pl.Series(run.values))
+        empty = {"query": run.queries.filter(lengths_of(run.starts) == 0), NO_RESULTS: True}
+        if len(empty["query"]):
+            return pl.concat([table, pl.DataFrame(empty)], how="diagonal")
+        return table
 
     def top(self, weights: Mapping[str, float], depth: int) -> Lists:
-        """The fused run down to ``depth``, with its last tie whole."""
-        return self._ranked(*self._terms(weights), depth)
+        """The fused run down to ``depth``, with its last tie whole.
 
-    def _terms(self, weights: Mapping[str, float]) -> tuple[Array, Array]:
-        """A run with weight 0 is left out, and so are the items that it alone has."""
-        used = [name for name in self.parts if weights[name]]
-        pairs = np.concatenate([self.union.runs[name].pairs for name in used])
-        return pairs, np.concatenate([self.parts[name] * weights[name] for name in used])
-
-    def _ranked(self, pairs: Array, terms: Array, depth: int) -> Lists:
-        union = self.union
+        A run with weight 0 is left out, and so are the queries and items that it alone has.
+        """
+        union, used = self.union, [name for name in self.parts if weights[name]]
+        pairs = np.concatenate([union.runs[name].pairs for name in used])
+        terms = np.concatenate([self.parts[name] * weights[name] for name in used])
+        if depth == EVERYTHING and len(used) > 2:  # The runs' order must not change a digit.
+            pairs, terms = pairs.take(order := terms.argsort()), terms.take(order)
         sums, starts = np.bincount(pairs, terms, len(union.items)), union.starts
         wanted = np.zeros(len(sums), bool)
         wanted[pairs] = True
@@ -76,8 +78,9 @@ class Fusion:
         if len(members := (tied[:-1] | tied[1:]).nonzero()[0]):  # Each tie goes by item.
             by_item = union.items.gather(rows[members]).rank("dense").to_numpy()
             rows[members] = rows[members[(owners(ties)[members] << 32 | by_item).argsort()]]
-        answered = lengths_of(starts) > 0
-        queries, starts = union.queries.filter(answered), np.append(0, starts[1:][answered])
+        listed = np.zeros(len(union.queries), bool)
+        listed[np.concatenate([union.runs[name].listed for name in used])] = True
+        queries, starts = union.queries.filter(listed), np.append(0, starts[1:][listed])
         return Lists("the fused run", queries, starts, union.items.gather(rows), joined)
 
 
@@ -107,4 +110,22 @@ def _scaled_scores(rows: Rows, name: str) -> tuple[Array, Array]:
     lowest = scores.take(rows.starts[1:] - 1)
     spread = scores.take(rows.starts[:-1]) - lowest
     above, spreads = scores - lowest.repeat(lengths), spread.repeat(lengths)
-    return np.divide(above, spreads, out=np.ones(len(above)), where=spreads > 0), spread == 0
+    scaled = np.divide(above, spreads, out=np.ones(len(above)), where=spreads > 0)
+    # A search splits ties by the least steps of 32 bits. Those keep its order, but are no spread.
+    if (split := _one_split_tie(2 * scores, rows.starts)).any():
+        scaled = np.where(split.repeat(lengths), 1 - offsets(rows.starts) * _STEP, scaled)
+    return scaled, split | (spread == 0)
+
+
+def _one_split_tie(scores: Array, starts: Array) -> Array:
+    """Which lists have two or more scores, each one 32-bit step below the last."""
+    with np.errstate(over="ignore"):
+        short = scores.astype(np.float32)
+    seconds = np.minimum(starts[:-1] + 1, starts[1:] - 1)
+    gaps = short.take(starts[:-1]).astype(np.float64).clip(-1e38, 1e38) - short.take(seconds)
+    found = (gaps > 0) & (gaps < 1)  # Whole numbers from 2^23 are one step apart as they come.
+    found &= np.nextafter(short.take(starts[:-1]), -np.inf) == short.take(seconds)
+    if found.any():
+        steps = follows(np.nextafter(short[:-1], -np.inf) == short[1:], starts)
+        found &= count_where(steps[:-1], starts) == lengths_of(starts) - 1
+    return np.asarray(found)

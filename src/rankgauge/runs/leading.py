@@ -17,7 +17,7 @@ from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.keys.grouping import alike, locate
 from rankgauge.inputs.lists import Lists
-from rankgauge.live.runs import titles_of
+from rankgauge.live.runs import is_engine, titles_of
 from rankgauge.runs.options import MATRIX_DEPTH
 from rankgauge.scoring import checks
 from rankgauge.scoring.metrics import coverage
@@ -46,19 +46,37 @@ class Leading:
     findings: Sequence[Finding]
 
 
-def open_runs(runs: Mapping[str, Any], options: Mapping[str, Any], truth: Any = None) -> Evaluator:
+class Opened(Evaluator):
+    """Runs to read and not to measure. Live engines are searched to ``options["depth"]``."""
+
+    def __init__(self, runs: Mapping[str, Any], options: Mapping[str, Any], truth: Any = None):
+        # Coverage reads items and no truth. It is never measured, so any catalogue will do.
+        items = {"item": [0]} if options.get("items") is None else options["items"]
+        super().__init__(truth, runs, "coverage@1", {**options, "items": items})
+        if options.get("items") is None:
+            self.items = titles_of(self.searches)
+        self._given = {name: run for name, run in runs.items() if is_engine(run)}, options, truth
+
+    def reach(self, depth: int) -> None:
+        """Search again any engine that was asked for fewer results than this."""
+        engines, options, truth = self._given
+        if short := {n: run for n, run in engines.items() if self.searches[n].method["k"] < depth}:
+            deeper = Opened(short, {**options, "depth": depth}, truth)
+            self.runs, self.searches = self.runs | deeper.runs, self.searches | deeper.searches
+
+
+def open_runs(runs: Mapping[str, Any], options: Mapping[str, Any], truth: Any = None) -> Opened:
     """Open runs by name, with the options of ``evaluate``. They need no truth."""
-    # Coverage reads the ranked items and no truth. It is never measured, so any catalogue will do.
-    items = {"item": [0]} if options.get("items") is None else options["items"]
-    evaluator = Evaluator(truth, runs, "coverage@1", {**options, "items": items})
-    if options.get("items") is None:
-        evaluator.items = titles_of(evaluator.searches)
-    return evaluator
+    return Opened(runs, options, truth)
 
 
 def leading(evaluator: Evaluator, depth: int | None = None) -> Leading:
     """Rank the evaluator's runs down to ``depth``, or whole."""
-    options = evaluator.plan.options.but(ties="expected", max_rank=None, default_cutoff=None)
+    if depth and isinstance(evaluator, Opened):
+        evaluator.reach(depth)
+    # With missing="skip", a table's empty lists are looked for.
+    plain: dict[str, Any] = {"max_rank": None, "default_cutoff": None}
+    options = evaluator.plan.options.but(ties="expected", missing="skip", **plain)
     plans, findings = [], []
     for name, run in evaluator.runs.items():
         cut = depth is None and isinstance(run.data, Unscored) and len(run.data.grouped_items())
@@ -77,17 +95,21 @@ def leading(evaluator: Evaluator, depth: int | None = None) -> Leading:
     queries = dict(zip(evaluator.runs, frames[1::2], strict=True))
     for name, flags in queries.items():
         findings += _checked(name, flags)
-    ids = {name: own["query"] for name, own in queries.items()}
+    ids = {name: own["query"].unique(maintain_order=True) for name, own in queries.items()}
     return Leading(tables, ids, [*dict.fromkeys(findings)])
 
 
 def _partition(plans: Sequence[Plan], partition: Partition) -> list[Frames]:
     """Each run's rows, and then its queries."""
     job, frames = partition.job(plans[0])[0], []
-    for pairing, plan in zip(job.pairings, plans, strict=True):
+    for run, pairing, plan in zip(partition.runs, job.pairings, plans, strict=True):
         spans = pairing.each_span(partial(_span, pairing, plan), [plan], None, job.n_jobs)
         rows, queries = Frames.join(spans).tables
-        frames += [rows, queries[: len(pairing.run.queries)]]
+        queries = queries[: len(pairing.run.queries)]
+        if run.unanswered is not None:
+            empty = [queries, pl.DataFrame({"query": run.unanswered})]
+            queries = pl.concat(_aligned(empty, "query"), how="diagonal").fill_null(False)
+        frames += [rows, queries]
     return [Frames(frames)]
 
 

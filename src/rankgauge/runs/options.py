@@ -65,7 +65,9 @@ class Tuning(Settings):
         None, "how runs are fused (default: sum, or rrf if a run has no scores)", choices=METHODS
     )
     rrf_k: float = option(60.0, _RRF_K, number(0, 1e6))
-    depth: int | None = option(None, _DEPTH, _depth)
+    depth: int | None = option(
+        None, f"{_DEPTH}; a tuned engine is searched at least as deep as the metric reads", _depth
+    )
     trials: int = option(
         300, "the most settings to try; a larger grid is sampled", capped(whole(2), 1000)
     )

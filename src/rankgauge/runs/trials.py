@@ -32,6 +32,7 @@ class Trials:
     Attributes:
         possible: How many settings there are to try.
         run: Makes the rows of one setting's run.
+        findings: Gives those that bear on a choice of this setting.
     """
 
     evaluator: Evaluator
@@ -41,7 +42,7 @@ class Trials:
     possible: int
     run: Callable[[int], Callable[[], pl.DataFrame]]
     method: Mapping[str, Any]
-    findings: Sequence[Finding]
+    findings: Callable[[int], list[Finding]]
 
 
 def of_fusion(
@@ -52,7 +53,8 @@ def of_fusion(
     settings = [{name: weights[name] for name in runs} for weights in grid]
     options = {**options, "depth": how.depth or USUAL_DEPTH}  # for a live engine, as in fuse
     evaluator = Evaluator(truth, {name: runs[name] for name in names}, metric, options)
-    alone, findings = _measured(evaluator)
+    alone, noticed = _measured(evaluator)
+    findings = _merged(noticed)
     found = leading(evaluator, how.depth)
     unscored = [name for name, rows in found.tables.items() if rows["score"].has_nulls()]
     method = how.method or ("rrf" if unscored else "sum")
@@ -69,9 +71,7 @@ def of_fusion(
         return in_threads(one, mixed, partition.n_jobs)
 
     fusing = copy.copy(evaluator)
-    fusing.runs = {
-        "fused": Input(fusion.top(mixed[0], 1))
-    }  # a stand-in, which each setting replaces
+    fusing.runs = {"fused": Input(fusion.top(mixed[0], 1))}  # Each setting replaces it.
     tables = [rows.kept for _, rows in fusing.summarise([plan], measure) if rows.kept]
     findings += [f for f in found.findings if f.code == "matrix_depth"] + fusion.findings
     if unscored and not how.method:
@@ -87,26 +87,30 @@ def of_fusion(
         possible,
         lambda at: partial(fusion.table, settings[at]),
         used,
-        findings,
+        lambda _: [*findings],
     )
 
 
 def of_engine(
     truth: Any, template: Template, metric: str, how: Tuning, options: Mapping[str, Any]
 ) -> Trials:
-    if how.method or how.depth:
-        raise InputError("method and depth are for fusing runs. Leave them out to tune an engine.")
+    if how.method:
+        raise InputError("method is for fusing runs. Leave it out to tune an engine.")
     if len(every := template.sweep()) < 2:
         raise InputError(
             f"{template.name} has nothing to tune. Give a parameter several values, as in "
             "boost = [1, 2, 4] under [parameters], or give two or more runs to fuse."
         )
     settings = grids.sampled(every, how.trials, how.seed)
-    engines = {label(setting): template.with_setting(setting) for setting in settings}
+    engines = {
+        label(each): replace(template.with_setting(each), name=f"{label(each)} in {template.name}")
+        for each in settings
+    }
     if len(engines) < len(settings):
         raise InputError(f"{template.name} lists a parameter's value twice. Give each once.")
     evaluator = Evaluator(truth, engines, metric, options)
-    (tables, findings), searches = _measured(evaluator), [*evaluator.searches.values()]
+    (tables, noticed), searches = _measured(evaluator), [*evaluator.searches.values()]
+    names, findings = [*engines], []
     if all(each.table.equals(searches[0].table) for each in searches):
         message = "Every setting got the same results. Check that the request uses the parameters."
         findings.append(Finding("no_effect", message))
@@ -114,22 +118,32 @@ def of_engine(
         evaluator,
         settings,
         tables,
-        [*engines][:1],
+        names[:1],
         len(every),
         lambda at: partial(pl.DataFrame, searches[at]),
         {"search": {**searches[0].method, "parameters": template.parameters}},
-        findings,
+        lambda at: _merged({name: noticed[name] for name in (names[0], names[at])}) + findings,
     )
 
 
-def _measured(evaluator: Evaluator) -> tuple[list[PerQuery], list[Finding]]:
-    """Each run's values, and the findings. One that not every run shares names its runs."""
+def _measured(evaluator: Evaluator) -> tuple[list[PerQuery], dict[str, list[Finding]]]:
+    """Each run's values and findings."""
     (metric, *others), runs = evaluator.plan.metrics, evaluator.runs
     if others or metric.definition.over_all or not metric.definition.needs_truth:
         raise InputError("tune takes one metric that reads each query's grades, such as ndcg@10.")
-    measured, having = evaluator.measure([evaluator.plan]), dict[Finding, list[str]]()
-    for name, (summary, _) in zip(runs, measured, strict=True):
-        for finding in [*evaluator.findings(name, summary), *evaluator.breakdown(summary).findings]:
+    measured = evaluator.measure([evaluator.plan])
+    noticed = {
+        name: [*evaluator.findings(name, summary), *evaluator.breakdown(summary).findings]
+        for name, (summary, _) in zip(runs, measured, strict=True)
+    }
+    return [rows.kept for _, rows in measured if rows.kept], noticed
+
+
+def _merged(runs: Mapping[str, Sequence[Finding]]) -> list[Finding]:
+    """Each finding once. One that not every run shares names its runs."""
+    having = dict[Finding, list[str]]()
+    for name, own in runs.items():
+        for finding in own:
             having.setdefault(finding, []).append(name)
     findings = []
     for finding, names in having.items():
@@ -139,4 +153,4 @@ def _measured(evaluator: Evaluator) -> tuple[list[PerQuery], list[Finding]]:
         )
         named = Finding(finding.code, f"{names[0]}{more}: {finding}")
         findings.append(finding if shared else named)
-    return [rows.kept for _, rows in measured if rows.kept], findings
+    return findings

@@ -63,13 +63,14 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
         trials = trying.of_engine(truth, template, metric, how, options)
     else:
         trials = trying.of_fusion(truth, runs_to_fuse(runs), metric, how, options)
-    findings, (measure,) = [*trials.findings], trials.evaluator.plan.metrics
+    findings, (measure,) = list[Finding](), trials.evaluator.plan.metrics
     queries, values, weights = _counted(trials, findings)
     direction, simple = measure.definition.direction, len(trials.baselines)
     folds = min(how.folds, len(queries))
     found = Validation.of(values, weights, direction, simple, folds, how.seed)
     means = np.array([estimate(column, weights).mean for column in values.T])
     best, baseline = (int(first_best(direction * own)) for own in (means, means[:simple]))
+    findings[:0] = trials.findings(best)
     verdict, reason = _verdict(trials, found, best, baseline, findings)
     if len(means) < trials.possible:
         message = f"{len(means):,} of {trials.possible:,} settings were tried; trials sets that."

@@ -19,13 +19,15 @@ from rankgauge.runs.leading import Leading
 class Rows:
     """One run's ``table``, whose rows ``starts[i]:starts[i + 1]`` belong to query ``lists[i]``.
 
-    ``pairs`` has each row's index among the union's items.
+    ``pairs`` has each row's index among the union's items. ``listed`` has the run's queries, with
+    those whose list is empty.
     """
 
     table: pl.DataFrame
     starts: Array
     lists: Array
     pairs: Array
+    listed: Array
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,13 @@ class Union:
         pairs, firsts = np.empty(len(keys), np.int64), order.take(bounds[:-1])
         pairs[order] = owners(bounds)
         own_pairs = np.split(pairs, np.cumsum([len(table) for table in tables])[:-1])
+        listed = [locate(own, queries) for own in found.queries.values()]
+        runs = map(Rows, tables, starts, lists, own_pairs, listed)
         return cls(
             queries,
             query.take(firsts).searchsorted(np.arange(len(queries) + 1)),
             items.gather(codes.take(firsts)),
-            dict(zip(found.tables, map(Rows, tables, starts, lists, own_pairs), strict=True)),
+            dict(zip(found.tables, runs, strict=True)),
         )
 
     def lengths(self, run: str) -> Array:
@@ -95,7 +99,7 @@ class Union:
                 message = f"{name} has no results for {Affected.of(self.queries, lacking)}; {fate}."
                 found.append(Finding("missing_queries", message))
         if not counts.all():
-            message = f"No run has results for {Affected.of(self.queries, counts == 0)}; left out."
+            message = f"No run has results for {Affected.of(self.queries, counts == 0)}."
             found.append(Finding("empty_rankings", message))
         return found
 
