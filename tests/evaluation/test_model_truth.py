@@ -187,6 +187,8 @@ def test_peoples_columns_and_labels_need_not_be_the_models():
         ({"truth": None}, "needs a truth and a run"),
         ({"truth": PEOPLE.with_columns(grade_scale=pl.lit("rate"))}, "from clicks"),
         ({"model_truth": pl.concat([PEOPLE, LABELS[480:]], how="diagonal")}, "480 grades whose"),
+        ({"model_truth": rg.agreement({"a": PEOPLE, "b": LABELS})}, "has merged grades"),
+        ({"truth": MODEL, "model_truth": PEOPLE}, "only 40 of the 120 .* swapped"),
         ({"model_truth": MODEL[480:]}, "has none of people's 40 queries"),
         ({"truth": PEOPLE.join(QUERIES, "query"), "by": "kind"}, "Only truth has the column"),
         ({"test": "bootstrap"}, "Use the t test"),
@@ -238,6 +240,40 @@ def test_every_result_says_that_it_is_model_labelled(form, tmp_path):
         assert "960 of 1,440 grades are model-labelled (judge-7b)" in str(result)
         assert result.to_dict()["method"]["model_labelled"] == ["judge-7b"]
     assert all(each.gate_headline().endswith("(model-labelled)") for each in gates)
+
+
+def test_a_typeset_table_says_that_it_is_model_labelled():
+    note = (
+        "\\bottomrule\n\\multicolumn{4}{l}{\\footnotesize Rests on model-labelled grades.} \\\\\n"
+    )
+    assert note in rg.evaluate(LABELS, RUN).to_latex()
+    assert "multicolumn" not in rg.evaluate(MODEL, RUN).to_latex()
+
+
+@pytest.mark.parametrize("weight", [None, 5])
+@pytest.mark.parametrize("ids", [[1, 2, 3], ["1", "2", "3"], ["007", "7", "x"]])
+def test_labels_blended_with_behaviour_stay_model_labelled(weight, ids, tmp_path):
+    log = {"request": np.arange(90) // 3, "query": [0] * 90, "item": ids * 30}
+    log |= {"position": [1, 2, 3] * 30, "click": [1, 0, 0, 0, 1, 0] * 15}
+    labels = {"query": [0, 0], "item": ids[:2], "grade": [1, 2], "source": ["ann", "Model: m"]}
+    pl.DataFrame(labels).write_csv(path := tmp_path / "labels.csv")
+    for given in (path, pl.DataFrame(labels)):
+        truth = rg.judge(pl.DataFrame(log), labels=given, label_weight=weight)
+        assert truth.table.filter(source="model:m")["item"].cast(str).to_list() == [str(ids[1])]
+        for result in (truth, rg.evaluate(truth, {0: ids})):
+            assert "1 of 3 grades are model-labelled (m)" in str(result)
+
+
+def test_the_baseline_plus_the_difference_is_a_mean_that_can_be():
+    def hits(misses):
+        return {q: {"new": 1, "old": int(q not in misses)} for q in range(100)}
+
+    # The sample has all three of people's misses, and the model sees others.
+    people = {q: own for q, own in hits({0, 1, 2}).items() if q < 10}
+    model = {q: {"new": int(q > 1), "old": int(q > 2 and q % 9 > 0)} for q in range(100)}
+    runs = {run: {q: [run] for q in range(100)} for run in ("old", "new")}
+    (found,) = rg.compare(people, runs, "hit_rate@1", model_truth=model).comparisons
+    assert found.mean == pytest.approx(1) and found.difference > 0
 
 
 @pytest.mark.parametrize("source", ["organic", "model", "supermodel:x", 3, None, ["model:x"]])

@@ -186,7 +186,7 @@ def test_a_column_of_grades_may_be_called_judge():
 
 def test_a_rater_that_is_a_model_marks_the_merged_truth():
     for labels in (long(ann=ANN, **{"model:m": BO}), {"ann": ANN, "model:m": BO}):
-        assert {*rg.agreement(labels).table["source"]} == {"model:m"}
+        assert {*rg.agreement(labels).table["source"]} == {"model:m+raters"}
 
 
 def test_equally_disputed_pairs_come_from_different_queries():
@@ -245,7 +245,7 @@ def test_merging(tmp_path, command):
     assert rg.agreement(rows).table["grade"].to_list() == [1, 1, 2, 1, 1]
     result = rg.agreement(rows, merge="majority")
     assert result.table["grade"].to_list() == [0, 1, 3, 1, 1]
-    assert result.table["source"].to_list() == ["model:m"] * 3 + ["raters"] * 2
+    assert result.table["source"].to_list() == ["model:m+raters"] * 3 + ["raters"] * 2
     assert "2 pairs" in found(result)["no_majority"]
 
     rows.write_csv(path := tmp_path / "raters.csv")

@@ -102,6 +102,16 @@ def test_weights_count_as_repeats_of_a_row_and_can_leave_too_few():
     assert on_sample(x, x, 20, weights).too_few
 
 
+def test_the_interval_holds_where_a_few_heavy_queries_are_the_hardest():
+    random, held = np.random.default_rng(0), []
+    for _ in range(600):
+        ease, blur, error = random.normal(size=(3, 1000))
+        # Under weights of exp(-0.7 ease), ease has the mean -0.7.
+        found = on_sample(ease, ease + error, 50, np.exp(0.7 * (blur - ease)))
+        held += [found.interval[0] < -0.7 < found.interval[1]] * (not found.too_few)
+    assert len(held) > 550 and np.mean(held) >= 0.93
+
+
 def test_random_samples_rarely_stand_out():
     random, sampled = np.random.default_rng(0), np.arange(200) < 10
     draws = [random.lognormal(0, 2, 200) for _ in range(300)]

@@ -152,8 +152,8 @@ def as_markdown(blocks: Sequence[Block]) -> str:
     return "\n\n".join("\n".join(render(block)) for block in blocks)
 
 
-def as_latex(blocks: Sequence[Block]) -> str:
-    """Tables for the ``booktabs`` package; everything else becomes a comment."""
+def as_latex(blocks: Sequence[Block], note: str = "") -> str:
+    """Tables for the ``booktabs`` package, each above the ``note``. The rest becomes comments."""
     named = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum"}
     named |= {"<": "less", ">": "greater", "|": "bar"}
     escapes = {char: rf"\text{name}{{}}" for char, name in named.items()}
@@ -173,7 +173,8 @@ def as_latex(blocks: Sequence[Block]) -> str:
             return comments(block.title, *block.lines)
         columns = "".join("r" if right else "l" for right in block.numeric())
         head = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(block.header), r"\midrule"]
-        foot = [r"\bottomrule", r"\end{tabular}"]
+        below = [rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {note}}} \\"] * bool(note)
+        foot = [r"\bottomrule", *below, r"\end{tabular}"]
         return comments(block.title) + head + [*map(line, block.rows)] + foot
 
     return "\n\n".join("\n".join(render(block)) for block in blocks)

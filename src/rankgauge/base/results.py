@@ -128,7 +128,9 @@ class Result(ABC):
 
     def to_latex(self) -> str:
         """The printed tables, for LaTeX's ``booktabs`` package."""
-        return display.as_latex(self._page())
+        # Findings become comments, and a reader of the typeset table must still learn this one.
+        modelled = any(finding.code == "model_labelled" for finding in self.findings)
+        return display.as_latex(self._page(), "Rests on model-labelled grades." * modelled)
 
     def __repr__(self) -> str:
         return display.as_text(self._page())

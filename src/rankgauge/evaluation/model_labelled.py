@@ -10,11 +10,15 @@ import polars as pl
 
 from rankgauge.base.results import Finding
 from rankgauge.engines.interface import Backend
+from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.sources import Input
-from rankgauge.inputs.tables.schemas import bare
+from rankgauge.inputs.tables.schemas import Role, bare
 from rankgauge.inputs.tables.table import Table
 
 MODEL_LABELLED, MODEL_TRUTH = "model_labelled", "model_truth"  # keys of a result's method
+WITH_RATERS = "+raters"  # ends the source of a grade merged from a model's and others'
+SOURCE = Role("source", "text", nullable=True)
+_MODEL = pl.col("source").str.extract(r"(?si)^\s*model:\s*(.+)")  # null for other sources
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,14 @@ class Labellers:
         spare = [] if table is None else [c for c in table.columns if c not in truth.columns]
         if not (table and (column := next((c for c in spare if bare(c) == "source"), None))):
             return NO_MODEL
-        counts = sum(backend.scan(table, [column], partial(_count, column)), Counter[Any]())
-        others = counts.pop(None, 0)
-        return cls(tuple(sorted(map(str, counts))), counts.total(), others)
+        parts = backend.scan(table, [column], partial(_count, column))
+        return cls.counted(sum(parts, Counter[Any]()))
+
+    @classmethod
+    def counted(cls, names: Counter[str | None]) -> "Labellers":
+        """From the number of rows with each model's name, or with ``None``."""
+        models = tuple(sorted(filter(None, names)))
+        return cls(models, names.total() - names[None], names[None])
 
     @property
     def names(self) -> str:
@@ -64,6 +73,14 @@ def qualifier(method: Mapping[str, Any]) -> str:
     return " (model-labelled)" * (MODEL_LABELLED in method)
 
 
+def with_models(pairs: pl.DataFrame, lists: Lists) -> pl.DataFrame:
+    """Adds the ``model`` that graded each pair, from a truth that was read with ``SOURCE``."""
+    if lists.frame is None or SOURCE.name not in lists.frame.columns:
+        return pairs.with_columns(model=pl.lit(None, pl.String))
+    models = lists.frame.group_by("query", "item").agg(model=_MODEL.max())
+    return pairs.join(models, ["query", "item"], "left", maintain_order="left")
+
+
 def _count(column: str, table: Table) -> Counter[str | None]:
     """The rows of each ``model:NAME`` by name, and the rest under ``None``."""
     counts = Counter[str | None]()
@@ -71,6 +88,6 @@ def _count(column: str, table: Table) -> Counter[str | None]:
         if batch[column].dtype not in (pl.String, pl.Categorical, pl.Enum):
             counts[None] += len(batch)
             continue
-        names = batch[column].cast(pl.String).str.extract(r"(?s)^model:(.+)")
-        counts.update(dict(names.alias("name").value_counts().iter_rows()))
+        names = batch.select(source=pl.col(column).cast(pl.String)).select(_MODEL).to_series()
+        counts.update(dict(names.value_counts().iter_rows()))
     return counts

@@ -38,9 +38,14 @@ class Corrected(Estimate):
 
 
 def corrected(
-    people: Array, model: Array, sampled: Array, weights: Array | None = None, trusted: bool = False
+    people: Array,
+    model: Array,
+    sampled: Array,
+    weights: Array | None = None,
+    trusted: bool = False,
+    limits: tuple[float, float] = (-math.inf, math.inf),
 ) -> Corrected:
-    """The mean that people would give on all rows, of which they saw the ``sampled``.
+    """The mean that people would give on all rows, within ``limits``. They saw the ``sampled``.
 
     A side's value is NaN where the row does not count for it. If every value is 0, so is the
     error only where the model is ``trusted`` to have seen any other. The error is that of a mean
@@ -59,11 +64,11 @@ def corrected(
     # Heavy rows that the sample missed count against it too.
     effective = min(own.degrees + 1, own.count * (other.degrees + 1) / (other.count or 1))
     if len(y) < FEWEST or effective < _FEWEST_EFFECTIVE:
-        mean = _within(own.mean - u[sampled].mean(), x, y) if own.count else math.nan
+        mean = _within(own.mean - u[sampled].mean(), limits, x, y) if own.count else math.nan
         bias = Estimate(other.mean - mean, math.nan, own.count, 0)
         return Corrected(mean, math.nan, count, 0, own, other, bias, math.nan)
     slope, left_out = _regress(v, u[sampled], float(u.var()))
-    mean, n = _within(own.mean - slope * u[sampled].mean(), x, y), len(y)
+    mean, n = _within(own.mean - slope * u[sampled].mean(), limits, x, y), len(y)
     # A sample can agree by luck and show no sign of a rare, large error, above all if values tie.
     typical, largest = np.maximum(known := _steps(x), _steps(y)).tolist()
     if not any(known) and (not trusted or largest or own.mean or other.mean):
@@ -77,7 +82,10 @@ def corrected(
 
     residual = (1 - n / len(x)) * guarded(float(left_out.var()) * (n - 1))
     noise = (v - slope * u[sampled]).var(ddof=2) / len(x)
-    variance, degrees = residual + noise + (slope * other.error) ** 2, effective - 2
+    variance = residual + noise + (slope * other.error) ** 2
+    # The error rests on squared weights, of which fewer still count (Satterthwaite).
+    squares = estimate(y, np.square(w[sampled] / w.max())).degrees + 1
+    degrees = max(min(effective, squares), _FEWEST_EFFECTIVE) - 2
     bias_error = math.sqrt(residual + noise + ((1 - slope) * other.error) ** 2)
     bias = Estimate(other.mean - mean, bias_error, own.count, degrees)
     gain = guarded(own.error**2) / variance if variance else 1.0
@@ -152,7 +160,7 @@ def _tied_share(people: Array, model: Array) -> float:
     return (int(commonest) - 1) / (int(known.sum()) - 1)
 
 
-def _within(mean: float, *sides: Array) -> float:
+def _within(mean: float, limits: tuple[float, float], *sides: Array) -> float:
     """A mean cannot lie beyond every value."""
     values = np.concatenate(sides)
-    return float(np.clip(mean, np.nanmin(values), np.nanmax(values)))
+    return float(np.clip(np.clip(mean, np.nanmin(values), np.nanmax(values)), *limits))

@@ -82,16 +82,27 @@ class CorrectedBreakdown(Breakdown):
             rows = self._rows(segment) if segment else slice(None)
             sides = self._people[key][rows], self._model[key][rows], self._sampled[rows]
             weights = None if self._weights is None else self._weights[rows]
-            self._found[scope] = corrected(*sides, weights, self._trusted(key, rows))
+            if isinstance(key, Column) and key.kind is Kind.DIFFERENCE:
+                self._found[scope] = corrected(*sides, weights, *self._known(key, segment))
+            else:
+                self._found[scope] = corrected(*sides, weights)
         return self._found[scope]
 
-    def _trusted(self, key: Any, rows: Array | slice) -> bool:
-        """That no query moved is believed only of a model that tells queries apart."""
-        if not (isinstance(key, Column) and key.kind is Kind.DIFFERENCE):
-            return False
-        values = self._model[Column(Kind.VALUE, key.metric, key.run)][rows]
-        known = values[~np.isnan(values)]
-        return bool(len(known) and np.ptp(known) > ROUNDING)
+    def _known(self, key: Column, segment: Segment | None) -> tuple[bool, tuple[float, float]]:
+        """What the two runs' own values say of their difference.
+
+        That no query moved is believed only of a model that tells queries apart. And the
+        baseline's mean plus the difference cannot lie beyond every value.
+        """
+        rows = self._rows(segment) if segment else slice(None)
+        values = [c for c in self._model if c.kind is Kind.VALUE and c.metric == key.metric]
+        old = next(c for c in values if key.against in (None, c.run))
+        new = Column(Kind.VALUE, key.metric, key.run)
+        graded = pl.Series(self._model[new][rows]).drop_nans().to_numpy()
+        both = np.concatenate([side[c] for side in (self._people, self._model) for c in (old, new)])
+        start = self._corrected(old, segment).mean
+        limits = np.fmin.reduce(both) - start, np.fmax.reduce(both) - start
+        return bool(len(graded) and np.ptp(graded) > ROUNDING), limits
 
     def _rows(self, segment: Segment) -> Array:
         _, rows, starts = self._groups[segment.by]

@@ -19,12 +19,12 @@ from rankgauge.evaluation.correcting import doubts
 from rankgauge.evaluation.correcting.breakdown import BothSides, CorrectedBreakdown
 from rankgauge.evaluation.details import judged_plan
 from rankgauge.evaluation.evaluator import Evaluator, Summarised
-from rankgauge.evaluation.model_labelled import MODEL_TRUTH, NO_MODEL, Labellers
+from rankgauge.evaluation.model_labelled import MODEL_TRUTH, NO_MODEL, WITH_RATERS, Labellers
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.recommending.matrices import Axes
 from rankgauge.evaluation.summary import Summary
-from rankgauge.inputs.keys.grouping import alike
+from rankgauge.inputs.keys.grouping import alike, locate
 from rankgauge.inputs.options import TruthReading
 from rankgauge.inputs.scales import SCALE, Scale
 from rankgauge.inputs.sources import Input, open_truth
@@ -58,8 +58,9 @@ class CorrectedEvaluator(Evaluator):
         self.model_labellers = Labellers.of(self.model_truth, backend)
         super().__init__(truth, runs, metrics, options, backend)
         self._refuse_unfit()
-        people = self.truth.lists()
-        self.sampled = people.queries.filter(lengths_of(people.starts) > 0)
+        self.sampled = _graded_queries(self.truth)
+        if not self.model_labellers.models:
+            self._refuse_swapped()
 
     def judged_queries(self) -> pl.Series:
         sides = (truth.lists().queries for truth in (self.model_truth, self.truth))
@@ -114,6 +115,16 @@ class CorrectedEvaluator(Evaluator):
         model.truth, model.labellers = self.model_truth, NO_MODEL
         return people, model
 
+    def _refuse_swapped(self) -> None:
+        """The model's number would otherwise pass for people's."""
+        queries = _graded_queries(self.model_truth)
+        if len(queries) < len(self.sampled) and (locate(queries, self.sampled) >= 0).all():
+            raise InputError(
+                f"{self.model_truth.name} has only {len(queries):,} of the {len(self.sampled):,} "
+                f"queries in {self.truth.name}, and no other. If the two are swapped, give "
+                "people's sample as the truth. If not, the model adds nothing: leave it out."
+            )
+
     def _refuse_unfit(self) -> None:
         truth, model = self.truth, self.model_truth
         if self.labellers.models:
@@ -121,11 +132,12 @@ class CorrectedEvaluator(Evaluator):
                 f"{truth.name} is model-labelled ({self.labellers.names}), so it cannot correct a "
                 "model. Give only people's grades as the truth, and the model's as model_truth."
             )
-        if self.model_labellers.models and self.model_labellers.others:
+        models, others = self.model_labellers.models, self.model_labellers.others
+        if models and (others or any(WITH_RATERS in name for name in models)):
+            mixed = f"{others:,} grades whose source is no model" if others else "merged grades"
             raise InputError(
-                f"{model.name} has {self.model_labellers.others:,} grades whose source is no "
-                "model. People's grades among them would hide the model's bias. Give only the "
-                "model's, for all queries, those that people judged included."
+                f"{model.name} has {mixed}. People's grades among them would hide the model's "
+                "bias. Give only the model's, for all queries, those that people judged included."
             )
         if self.scale is not Scale.MAPPED or (model.table and SCALE in model.table.columns):
             raise InputError(
@@ -151,6 +163,11 @@ class CorrectedEvaluator(Evaluator):
                     f"With unjudged={options.unjudged}, every query outside people's sample would "
                     'count as judged. With model_truth, add --unjudged skip (unjudged="skip").'
                 )
+
+
+def _graded_queries(truth: Input) -> pl.Series:
+    lists = truth.lists()
+    return lists.queries.filter(lengths_of(lists.starts) > 0)
 
 
 def _open(source: Any, reading: TruthReading) -> Input:

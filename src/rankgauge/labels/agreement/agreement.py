@@ -14,6 +14,7 @@ from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
+from rankgauge.evaluation.model_labelled import WITH_RATERS
 from rankgauge.inputs.options import Reading, TruthReading
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
@@ -212,7 +213,13 @@ def _merged(ratings: pl.DataFrame, rule: str, notes: list[Finding]) -> pl.DataFr
     """One grade for each pair, always one that a rater gave."""
     grade = _GRADE.quantile(0.5, "lower")
     models = pl.col("model").drop_nulls().unique().sort()
-    merged = ratings.group_by(PAIR).agg(grade, raters=pl.len(), modes=_GRADE.mode(), source=models)
+    merged = ratings.group_by(PAIR).agg(
+        grade,
+        raters=pl.len(),
+        modes=_GRADE.mode(),
+        source=models,
+        mixed=pl.col("model").has_nulls(),
+    )
     if rule == "majority":
         clear = pl.col("modes").list.len() == 1
         merged = merged.with_columns(
@@ -224,6 +231,7 @@ def _merged(ratings: pl.DataFrame, rule: str, notes: list[Finding]) -> pl.DataFr
             )
             notes.append(Finding("no_majority", message))
     source = pl.col("source").list
-    source_name = pl.when(source.len() > 0).then("model:" + source.join("+"))
+    others = pl.when("mixed").then(pl.lit(WITH_RATERS)).otherwise(pl.lit(""))
+    source_name = pl.when(source.len() > 0).then("model:" + source.join("+") + others)
     merged = merged.with_columns(source=source_name.otherwise(pl.lit("raters")))
-    return merged.drop("modes").sort(PAIR)
+    return merged.drop("modes", "mixed").sort(PAIR)

@@ -12,6 +12,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding
 from rankgauge.evaluation.comparing.compare import name_runs
+from rankgauge.evaluation.model_labelled import SOURCE, with_models
 from rankgauge.inputs.keys.grouping import alike
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.objects.documents import MOST_COLUMNS
@@ -29,7 +30,6 @@ PAIR = ["query", "item"]
 MOST_RATERS = 1000
 _PEOPLE = words("rater annotator assessor judge grader labeler labeller reviewer worker")
 _RATER = Role("rater", "id", tuple(f"{who}{end}" for who in _PEOPLE for end in ("", "id", "name")))
-_SOURCE = Role("source", "text", nullable=True)
 _NO_RATERS = (RANK.name, *RANK.spellings, TEXT.name, *TEXT.spellings, "priority", "score")
 # Words in the names of columns that sum up the raters' grades, or describe them.
 _DERIVED = re.compile(
@@ -55,7 +55,7 @@ def read_ratings(
         raise InputError("raters names the columns of one table, but several truths were given.")
     frames: dict[str, pl.DataFrame] = {}
     for name, source in truths.items():
-        truth = open_truth(source, reading, name).with_roles(_SOURCE, *[_RATER] * (not wide))
+        truth = open_truth(source, reading, name).with_roles(SOURCE, *[_RATER] * (not wide))
         if truth.table and "grade" in truth.columns:
             truth.table.skips_blank_grades = True
         for rater, lists in _by_rater(truth, name, alone=len(truths) == 1):
@@ -111,7 +111,7 @@ def _split(
     columns = _rater_columns(table, settings, reading, notes)
     if len(columns) > 1:
         return {column: truth(grade=column) for column in columns}
-    if sources := spelled([_SOURCE.name], table.reader.columns):
+    if sources := spelled([SOURCE.name], table.reader.columns):
         return {table.name: truth(rater=sources[0])}
     raise InputError(f"{table.name} shows one rater at most. {listing(table.reader)} {_WAYS}")
 
@@ -190,9 +190,6 @@ def _graded(lists: Lists, rater: str, combine: str | None, notes: list[Finding])
     rows = pl.DataFrame(
         {"query": known.queries.gather(owners(known.starts)), "item": known.items}
     ).with_columns(grade=known.grades.astype(float) + 0.0, rater=pl.lit(rater))
-    itself = re.search(r"(?s)(?:^|/)model:(.+)", rater)
-    if itself or lists.frame is None or "source" not in lists.frame.columns:
-        return rows.with_columns(model=pl.lit(itself[1] if itself else None, pl.String))
-    model = pl.col("source").str.extract(r"(?s)^model:(.*)").max()
-    models = lists.frame.group_by(PAIR).agg(model=model)
-    return rows.join(models, PAIR, "left", maintain_order="left")
+    if itself := re.search(r"(?s)(?:^|/)model:(.+)", rater):
+        return rows.with_columns(model=pl.lit(itself[1]))
+    return with_models(rows, lists)

@@ -7,6 +7,8 @@ import polars as pl
 
 from rankgauge.base.ragged import owners
 from rankgauge.base.results import Finding
+from rankgauge.engines.local.backend import LocalBackend
+from rankgauge.evaluation.model_labelled import SOURCE, Labellers, with_models
 from rankgauge.inputs.keys.grouping import alike
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.scales import CURVE_ERROR, LABEL_GAP, RESCALE_ERROR, SHARED_ERRORS, Scale
@@ -22,11 +24,14 @@ _CLEARLY = 3  # standard errors
 def read_labels(
     source: Any, reading: Reading, combine: str | None
 ) -> tuple[pl.DataFrame, list[Finding]]:
-    """``query``, ``item`` and ``label``, from a truth in any form."""
+    """``query``, ``item``, ``label`` and the ``model`` that gave it, from a truth in any form."""
     truth = open_truth(source, reading, "labels")
-    known = Judgments.prepare(truth.lists(), combine)
+    if Labellers.of(truth, LocalBackend(-1)).models:  # Another kind of source can hold anything.
+        truth = truth.with_roles(SOURCE)
+    known = Judgments.prepare(lists := truth.lists(), combine)
     columns = {"query": known.queries.gather(owners(known.starts)), "item": known.items}
-    return pl.DataFrame(columns | {"label": known.grades.astype(float)}), truth.findings
+    labels = pl.DataFrame(columns | {"label": known.grades.astype(float)})
+    return with_models(labels, lists), truth.findings
 
 
 def blend(
@@ -36,7 +41,7 @@ def blend(
     settings: Judging,
     notes: list[Finding],
 ) -> tuple[pl.DataFrame, Scale]:
-    """Every pair of either table, with its ``source``: behaviour, label or blend; and the scale."""
+    """Every pair of either table, with its ``source``; and the scale."""
     for name in _PAIR:
         ours, theirs = alike(behaviour[name], labels[name])
         behaviour, labels = behaviour.with_columns(ours), labels.with_columns(theirs)
@@ -90,6 +95,8 @@ def blend(
         grade=blended,
         source=pl.when(label.is_null())
         .then("source")
+        .when(pl.col("model").is_not_null())
+        .then("model:" + pl.col("model"))
         .when(grade.is_not_null() & bool(weight))
         .then(pl.lit("blend"))
         .otherwise(pl.lit("label")),

@@ -1,5 +1,6 @@
 """Makes a truth table from a behaviour log."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +18,7 @@ from rankgauge.base.results import Finding, Result
 from rankgauge.base.signatures import takes
 from rankgauge.clicks.shuffled import RANDOM_ORDER
 from rankgauge.clicks.traffic import owner
+from rankgauge.evaluation.model_labelled import Labellers
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.actions import ActionGrades
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
@@ -129,6 +131,9 @@ def judge(
     if known is not None:
         method |= {"labels": "prior" if settings.label_weight else "win"}
         method |= {"label_weight": settings.label_weight, "rescale": settings.rescale}
+        models = Labellers.counted(Counter(dict(table["model"].value_counts().iter_rows())))
+        method |= models.method()
+        notes += models.findings()
     grade = pl.col("grade").round_sig_figs(12)  # The last digits vary with the order of summing.
     errors = [name for name in SHARED_ERRORS if name in table.columns and scale is Scale.RATE]
     table = table.with_columns(grade).select(
