@@ -7,12 +7,13 @@ import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.ragged import Array
 from rankgauge.engines.matrices.pairing import Unscored
 from rankgauge.evaluation.breakdown import Breakdown
 from rankgauge.evaluation.evaluator import Evaluator
@@ -22,9 +23,13 @@ from rankgauge.evaluation.positions import Positions, lay_out, searching
 from rankgauge.inputs.keys.ids import checked_id
 from rankgauge.inputs.tables.changes import changed
 from rankgauge.inputs.tables.table import Table
+from rankgauge.live.runs import TITLES
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metrics import dcg, idcg, judged, ndcg
 from rankgauge.scoring.plan import Plan
+
+if TYPE_CHECKING:
+    from rankgauge.live.result import SearchRun
 
 SEARCH_DEPTH = 100  # how far down explain and reports look for an item that moved or was missed
 
@@ -72,9 +77,14 @@ class Details:
     def items(self) -> Table | None:
         return self._evaluator.items
 
+    @property
+    def searches(self) -> Mapping[str, "SearchRun"]:
+        """The runs that came from a live engine."""
+        return self._evaluator.searches
+
     def catalogue(self) -> pl.Series | None:
         """The id of every item that could be ranked, if an items table or a matrix run says."""
-        if self.items:
+        if self.items and self.items.name != TITLES:  # Those are only of the items fetched.
             return self.items.collect(["item"])["item"].unique()
         runs = (run.data for run in self._evaluator.runs.values())
         return next((run.grouped_items() for run in runs if isinstance(run, Unscored)), None)
@@ -125,12 +135,15 @@ class Details:
             )
         return found
 
+    def grades(self) -> Array:
+        """The grade of each of the truth's rows."""
+        truth = self._evaluator.truth.lists()
+        return np.ones(truth.starts[-1]) if truth.values is None else truth.values * 1.0
+
     def judgments(self) -> pl.DataFrame:
         """The truth's rows, in one order and with ids as text."""
-        truth = self._evaluator.truth.lists()
-        grades = np.ones(truth.starts[-1]) if truth.values is None else truth.values * 1.0
-        rows = truth.pairs().cast(pl.String).with_columns(grade=grades.astype(np.float32))
-        return rows.sort(pl.all())
+        rows = self._evaluator.truth.lists().pairs().cast(pl.String)
+        return rows.with_columns(grade=self.grades().astype(np.float32)).sort(pl.all())
 
     def interactions(self, name: str) -> pl.DataFrame:
         """The rows of ``exclude`` or ``train``, in one order and with ids as text."""

@@ -46,6 +46,7 @@ from rankgauge.inputs.tables.roles import ColumnError
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
 from rankgauge.live import runs as live
+from rankgauge.scoring import metrics as formulas
 from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.options import Options
@@ -247,17 +248,38 @@ class Evaluator:
     def findings(self, name: str, summary: Summary) -> list[Finding]:
         """What a reader must know about one run's values. Raises if they mean nothing."""
         run, truth = self.runs[name], self.truth
+        interactions.refuse_emptied_truth(summary, truth.name)
         findings.refuse_nonsense(summary, truth.name, run.name)
         found = self.reading_findings(name) + findings.describe(summary.reported, self.plan)
+        found += findings.unread_min_grade(self.plan)
+        if self.goals and (counts := self.goals.item_data.train):
+            readers = [run] * (Needs.TRAIN in self.plan.needs)
+            for each in readers + [truth] * (self.recommending.by_item == "popularity"):
+                interactions.refuse_unknown_items(self._distinct_items(each), each.name, counts)
+        if self.train and self.recommending.exclude is None:
+            found += self._seen_in_top(name, self.train)
         if self.exclude:
             whole_catalogue = isinstance(run.data, Unscored)
             found += interactions.describe_exclusion(summary, run.name, whole_catalogue)
+        first = findings.leading(summary)
+        found.sort(key=lambda finding: finding.code not in first)
         if self.has_truth and not summary.matched:
             judged, ranked = map(self._distinct_items, (truth, run))
             if not overlap(ranked, judged):
                 examples = str(judged.min()), str(ranked.min())
                 found.insert(0, findings.no_common_item(examples, truth.name, run.name))
         return found
+
+    def _seen_in_top(self, name: str, train: Input) -> list[Finding]:
+        """With ``train`` as the truth, the judged share is the share of items already seen."""
+        other = Evaluator.__new__(Evaluator)
+        vars(other).update(vars(self), truth=train, has_truth=True, goals=None)
+        other.runs, other.grouping = {name: self.runs[name]}, Grouping()
+        other.attributes = Attributes.read(other.grouping, None, False, self.backend)
+        k = next((m.cutoff for m in self.plan.metrics if isinstance(m.cutoff, int)), 10)
+        options = Options(order=self.plan.options.order, missing="skip_empty", unjudged="zero")
+        ((summary, _),) = other.measure([Plan((share := formulas.judged.at(k),), options)])
+        return interactions.describe_seen(other.breakdown(summary).means()[share], k)
 
     def reading_findings(self, name: str) -> list[Finding]:
         run, goals = self.runs[name], self.goals.findings if self.goals else []

@@ -8,10 +8,12 @@ from rankgauge.evaluation.summary import Affected, Flagged, Summary
 from rankgauge.scoring import checks
 from rankgauge.scoring.checks import CHECKS
 from rankgauge.scoring.conventions import CONVENTIONS
+from rankgauge.scoring.definitions import Needs
 from rankgauge.scoring.judgments import REPEATED_JUDGMENTS
 from rankgauge.scoring.plan import Plan
 
 _NONE = Affected(0, "")
+_MANY_MISSING = 0.05  # of the queries
 _ABOUT_THE_TRUTH = (
     checks.missing_queries,
     checks.empty_rankings,
@@ -36,6 +38,31 @@ def raised_alarms(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for each alarm raised. These lead a verdict, and bar the gate from passing."""
     raised = {finding.code: finding for finding in findings}
     return [raised[code] for code in ALARMS if code in raised]
+
+
+def leading(summary: Summary) -> list[str]:
+    """The codes of findings that weigh so much on a run's means that they come first."""
+    missing = summary.flagged.get(checks.missing_queries, _NONE).queries
+    many = missing >= max(_MANY_MISSING * summary.queries, 10)
+    return ["seen_items_ranked", *[checks.missing_queries.code] * many]
+
+
+def unread_min_grade(plan: Plan) -> list[Finding]:
+    """Graded metrics take every grade for what it is worth, unless the gain is binary."""
+    options = plan.options
+    tool = CONVENTIONS[options.convention].settings if options.convention else {}
+    if options.min_grade in (None, tool.get("min_grade")):
+        return []
+    names = [
+        metric.name
+        for metric in plan.metrics
+        if Needs.GAINS in metric.definition.needs and options.of_metric(metric).gain != "binary"
+    ]
+    message = (
+        f"min_grade has no effect on {', '.join(names)}, where every grade above 0 earns its gain. "
+        'Add gain="binary" (--gain binary), or drop the lower grades from the truth.'
+    )
+    return [Finding("min_grade_unread", message)] if names else []
 
 
 def refuse_nonsense(summary: Summary, truth: str, run: str) -> None:

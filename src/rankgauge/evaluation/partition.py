@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from rankgauge.base.ragged import Array, owners
+from rankgauge.base.ragged import Array, lengths_of, owners
 from rankgauge.engines.local.streaming import first_rows
 from rankgauge.engines.matrices.pairing import MatrixPairing, Unscored
 from rankgauge.evaluation.attributes import Attributes
@@ -17,11 +18,29 @@ from rankgauge.evaluation.shared_ideal import MeanIdeals, ideal_plan
 from rankgauge.inputs.keys.grouping import is_among
 from rankgauge.inputs.lists import Lists
 from rankgauge.scoring.arrays import EXCLUDED_RELEVANT
+from rankgauge.scoring.checks import Check
 from rankgauge.scoring.items import NO_ITEM_DATA
 from rankgauge.scoring.judgments import Judgments
 from rankgauge.scoring.measured import Measured
-from rankgauge.scoring.pairing import HAS_EXCLUSIONS, Job, Pairing, is_excluded
+from rankgauge.scoring.pairing import EXCLUDED, HAS_EXCLUSIONS, Job, Pairing, is_excluded
 from rankgauge.scoring.plan import Plan
+
+
+@dataclass(frozen=True)
+class Shortened(Check):
+    """``exclude`` took a list that reached this cutoff below it. Each cutoff is its own check."""
+
+    cutoff: int | str | None = None
+
+    @classmethod
+    def below(cls, cutoff: int | str | None) -> "Shortened":
+        return cls("shortened_lists", None, cutoff=cutoff)
+
+    def __post_init__(self) -> None:
+        """It is not among the checks that are registered by code."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shortened.below, (self.cutoff,)
 
 
 @dataclass(frozen=True)
@@ -72,7 +91,12 @@ class Partition:
             needed = (pairing.judgment_counts > 0) | every
             return self.attributes.cutoffs(pairing.queries, known, needed)
 
-        return Job(pairings, [*map(cutoffs, pairings, attributes)], self.n_jobs), attributes
+        job = Job(pairings, [*map(cutoffs, pairings, attributes)], self.n_jobs)
+        if self.exclude is not None:
+            for run, pairing, own in zip(self.runs, pairings, job.cutoffs, strict=True):
+                if not isinstance(run, Unscored):
+                    _flag_shortened(pairing, lengths_of(run.starts), plan, own)
+        return job, attributes
 
     def _pairings(self, plan: Plan) -> list[Pairing]:
         truth, exclude = self.truth, self.exclude
@@ -105,3 +129,13 @@ class Partition:
         table = PerQuery(pairing.queries, measured, attributes, first_rows(self.truth.source))
         order = pairing.truth_order()
         return table if order is None else replace(table.take(order), truth_rows=table.truth_rows)
+
+
+def _flag_shortened(pairing: Pairing, before: Array, plan: Plan, cutoffs: Array | None) -> None:
+    cut = np.unique(pairing.flags[EXCLUDED])
+    after, judged = pairing.lengths[cut], pairing.judgment_counts[cut] > 0
+    for cutoff in {metric.cutoff for metric in plan.metrics} - {None}:
+        k: Any = cutoffs[cut] if cutoff == "k" and cutoffs is not None else cutoff
+        every = any(m.cutoff == cutoff and not m.definition.needs_truth for m in plan.metrics)
+        short = (after < k) & (before[cut] >= k) & (judged | every)
+        pairing.flags[Shortened.below(cutoff)] = cut[short]

@@ -15,7 +15,6 @@ from rankgauge.evaluation.options import Auditing
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation
-from rankgauge.live.runs import TITLES
 from rankgauge.report import charts
 from rankgauge.scoring.definitions import Metric
 from rankgauge.scoring.metrics import dcg, idcg
@@ -61,8 +60,7 @@ def figures_of(details: Details | None, runs: Sequence[str], metric: Metric) -> 
     plans: dict[Kind | str, Plan] = {Kind.JUDGED: judged_plan(plan)}
     plans[_IDEAL] = plan.measuring(*sums).but(ideal="judged")
     plans |= {Kind.CHANCE: chance_plan(plan)} if has_chance(plan) else {}
-    fetched = details.items and details.items.name == TITLES
-    catalogue = details.catalogue() if has_chance(plan) and not fetched else None
+    catalogue = details.catalogue() if has_chance(plan) else None
     depths, listed = dict.fromkeys(runs, 0), list[bool]()
 
     def pair(partition: Partition) -> list[PerQuery]:

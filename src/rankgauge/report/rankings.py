@@ -100,7 +100,7 @@ def rankings_of(details: Details, runs: Sequence[str], ids: pl.Series, metric: M
         "own_ideals": own_ideals,
         "depth": most,
         # A live engine's ranking goes on past what was fetched.
-        "searched": min([search, *(s.method["k"] for s in details._evaluator.searches.values())]),
+        "searched": min([search, *(s.method["k"] for s in details.searches.values())]),
         **{name: _columns(rows, count(rows), items) for name, rows in tables.items()},
     }
     by_run = {name: own.reshape(len(runs), -1).tolist() for name, own in counts.items()}

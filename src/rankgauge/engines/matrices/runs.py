@@ -177,6 +177,14 @@ def _ids(source: Any, name: str, count: int | None) -> list[Any]:
     if isinstance(source, str | Mapping | set | frozenset) or not hasattr(source, "__iter__"):
         raise InputError(f"{name} is a {type(source).__name__}. Give a list of the ids, in order.")
     ids: list[Any] = source.tolist() if hasattr(source, "tolist") else list(source)
+    if hasattr(source, "iloc") and {*map(type, ids)} == {int}:
+        positions = [*range(len(ids))]
+        if sorted(ids) == positions and source.index.tolist() not in (positions, ids):
+            raise InputError(
+                f"{name} is a Series whose values could be the ids, or the position of each id in "
+                "its index. Give series.to_list() for the first, or series.sort_values().index "
+                "for the second."
+            )
     if {*map(type, ids)} != {int} or max(map(abs, ids)) >= 2**63:
         ids = [checked_id(each, name) for each in ids]
     if not ids or (count is not None and len(ids) != count):

@@ -1,6 +1,6 @@
 """Words the findings of a comparison: what its verdicts cannot show."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from rankgauge.base.display import counted, span
 from rankgauge.base.results import Finding
@@ -34,17 +34,33 @@ def all_zero(contrasts: Sequence[Contrast], baseline: str) -> Iterator[Finding]:
 
 
 def skipped(
-    contrasts: Sequence[Contrast], runs: Sequence[str], baseline: Evaluation, summary: Summary
+    contrasts: Sequence[Contrast], deciding: Collection[str], baseline: Evaluation
 ) -> Iterator[Finding]:
-    """A rule may skip a query in every metric, or in one alone."""
-    counts = [baseline.overall.estimates[each.metric].count - each.queries for each in contrasts]
-    alone = summary.flagged.get(UNPAIRED)
-    if skipped := max([alone.queries if alone else 0, *counts]):
+    """A query may be skipped in one metric alone. That is an alarm if the metric is deciding."""
+    answered, runs = baseline.overall.estimates, dict.fromkeys(each.run for each in contrasts)
+    lost = {each.metric: answered[each.metric].count - each.queries for each in contrasts}
+    lost = {metric: count for metric, count in lost.items() if count > 0}
+    alarming = [metric for metric in lost if metric in deciding]
+    if names := alarming or [*lost]:
+        worst = max(names, key=lost.__getitem__)
+        scope = f" in {first_few(names)}" * (len(names) < len(answered))
         yield Finding(
-            "skipped_queries",
-            f"{' or '.join(runs)} skips {skipped:,} of the "
-            f"{counted(baseline.queries, 'query')} that {baseline.run} answers. Skipped queries "
-            "are left out of every run, so a loss on them cannot show.",
+            "skipped_queries" if alarming else "skipped_in_other_metrics",
+            f"{' or '.join(runs)} skips {lost[worst]:,} of the "
+            f"{counted(answered[worst].count, 'query')} that {baseline.run} answers{scope}. "
+            "Skipped queries are left out of every run, so a loss on them cannot show.",
+        )
+
+
+def withheld(before: Sequence[Contrast], after: Sequence[Contrast]) -> Iterator[Finding]:
+    """Names the verdicts and decisions that a handicap took away."""
+    pairs = zip(before, after, strict=True)
+    if lost := [new for old, new in pairs if new.undecided or new.withheld != old.withheld]:
+        scopes = [*dict.fromkeys(f"{each.run} in {each.scope}" for each in lost)]
+        yield Finding(
+            "withheld",
+            f"A verdict or the gate's decision is withheld for {first_few(scopes)}: "
+            f"{'in the first, ' * (len(scopes) > 1)}{lost[0].undecided or lost[0].withheld}.",
         )
 
 
@@ -94,7 +110,9 @@ def unshown(contrasts: Sequence[Contrast], breakdown: Breakdown) -> Iterator[Fin
 
 def not_gated(asked: Sequence[str], margins: Mapping[str, float]) -> Iterator[Finding]:
     if margins and (left := [metric for metric in asked if metric not in margins]):
-        yield Finding("not_gated", f"The gate leaves out {', '.join(left)}: no margin is given.")
+        hint = "".join([f" A part needs its own, as in {m}=0.01." for m in left if "[" in m][-1:])
+        message = f"The gate leaves out {first_few(left)}: no margin is given.{hint}"
+        yield Finding("not_gated", message)
 
 
 def none_moved(contrasts: Sequence[Contrast]) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from rankgauge.engines.local.backend import Kept
 from rankgauge.engines.options import Engine, Execution
 from rankgauge.evaluation import scale
 from rankgauge.evaluation.breakdown import Breakdown
-from rankgauge.evaluation.comparing import allowances, finished, gate
+from rankgauge.evaluation.comparing import allowances, finished, gate, handicaps
 from rankgauge.evaluation.comparing.comparison import Comparison
 from rankgauge.evaluation.comparing.conclusion import Basis, conclude, tested
 from rankgauge.evaluation.comparing.options import Comparing
@@ -30,6 +30,7 @@ from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, evaluations
 from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.scales import Scale
+from rankgauge.scoring.gains import relevant
 from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.plan import Plan
 
@@ -79,7 +80,8 @@ def compare(
         )
     evaluator = evaluator_for(truth, named, [metric.name for metric in asked], options, backend)
     _refuse_unfit(how, evaluator.grouping, evaluator.scale, backend.keeps_rows)
-    plans = [evaluator.plan, *[judged_plan(evaluator.plan)] * evaluator.has_truth]
+    shares = handicaps.with_depths(judged_plan(evaluator.plan), asked)
+    plans = [evaluator.plan, *[shares] * evaluator.has_truth]
     work = partial(_pair, [*named], plans, evaluator.scale is Scale.RATE, how)
     paired, *own = evaluator.summarise(plans, work)
     plan, results = evaluator.plan, evaluations(evaluator, own)
@@ -127,6 +129,8 @@ def _compare_finished(
         findings=finished.check_inputs(given),
     )
     pairs = Pairs(tables, tested(first.overall.by_metric, asked))
+    if shares := finished.judged_shares(given, asked):
+        handicaps.add_columns(pairs, shares, irrelevant=True)
     paired = pairs.with_differences(how.top, how.all_pairs)
     summary, *own = (Summary.of(first.grouping, table) for table in (paired, *tables.values()))
     results = {name: replace(each, run=name, _details=None) for name, each in given.items()}
@@ -139,11 +143,18 @@ def _pair(
     """One partition's paired table, and then each run's own."""
     own, *judged = partition.measure(plans)
     pairs = Pairs(dict(zip(runs, own, strict=True)), tested(own[0].values, plans[0].metrics))
-    for run, table in zip(runs, *judged, strict=True) if judged else ():
-        pairs.add(Kind.JUDGED, run, table.values)
+    for tables in judged:
+        shares, shown = dict(zip(runs, tables, strict=True)), plans[1].metrics[0]
+        for run, table in shares.items():
+            pairs.add(Kind.JUDGED, run, {shown: table.values[shown]})
+        handicaps.add_columns(pairs, shares, _judges_irrelevant(partition, plans[0]) and not rates)
     if rates:
         allowances.add_columns(pairs, partition, plans[0])
     return [pairs.with_differences(how.top, how.all_pairs), *own]
+
+
+def _judges_irrelevant(partition: Partition, plan: Plan) -> bool:
+    return not relevant(plan.options, partition.truth.grades).all()
 
 
 def name_runs(runs: Any) -> dict[str, Any]:
@@ -198,4 +209,7 @@ def _refuse_unfit(how: Comparing, grouping: Grouping, grades: Scale, keeps_rows:
             "randomisation or bootstrap, or --weight none."
         )
     if how.gate_segments and not grouping.by:
-        raise InputError("gate_segments needs segments. Name their column with --by.")
+        raise InputError(
+            "gate_segments needs segments. Name their column with --by. To gate a group of "
+            "by_item, give it a margin, as in ndcg@10[tail]=0.01."
+        )

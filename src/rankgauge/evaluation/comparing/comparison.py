@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.chart import Chart, Point
-from rankgauge.base.display import Block, Grid, brief, counted, figure, labelled
+from rankgauge.base.display import Block, Bullets, Grid, brief, counted, figure, labelled
 from rankgauge.base.results import Finding, Result
 from rankgauge.engines.interface import Stored
 from rankgauge.evaluation.comparing import gate
@@ -96,7 +96,7 @@ class Comparison(Result):
 
     def _summary(self) -> list[str]:
         first, *others = self.leading
-        if others and not first.withheld:
+        if others and not all(each.withheld for each in self.leading):
             return self.leaderboard.summary(self._named(first.metric))
         if others:
             return [f"No verdict against {self.baseline} in {first.metric}: {first.withheld}"]
@@ -118,6 +118,10 @@ class Comparison(Result):
     def cautions(self) -> list[str]:
         """What limits the verdict, and where a run is clearly worse beyond its headline."""
         sentences = [each.message for each in self.findings if each.code == "biased_grades"]
+        if any(each.code == "seen_items_ranked" for each in self.findings):
+            sentences.append("The rankings hold items that their users have in train.")
+        if len(self.comparisons) > 1 or not self.comparisons[0].withheld:
+            sentences += [each.message for each in self.findings if each.code == "withheld"]
         if any(each.code == "unshown_items" for each in self.findings):
             sentences.append("Items that the log never showed count as 0, and widen the intervals.")
         for lead in self.leading:
@@ -148,16 +152,20 @@ class Comparison(Result):
         scope = f"{each.run} in {each.scope}"
         if self.gate == "fail":
             return f"Gate failed: there is {loss} for {scope}"
+        held = [*dict.fromkeys(c.metric for c in self.comparisons if c.gate)]
+        only = f" in {first_few(held)}" * any(not c.gate for c in self.comparisons)
         if self.gate == "pass" and all(c.unmoved for c in self.gated):
-            return "Gate passed: no query moved"
+            return f"Gate passed: no query moved{only}"
         if self.gate == "pass" and any(other.margin != margin for other in self.gated):
-            return "Gate passed: a loss beyond each metric's margin is ruled out"
+            return f"Gate passed: a loss beyond each metric's margin is ruled out{only}"
         if self.gate == "pass" and margin:
-            return f"Gate passed: a loss of more than {brief(margin)} is ruled out"
+            return f"Gate passed: a loss of more than {brief(margin)} is ruled out{only}"
         if self.gate == "pass":
-            return "Gate passed: a gain is shown"
+            return f"Gate passed: a gain is shown{only}"
         if alarms := raised_alarms(self.findings):
             return f"Gate inconclusive: {ALARMS[alarms[0].code]}"
+        if each.undecided:
+            return f"Gate inconclusive: {each.undecided}"
         if each.withheld and each.wins is not None:
             return f"Gate inconclusive: {each.withheld}"
         queries = counted(each.queries, "query")
@@ -251,6 +259,12 @@ class Comparison(Result):
         closing = [f"{self.gate_headline()}.", *self.gate_remarks()] if self.gate else []
         judged = [self.judged_sentence()] if self.judged else []
         return [*alarms, opening, *self.grids().values(), *judged, *closing]
+
+    def _page(self) -> list[Block]:
+        """What stands beside the gate's decision is not listed again."""
+        notes = [f.message for f in self.findings if f.code not in _ABOUT_THE_GATE]
+        listed = [Bullets("Findings", notes)] if notes else []
+        return [*self.blocks(), *listed, f"Method: {self.method_line()}"]
 
     def method_line(self) -> str:
         return brief_method(self.method)

@@ -13,12 +13,13 @@ from rankgauge.evaluation.business.goals import IMPUTED
 from rankgauge.evaluation.comparing import caveats, gate
 from rankgauge.evaluation.comparing.comparison import Change, Comparison
 from rankgauge.evaluation.comparing.contrast import Contrast
+from rankgauge.evaluation.comparing.handicaps import IRRELEVANT, Handicaps
 from rankgauge.evaluation.comparing.options import Comparing
 from rankgauge.evaluation.comparing.pairs import Kind, moved_most
 from rankgauge.evaluation.comparing.tester import Tester
 from rankgauge.evaluation.details import judged_metric
 from rankgauge.evaluation.evaluator import Summarised
-from rankgauge.evaluation.findings import ALARMS, DOUBTS, raised_alarms
+from rankgauge.evaluation.findings import ALARMS, DOUBTS, leading, raised_alarms
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.tables.table import Table
@@ -69,7 +70,9 @@ def conclude(
     overall: list[Contrast] = []
     segments: list[Contrast] = []
     pairs: list[Contrast] = []
-    for metric in tested(results[first].overall.by_metric, basis.metrics):
+    metrics = {m.name: m for m in tested(results[first].overall.by_metric, basis.metrics)}
+    gate.refuse_unmeasured(margins, [*metrics])
+    for metric in metrics.values():
         withheld = _why_untested(basis, results[first], metric)
         found = [tester.contrasts(metric, run, withheld) for run in runs]
         overall += _corrected([each[0] for each in found])
@@ -80,14 +83,18 @@ def conclude(
     shares = {
         key.run: breakdown.estimate(key).mean
         for key in summary.overall.sums
-        if key.kind is Kind.JUDGED and not key.metric.part and breakdown.estimate(key).count
+        if key.kind is Kind.JUDGED and breakdown.estimate(key).count
     }
     asked = [metric.name for metric in basis.metrics]
     decisive = [each for each in overall if each.metric in asked and each.wins is not None]
+    # Only what happens in a gated metric can bar the gate.
+    deciding = [each for each in overall if each.metric in (margins or asked)]
+    first_codes = {code for each in own for code in leading(each)}
     findings = [
         *(finding for finding in by_run if finding.code in ALARMS),
-        *caveats.all_zero(decisive, first),
-        *caveats.skipped(decisive, runs, results[first], own[0]),
+        *caveats.all_zero(deciding, first),
+        *caveats.skipped(overall, margins or asked[:1], results[first]),
+        *(finding for finding in by_run if finding.code in first_codes),
         *(
             caveats.unshown(decisive, breakdown)
             if basis.rates
@@ -95,7 +102,7 @@ def conclude(
         ),
         *caveats.unpaired(dict(zip(runs, own[1:], strict=True))),
         *basis.findings,
-        *(finding for finding in by_run if finding.code not in ALARMS),
+        *(finding for finding in by_run if finding.code not in {*ALARMS, *first_codes}),
     ]
     barred = bool(raised_alarms(findings))
     gated_by = [None, *breakdown.grouping.by] if how.gate_segments else [None]
@@ -107,11 +114,25 @@ def conclude(
             return each
         return replace(each, margin=margin, gate=gate.decide(each.gain_bounds, margin, barred))
 
-    overall, segments = [*map(gated, overall)], [*map(gated, segments)]
+    pooled = IRRELEVANT in summary.flagged and not basis.method.get("judged_only")
+    handicaps = Handicaps(breakdown, dict(zip(results, own, strict=True)), pooled)
+    scopes = {(segment.by, segment.value): segment for segment in breakdown.segments}
+
+    def allowed(contrasts: Iterable[Contrast]) -> list[Contrast]:
+        return [
+            handicaps.allowed_for(c, metrics[c.metric], scopes[c.by, c.value] if c.by else None)
+            for c in contrasts
+        ]
+
+    before = [*overall, *segments, *pairs]
+    overall, segments = allowed(map(gated, overall)), allowed(map(gated, segments))
+    pairs = allowed(pairs)
+    at = sum(finding.code in ALARMS for finding in findings)
+    findings[at:at] = caveats.withheld(before, [*overall, *segments, *pairs])
     findings += caveats.weak_tests([*overall, *(each for each in segments if each.gate)])
     findings += caveats.none_moved([*overall, *segments])
     findings += caveats.gated_without_test(overall)
-    findings += caveats.not_gated(asked, margins)
+    findings += caveats.not_gated([*metrics], margins)
     moved = pl.concat(summary.examples, how="vertical_relaxed").drop("metric")
     texts = texts_of(basis.queries, moved["query"])
     better = next((each.direction for each in overall if each.wins is not None), 1)

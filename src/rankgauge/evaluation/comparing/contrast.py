@@ -25,7 +25,8 @@ class Contrast:
     value: Any = None
     p_adjusted: float = math.nan
     gate: str | None = None
-    withheld: str | None = None  # why nothing was tested
+    withheld: str | None = None  # why there is no verdict
+    undecided: str | None = None  # why the gate's decision was withheld
     margin: float | None = None  # of the gate
     against: str | None = None  # in a test of all pairs, the run that stands as the baseline
     direction: int = 1  # the sign of a difference for the better
@@ -98,7 +99,9 @@ class Contrast:
 
     def content(self) -> dict[str, Any]:
         names = "run metric difference interval p_value p_adjusted verdict baseline_mean mean lift"
-        names += " queries wins ties losses gate withheld" + " by value" * (self.by is not None)
+        names += " queries wins ties losses gate withheld undecided" + " by value" * (
+            self.by is not None
+        )
         names += " against" * (self.against is not None)
         spread = {"detectable": self.outcome.detectable, "bounds": self.outcome.bounds}
         return {name: getattr(self, name) for name in names.split()} | spread

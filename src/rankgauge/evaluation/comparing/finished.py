@@ -2,19 +2,25 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
+from rankgauge.evaluation.comparing.handicaps import with_depths
+from rankgauge.evaluation.details import judged_plan
 from rankgauge.evaluation.model_labelled import MODEL_TRUTH
+from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation
 from rankgauge.inputs.keys.grouping import locate
 from rankgauge.inputs.scales import SCALE
 from rankgauge.scoring.definitions import Metric
+from rankgauge.scoring.gains import relevant
 from rankgauge.scoring.metric_names import parse_metrics
+from rankgauge.scoring.plan import Plan
 
 _INSTEAD = "Give compare the truth and the runs themselves."
 # ``order`` says how to read one run, and ``search`` where it came from.
@@ -89,6 +95,27 @@ def _difference(
 
 def _method(result: Evaluation, metric: Metric) -> dict[str, Any]:
     return {**result.method, **result.method.get("by_metric", {}).get(metric.name, {})}
+
+
+def judged_shares(
+    results: Mapping[str, Evaluation], metrics: Sequence[Metric]
+) -> dict[str, PerQuery]:
+    """Each run's judged shares, if its inputs are at hand and the truth lists irrelevant items."""
+    shares = {}
+    for name, result in results.items():
+        if not ((details := result.details()) and details.has_truth):
+            return {}
+        if not shares and relevant(details.plan.options, details.grades()).all():
+            return {}
+        plan = with_depths(judged_plan(details.plan), metrics)
+        ((_, table),) = details.measure([plan], partial(_measure, plan))
+        rows = locate(result.rows.kept.queries, table.queries) if result.rows.kept else None
+        shares[name] = table if rows is None else table.take(rows)
+    return shares
+
+
+def _measure(plan: Plan, partition: Partition) -> list[PerQuery]:
+    return partition.measure([plan])[0]
 
 
 def check_inputs(results: Mapping[str, Evaluation]) -> list[Finding]:

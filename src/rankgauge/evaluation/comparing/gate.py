@@ -13,13 +13,13 @@ EXIT_STATUS = {"fail": 1, "inconclusive": 3, "pass": 0}  # The gravest comes fir
 
 
 def margins(given: float | Mapping[str, float] | None, asked: Sequence[Metric]) -> dict[str, float]:
-    """The margin of each metric that the gate holds to one."""
+    """The margin of each metric, or part of one such as ``ndcg@10[tail]``, that the gate holds."""
     if not isinstance(given, Mapping):
         given = {} if given is None else {metric.name: given for metric in asked}
     found: dict[str, float] = {}
-    named = [(metric, margin) for names, margin in given.items() for metric in parse_metrics(names)]
+    named = [(metric, margin) for names, margin in given.items() for metric in _named(names)]
     for metric, margin in named:
-        if metric not in asked:
+        if metric.whole not in asked:
             raise InputError(
                 f"There is a margin for {metric.name}, which is not measured. Add it to the metrics"
                 f" with -m, or give margins only for: {', '.join(each.name for each in asked)}."
@@ -32,6 +32,22 @@ def margins(given: float | Mapping[str, float] | None, asked: Sequence[Metric]) 
         if found.setdefault(metric.name, margin) != margin:
             raise InputError(f"{metric.name} has two margins. Give it one.")
     return found
+
+
+def _named(names: str) -> list[Metric]:
+    whole, bracket, part = names.partition("[")
+    if not (bracket and part.endswith("]")):
+        return [*parse_metrics(names)]
+    return [metric.with_part(part[:-1]) for metric in parse_metrics(whole)]
+
+
+def refuse_unmeasured(margins: Iterable[str], measured: Sequence[str]) -> None:
+    """Which parts a metric has is known only once it is measured."""
+    for name in (name for name in margins if name not in measured):
+        raise InputError(
+            f"There is a margin for {name}, which is not measured. Add the option that makes it, "
+            f"such as --by-item, or give margins only for: {', '.join(measured)}."
+        )
 
 
 def decide(bounds: tuple[float, float], margin: float, barred: bool = False) -> str:

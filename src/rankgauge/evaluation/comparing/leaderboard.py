@@ -75,8 +75,9 @@ class Leaderboard:
         verb = "share" if len(level) > 1 else "has"
         end = "highest" if self.comparisons[0].direction > 0 else "lowest"
         sentences = [f"{first_few(level)} {verb} the {end} {metric} of {len(means)} runs"]
-        verdicts = {each.run: each.verdict for each in self.comparisons if each.metric == name}
-        kinds = {"better": "Better than", "worse": "Worse than"}
+        own = [each for each in self.comparisons if each.metric == name]
+        verdicts = {each.run: "withheld" if each.withheld else each.verdict for each in own}
+        kinds = {"better": "Better than", "worse": "Worse than", "withheld": "No verdict against"}
         for verdict, words in (kinds | {"inconclusive": "Not clearly different from"}).items():
             if runs := [run for run in self.order if verdicts.get(run) == verdict]:
                 named = first_few(runs) if len(runs) <= 3 else counted(len(runs), "run")

@@ -25,7 +25,7 @@ def _margin(value: Any) -> float | dict[str, float]:
         if len(given) == 1 and "=" not in str(given[0]):
             return float(number(0)(given[0]))
         # A comma between brackets belongs to a metric's name.
-        pieces = re.split(r",(?![^(]*\))", ",".join(map(str, given)))
+        pieces = re.split(r",(?![^(]*\)|[^[]*\])", ",".join(map(str, given)))
         value = {name: margin for name, _, margin in (piece.rpartition("=") for piece in pieces)}
     if not value or not all(value):
         raise ValueError("give one number, or one for each metric, as in ndcg@10=0.01,map=0.02")

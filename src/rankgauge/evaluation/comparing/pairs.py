@@ -26,6 +26,7 @@ class Kind(Enum):
     LOSS = auto()  # and where it is for the worse
     CHANCE = auto()  # the value in random order
     JUDGED = auto()  # the judged share of the top results
+    KNOWN = auto()  # the same, with 1 for an empty ranking
 
 
 class Column(NamedTuple):

@@ -3,13 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import polars as pl
+
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.engines.interface import Backend
+from rankgauge.evaluation.partition import Shortened
 from rankgauge.evaluation.recommending.matrices import Axes
 from rankgauge.evaluation.summary import Summary
+from rankgauge.inputs.keys.grouping import overlap
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import Input, open_truth
+from rankgauge.scoring.arrays import EXCLUDED_RELEVANT
+from rankgauge.scoring.checks import unjudged_queries
 from rankgauge.scoring.items import Popularity
 from rankgauge.scoring.options import Options
 from rankgauge.scoring.pairing import EXCLUDED, HAS_EXCLUSIONS
@@ -41,8 +47,42 @@ def count_popularity(train: Input, backend: Backend) -> Popularity:
     return counts
 
 
+def refuse_unknown_items(items: pl.Series, name: str, train: Popularity) -> None:
+    """Items that ``train`` lacks count as the least popular, which must not be all of them."""
+    if len(items) and not overlap(items, train.items):
+        raise InputError(
+            f"train and {name} have no item in common, so none would have any popularity: the "
+            f"first has ids such as {str(train.items.min())!r}, the second such as "
+            f"{str(items.min())!r}. Spell their ids the same way."
+        )
+
+
+def refuse_emptied_truth(summary: Summary, truth: str) -> None:
+    unjudged = summary.flagged.get(unjudged_queries)
+    if EXCLUDED_RELEVANT in summary.flagged and unjudged and unjudged.queries == summary.size:
+        raise InputError(
+            f"exclude holds every pair of {truth}, so nothing is left to find. Give it only the "
+            "interactions from before the split, not those that were held out."
+        )
+
+
+def describe_seen(share: float, k: object) -> list[Finding]:
+    message = (
+        f"{100 * share:.3g}% of the top {k} are items that the same user has in train, and they "
+        "stay in the rankings. Unless users should get those again, give train as exclude too."
+    )
+    return [Finding("seen_items_ranked", message)] if share > 0 else []
+
+
 def describe_exclusion(summary: Summary, run: str, whole_catalogue: bool) -> Iterator[Finding]:
     """Raises if ``exclude`` can only have had no effect because its ids are spelled otherwise."""
+    for check, queries in summary.flagged.items():
+        if isinstance(check, Shortened):
+            yield Finding(
+                check.code,
+                f"exclude cut lists short of the cutoff {check.cutoff}, and the empty positions "
+                f"earn nothing: {queries}. Export longer lists.",
+            )
     if EXCLUDED in summary.flagged:
         return
     if whole_catalogue or HAS_EXCLUSIONS not in summary.flagged:

@@ -15,9 +15,11 @@ from rankgauge.engines.matrices.pairing import Unscored
 from rankgauge.engines.matrices.runs import Matrix, Scores, numbered
 from rankgauge.engines.matrices.scorers import scorer_of
 from rankgauge.inputs.arrays.matrices import is_sparse, stored_cells
-from rankgauge.inputs.keys.grouping import alike
+from rankgauge.inputs.keys.grouping import alike, is_among
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.sources import Input
+from rankgauge.inputs.tables.roles import spelled
+from rankgauge.inputs.tables.schemas import ITEM, QUERY
 
 
 class Axes:
@@ -34,6 +36,13 @@ class Axes:
     def ids(self, axis: int, count: int, name: str) -> pl.Series:
         """The ids of another matrix's ``count`` rows (axis 0) or columns (axis 1)."""
         runs = {n: run for n, run in self._runs.items() if run.shape[axis] is not None}
+        if full := [run.items for run in runs.values() if axis and run.shape[0] is not None]:
+            # One vector for everyone, such as counts by item, has no rows to lay a matrix out by.
+            runs = {
+                n: run
+                for n, run in runs.items()
+                if run.shape[0] is not None or not is_among(run.items, full[0]).all()
+            }
         own = [(run.queries, run.items)[axis] for run in runs.values()]
         named = any((run.query_ids, run.item_ids)[axis] is not None for run in runs.values())
         if not named:
@@ -41,6 +50,12 @@ class Axes:
         if all(len(ids) == count and pl.Series.equals(*alike(ids, own[0])) for ids in own):
             return own[0]
         kind = ("query", "item")[axis]
+        if all(len(ids) == count for ids in own):
+            raise InputError(
+                f"{name} is a matrix, and the {kind}_ids of {' and '.join(runs)} differ in order "
+                f"or content, so its {kind} positions could be either's. Give {name} as a table "
+                "with ids."
+            )
         raise InputError(
             f"{name} is a matrix with {count:,} {kind} positions, which are not those that the "
             f"{kind}_ids of {' and '.join(runs)} name. Give {name} as a table with ids."
@@ -61,6 +76,8 @@ class Axes:
 
         A dense array is a matrix if it is a mask or has the shape of a run. Its zeros are absent.
         """
+        if _is_item_by_query(source):
+            return source.reset_index()
         if not hasattr(source, "shape") or hasattr(source, "columns"):
             return source
         matrix = to_host(source)
@@ -86,6 +103,16 @@ class Axes:
             "item": self.ids(1, matrix.shape[1], name).gather(cells.positions),
         }
         return pl.DataFrame(columns | ({"grade": pl.Series(cells.values)} if graded else {}))
+
+
+def _is_item_by_query(source: Any) -> bool:
+    """Whether this is a pandas Series of single items by query, as its two names must say."""
+    if not hasattr(source, "iloc") or hasattr(source, "columns") or not len(source):
+        return False
+    named = ((QUERY, source.index.name), (ITEM, source.name))
+    return np.isscalar(source.iloc[0]) and all(
+        spelled([role.name, *role.spellings], [str(name)]) for role, name in named
+    )
 
 
 def open_matrix(run: Matrix, name: str, backend: Backend) -> Input:

@@ -1,0 +1,142 @@
+"""Withholds a verdict, or a gate's decision, that a gap in one run's data could explain.
+
+Judgments pooled from one run leave the other's results unjudged, and ``exclude`` can cut an
+exported list below k. Either way a run earns nothing at positions that might deserve it.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rankgauge.base.display import counted
+from rankgauge.evaluation.breakdown import Breakdown, Segment
+from rankgauge.evaluation.comparing import gate
+from rankgauge.evaluation.comparing.caveats import JUDGED_GAP
+from rankgauge.evaluation.comparing.contrast import Contrast
+from rankgauge.evaluation.comparing.pairs import Column, Kind, Pairs
+from rankgauge.evaluation.partition import Shortened
+from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.evaluation.summary import Summary
+from rankgauge.scoring import checks
+from rankgauge.scoring.definitions import Metric, Needs
+from rankgauge.scoring.metrics import judged
+from rankgauge.scoring.plan import Plan
+from rankgauge.statistics.paired import ROUNDING
+
+_POOLED, _WHOLLY_POOLED = 0.5, 0.9  # judged shares of a run that the judgments were made from
+_POOL_DEPTHS = (3, 10)
+IRRELEVANT = checks.Check("judges_irrelevant", None)  # The truth lists irrelevant items too.
+
+
+class Handicap(NamedTuple):
+    """How much higher a run's mean could be, and why."""
+
+    size: float
+    reason: str
+
+
+def judged_depths(metric: Metric) -> list[Metric]:
+    """The judged shares that would give a pool away: at the cutoff, and at usual depths above."""
+    if not metric.definition.needs_truth or Needs.JUDGMENTS in metric.definition.needs:
+        return []
+    cutoff = metric.cutoff or max(_POOL_DEPTHS)
+    above = [depth for depth in _POOL_DEPTHS if isinstance(cutoff, int) and depth < cutoff]
+    return [judged.at(depth) for depth in (*above, cutoff)]
+
+
+def with_depths(shares: Plan, metrics: Sequence[Metric]) -> Plan:
+    """A plan for a judged share, with those that these metrics need as well."""
+    further = (share for metric in metrics for share in judged_depths(metric))
+    return shares.measuring(*dict.fromkeys([*shares.metrics, *further]))
+
+
+def add_columns(pairs: Pairs, shares: Mapping[str, PerQuery], irrelevant: bool) -> None:
+    """Add each run's judged shares. An empty ranking hides nothing, so it counts as judged."""
+    pairs.table.measured.flag(IRRELEVANT, np.full(len(pairs.table.queries), irrelevant))
+    for run, table in shares.items():
+        flags, nothing = table.measured.flags, np.zeros(len(table.queries), bool)
+        empty = flags.get(checks.missing_queries, nothing) | flags.get(
+            checks.empty_rankings, nothing
+        )
+        known = {m: own + empty for m, own in table.values.items() if not m.part}
+        pairs.add(Kind.KNOWN, run, known)
+
+
+@dataclass(frozen=True)
+class Handicaps:
+    """``own`` has each run's summary, the baseline's first. ``pooled`` is whether to look for one
+    run's pool: where only relevant items are listed, the judged share is just precision."""
+
+    breakdown: Breakdown
+    own: Mapping[str, Summary]
+    pooled: bool
+
+    def allowed_for(self, each: Contrast, metric: Metric, segment: Segment | None) -> Contrast:
+        """The contrast, without any verdict or decision that a handicap could explain."""
+        if each.verdict == "inconclusive" and each.gate in (None, "inconclusive"):
+            return each
+        old = next(iter(self.own)) if each.against is None else each.against
+        means = {old: each.baseline_mean, each.run: each.mean}
+        gain, loss = (
+            max(self._of(run, other, means, each, metric, segment), default=Handicap(0.0, ""))
+            for run, other in ((each.run, old), (old, each.run))
+        )
+        if not metric.definition.needs_truth:  # More items could move it either way.
+            gain = loss = max(gain, loss)
+        if not (gain.size or loss.size):
+            return each
+        (low, high), outcome = each.gain_bounds, each.outcome
+        wider = low - loss.size, high + gain.size
+        if each.gate not in (None, "inconclusive", gate.decide(wider, each.margin or 0)):
+            bounds = outcome.bounds[0] - loss.size, outcome.bounds[1] + gain.size
+            reason = (gain if each.gate == "fail" else loss).reason
+            outcome = replace(outcome, bounds=bounds)
+            each = replace(each, outcome=outcome, gate="inconclusive", undecided=reason)
+        against = gain if each.difference < 0 else loss
+        lead = -each.interval[1] if each.difference < 0 else each.interval[0]
+        if each.verdict == "inconclusive" or not against.size or against.size + ROUNDING < lead:
+            return each
+        outcome = replace(outcome, interval=(math.nan, math.nan), p_value=math.nan)
+        return replace(each, outcome=outcome, p_adjusted=math.nan, withheld=against.reason)
+
+    def _of(
+        self,
+        run: str,
+        other: str,
+        means: Mapping[str, float],
+        each: Contrast,
+        metric: Metric,
+        segment: Segment | None,
+    ) -> Iterator[Handicap]:
+        if cut := self.own[run].flagged.get(Shortened.below(metric.cutoff)):
+            # Each such query could gain 1, or about the mean where there is no bound. With
+            # weights, they could be the queries that count most.
+            share = 1 if self.breakdown.grouping.weight else min(cut.queries / each.queries, 1)
+            yield Handicap(
+                share * (1 if metric.definition.bounded else max(means.values())),
+                f"exclude cut {counted(cut.queries, 'list')} of {run} short of the cutoff, which "
+                "could explain the difference. Export longer lists, or remove the seen items "
+                "yourself if users get the short ones",
+            )
+        if not self.pooled or metric.options.get("judged_only"):
+            return
+        for depth in judged_depths(metric):
+            low, high = (
+                self.breakdown.estimate(Column(Kind.KNOWN, depth, name), segment).mean
+                for name in (run, other)
+            )
+            if not (high >= _POOLED and high > low + ROUNDING):
+                continue
+            # The further unjudged items are credited like the other run's judged ones.
+            size = means[other] * (high - low) / high
+            # A small gap tells only beside a run that is all but judged, and if it is a main cause.
+            telling = high >= _WHOLLY_POOLED and 2 * size >= abs(each.difference)
+            if telling or high - low > JUDGED_GAP:
+                yield Handicap(
+                    size,
+                    f"{depth.name} is {low:.1%} for {run} and {high:.1%} for {other}, which could "
+                    "explain the difference. Grade the unjudged results that pool lists",
+                )
