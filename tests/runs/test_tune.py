@@ -141,7 +141,9 @@ def engine(tmp_path):
             asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             items = [*"abcdef"]
             items.insert(abs(asked["boost"] - 2) + len(asked["q"]) % 3, "good")
-            self.send_response(200)
+            if asked["boost"] == 9:
+                items = ["a"]
+            self.send_response(400 if asked["boost"] < 0 else 200)
             self.end_headers()
             self.wfile.write(json.dumps({"results": [{"id": item} for item in items]}).encode())
 
@@ -179,3 +181,16 @@ def test_an_engines_parameters(engine, command, tmp_path):
     assert rg.diff(engine, best, queries=texts)["changed"] == 9
     with pytest.raises(rg.InputError, match="nothing to tune"):
         rg.tune(truth, best, queries=texts)
+
+
+def test_a_useless_setting_bars_no_verdict_and_a_failing_one_is_named(engine):
+    queries, text = {q: "x" * (q + 1) for q in range(4)}, engine.read_text()
+    truth = {q: {"good": 1, "a": 0} for q in queries}
+    engine.write_text(text.replace("[0, 4, 2]", "[0, 9, 2]"))
+    result = rg.tune(truth, engine, "mrr@10", queries=queries, depth=30)
+    assert result.curves["boost"][-1] == (9, 0)
+    assert "all_zero" not in [finding.code for finding in result.findings]
+    assert (result.best, result.method["search"]["k"]) == ({"boost": 2}, 30)
+    engine.write_text(text.replace("[0, 4, 2]", "[0, -1]"))
+    with pytest.raises(rg.SearchError, match="boost=-1 in"):
+        rg.tune(truth, engine, queries=queries)

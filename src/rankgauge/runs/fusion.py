@@ -7,7 +7,15 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
-from rankgauge.base.ragged import Array, count_where, follows, lengths_of, offsets, owners, rows_where
+from rankgauge.base.ragged import (
+    Array,
+    count_where,
+    follows,
+    lengths_of,
+    offsets,
+    owners,
+    rows_where,
+)
 from rankgauge.base.results import Finding
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.lists import Lists
@@ -45,9 +53,9 @@ class Fusion:
         """The whole fused run. As in a saved search, an empty list has a row with no item."""
         run = self.top(weights, EVERYTHING)
         table = run.pairs().with_columns(score=pl.Series(run.values))
-        empty = {"query": run.queries.filter(lengths_of(run.starts) == 0), NO_RESULTS: True}
-        if len(empty["query"]):
-            return pl.concat([table, pl.DataFrame(empty)], how="diagonal")
+        if len(empty := run.queries.filter(lengths_of(run.starts) == 0)):
+            marked = pl.DataFrame({"query": empty, NO_RESULTS: True})
+            return pl.concat([table, marked], how="diagonal")
         return table
 
     def top(self, weights: Mapping[str, float], depth: int) -> Lists:
@@ -61,8 +69,9 @@ class Fusion:
         if depth == EVERYTHING and len(used) > 2:  # The runs' order must not change a digit.
             pairs, terms = pairs.take(order := terms.argsort()), terms.take(order)
         sums, starts = np.bincount(pairs, terms, len(union.items)), union.starts
-        wanted = np.zeros(len(sums), bool)
-        wanted[pairs] = True
+        wanted = np.full(len(sums), everyone := len(used) == len(self.parts))
+        if not everyone:
+            wanted[pairs] = True
         if depth < lengths_of(starts).max():
             top, floors = top_rows(sums, starts, depth), np.zeros(len(union.queries))
             filled = lengths_of(starts) > 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
@@ -14,6 +15,7 @@ from rankgauge.base.threads import in_threads
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.sources import Input
 from rankgauge.live.options import USUAL_DEPTH
 from rankgauge.live.template import Template
@@ -71,7 +73,9 @@ def of_fusion(
         return in_threads(one, mixed, partition.n_jobs)
 
     fusing = copy.copy(evaluator)
-    fusing.runs = {"fused": Input(fusion.top(mixed[0], 1))}  # Each setting replaces it.
+    # Each setting replaces this stand-in. Not being a table, it keeps the truth in one partition.
+    ids = fusion.union.queries[:1], np.arange(2), fusion.union.items[:1]
+    fusing.runs = {"fused": Input(Lists("the fused run", *ids, np.ones(1)))}
     tables = [rows.kept for _, rows in fusing.summarise([plan], measure) if rows.kept]
     findings += [f for f in found.findings if f.code == "matrix_depth"] + fusion.findings
     if unscored and not how.method:

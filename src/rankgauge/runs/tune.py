@@ -105,19 +105,20 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
 def _counted(trials: trying.Trials, findings: list[Finding]) -> tuple[pl.Series, Array, Array]:
     """The queries that count under every setting, in the order of their text; values; weights."""
     (metric,), weight = trials.evaluator.plan.metrics, trials.evaluator.grouping.weight
-    counting = (table.queries.filter(table.averaged) for table in trials.tables)
-    ids = pl.concat(alike(*counting)).unique()
-    ids = ids.gather(ids.cast(pl.String).arg_sort())
+    first, *counting = alike(*(table.queries.filter(table.averaged) for table in trials.tables))
+    ids = pl.concat([first, *(own for own in counting if not own.equals(first))])
+    ids = ids.unique(maintain_order=True)  # In the tables' own order, they are quick to locate.
     values = np.transpose(
         [np.append(t.values[metric], np.nan)[locate(ids, t.queries)] for t in trials.tables]
     )
     if (partly := np.isnan(values).any(1)).any():
         message = f"Left out, as some settings give no value: {Affected.of(ids, partly)}."
         findings.append(Finding("skipped_queries", message))
-    ids, values, first = ids.filter(~partly), values[~partly], trials.tables[0]
+    rows = ids.cast(pl.String).arg_sort().to_numpy()
+    ids, values, own = ids.gather(rows := rows[~partly[rows]]), values[rows], trials.tables[0]
     weights = np.ones(len(ids))
     if weight:
-        weights = first.attributes[weight].to_numpy().astype(np.float64)[locate(ids, first.queries)]
+        weights = own.attributes[weight].to_numpy().astype(np.float64)[locate(ids, own.queries)]
     if (kept := weights > 0).sum() < 2:
         raise InputError(
             f"The truth and the runs leave {counted(int(kept.sum()), 'query')} to tune on, so none "
