@@ -10,6 +10,10 @@ import polars as pl
 import pytest
 
 import rankgauge as rg
+from rankgauge.runs.fusion import Fusion
+from rankgauge.runs.grids import weight_grid
+from rankgauge.runs.leading import leading, open_runs
+from rankgauge.runs.union import Union
 
 
 def random_runs(seed, count=4):
@@ -151,3 +155,15 @@ def test_an_engines_equal_scores_are_not_stretched(tmp_path, level):
         assert [finding.code for finding in fused.findings] == ["constant_scores"]
     counted_down = {"q": {"a": 10**7, "b": 10**7 - 1, "c": 10**7 - 2}}
     assert rg.fuse([counted_down] * 2, "sum")["score"].to_list() == [2, 1, 0]
+
+
+@pytest.mark.parametrize("method", ["rrf", "sum"])
+@pytest.mark.parametrize("depth", [1, 3])
+def test_tuning_drops_only_items_that_no_weights_can_lift(method, depth):
+    fusion = Fusion.of(Union.of(leading(open_runs(random_runs(1, 3), {}))), method, 60)
+    reachable = fusion.within(depth)
+    assert len(reachable.union.items) < len(fusion.union.items) or depth > 1
+    for weights in weight_grid([*fusion.parts], 100, 0):
+        tops = [each.top(weights, depth) for each in (fusion, reachable)]
+        assert tops[0].pairs().equals(tops[1].pairs())
+        assert tops[0].values.tolist() == tops[1].values.tolist()

@@ -1,7 +1,7 @@
 """The arithmetic of fusion: what each run gives an item, and the ranking of the sums."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -58,6 +58,26 @@ class Fusion:
             return pl.concat([table, marked], how="diagonal")
         return table
 
+    def within(self, depth: int) -> "Fusion":
+        """Without the items that no weights can lift to ``depth``. It serves ``top`` alone.
+
+        A weighted mean lies between an item's least and greatest part. So an item is out of reach
+        if its greatest is below the least of ``depth`` others.
+        """
+        union = self.union
+        least, most = np.full(len(union.items), np.inf), np.zeros(len(union.items))
+        for name, rows in union.runs.items():
+            own = np.bincount(rows.pairs, self.parts[name], len(most))
+            least, most = np.minimum(least, own), np.maximum(most, own)
+        kept = most >= _floors(least, union.starts, depth)
+        (items, starts), index = rows_where(kept, union.starts), kept.cumsum() - 1
+        runs, parts = {}, {}
+        for name, rows in union.runs.items():
+            own = kept.take(rows.pairs).nonzero()[0]
+            runs[name] = replace(rows, pairs=index.take(rows.pairs.take(own)))
+            parts[name] = self.parts[name].take(own)
+        return Fusion(Union(union.queries, starts, union.items.gather(items), runs), parts, [])
+
     def top(self, weights: Mapping[str, float], depth: int) -> Lists:
         """The fused run down to ``depth``, with its last tie whole.
 
@@ -73,10 +93,7 @@ class Fusion:
         if not everyone:
             wanted[pairs] = True
         if depth < lengths_of(starts).max():
-            top, floors = top_rows(sums, starts, depth), np.zeros(len(union.queries))
-            filled = lengths_of(starts) > 0
-            floors[filled] = sums[top.rows[top.starts[1:][filled] - 1]] * (1 - 4 * _ROUNDING)
-            wanted &= sums >= floors.repeat(lengths_of(starts))
+            wanted &= sums >= _floors(sums, starts, depth)
         rows, starts = rows_where(wanted, starts)
         rows = rows.take(top_rows(sums.take(rows), starts, EVERYTHING).rows)
         scores = sums.take(rows)
@@ -91,6 +108,14 @@ class Fusion:
         listed[np.concatenate([union.runs[name].listed for name in used])] = True
         queries, starts = union.queries.filter(listed), np.append(0, starts[1:][listed])
         return Lists("the fused run", queries, starts, union.items.gather(rows), joined)
+
+
+def _floors(values: Array, starts: Array, depth: int) -> Array:
+    """For each row, the value that its list has at ``depth``, less any rounding."""
+    top, floors = top_rows(values, starts, depth), np.zeros(len(starts) - 1)
+    filled = lengths_of(starts) > 0
+    floors[filled] = values[top.rows[top.starts[1:][filled] - 1]] * (1 - 4 * _ROUNDING)
+    return floors.repeat(lengths_of(starts))
 
 
 def _reciprocal_ranks(rows: Rows, rrf_k: float) -> Array:

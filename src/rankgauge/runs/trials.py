@@ -64,10 +64,11 @@ def of_fusion(
     # A fused run has only scores, and its seen items are gone already.
     plan = evaluator.plan.but(order=None)
     depth, mixed = plan.depth(evaluator.attributes.possible_cutoffs()), settings[len(names) :]
+    reachable = fusion.within(depth)
 
     def measure(partition: Partition) -> list[PerQuery]:
         def one(weights: Mapping[str, float]) -> PerQuery:
-            own = replace(partition, runs=[fusion.top(weights, depth)], n_jobs=1)
+            own = replace(partition, runs=[reachable.top(weights, depth)], n_jobs=1)
             return own.measure([plan])[0][0]
 
         return in_threads(one, mixed, partition.n_jobs)
