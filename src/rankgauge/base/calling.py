@@ -27,7 +27,7 @@ class Requesting(Settings):
     """Options for requests to a server."""
 
     concurrency: int = option(10, "requests under way at once", capped(whole(1), 256))
-    rate: float | None = option(None, "most requests started a second", number(0.001))
+    rate: float | None = option(None, "the most requests to start each second", number(0.001))
     timeout: float = option(30.0, "seconds for one whole request", number(0, 1e6, strict=True))
     retries: int = option(2, "further tries after a time-out or a busy server", capped(whole(), 20))
 
@@ -42,6 +42,25 @@ class Failure(Exception):
 
 class NotTried(Failure):
     """The outcome of a job that was never started, as ``GIVE_UP`` in a row had failed."""
+
+
+class Pace:
+    """Spaces out the starts of calls, at ``rate`` a second over all threads."""
+
+    def __init__(self, rate: float | None) -> None:
+        self._gap, self._next, self._lock = 1 / rate if rate else 0.0, 0.0, threading.Lock()
+
+    def delay(self) -> float:
+        """Take the next turn, and give the seconds until it."""
+        with self._lock:
+            turn = max(self._next, now := time.monotonic())
+            self._next = turn + self._gap
+        return turn - now
+
+    def hold(self, seconds: float) -> None:
+        """Give no turn for this long."""
+        with self._lock:
+            self._next = max(self._next, time.monotonic() + seconds)
 
 
 def each(

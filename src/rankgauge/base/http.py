@@ -1,31 +1,28 @@
 """JSON over HTTP, with a rate limit, time-outs, retries, a size limit and hidden credentials."""
 
-import html
 import json
 import logging
-import os
 import random
-import re
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, NamedTuple, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
-from rankgauge.base.calling import GLANCE, Failure, Requesting, waited
-from rankgauge.base.display import printable
+from rankgauge.base.calling import GLANCE, Failure, Pace, Requesting, waited
+from rankgauge.base.credentials import Secrets, checked_url
 from rankgauge.base.errors import InputError, import_extra
 
 LARGEST_RESPONSE = 64 << 20  # bytes, once unpacked
 LONGEST_WAIT = 300.0  # seconds before a retry; a request that is told to wait longer fails
 FIRST_WAIT = 0.25  # seconds; it doubles with each retry
-_PASSING = {408, 425, 429, 500, 502, 503, 504}
+_TRANSIENT = {408, 425, 429, 500, 502, 503, 504}
 
 
 class Reply(NamedTuple):
@@ -33,55 +30,10 @@ class Reply(NamedTuple):
     seconds: float  # of the try that succeeded
 
 
-class _Passing(Failure):
+class _Transient(Failure):
     """A failure that another try may mend."""
 
-    wait: float | None = None
-
-
-def secret(variable: str) -> str:
-    """A credential from the environment, fit for a header."""
-    if not (value := os.environ.get(variable, "").strip()):
-        raise InputError(
-            f"The environment variable {variable} is not set. Put the credential in it."
-        )
-    if not value.isprintable():
-        raise InputError(f"The environment variable {variable} holds a line break or the like.")
-    return value
-
-
-def checked_url(url: str) -> str:
-    """``url`` without its parameters, to show in messages. Raises if it cannot be requested."""
-    try:
-        parts = urlsplit(url)
-        fit = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        fit = False
-    if "@" in (parts.netloc if fit else url):
-        raise InputError("The url holds a credential. Give that in an environment variable.")
-    if not fit or not url.isprintable():
-        shown = url.partition("?")[0]
-        raise InputError(f"{shown!r:.80} is no address. Write it as http://localhost:8080/path.")
-    return f"{parts.scheme}://{parts.netloc}{parts.path}"
-
-
-class Pace:
-    """Spaces out the starts of calls, at ``rate`` a second over all threads."""
-
-    def __init__(self, rate: float | None) -> None:
-        self._gap, self._next, self._lock = 1 / rate if rate else 0.0, 0.0, threading.Lock()
-
-    def delay(self) -> float:
-        """Take the next turn, and give the seconds until it."""
-        with self._lock:
-            turn = max(self._next, now := time.monotonic())
-            self._next = turn + self._gap
-        return turn - now
-
-    def hold(self, seconds: float) -> None:
-        """Give no turn for this long."""
-        with self._lock:
-            self._next = max(self._next, time.monotonic() + seconds)
+    wait = 0.0  # seconds that the server asked for
 
 
 class Client:
@@ -95,27 +47,24 @@ class Client:
         self,
         url: str,
         settings: Requesting,
-        *,
+        headers: Mapping[str, str],
+        secrets: Secrets,
         extra: str,
-        headers: Mapping[str, str] | None = None,
-        secrets: Iterable[str] = (),
     ) -> None:
         self._httpx = import_extra("httpx", extra)
-        self._url, self._settings, self._pace = url, settings, Pace(settings.rate)
+        self._url, self._settings, self._secrets = url, settings, secrets
+        self._pace = Pace(settings.rate)
         self._headers = {"accept": "application/json", "accept-encoding": "gzip"}
-        self._headers |= {name.lower(): value for name, value in (headers or {}).items()}
-        # A server may quote just the token of "Bearer token".
-        words = {word for each in secrets for word in (each, *each.split()[-1:]) if word}
-        self._secrets = {w: _spellings(w) for w in sorted(words, key=len, reverse=True)}
+        self._headers |= {name.lower(): value for name, value in headers.items()}
         try:
             checked_url(url)
             self._httpx.URL(url)
         except (ValueError, self._httpx.InvalidURL) as error:
             fault = str(error) if isinstance(error, InputError) else "The url is not valid."
-            if self.hidden(url, 1) != url:
+            if secrets.hidden(url) != url:
                 fault = "The url that the environment gives is not valid, or holds a password."
             raise InputError(fault) from None
-        self.shown = self.hidden(url, 1).partition("?")[0]
+        self._shown = secrets.hidden(url).partition("?")[0]
 
     def __enter__(self) -> Self:
         secure = self._url.lower().startswith("https")
@@ -131,14 +80,14 @@ class Client:
             self._idle.append(self._connect())
         except (OSError, ValueError, ImportError) as error:
             raise InputError(
-                f"Cannot reach {self.shown} ({type(error).__name__}). Check the environment's "
+                f"Cannot reach {self._shown} ({type(error).__name__}). Check the environment's "
                 "SSL_CERT_FILE and HTTPS_PROXY."
             ) from None
-        logging.getLogger("httpx").addFilter(self._fit_to_log)  # It logs each url.
+        logging.getLogger("httpx").addFilter(self._secrets)  # It logs each url.
         return self
 
     def __exit__(self, *error: object) -> None:
-        logging.getLogger("httpx").removeFilter(self._fit_to_log)
+        logging.getLogger("httpx").removeFilter(self._secrets)
         self._closed.set()
         with suppress(IndexError):
             while True:
@@ -159,37 +108,22 @@ class Client:
         except self._httpx.InvalidURL:
             raise Failure("the request does not fit in a url") from None
         if urlsplit(url or self._url)[:2] != urlsplit(self._url)[:2]:
-            raise Failure(f"the request is for another server than {self.shown}")
+            raise Failure(f"the request is for another server than {self._shown}")
         tries = 0
         while True:
             self._wait(self._pace.delay())
             try:
                 return self._reply(*self._in_time(method, address, body))
-            except _Passing as failure:
-                if (asked := failure.wait or 0) > LONGEST_WAIT:
-                    raise Failure(
-                        f"{failure} (try again in {asked:,.0f} s)", failure.status
-                    ) from None
-                self._pace.hold(asked)
+            except _Transient as failure:
+                if failure.wait > LONGEST_WAIT:
+                    later = f"try again in {failure.wait:,.0f} s"
+                    raise Failure(f"{failure} ({later})", failure.status) from None
+                self._pace.hold(failure.wait)
                 if (tries := tries + 1) > self._settings.retries:
                     after = f" (tried {tries} times)" * (tries > 1)
                     raise Failure(f"{failure}{after}", failure.status) from None
                 usual = FIRST_WAIT * 2 ** (tries - 1) * random.uniform(1, 1.5)
                 self._wait(min(usual, LONGEST_WAIT))
-
-    def hidden(self, text: str, shortest: int = 8) -> str:
-        """``text`` without the secrets. Very short ones are left, as they may be plain words."""
-        for each, spellings in self._secrets.items():
-            text = spellings.sub("[hidden]", text) if len(each) >= shortest else text
-        return text
-
-    def excerpt(self, text: object) -> str:
-        """The start of what a server said, on one line and without credentials."""
-        line = " ".join(self.hidden(str(text), 1)[:2000].split())
-        return printable(line[:300] + "..." * (len(line) > 300))
-
-    def _fit_to_log(self, record: logging.LogRecord) -> bool:
-        return self.hidden(message := record.getMessage(), 1) == message
 
     def _wait(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -221,10 +155,10 @@ class Client:
         except BaseException as error:
             client.close()
             if isinstance(error, TimeoutError | self._httpx.TimeoutException):
-                raise _Passing(f"no whole answer within {self._settings.timeout:g} s") from None
+                raise _Transient(f"no whole answer within {self._settings.timeout:g} s") from None
             if isinstance(error, self._httpx.HTTPError):
-                reason = self.excerpt(error) or type(error).__name__
-                raise _Passing(f"no answer from {self.shown}: {reason}") from None
+                reason = self._secrets.excerpt(error) or type(error).__name__
+                raise _Transient(f"no answer from {self._shown}: {reason}") from None
             raise
         self._idle.append(client)
         if self._closed.is_set():
@@ -232,34 +166,22 @@ class Client:
         return fetched
 
     def _reply(self, response: Any, content: bytes, seconds: float) -> Reply:
-        status = response.status_code
+        status, excerpt = response.status_code, self._secrets.excerpt
         if 300 <= status < 400:
-            target = self.excerpt(response.headers.get("location", "").partition("?")[0])
+            target = excerpt(response.headers.get("location", "").partition("?")[0])
             raise Failure(f"HTTP {status}, a redirect to {target}, which is not followed", status)
         if status != 200:
-            said = f"HTTP {status} {self.excerpt(content.decode(errors='replace'))}".strip()
-            if status not in _PASSING:
+            said = f"HTTP {status} {excerpt(content.decode(errors='replace'))}".strip()
+            if status not in _TRANSIENT:
                 raise Failure(said, status)
-            failure = _Passing(said, status)
+            failure = _Transient(said, status)
             failure.wait = _retry_after(response.headers.get("retry-after", ""))
             raise failure
         try:
             return Reply(_parsed(content), seconds)
         except (ValueError, RecursionError):
-            said = self.excerpt(content.decode(errors="replace"))
+            said = excerpt(content.decode(errors="replace"))
             raise Failure(f"the answer is not JSON: {said!r}") from None
-
-
-def _spellings(secret: str) -> re.Pattern[str]:
-    """Finds it as it is, and as JSON, a URL or HTML would write it."""
-
-    def forms(sign: re.Match[str]) -> str:
-        own = sign[0]
-        escaped = {"\\" + own, json.dumps(own)[1:-1], f"\\u{ord(own):04x}", html.escape(own)}
-        found = {own, quote(own, safe=""), *escaped, *(" +" if own in " +" else "")}
-        return f"(?i:{'|'.join(map(re.escape, sorted(found, key=len, reverse=True)))})"
-
-    return re.compile(re.sub("[^A-Za-z0-9]", forms, secret))
 
 
 def _fetched(client: Any, method: str, url: Any, body: Any) -> tuple[Any, bytes, float]:
@@ -274,17 +196,17 @@ def _fetched(client: Any, method: str, url: Any, body: Any) -> tuple[Any, bytes,
 
 
 def _parsed(content: bytes) -> Any:
-    """NaN and Infinity become null, and half of a surrogate pair, which no table holds, a "?"."""
+    """NaN and Infinity become null. Half of a surrogate pair, which no table holds, becomes ?."""
     value = json.loads(text := content.decode("utf-8-sig"), parse_constant=lambda name: None)
     if "\\ud" in text or "\\uD" in text:
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     return value
 
 
-def _retry_after(value: str) -> float | None:
+def _retry_after(value: str) -> float:
     """The seconds that a server asks for, as a number or as a date."""
     with suppress(ValueError):
         return max(0.0, float(value))
     with suppress(ValueError, TypeError, OverflowError):
         return (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
-    return None
+    return 0.0

@@ -4,6 +4,7 @@ This module and those that declare options import nothing heavy, so ``--help`` s
 """
 
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
@@ -111,6 +112,18 @@ def refuse_unknown(options: Iterable[str], *groups: type[Settings]) -> None:
         if name == "k":
             raise InputError("There is no option k. A cutoff is part of the metric: 'ndcg@5'.")
         raise unknown("option", name, [known for group in groups for known in group.names()])
+
+
+def read_toml(path: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
+            return tomllib.loads(file.read())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
 
 
 def number(low: float = -math.inf, high: float = math.inf, *, strict: bool = False) -> Parser:

@@ -59,15 +59,6 @@ def rows_where(mask: Array, starts: Array) -> tuple[Array, Array]:
     return rows, rows.searchsorted(starts)
 
 
-def owners_where(mask: Array, starts: Array) -> tuple[Array, Array]:
-    """The rows that a mask picks, and the list that each belongs to."""
-    if len(mask) > 32 * len(starts):
-        rows, starts = rows_where(mask, starts)
-        return rows, owners(starts)
-    rows = mask.nonzero()[0]
-    return rows, owners(starts).take(rows)
-
-
 def count_where(mask: Array, starts: Array) -> Array:
     """How many rows of each list a mask picks."""
     return lengths_of(rows_where(mask, starts)[1])

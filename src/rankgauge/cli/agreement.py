@@ -4,6 +4,7 @@ import argparse
 import sys
 from typing import Any
 
+import rankgauge as rg
 from rankgauge.cli import flags
 from rankgauge.inputs.options import TruthReading
 from rankgauge.labels.agreement.options import Agreeing
@@ -19,9 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="a truth for each rater, or one table with a rater column or a column for each rater",
     )
-    parser.add_argument(
-        "--runs", metavar="RUN", nargs="+", help="see if the raters order these alike"
-    )
+    parser.add_argument("--runs", metavar="RUN", nargs="+", help="runs to order by each rater")
     parser.add_argument("-o", "--output", metavar="FILE", help="write the merged truth")
     flags.add_styles(parser)
     flags.add_settings(parser, Agreeing, "agreement")
@@ -30,10 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: dict[str, Any], output: flags.Output) -> None:
     from rankgauge.inputs.tables.writing import write_table
-    from rankgauge.labels.agreement.agreement import agreement
 
     labels, path = options.pop("labels"), options.pop("output", None)
-    result = agreement(labels if labels[1:] else labels[0], **options)
+    result = rg.agreement(labels if labels[1:] else labels[0], **options)
     if path:
         write_table(result.table, path)
         print(f"Wrote {path}.", file=sys.stderr)

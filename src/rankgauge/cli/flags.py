@@ -12,7 +12,7 @@ from typing import Any
 
 import rankgauge as rg
 from rankgauge.base.errors import InputError, unknown
-from rankgauge.base.options import Settings, described, switch
+from rankgauge.base.options import Settings, described, read_toml, switch
 from rankgauge.base.results import Result
 from rankgauge.base.saving import check_writable, table_format
 from rankgauge.engines.options import Engine
@@ -173,14 +173,7 @@ def _same_file(one: str, other: str) -> bool:
 
 
 def _read_config(path: str, keys: dict[str, str]) -> dict[str, Any]:
-    import tomllib
-
-    try:
-        config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    config = read_toml(path)
     for style in STYLES if "style" in keys else ():
         if isinstance(config.get(style), bool) and config.pop(style):
             config["style"] = style

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+import rankgauge as rg
 from rankgauge.cli import flags
 from rankgauge.cli.tables import deliver_table, output_help
 from rankgauge.inputs.options import Reading
@@ -22,7 +23,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> None:
-    from rankgauge.labels.behaviour.judge import judge
-
     logs, path = options.pop("log"), options.pop("output", None)
-    deliver_table(judge(logs, **options), path, output, "truth")
+    deliver_table(rg.judge(logs, **options), path, output, "truth")

@@ -4,6 +4,7 @@ import argparse
 import os
 from typing import Any
 
+import rankgauge as rg
 from rankgauge.base.results import Result
 from rankgauge.cli import flags
 from rankgauge.cli.tables import deliver_table, output_help
@@ -15,7 +16,7 @@ COMMON = "--model --endpoint --key-env -o --queries --items -k --rubric --cache 
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pairs", metavar="PAIRS", help="query and item, as from pool; or a run")
+    parser.add_argument("pairs", metavar="PAIRS", help="a pool or other pairs; with -k, a run")
     parser.add_argument("-o", "--output", metavar="FILE", help=output_help("truth"))
     flags.add_styles(parser)
     flags.add_settings(parser, Labelling, "labelling")
@@ -24,11 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result | None:
-    from rankgauge.labels.model.label import label
-
     path = options.pop("output", None)
     options.setdefault("cache", f"{os.path.splitext(path or 'labels')[0]}.db")
-    result = label(**options)
+    result = rg.label(**options)
     if not len(result):  # A dry run, or one with no usable answer, replaces no file.
         return result
     deliver_table(result, path, output, "truth")

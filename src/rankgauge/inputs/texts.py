@@ -1,6 +1,6 @@
 """Looks up the text of queries and items, which is shown beside their ids."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,8 @@ from rankgauge.inputs.tables.roles import spelled
 from rankgauge.inputs.tables.schemas import TEXT
 from rankgauge.inputs.tables.table import Table
 
+TEXTS = {"query": "query_text", "item": "item_text"}  # the columns beside a pair's ids
+
 
 def text_column(table: Table | None) -> str | None:
     """The user's name for the column of text in a table of queries or items, if it has one."""
@@ -18,15 +20,17 @@ def text_column(table: Table | None) -> str | None:
 
 
 def texts_of(table: Table | None, ids: Iterable[Any]) -> dict[str, str]:
-    """The text of each of these ids that has one. The table is read in bounded memory."""
-    if (table := with_text(table)) is None:
-        return {}
-    key, wanted = table.columns[0], pl.Series([*map(str, ids)], dtype=pl.String).implode()
-    found: dict[str, str] = {}
-    for batch in table.batches([key, TEXT.name]):
+    """The text of each of these ids that has one."""
+    described = with_text(table)
+    return dict(text_rows(described, ids)) if described else {}
+
+
+def text_rows(described: Table, ids: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    """These ids with their texts, from a table ``with_text`` that is read in bounded memory."""
+    key, wanted = described.columns[0], pl.Series([*map(str, ids)], dtype=pl.String).implode()
+    for batch in described.batches([key, TEXT.name]):
         rows = batch.cast(pl.String).filter(pl.col(key).is_in(wanted), pl.col(TEXT.name) != "")
-        found.update(rows.iter_rows())
-    return found
+        yield from rows.iter_rows()
 
 
 def with_text(table: Table | None) -> Table | None:

@@ -15,7 +15,7 @@ from uuid import UUID
 from rankgauge.base.calling import Failure
 from rankgauge.base.errors import InputError
 
-# No reader of tables can make a run of a file that starts so.
+# A file with this first line cannot be mistaken for a run.
 HEADING = b"# An unfinished search by rankgauge, format 1. This is not a run.\n"
 _IDS = (str, int, Integral, UUID)
 

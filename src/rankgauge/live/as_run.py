@@ -31,7 +31,7 @@ def searched(
     Args:
         k: The least depth. An engine's own ``k`` may be greater.
         judged: The truth's queries, which are searched for if there are no ``queries``.
-        every_judged: Whether ``queries`` must hold them all, lest one count as answered badly.
+        every_judged: Whether ``queries`` must hold them all, as a missing one would score 0.
         only: The one query to ask.
         unlimited: Whether the caller would read past any depth.
     """

@@ -8,14 +8,13 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any
 
-from rankgauge.base.calling import Failure
-from rankgauge.base.http import Pace
+from rankgauge.base.calling import Failure, Pace
 from rankgauge.live.answers import Answer, Hit
 from rankgauge.live.options import Searching
 
 
 class Function:
-    """It is given the query's text, and k if it needs a second argument or has one named so."""
+    """The function gets the query's text, and k if it has a parameter for that."""
 
     needs = frozenset({"query"})
     most_hits = None

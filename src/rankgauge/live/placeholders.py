@@ -28,6 +28,17 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def as_json(value: Any) -> Any:
+    """``value`` in JSON's own types. NaN and infinity raise ``ValueError``."""
+
+    def converted(other: Any) -> Any:
+        if hasattr(other, "isoformat"):
+            return other.isoformat()
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return json.loads(json.dumps(value, allow_nan=False, default=converted))
+
+
 def fill(node: Any, values: Mapping[str, Any], escape: Escape | None, keys: Keys = ()) -> Any:
     """``node`` with these values in place. What is put in is not searched for placeholders.
 

@@ -33,7 +33,7 @@ class Preset:
     complete: Callable[[Request, Mapping[str, Any]], Request] = lambda request, keys: request
     escape: Callable[[Mapping[str, Any], str, Keys, str], str] = syntax.plain
     url_parameters: Mapping[str, str] = field(default_factory=dict)
-    most_hits: int | None = None  # where the engine's default settings end a list unannounced
+    most_hits: int | None = None  # By default, the engine ends a list here without saying so.
 
 
 def _paged(request: Request, size: str, offset: str) -> Request:

@@ -1,6 +1,5 @@
 """Reads the queries to send, with the value of each placeholder."""
 
-import json
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -13,6 +12,7 @@ from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.schemas import QUERIES
 from rankgauge.inputs.tables.table import Table
 from rankgauge.inputs.texts import text_column, with_text
+from rankgauge.live.placeholders import as_json
 
 Values = dict[str, Any]
 _SAYS_TEXT = re.compile("text|query|search|question|keywords", re.IGNORECASE)
@@ -25,9 +25,7 @@ def open_queries(source: Any, reading: Reading) -> Table:
     if source is None:
         raise InputError("An engine needs queries. Give them with --queries (queries= in Python).")
     if isinstance(source, list | tuple) and all(isinstance(text, str) for text in source):
-        source = pl.DataFrame(
-            {"query": source, "text": source}, {"query": pl.String, "text": pl.String}
-        )
+        source = pl.DataFrame(dict.fromkeys(("query", "text"), pl.Series(source, dtype=pl.String)))
     return open_keyed(source, QUERIES, reading)
 
 
@@ -52,7 +50,7 @@ def read_values(
         _refuse_two_texts(typed, text)
     found: dict[Any, Values] = {}
     for row in frame.iter_rows(named=True):
-        id, values = row["query"], {name: _plain(row[columns[name]]) for name in sorted(needs)}
+        id, values = row["query"], {name: _sendable(row[columns[name]]) for name in sorted(needs)}
         if "query" in needs:
             own = row["text"] if text else id
             values["query"] = None if own is None or not str(own).strip() else str(own)
@@ -76,20 +74,12 @@ def _refuse_two_texts(table: Table, text: str) -> None:
             )
 
 
-def _plain(value: Any) -> Any:
+def _sendable(value: Any) -> Any:
     """As JSON holds it; ``None`` for what it cannot hold."""
-    if value is None or isinstance(value, str | int):
-        return value
     try:
-        return json.loads(json.dumps(value, allow_nan=False, default=_listed))
+        return value if isinstance(value, str | int) else as_json(value)
     except ValueError:
         return None
-
-
-def _listed(value: Any) -> Any:
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _check(values: Values, first: Mapping[str, Any], place: str) -> None:

@@ -11,7 +11,8 @@ import polars as pl
 from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Grid, counted, settings
 from rankgauge.base.ragged import Array
-from rankgauge.base.results import Finding, Result
+from rankgauge.base.results import Finding
+from rankgauge.base.table_results import TableResult
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.no_results import NO_RESULTS
@@ -26,7 +27,7 @@ _PREVIEW = 5
 
 
 @dataclass(frozen=True, repr=False)
-class SearchRun(Result):
+class SearchRun(TableResult):
     """A run from a live engine, which goes wherever a run does.
 
     ``table`` has ``query``, ``item`` and ``rank``, and ``title`` if titles were fetched. If the
@@ -49,16 +50,10 @@ class SearchRun(Result):
         """Write CSV, TSV or Parquet. A query with no results gets a row marked ``no_results``."""
         write_table(self.stored(), path)
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.stored().__arrow_c_stream__(requested_schema)
-
     def stored(self) -> pl.DataFrame:
-        """The rows that ``save`` writes."""
+        """The table, and a marked row for each query that found nothing."""
         empty = self.per_query.filter(results=0).select("query", pl.lit(True).alias(NO_RESULTS))
         return pl.concat([self.table, empty], how="diagonal") if len(empty) else self.table
-
-    def __len__(self) -> int:
-        return len(self.table)
 
     def content(self) -> dict[str, Any]:
         counts = {"queries": len(self.per_query), "results": len(self)}
@@ -71,10 +66,9 @@ class SearchRun(Result):
         columns = [name for name in ("query", "item", "title", "rank") if name in self.table]
         first = zip(*(self.table[name].head(_PREVIEW) for name in columns), strict=True)
         rows = [["" if cell is None else str(cell)[:60] for cell in row] for row in first]
-        more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
         times = [f"{ms:,.1f}" for ms in self.latency_ms.values()]
-        hits: Block = Grid(columns, rows, self.summary() + more) if rows else f"{self.summary()}."
-        return [hits, Grid([*_PERCENTILES], [times], "Latency of a query, in ms:")]
+        latency = Grid([*_PERCENTILES], [times], "Latency of a query, in ms:")
+        return [self._preview(columns, rows), latency]
 
     def method_line(self) -> str:
         return settings({k: v for k, v in self.method.items() if k not in ("request", "version")})

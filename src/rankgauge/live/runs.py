@@ -1,4 +1,4 @@
-"""Tells engines and their results from other runs. Every evaluation loads this, and no more."""
+"""Tells engines and their results from other runs. It is light, as every evaluation loads it."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rankgauge.live.result import SearchRun
 
 USUAL_DEPTH = 100
-SHALLOWEST = 10  # Reports and the judged share read so far, whatever the metrics.
+SHALLOWEST = 10  # Reports and the judged share read this far, whatever the metrics.
 TITLES = "the engine's titles"
 
 

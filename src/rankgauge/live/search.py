@@ -17,6 +17,7 @@ from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
+from rankgauge.inputs.tables.table import Table
 from rankgauge.live.answers import Answer, Unfinished
 from rankgauge.live.function import Function
 from rankgauge.live.options import Searching
@@ -95,7 +96,7 @@ class Search:
             message = f"used the first value of {', '.join(swept)}; tune tries them all."
             self.notes.append(Finding("first_setting", f"{template.name}: {message}"))
 
-    def values(self, queries: Any) -> dict[Any, Values]:
+    def values(self, queries: Table) -> dict[Any, Values]:
         return read_values(queries, self.engine.needs, self._parameters)
 
     def run(self, queries: Mapping[Any, Values], k: int) -> SearchRun:
@@ -143,9 +144,7 @@ class Search:
             )
         notes = [*self._remarks(answers, k, unordered, len(old), kept.oldest)]
         if stale:
-            notes.append(
-                ("asked_anew", "its answers changed since the last try, so none was kept.")
-            )
+            notes += [("asked_anew", "its answers changed since the last try, so none was kept.")]
         findings = self.notes + [Finding(code, f"{name}: {message}") for code, message in notes]
         method = self.engine.method() | {"k": k, "concurrency": self.settings.concurrency}
         return SearchRun(table, per_query, method | {"version": __version__}, findings)
@@ -156,16 +155,15 @@ class Search:
         def some(queries: list[Any]) -> str:
             return f"{counted(len(queries), 'query')}, such as {queries[0]!r}"
 
-        lists = {query: tuple(each.items) for query, each in answers.items()}
+        lists = {query: tuple(answer.items) for query, answer in answers.items()}
         if empty := [query for query, items in lists.items() if not items]:
             yield "no_results", f"the engine answered with no results for {some(empty)}."
         if len(lists) > 4 and not empty and len({*lists.values()}) == 1:
             yield "same_results", "every query got the same results. Check the request."
         longest, count = max(Counter(map(len, lists.values())).items())
         # Most lists end at one length, though the engine holds more items than that.
-        usual_cap = count > max(2, len(lists) / 2) and 1 < longest < len(
-            set().union(*lists.values())
-        )
+        mostly = count > max(2, len(lists) / 2)
+        usual_cap = mostly and 1 < longest < len(set().union(*lists.values()))
         if 0 < longest < k and (usual_cap or longest == self.engine.most_hits):
             yield (
                 "capped_results",
@@ -197,5 +195,5 @@ def _unfinished(
         message += f" The {len(answers):,} that finished are in {path}. For the rest, {how}."
     error = SearchError(message)
     error.failures, error.resume = {query: str(why) for query, why in failures.items()}, path
-    error.finished = {query: each.items for query, each in answers.items()}
+    error.finished = {query: answer.items for query, answer in answers.items()}
     return error

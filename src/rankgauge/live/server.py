@@ -3,15 +3,15 @@
 import json
 import re
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
 from rankgauge.base.calling import Failure
+from rankgauge.base.credentials import Secrets, secret
 from rankgauge.base.errors import InputError, import_extra
-from rankgauge.base.http import Client, secret
+from rankgauge.base.http import Client
 from rankgauge.live.answers import Answer, Hit
 from rankgauge.live.options import Searching
 from rankgauge.live.placeholders import as_text, fill, names_in
@@ -20,7 +20,8 @@ from rankgauge.live.syntax import in_json, in_url
 from rankgauge.live.template import CREDENTIAL, PAGING, PATHS, VARIABLE, Template
 
 PAGE_SIZE = 1000
-_OWN = {"q", "size", "from", "rows", "start"}  # In a url, these would override the request.
+_SHORTEST_IN_TITLE = 8  # A shorter credential may be a plain word, so a title keeps it.
+_OVERRIDING = {"q", "size", "from", "rows", "start"}  # In a url, these would override the request.
 
 
 class Server:
@@ -29,7 +30,7 @@ class Server:
     def __init__(self, template: Template, settings: Searching) -> None:
         keys, preset = template.keys, template.preset
         self.name, self.most_hits = template.name, preset.most_hits
-        self._template, self._secrets = template, list[str]()
+        self._template, self._credentials = template, list[str]()
         self._method = keys.get("method", "POST")
         base, mark, in_address = template.url().partition("?")
         self._url = self._expanded(base) + mark + self._expanded(in_address, _in_parameter)
@@ -37,7 +38,7 @@ class Server:
         if keys["engine"] != "solr":  # whose own macros are written alike
             self._request = json.loads(self._expanded(json.dumps(request), in_json))
         named = dict(parse_qsl(self._url.partition("?")[2])).keys()
-        if preset.paths and (names_in(in_address) or _OWN & named):
+        if preset.paths and (names_in(in_address) or _OVERRIDING & named):
             raise InputError("move the query and its paging from the url to request.")
         if preset.paths and "filter_path" in named:
             raise InputError("filter_path can hide that an answer is partial. Leave it out.")
@@ -55,11 +56,10 @@ class Server:
         headers = {name: self._expanded(v) for name, v in keys.get("headers", {}).items()}
         if "user" in keys:
             pair = f"{self._expanded(keys['user'])}:{self._expanded(keys['password'])}"
-            self._secrets.append(b64encode(pair.encode()).decode())
-            headers["Authorization"] = f"Basic {self._secrets[-1]}"
-        self._client = Client(
-            self._url, settings, extra="search", headers=headers, secrets=self._secrets
-        )
+            self._credentials.append(b64encode(pair.encode()).decode())
+            headers["Authorization"] = f"Basic {self._credentials[-1]}"
+        self._secrets = Secrets(self._credentials)
+        self._client = Client(self._url, settings, headers, self._secrets, extra="search")
         # A renewed token does not make the answers that came before it stale.
         lasting = {name: value for name, value in headers.items() if not CREDENTIAL.search(name)}
         self.identity = [self._url, self._method, self._request, paths, lasting]
@@ -70,10 +70,8 @@ class Server:
         setting = {"parameters": template.setting()} if template.parameters else {}
         return described | {"request": template.keys.get("request", {})} | setting
 
-    @contextmanager
-    def connected(self) -> Iterator[None]:
-        with self._client:
-            yield
+    def connected(self) -> Client:
+        return self._client
 
     def ask(self, values: Mapping[str, Any], k: int) -> Answer:
         hits: list[Hit] = []
@@ -129,7 +127,7 @@ class Server:
 
     def _hits(self, answer: Any) -> list[Hit]:
         def said(value: Any) -> str:
-            return self._client.excerpt(as_text(value))
+            return self._secrets.excerpt(as_text(value))
 
         for test, why in self._partial:
             if _found(test, answer):
@@ -142,13 +140,14 @@ class Server:
                 hit = Hit.of(*fields)
             except Failure as failure:
                 raise Failure(f"{failure}: {said(row)}") from None
-            hits.append(hit._replace(title=self._client.hidden(hit.title)) if hit.title else hit)
+            title = hit.title and self._secrets.hidden(hit.title, _SHORTEST_IN_TITLE)
+            hits.append(hit._replace(title=title))
         return hits
 
     def _expanded(self, text: str, escape: Callable[[str], str] = str) -> str:
         def value(variable: re.Match[str]) -> str:
-            self._secrets.append(secret(variable[1]))
-            return escape(self._secrets[-1])
+            self._credentials.append(secret(variable[1]))
+            return escape(self._credentials[-1])
 
         return VARIABLE.sub(value, text)
 

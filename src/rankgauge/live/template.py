@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
 from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.options import read_toml
 from rankgauge.base.saving import replacing
 from rankgauge.live.options import Searching
-from rankgauge.live.placeholders import fill, names_in
+from rankgauge.live.placeholders import as_json, fill, names_in
 from rankgauge.live.presets import PRESETS, Preset
 from rankgauge.live.runs import is_template as is_template
 
@@ -42,7 +42,7 @@ class Template:
         if isinstance(source, cls):
             return source
         if isinstance(source, str | os.PathLike):
-            name, source = os.fspath(source), _load(os.fspath(source))
+            name, source = os.fspath(source), read_toml(os.fspath(source))
         elif not isinstance(source, Mapping):
             raise InputError("Give the engine as a TOML file, a dict of its keys, or a function.")
         try:
@@ -96,17 +96,6 @@ class Template:
             draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
-def _load(path: str) -> dict[str, Any]:
-    import tomllib
-
-    try:
-        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-
-
 def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
     """No message here shows a value that could be a credential."""
     keys = {"engine": "http"} | {str(key).replace("-", "_"): v for key, v in given.items()}
@@ -115,7 +104,7 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(keys.get("request"), str):
             keys["request"] = json.loads(keys["request"])
         for name in {"request", "parameters"} & keys.keys():
-            keys[name] = json.loads(json.dumps(keys[name], allow_nan=False, default=_plain))
+            keys[name] = as_json(keys[name])
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(
             f"request and parameters must be fit for JSON: {error}. Put each placeholder in quotes."
@@ -143,10 +132,6 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
     _check_placeholders(keys)
     _check_credentials(keys)
     return keys
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _check_placeholders(keys: Mapping[str, Any]) -> None:
@@ -180,14 +165,11 @@ def _check_credentials(keys: Mapping[str, Any]) -> None:
         if not (fit and re.fullmatch(r"[\w-]+", str(name), re.ASCII)):
             raise InputError(f"the header {name!r:.40} needs a plain name and one line of text.")
     in_url = parse_qsl(keys["url"].partition("?")[2])
+    fields = [*in_url, *keys.get("request", {}).items()]
     credentials = [
         *((n, v) for n, v in {**headers, **keys}.items() if CREDENTIAL.search(n)),
         *((n, v) for n, v in in_url if n.lower() in ("key", "token")),
-        *(
-            e
-            for e in [*in_url, *keys.get("request", {}).items()]
-            if _CREDENTIAL_FIELD.fullmatch(e[0])
-        ),
+        *((n, v) for n, v in fields if _CREDENTIAL_FIELD.fullmatch(n)),
     ]
     for name, value in credentials:
         if not VARIABLE.search(str(value)):

@@ -10,8 +10,9 @@ from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError
 from rankgauge.inputs.tables.sheets import with_exact_ids
 from rankgauge.inputs.tables.writing import inert
-from rankgauge.labels.pool.options import MOST_GRADES
-from rankgauge.labels.pool.result import TEXTS, Pool
+from rankgauge.inputs.texts import TEXTS
+from rankgauge.labels.pool.options import MOST_CHOICES
+from rankgauge.labels.pool.result import Pool
 from rankgauge.report.page import render
 
 MOST_PAIRS = 100_000
@@ -26,9 +27,9 @@ _MEANINGS = {
 def page(result: Pool, command: str | None = None) -> str:
     """The method and the ``command`` name the runs, so they are left out."""
     table, choices = result.table, [*map(brief, result.choices)]
-    if len(table) > MOST_PAIRS or len(choices) > MOST_GRADES:
+    if len(table) > MOST_PAIRS or len(choices) > MOST_CHOICES:
         raise InputError(
-            f"A page takes {MOST_PAIRS:,} pairs and {MOST_GRADES} grades, and this pool has "
+            f"A page takes {MOST_PAIRS:,} pairs and {MOST_CHOICES} grades, and this pool has "
             f"{len(table):,} and {len(choices)}. Set a budget, or grade it in a sheet."
         )
     ids = table.select(*TEXTS).cast(pl.String)

@@ -60,7 +60,7 @@ def _sifted(
         suspect[:place] |= copies
         suspect[place] = copies.any(axis=0) | hits.any(axis=0)
         wanted |= hits
-    lists = suspect.any(axis=0).nonzero()[0]
+    lists = np.flatnonzero(suspect.any(axis=0))
     rows, starts = _marked(suspect, lists, starts)
     judgments, judged_starts = _marked(wanted, lists, judged_starts)
     found = _hashed(item_keys.take(rows), starts, judged_keys.take(judgments), judged_starts, seed)

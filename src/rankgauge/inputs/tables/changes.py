@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
@@ -35,9 +36,8 @@ def glimpse(column: pl.Series) -> bytes:
     """Evenly spread values of a column of numbers, whose memory the caller may share."""
     if not column.dtype.is_numeric() or column.dtype in (pl.Int128, pl.UInt128, pl.Decimal):
         return b""
-    return (
-        column.gather(range(0, len(column), len(column) // _GLIMPSED_ROWS + 1)).to_numpy().tobytes()
-    )
+    rows = np.arange(0, len(column), len(column) // _GLIMPSED_ROWS + 1)
+    return column.gather(rows).to_numpy().tobytes()
 
 
 def checksum(frame: pl.DataFrame) -> int:

@@ -95,6 +95,7 @@ TEXT = Role(
     fallbacks=words("query question keywords passage contents content body description"),
 )
 
+PAIR = [QUERY.name, ITEM.name]
 TRUTH = Schema(
     "truth", (QUERY, ITEM, GRADE, Role("subtopic", "id", words("subtopic_id intent_id aspect_id")))
 )

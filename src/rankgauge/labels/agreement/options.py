@@ -23,7 +23,7 @@ class Agreeing(Settings):
     combine: str | None = option(
         None, "settle one rater's repeated grades that disagree", choices=("max", "mean", "last")
     )
-    metric: str = option("ndcg@10", "what orders the runs", flag="-m --metric")
+    metric: str = option("ndcg@10", "the metric that orders the runs", flag="-m --metric")
     top: int = option(10, "how many disputed pairs to list", whole())
     queries: Any = option(None, "a table with each query's text", source)
     items: Any = option(None, "a table with each item's text", source)

@@ -34,9 +34,7 @@ def order_runs(
     common = ratings.filter(pl.col("rater").n_unique().over("query") == len(raters))
     if common.is_empty():
         raise InputError("No query has grades from every rater. Give fewer raters, or no runs.")
-    if not (common.group_by("unit").len()["len"] == len(raters)).all() or len(common) < len(
-        ratings
-    ):
+    if (ratings["unit"].unique_counts() != len(raters)).any():
         queries = counted(common["query"].n_unique(), "query")
         message = (
             f"The raters graded different pairs. Runs are measured on the {queries} that all "

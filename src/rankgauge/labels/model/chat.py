@@ -10,9 +10,11 @@ from threading import Lock
 from typing import Any
 
 from rankgauge.base.calling import Failure
+from rankgauge.base.credentials import Secrets, checked_url, secret
 from rankgauge.base.errors import InputError
-from rankgauge.base.http import Client, checked_url, secret
+from rankgauge.base.http import Client
 from rankgauge.base.results import Finding
+from rankgauge.labels.grade_scale import as_written
 from rankgauge.labels.model.cache import Cache
 from rankgauge.labels.model.options import Asking, Labelling
 from rankgauge.labels.model.prompt import Answer, instructions, question, read_answer
@@ -20,8 +22,8 @@ from rankgauge.labels.model.prompt import Answer, instructions, question, read_a
 _OPENAI, _OPENAI_KEY = "https://api.openai.com/", "OPENAI_API_KEY"
 _PATH = "/chat/completions"
 _BYTES_A_TOKEN, _ANSWER_TOKENS = 4, 8
-_ABOUT_THE_TEXT = (
-    r"context.?(length|size|window|limit)|too long|(input|prompt|request).{0,20}too large"
+_ABOUT_THE_TEXT = re.compile(
+    r"(?i)context.?(length|size|window|limit)|too long|(input|prompt|request).{0,20}too large"
     r"|maximum number of tokens|content.?(filter|policy|management)|moderation|flagged"
 )
 _FIELDS = "Change a field with --parameters, where null removes it: '{\"temperature\": null}'."
@@ -44,24 +46,15 @@ class Chat:
         self._url = base.rstrip("/").removesuffix(_PATH) + _PATH + mark + parameters
         self.shown = checked_url(settings.endpoint) if settings.endpoint else None
         self.system = instructions(settings.rubric, settings.scale)
-        grades = [int(grade) if grade.is_integer() else grade for grade in settings.scale]
-        kind = "integer" if all(isinstance(grade, int) for grade in grades) else "number"
-        schema: dict[str, Any] = {
-            "type": "object",
-            "properties": {"grade": {"type": kind, "enum": grades}},
-        }
-        schema |= {"required": ["grade"], "additionalProperties": False}
-        form = {"name": "grade", "strict": True, "schema": schema}
-        body = {"model": settings.model, "temperature": 0}
-        body |= {"response_format": {"type": "json_schema", "json_schema": form}}
+        body = {"model": settings.model, "temperature": 0, "response_format": _form(settings.scale)}
         body |= settings.parameters or {}
         self._body = {field: value for field, value in body.items() if value is not None}
         digest = sha256(self.system.encode()).hexdigest()[:12]
         self.method: dict[str, Any] = {
             "endpoint": self.shown,
             "rubric": digest if settings.rubric else "default",
+            "parameters": settings.parameters,
         }
-        self.method |= {"parameters": settings.parameters}
         self.usage: Counter[str] = Counter()
         self.served: set[str] = set()
         self._lock = Lock()
@@ -77,8 +70,8 @@ class Chat:
             variable = _OPENAI_KEY
         key = secret(variable) if variable else ""
         headers = {"authorization": f"Bearer {key}"} if key else {}
-        client = Client(self._url, self._asking, extra="label", headers=headers, secrets=[key])
-        with client as self._client:
+        self._secrets = Secrets([key])
+        with Client(self._url, self._asking, headers, self._secrets, extra="label") as self._client:
             yield
 
     def messages(self, query: str, item: str) -> list[dict[str, str]]:
@@ -92,9 +85,7 @@ class Chat:
         try:
             reply = self._client.json(self._body | {"messages": self.messages(query, item)}).value
         except Failure as failure:
-            about_text = failure.status in (400, 403) and re.search(
-                _ABOUT_THE_TEXT, str(failure), re.I
-            )
+            about_text = failure.status in (400, 403) and _ABOUT_THE_TEXT.search(str(failure))
             if about_text or failure.status == 413:
                 return Answer(None, f"the server refused the text: {failure}")
             raise
@@ -105,13 +96,13 @@ class Chat:
             if isinstance(said, list):
                 said = "".join(part.get("text", "") for part in said)
         except (LookupError, TypeError, AttributeError):
-            raise Failure(f"no chat completion: {self._client.excerpt(reply)}") from None
+            raise Failure(f"no chat completion: {self._secrets.excerpt(reply)}") from None
         if refusal := choice["message"].get("refusal"):
-            return Answer(None, f"refused: {self._client.excerpt(refusal)}")
+            return Answer(None, f"refused: {self._secrets.excerpt(refusal)}")
         if ending in ("length", "content_filter"):
-            return Answer(None, f"cut short ({ending}): {self._client.excerpt(said or '')!r}")
+            return Answer(None, f"cut short ({ending}): {self._secrets.excerpt(said or '')!r}")
         said = "" if said is None else str(said)
-        return read_answer(said, self._settings.scale, self._client.excerpt(said))
+        return read_answer(said, self._settings.scale, self._secrets.excerpt(said))
 
     def forecast(
         self, questions: Sequence[tuple[str, str]]
@@ -142,4 +133,14 @@ class Chat:
                     self.usage.update(input=read, output=written)
         match reply:
             case {"model": str(name)}:
-                self.served.add(self._client.excerpt(name))
+                self.served.add(self._secrets.excerpt(name))
+
+
+def _form(scale: Sequence[float]) -> dict[str, Any]:
+    """The response format that holds an answer to one of these grades."""
+    kind = "integer" if all(grade.is_integer() for grade in scale) else "number"
+    fields = {"grade": {"type": kind, "enum": as_written(scale)}}
+    schema = {"type": "object", "properties": fields}
+    closed = schema | {"required": ["grade"], "additionalProperties": False}
+    form = {"name": "grade", "strict": True, "schema": closed}
+    return {"type": "json_schema", "json_schema": form}

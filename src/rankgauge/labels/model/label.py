@@ -14,11 +14,13 @@ from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.schemas import PAIR
+from rankgauge.inputs.texts import TEXTS
 from rankgauge.labels.model.cache import Cache, open_cache
 from rankgauge.labels.model.chat import Chat
 from rankgauge.labels.model.function import Function
 from rankgauge.labels.model.options import Asking, Labelling
-from rankgauge.labels.model.pairs import PAIR, TEXTS, read_pairs
+from rankgauge.labels.model.pairs import read_pairs
 from rankgauge.labels.model.prompt import Answer
 from rankgauge.labels.model.result import Labels
 
@@ -58,7 +60,7 @@ def label(pairs: Any, **options: Any) -> Labels:
     workers = asking.concurrency if isinstance(grader, Chat) or options.get("concurrency") else 1
     notes: list[Finding] = []
     table, origin = read_pairs(pairs, settings, Reading.pick(options), notes)
-    questions: list[Texts] = table.select(TEXTS).unique(maintain_order=True).rows()
+    questions: list[Texts] = table.select(TEXTS.values()).unique(maintain_order=True).rows()
 
     with open_cache(settings.cache, grader.identity(), create=not settings.dry_run) as cache:
         answers: dict[Texts, Answer | Failure] = {
@@ -102,10 +104,9 @@ def _named(settings: Labelling) -> Labelling:
         settings = settings.but(model=name.strip("<>"), endpoint=model)
     if not isinstance(settings.model, str) or not settings.model.strip():
         raise InputError("Give the model's name with --model (model= in Python).")
-    usable = isinstance(settings.endpoint, str) or callable(settings.endpoint)
-    if not (usable and settings.endpoint != "") and not (
-        settings.dry_run and not settings.endpoint
-    ):
+    endpoint = settings.endpoint
+    usable = callable(endpoint) or (isinstance(endpoint, str) and endpoint)
+    if not usable and (endpoint or not settings.dry_run):
         raise InputError(
             "Say where the model is, as in --endpoint http://localhost:8080/v1. The texts are "
             "sent there. In Python, endpoint may be a function."
@@ -145,7 +146,7 @@ def _ask(
 def _graded(table: pl.DataFrame, answers: Mapping[Texts, Answer | Failure]) -> pl.DataFrame:
     rows = [
         (None, str(answer), True) if isinstance(answer, Failure) else (*answer, False)
-        for answer in map(answers.__getitem__, table.select(TEXTS).iter_rows())
+        for answer in map(answers.__getitem__, table.select(TEXTS.values()).iter_rows())
     ]
     schema = pl.Schema({"grade": pl.Float64(), "reason": pl.String(), "failed": pl.Boolean()})
     return table.hstack(pl.DataFrame(rows, schema, orient="row"))
@@ -154,17 +155,13 @@ def _graded(table: pl.DataFrame, answers: Mapping[Texts, Answer | Failure]) -> p
 def _findings(
     truth: pl.DataFrame, unjudged: pl.DataFrame, settings: Labelling
 ) -> Iterator[Finding]:
-    for code, failed, words, way_out in (
-        ("failed_requests", True, "for want of an answer", "Run again to ask for those."),
-        (
-            "unusable_answers",
-            False,
-            "as the answer was unusable",
-            "With --ask-again, a cached one is asked again.",
-        ),
-    ):
-        if count := unjudged["failed"].eq(failed).sum():
-            yield Finding(code, f"{counted(int(count), 'pair')} left unjudged, {words}. {way_out}")
+    if failed := int(unjudged["failed"].sum()):
+        message = f"{counted(failed, 'pair')} left unjudged, for want of an answer."
+        yield Finding("failed_requests", f"{message} Run again to ask for those.")
+    if unusable := len(unjudged) - failed:
+        message = f"{counted(unusable, 'pair')} left unjudged, as the answer was unusable."
+        way_out = "With --ask-again, a cached one is asked again."
+        yield Finding("unusable_answers", f"{message} {way_out}")
     if len(truth) >= 10 and truth["grade"].n_unique() == 1:
         message = f"Every grade is {brief(truth['grade'][0])}. Check the model and the rubric."
         yield Finding("one_grade", message)

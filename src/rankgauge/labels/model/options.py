@@ -10,9 +10,7 @@ from typing import Any
 from rankgauge.base.calling import Requesting
 from rankgauge.base.errors import InputError
 from rankgauge.base.options import Settings, capped, number, option, source, switch, whole
-from rankgauge.labels.grade_scale import grade_scale
-
-USUAL_SCALE = (0.0, 1.0, 2.0, 3.0)
+from rankgauge.labels.grade_scale import USUAL_SCALE, grade_scale
 
 
 def _variable(name: Any) -> str:
@@ -53,11 +51,9 @@ class Labelling(Settings):
     )
     queries: Any = option(None, "a table with each query's text", source)
     items: Any = option(None, "a table with each item's text", source)
-    k: int | None = option(
-        None, "the pairs are a run, whose top k to label", whole(1), flag="-k --k"
-    )
+    k: int | None = option(None, "label the top k of a run", whole(1), flag="-k --k")
     rubric: str | os.PathLike[str] | None = option(
-        None, "what each grade means, as text or a file (default: one for search)", _rubric
+        None, "what each grade means, as text or a file (default: a rubric for search)", _rubric
     )
     scale: tuple[float, ...] = option(
         USUAL_SCALE, "the valid grades, as 0-1 or 0,1,3", grade_scale, also=[str]

@@ -11,13 +11,22 @@ from rankgauge.base.results import Finding
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed, open_truth
 from rankgauge.inputs.tables.roles import ORDER, find, listing, named, spelled, way_out
-from rankgauge.inputs.tables.schemas import GRADE, ITEMS, QUERIES, SCORE, TEXT, Role, Schema, words
+from rankgauge.inputs.tables.schemas import (
+    GRADE,
+    ITEMS,
+    PAIR,
+    QUERIES,
+    SCORE,
+    TEXT,
+    Role,
+    Schema,
+    words,
+)
 from rankgauge.inputs.tables.table import Table
-from rankgauge.inputs.texts import with_text
+from rankgauge.inputs.texts import TEXTS, text_rows, with_text
 from rankgauge.labels.model.options import Labelling
 from rankgauge.runs.leading import leading, open_runs
 
-PAIR, TEXTS = ["query", "item"], ["query_text", "item_text"]
 _HOW_DEEP = "Say how deep to label it, as in -k 10."
 _OF_QUERIES = words("query_text query_string search_query search_term query question keywords")
 _OF_ITEMS = tuple(n for n in (TEXT.name, *TEXT.spellings, *TEXT.fallbacks) if n not in _OF_QUERIES)
@@ -28,14 +37,14 @@ def read_pairs(
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Each pair once, in the order given, with both texts; and the columns that gave them."""
     columns = dict(reading.columns or {})
-    origin = {name: columns.pop(name) for name in TEXTS if name in columns}
+    origin = {name: columns.pop(name) for name in TEXTS.values() if name in columns}
     reading = reading.but(columns=columns or None)
     if settings.k:
         pairs = _leading(source, settings.k, reading, origin, notes)
     else:
         pairs = _listed(source, reading, origin, notes)
     tables = (settings.queries, QUERIES), (settings.items, ITEMS)
-    for key, name, (given, schema) in zip(PAIR, TEXTS, tables, strict=True):
+    for (key, name), (given, schema) in zip(TEXTS.items(), tables, strict=True):
         ids = pairs[key].cast(pl.String)
         texts = pairs.get_column(name, default=ids.clear(len(ids)))
         if given is not None:
@@ -56,7 +65,7 @@ def read_pairs(
             message = f"The text of {counted(cut, key)} was cut to {most:,} characters."
             notes.append(Finding("texts_cut", f"{message} To send more, raise --max-chars."))
         pairs = pairs.with_columns(texts.str.head(most).alias(name))
-    distinct = pairs.select(*PAIR, *TEXTS).unique(maintain_order=True)
+    distinct = pairs.select(*PAIR, *TEXTS.values()).unique(maintain_order=True)
     if len(twice := distinct.filter(pl.struct(PAIR).is_duplicated())):
         query, item = twice.select(PAIR).row(0)
         raise InputError(f"Query {query!r}, item {item!r} comes with different texts. Keep one.")
@@ -108,7 +117,7 @@ def _with_texts(table: Table, origin: dict[str, str], notes: list[Finding]) -> p
     """A table's pairs, and its columns of text, whose names are added to ``origin``."""
     columns = table.reader.columns
     spare = [column for column in columns if column not in table.stored(PAIR)]
-    for name, spellings in zip(TEXTS, (_OF_QUERIES, _OF_ITEMS), strict=True):
+    for name, spellings in zip(TEXTS.values(), (_OF_QUERIES, _OF_ITEMS), strict=True):
         if chosen := origin.get(name):
             column = table.stored([chosen])[0] if chosen in PAIR else named(chosen, columns)
             if column is None:
@@ -133,17 +142,15 @@ def _look_up(
         raise InputError(
             f"{table.name} has no column of text. Name one with {way_out(role, 'NAME')}."
         )
-    key, column = table.columns[0], described.stored([TEXT.name])[0]
+    (column,) = described.stored([TEXT.name])
     if schema == ITEMS:
         notes += _unused(table, column, table.reader.columns, role)
-    wanted = pl.col(key).is_in(ids.unique().implode()), pl.col(TEXT.name) != ""
     known: dict[str, str] = {}
-    for batch in described.batches([key, TEXT.name]):
-        for id, text in batch.cast(pl.String).filter(wanted).iter_rows():
-            if known.setdefault(id, text) != text:
-                raise InputError(
-                    f"{table.name} has different texts for {id!r:.80}. Keep one, or join them."
-                )
+    for id, text in text_rows(described, ids.unique()):
+        if known.setdefault(id, text) != text:
+            raise InputError(
+                f"{table.name} has different texts for {id!r:.80}. Keep one, or join them."
+            )
     return known, column
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from rankgauge.base.display import brief, printable
 from rankgauge.base.errors import InputError
-from rankgauge.labels.model.options import USUAL_SCALE
+from rankgauge.labels.grade_scale import USUAL_SCALE
 
 RUBRIC = """\
 Judge how well an item serves the person who searched with the query. Work out what they want, \

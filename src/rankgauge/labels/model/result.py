@@ -9,13 +9,14 @@ import polars as pl
 
 from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Bullets, Grid, brief, counted
-from rankgauge.base.results import Finding, Result
+from rankgauge.base.results import Finding
+from rankgauge.base.table_results import TableResult
 
 _PREVIEW = 10
 
 
 @dataclass(frozen=True, repr=False)
-class Labels(Result):
+class Labels(TableResult):
     """A model-labelled truth, which ``evaluate``, ``compare`` and ``agreement`` take as it is.
 
     Attributes:
@@ -40,12 +41,6 @@ class Labels(Result):
     method: Mapping[str, Any]
     findings: Sequence[Finding]
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.table.__arrow_c_stream__(requested_schema)
-
-    def __len__(self) -> int:
-        return len(self.table)
-
     @property
     def exit_status(self) -> int:
         return int(not self.method["dry_run"] and bool(self.failed or not len(self)))
@@ -60,11 +55,10 @@ class Labels(Result):
         if self.tokens:
             about = "about " * self.method["dry_run"]
             work += f", {about}{self.tokens['input']:,} tokens in and {self.tokens['output']:,} out"
+        pairs = counted(self.pairs, "pair")
         if self.method["dry_run"]:
-            return f"Dry run, with nothing sent. For {counted(self.pairs, 'pair')}: {work}"
-        return (
-            f"{self.method['model']} graded {len(self):,} of {counted(self.pairs, 'pair')}: {work}"
-        )
+            return f"Dry run, with nothing sent. For {pairs}: {work}"
+        return f"{self.method['model']} graded {len(self):,} of {pairs}: {work}"
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [f"{self.summary()}."]

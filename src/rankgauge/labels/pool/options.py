@@ -6,7 +6,7 @@ from typing import Any
 from rankgauge.base.options import Settings, capped, option, source, whole
 from rankgauge.labels.grade_scale import grade_scale
 
-MOST_GRADES = 10  # one for each digit key
+MOST_CHOICES = 10  # grades to choose from on the page, one for each digit key
 DEEPEST = 100_000
 
 
@@ -23,7 +23,10 @@ class Pooling(Settings):
     queries: Any = option(None, "table of query, text and weight", source)
     items: Any = option(None, "table of item and text", source)
     scale: tuple[float, ...] | None = option(
-        None, "the grades that people choose from (default: the truth's, or 0-3)", grade_scale
+        None,
+        "the grades that people choose from (default: the truth's, or 0-3)",
+        grade_scale,
+        also=[str],
     )
     exclude: Any = option(None, "table of user and item: seen items, which are not pooled", source)
     order: str | None = option(

@@ -18,16 +18,16 @@ from rankgauge.evaluation.comparing.compare import name_runs
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import TruthReading
-from rankgauge.inputs.texts import texts_of, with_text
-from rankgauge.labels.pool.options import MOST_GRADES, Pooling
+from rankgauge.inputs.texts import TEXTS, texts_of, with_text
+from rankgauge.labels.grade_scale import USUAL_SCALE, as_written
+from rankgauge.labels.pool.options import MOST_CHOICES, Pooling
 from rankgauge.labels.pool.priority import prioritised, shuffled, stakes
-from rankgauge.labels.pool.result import TEXTS, Pool
+from rankgauge.labels.pool.result import Pool
 from rankgauge.live.runs import is_engine, search_method
 from rankgauge.runs.leading import leading, open_runs
 
-USUAL_SCALE = (0.0, 1.0, 2.0, 3.0)
 NO_TRUTH = "If nothing is judged yet, give none (in Python, None) as the truth."
-_FEW = 100  # So few judgments may not reach the top of their scale.
+_FEW = 100  # Fewer judgments may not reach the top of their scale.
 _FOR_RUNS = ("queries", "items", "exclude", "order", "combine", *TruthReading.names())
 
 
@@ -87,7 +87,7 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
     else:
         table = prioritised(rows, len(tables), how.seed, how.budget)
         if how.budget and how.budget < unjudged:
-            notes += _left_open(table[how.budget :], unjudged, [*named], how)
+            notes += _left_open(table[how.budget :], unjudged, [*named], how.budget, how.k)
             table = table.head(how.budget)
     table = table.drop("behind")
 
@@ -178,23 +178,22 @@ def _outside(judged: Lists | None, drawn: pl.Series) -> Iterator[Finding]:
 
 
 def _left_open(
-    rest: pl.DataFrame, unjudged: int, runs: Sequence[str], how: Pooling
+    rest: pl.DataFrame, unjudged: int, runs: Sequence[str], budget: int, k: int
 ) -> Iterator[Finding]:
     """What the pairs past the budget could still do. ``rest`` has the first of them."""
-    assert how.budget
     if (behind := rest["behind"][0]) is not None:
         yield Finding(
             "uneven_cover",
             f"After this budget, {runs[behind]} is still less judged than another run, so compare "
             "could wrongly call it worse. A budget of "
-            f"{how.budget + rest['behind'].count():,} would even that out.",
+            f"{budget + rest['behind'].count():,} would even that out.",
         )
     effect = (
-        f"They could still move a run's lead by up to {100 * stake:.3g}% of a perfect DCG@{how.k}."
+        f"They could still move a run's lead by up to {100 * stake:.3g}% of a perfect DCG@{k}."
         if (stake := rest["priority"][0])
         else "The runs rank those alike, so they move a difference only through the ideal."
     )
-    left = counted(unjudged - how.budget, "pair")
+    left = counted(unjudged - budget, "pair")
     yield Finding("over_budget", f"The budget leaves {left} unjudged. {effect}")
 
 
@@ -231,10 +230,10 @@ def _choices(
     if judged is not None:
         grades = np.ones(1) if judged.values is None else judged.values
         seen = np.unique(np.append(grades[grades > 0], 0)).astype(float)
-        if seen[-1] < MOST_GRADES and not (seen % 1).any():
+        if seen[-1] < MOST_CHOICES and not (seen % 1).any():
             seen = np.arange(seen[-1] + 1)
         shown = judged.starts[-1] >= _FEW or seen[-1] > scale[-1]
-        if not how.scale and shown and 2 <= len(seen) <= MOST_GRADES:
+        if not how.scale and shown and 2 <= len(seen) <= MOST_CHOICES:
             scale = tuple(seen.tolist())
         if not how.scale and seen[-1] != scale[-1]:
             message = (
@@ -242,4 +241,4 @@ def _choices(
                 f"{seen[-1]:g}. If it has another scale, name that with --scale."
             )
             notes.append(Finding("other_scale", message))
-    return [int(grade) if grade.is_integer() else grade for grade in scale]
+    return as_written(scale)

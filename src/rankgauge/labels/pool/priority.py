@@ -12,10 +12,10 @@ import polars as pl
 
 from rankgauge.base.hashing import stable_hash
 from rankgauge.base.ragged import Array
+from rankgauge.inputs.tables.schemas import PAIR
 from rankgauge.scoring.gains import discounts
 from rankgauge.scoring.options import Options
 
-PAIR = ["query", "item"]
 # Stakes are counted in whole parts, so that equal ones are equal in any order of summing.
 _PARTS = 2**52
 EVEN = 0.02  # Runs are evenly covered if their stakes in unjudged items differ by no more.

@@ -8,23 +8,24 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.chart import Chart, Point
-from rankgauge.base.display import Block, Grid, counted, figure, labelled
+from rankgauge.base.display import Block, counted, figure, labelled
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
-from rankgauge.base.results import Finding, Result
+from rankgauge.base.results import Finding
 from rankgauge.base.saving import table_format
+from rankgauge.base.table_results import TableResult
 from rankgauge.inputs.files import open_file
 from rankgauge.inputs.options import Reading
-from rankgauge.inputs.tables.schemas import TRUTH
+from rankgauge.inputs.tables.schemas import PAIR, TRUTH
 from rankgauge.inputs.tables.sheets import COPIES, with_exact_ids
 from rankgauge.inputs.tables.writing import CELL_CHARACTERS, write_table
+from rankgauge.inputs.texts import TEXTS
 
-TEXTS = {"query": "query_text", "item": "item_text"}
 _PREVIEW = 10
 
 
 @dataclass(frozen=True, repr=False)
-class Pool(Result):
+class Pool(TableResult):
     """The pairs to grade next. ``save`` writes a sheet for people, and ``write_report`` a page.
 
     Attributes:
@@ -42,12 +43,6 @@ class Pool(Result):
     method: Mapping[str, Any]
     findings: Sequence[Finding]
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.table.__arrow_c_stream__(requested_schema)
-
-    def __len__(self) -> int:
-        return len(self.table)
-
     @fork_safe
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the pairs as .xlsx, .csv, .tsv or .parquet. Only a blank sheet is replaced."""
@@ -63,7 +58,7 @@ class Pool(Result):
         """The table as a spreadsheet needs it: texts that fit a cell, and ids that survive."""
         texts = pl.col(name for name in TEXTS.values() if name in self.table.columns)
         one_line = texts.str.replace_all(r"\s+", " ").str.head(CELL_CHARACTERS - 1)
-        return with_exact_ids(self.table.with_columns(pl.col(*TEXTS).cast(pl.String), one_line))
+        return with_exact_ids(self.table.with_columns(pl.col(PAIR).cast(pl.String), one_line))
 
     def content(self) -> dict[str, Any]:
         counts = {"queries": self.table["query"].n_unique(), "unjudged": self.unjudged}
@@ -84,12 +79,10 @@ class Pool(Result):
 
     def blocks(self) -> list[Block]:
         rows = [
-            [*(labelled(row[id], row.get(TEXTS[id])) for id in TEXTS), figure(row["priority"])]
+            [*(labelled(row[id], row.get(TEXTS[id])) for id in PAIR), figure(row["priority"])]
             for row in self.table[:_PREVIEW].iter_rows(named=True)
         ]
-        more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
-        grid = Grid([*TEXTS, "priority"], rows, self.summary() + more)
-        return [grid if rows else f"{self.summary()}."]
+        return [self._preview([*PAIR, "priority"], rows)]
 
     def _entries(self) -> Mapping[str, pl.Series]:
         return self.table.to_dict()
@@ -111,7 +104,7 @@ def _is_spare(path: str) -> bool:
         return True
     try:
         reader = open_file(path, TRUTH, Reading())
-        if {*reader.columns} - {*TEXTS.values(), *COPIES.values()} != {*TEXTS, "priority", "grade"}:
+        if {*reader.columns} - {*TEXTS.values(), *COPIES.values()} != {*PAIR, "priority", "grade"}:
             return False
         return not any(chunk.frame["grade"].count() for chunk in reader.chunks(["grade"]))
     except InputError:
