@@ -1,15 +1,13 @@
 """``rankgauge search``."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import rankgauge as rg
 from rankgauge.cli import flags
 from rankgauge.cli.tables import deliver_table, output_help
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.live.options import Searching
-
-if TYPE_CHECKING:
-    from rankgauge.live.result import SearchRun
 
 EXAMPLE = "rankgauge search engine.toml queries.csv -k 100 -o run.csv"
 COMMON = "-o -k --concurrency --rate --timeout --column --json"
@@ -25,24 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> None:
-    from rankgauge.live.search import search
     from rankgauge.live.template import Template
 
     template, path = Template.read(options.pop("template")), options.pop("output", None)
     if path and "resume" not in template.keys:
         options.setdefault("resume", f"{path}.unfinished")
-    result = search(template, **options)
-    deliver_table(_Saved(result), path, output, "run")
-
-
-class _Saved:
-    """A run whose ``table`` is the one to save, which also tells which queries found nothing."""
-
-    def __init__(self, run: "SearchRun") -> None:
-        self._run, self.table = run, run.stored()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._run, name)
-
-    def __repr__(self) -> str:
-        return repr(self._run)
+    deliver_table(rg.search(template, **options), path, output, "run")

@@ -20,7 +20,6 @@ from rankgauge.inputs.tables.schemas import ITEMS
 from rankgauge.inputs.tables.table import Table
 from rankgauge.inputs.tables.writing import write_table
 from rankgauge.live.answers import Answer
-from rankgauge.live.runs import TITLES
 
 _PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 _PREVIEW = 5
@@ -80,10 +79,10 @@ class SearchRun(TableResult):
         return Chart("Latency in ms", [Point(*entry) for entry in self.latency_ms.items()], ",.1f")
 
 
-def titles(runs: Sequence[SearchRun]) -> Table:
+def titles(runs: Sequence[SearchRun], name: str) -> Table:
     rows = pl.concat(run.table["item", "title"] for run in runs).drop_nulls()
     first = rows.unique("item", keep="first", maintain_order=True)
-    return open_keyed(first, ITEMS, Reading(), TITLES)
+    return open_keyed(first, ITEMS, Reading(), name)
 
 
 def tables_of(answers: Mapping[Any, Answer]) -> tuple[pl.DataFrame, pl.DataFrame, list[Any]]:

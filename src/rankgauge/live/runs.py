@@ -46,7 +46,7 @@ def titles_of(searches: Mapping[str, "SearchRun"]) -> "Table | None":
         return None
     from rankgauge.live.result import titles
 
-    return titles(titled)
+    return titles(titled, TITLES)
 
 
 def search_method(searches: Mapping[str, "SearchRun"]) -> dict[str, Any]:
