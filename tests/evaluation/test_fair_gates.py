@@ -34,7 +34,7 @@ def test_a_pool_of_the_old_run_gives_no_wrong_verdict(metric):
     (ours,) = result.comparisons
     assert ours.difference < -0.1
     assert (ours.verdict, result.gate, codes(result)[0]) == ("inconclusive",) * 2 + ("withheld",)
-    assert "pool" in ours.withheld and "pool" in result.gate_headline()
+    assert "pool" in ours.withheld and "unjudged results" in result.gate_headline()
 
 
 def test_a_pool_is_noticed_in_every_kind_of_comparison():

@@ -59,7 +59,7 @@ def withheld(before: Sequence[Contrast], after: Sequence[Contrast]) -> Iterator[
         scopes = [*dict.fromkeys(f"{each.run} in {each.scope}" for each in lost)]
         yield Finding(
             "withheld",
-            f"A verdict or the gate's decision is withheld for {first_few(scopes)}: "
+            f"Withheld for {first_few(scopes)}: "
             f"{'in the first, ' * (len(scopes) > 1)}{lost[0].undecided or lost[0].withheld}.",
         )
 

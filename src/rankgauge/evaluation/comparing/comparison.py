@@ -99,7 +99,9 @@ class Comparison(Result):
         if others and not all(each.withheld for each in self.leading):
             return self.leaderboard.summary(self._named(first.metric))
         if others:
-            return [f"No verdict against {self.baseline} in {first.metric}: {first.withheld}"]
+            return [
+                f"No verdict against {self.baseline} in {first.metric}: {_gist(first.withheld)}"
+            ]
         return [self.headline(first)]
 
     def _named(self, metric: str) -> str:
@@ -108,7 +110,8 @@ class Comparison(Result):
     def headline(self, each: Contrast) -> str:
         metric = self._named(each.metric)
         if each.withheld:
-            return f"No verdict on {each.run} against {self.baseline} in {metric}: {each.withheld}"
+            scope = f"{each.run} against {self.baseline} in {metric}"
+            return f"No verdict on {scope}: {_gist(each.withheld)}"
         if each.verdict != "inconclusive":
             return f"{each.run} is {each.verdict} than {self.baseline} on {metric}"
         if each.unmoved:
@@ -120,8 +123,7 @@ class Comparison(Result):
         sentences = [each.message for each in self.findings if each.code == "biased_grades"]
         if any(each.code == "seen_items_ranked" for each in self.findings):
             sentences.append("The rankings hold items that their users have in train.")
-        if len(self.comparisons) > 1 or not self.comparisons[0].withheld:
-            sentences += [each.message for each in self.findings if each.code == "withheld"]
+        sentences += [each.message for each in self.findings if each.code == "withheld"]
         if any(each.code == "unshown_items" for each in self.findings):
             sentences.append("Items that the log never showed count as 0, and widen the intervals.")
         for lead in self.leading:
@@ -165,9 +167,9 @@ class Comparison(Result):
         if alarms := raised_alarms(self.findings):
             return f"Gate inconclusive: {ALARMS[alarms[0].code]}"
         if each.undecided:
-            return f"Gate inconclusive: {each.undecided}"
+            return f"Gate inconclusive: {_gist(each.undecided)}"
         if each.withheld and each.wins is not None:
-            return f"Gate inconclusive: {each.withheld}"
+            return f"Gate inconclusive: {_gist(each.withheld)}"
         queries = counted(each.queries, "query")
         if not margin:
             return f"Gate inconclusive: {queries} showed no gain for {scope}"
@@ -261,8 +263,8 @@ class Comparison(Result):
         return [*alarms, opening, *self.grids().values(), *judged, *closing]
 
     def _page(self) -> list[Block]:
-        """What stands beside the gate's decision is not listed again."""
-        notes = [f.message for f in self.findings if f.code not in _ABOUT_THE_GATE]
+        """What stands beside the verdict or the gate's decision is not listed again."""
+        notes = [f.message for f in self.findings if f.code not in (*_ABOUT_THE_GATE, "withheld")]
         listed = [Bullets("Findings", notes)] if notes else []
         return [*self.blocks(), *listed, f"Method: {self.method_line()}"]
 
@@ -299,3 +301,7 @@ class Comparison(Result):
             for c in (*self.comparisons, *worst_first(self.segments))
         ]
         return Chart(f"Difference from {self.baseline}, with 95% intervals", points, "+.4f")
+
+
+def _gist(reason: str | None) -> str:
+    return (reason or "").partition(". ")[0]

@@ -32,7 +32,7 @@ IRRELEVANT = checks.Check("judges_irrelevant", None)  # The truth lists irreleva
 
 
 class Handicap(NamedTuple):
-    """How much higher a run's mean could be, and why."""
+    """How much higher a run's mean could be, and why. The first sentence serves as a headline."""
 
     size: float
     reason: str
@@ -117,9 +117,9 @@ class Handicaps:
             share = 1 if self.breakdown.grouping.weight else min(cut.queries / each.queries, 1)
             yield Handicap(
                 share * (1 if metric.definition.bounded else max(means.values())),
-                f"exclude cut {counted(cut.queries, 'list')} of {run} short of the cutoff, which "
-                "could explain the difference. Export longer lists, or remove the seen items "
-                "yourself if users get the short ones",
+                f"lists that exclude cut short could explain the difference. It cut "
+                f"{counted(cut.queries, 'list')} of {run} below the cutoff. Export longer lists, "
+                "or remove the seen items yourself if users get the short ones",
             )
         if not self.pooled or metric.options.get("judged_only"):
             return
@@ -137,6 +137,7 @@ class Handicaps:
             if telling or high - low > JUDGED_GAP:
                 yield Handicap(
                     size,
-                    f"{depth.name} is {low:.1%} for {run} and {high:.1%} for {other}, which could "
-                    "explain the difference. Grade the unjudged results that pool lists",
+                    f"unjudged results could explain the difference. {depth.name} is {low:.1%} for "
+                    f"{run} and {high:.1%} for {other}. Grade the results that `rankgauge pool` "
+                    "lists, and compare again",
                 )
