@@ -15,7 +15,7 @@ from rankgauge.base.ragged import chunks
 from rankgauge.experiments.design import Design
 from rankgauge.experiments.options import Experiment
 from rankgauge.experiments.summary import summarise
-from rankgauge.experiments.sums import _bitmap, _bits_from
+from rankgauge.experiments.sums import _bits_from
 from rankgauge.experiments.verdict import conclude
 from rankgauge.inputs.keys import spilling
 from rankgauge.statistics.horizons import Horizon
@@ -238,7 +238,6 @@ def test_the_flags_of_a_slice_are_unpacked_alone():
     for low in (0, 3, 8, 501, 990):
         own = flags[low : low + 10]
         assert (_bits_from(own, np.arange(10)) & 1).tolist() == own.to_list()
-        assert len(_bitmap(own)[0]) < 4  # Reading the whole column for each slice is quadratic.
 
 
 def test_numbering_the_keys_adds_up_as_a_group_by_does(monkeypatch):

@@ -29,7 +29,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:
-    from rankgauge.experiments.abtest import abtest
+    from rankgauge.experiments.abtest import abtest, plan_from
+    from rankgauge.experiments.opening import NoVariants
 
     logs = options.pop("log")
-    return abtest(logs[0] if len(logs) == 1 else logs, **options)
+    log = logs[0] if len(logs) == 1 else logs
+    try:
+        return abtest(log, **options)
+    except NoVariants:
+        if not (effect := Analysis.pick(options).detect):
+            raise
+    return plan_from(log, effect, options)

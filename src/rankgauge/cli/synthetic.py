@@ -4,6 +4,7 @@ The new ranker is better overall and worse on tablets. Shoppers examine position
 ``p ** -0.8``, and one page in ten swaps its top result with another.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,7 +80,7 @@ class _Search:
 
 
 def shop(seed: int = 0) -> dict[str, pl.DataFrame]:
-    """The tables truth, old, new, queries, items, log and interleaved."""
+    """The tables truth, old, new, queries, items, log, interleaved and before."""
     rng = np.random.default_rng(seed)
     search = _search(rng)
     every = np.arange(search.queries.height)
@@ -88,7 +89,9 @@ def shop(seed: int = 0) -> dict[str, pl.DataFrame]:
     for name, scores in zip(("old", "new"), search.scores, strict=True):
         top = np.argsort(-scores)[:, :_DEPTH]
         tables[name] = search.table(every, top, score=np.take_along_axis(scores, top, 1).round(6))
+    same_users = deepcopy(rng)
     logs = {"log": _log(search, rng), "interleaved": _log(search, rng, 1200, interleaved=True)}
+    logs["before"] = _log(search, same_users, earlier=rng).drop("variant")
     return tables | {"queries": search.queries, "items": search.items} | logs
 
 
@@ -138,8 +141,13 @@ def _search(rng: np.random.Generator) -> _Search:
 
 
 def _log(
-    search: _Search, rng: np.random.Generator, users: int = _USERS, interleaved: bool = False
+    search: _Search,
+    rng: np.random.Generator,
+    users: int = _USERS,
+    interleaved: bool = False,
+    earlier: np.random.Generator | None = None,
 ) -> pl.DataFrame:
+    """With ``earlier`` to draw what they do, it has the same users in the weeks before the test."""
     user = np.arange(users).repeat(np.ceil(rng.lognormal(0.9, 1.1, users)).astype(int))
     user, count = rng.permutation(user), len(user)
     arm = (rng.permutation(users) % 2)[user]
@@ -148,6 +156,9 @@ def _log(
     # A user keeps to one device, and searches for its queries by their frequency.
     devices, volume = search.queries["device"], search.queries["frequency"].to_numpy()
     device = devices.gather(rng.choice(len(volume), users, p=volume / volume.sum())[user])
+    if earlier:
+        rng, rows = earlier, earlier.integers(count, size=count)
+        user, arm, eagerness, device = user[rows], 0 * arm, eagerness[rows], device.gather(rows)
     query = np.zeros(count, int)
     for name in _DEVICES:
         weight, here = volume * (devices == name).to_numpy(), (device == name).to_numpy()
@@ -171,7 +182,7 @@ def _log(
     price = np.ceil(rng.lognormal(3.8, 0.6, search.items.height)) - 0.01
     revenue = (purchase * price[search.candidates[query[:, None], slots]]).round(2)
     hour = 24 * rng.integers(_DAYS, size=count) + rng.normal(16, 4.5, count) % 24
-    time = _START + np.sort(3600 * hour).astype(int)
+    time = _START + np.sort(3600 * hour).astype(int) - (_DAYS * 86_400 if earlier else 0)
 
     requests = pl.DataFrame(
         {

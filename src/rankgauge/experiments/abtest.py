@@ -1,5 +1,6 @@
 """Analyses an A/B test or an interleaving test from its log."""
 
+import math
 from collections.abc import Mapping
 from inspect import unwrap
 from typing import Any
@@ -13,8 +14,9 @@ from rankgauge.engines.choice import backend_for
 from rankgauge.engines.options import Engine
 from rankgauge.experiments.capping import capped
 from rankgauge.experiments.design import Design
-from rankgauge.experiments.earlier import read_earlier
-from rankgauge.experiments.opening import open_test
+from rankgauge.experiments.earlier import Earlier, read_earlier
+from rankgauge.experiments.findings import traffic_findings
+from rankgauge.experiments.opening import open_test, untested_income
 from rankgauge.experiments.options import Analysis, Experiment, Planning
 from rankgauge.experiments.outcome import ABTest
 from rankgauge.experiments.overlap import check_dates
@@ -62,29 +64,43 @@ def abtest(
     return result
 
 
-@fork_safe
-def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
+def _open(
+    log: Any, options: dict[str, Any], *, planning: bool = False
+) -> tuple[Traffic, Earlier | None, dict[str, float], list[Finding]]:
+    """The traffic with its caps and earlier values applied; those values, the caps and findings."""
     analysis, reading = Analysis.pick(options), Reading.pick(options)
     if analysis.by and not options.get("cutoff_by"):
         options = options | {"cutoff_by": analysis.by[0]}
     backend = backend_for([log, analysis.before], options)
     source = backend.source(log, "log", reading)
-    opened, design = open_test(source, backend, reading, Experiment.pick(options), analysis)
+    experiment = Experiment.pick(options)
+    opened, design = open_test(source, backend, reading, experiment, analysis, planning=planning)
     traffic = Traffic(backend, opened, design, Traffic.is_one_part(log))
     traffic.design, limits, notes = capped(traffic, analysis.cap, analysis.cap_quantile)
+    earlier = None
     if analysis.before is not None:
-        earlier = read_earlier(analysis.before, traffic.design, backend, reading)
+        window = opened.window.earlier
+        earlier = read_earlier(analysis.before, traffic.design, backend, reading, window)
         traffic.design, traffic.earlier = earlier.adjusting(traffic.design), earlier.values
+    return traffic, earlier, limits, notes
 
+
+@fork_safe
+def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
+    traffic, earlier, limits, notes = _open(log, options)
+    analysis, opened = Analysis.pick(options), traffic.log
+    notes += untested_income(opened)
     summary, groups, robots = traffic.summarise(analysis.seed if analysis.replays else None)
     design = traffic.design
     result = _concluded(summary, design, opened.name)
     if robots:
         result = held_without_robots(result, summary, design, joined(robots), traffic.earlier)
-    if analysis.before is not None:
+    if earlier:
         notes += [*check_dates(earlier, opened, summary, design), *earlier.findings]
     result.findings, result.source = [*result.findings, *notes, *opened.findings], traffic
     result.method = {**result.method, "cap": limits or None}
+    if window := opened.window:
+        result.method = {**result.method, "since": window.since, "until": window.until}
     if groups and (result.control in summary.users or not design.variants):
         result.replay = replay(
             joined(groups), design, result.control, analysis.replays, analysis.seed
@@ -92,6 +108,25 @@ def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
     if analysis.detect:
         _add_plan(result, analysis.detect, traffic)
     return result
+
+
+@fork_safe
+def plan_from(log: Any, effect: float, options: dict[str, Any]) -> SampleSize:
+    """The plan for a test on traffic like that of a log, whose variants play no part."""
+    columns = {**(Reading.pick(options).columns or {}), "variant": "none"}
+    unsplit = options | {"columns": columns, "split": None, "control": None}
+    traffic, earlier, _, notes = _open(log, unsplit, planning=True)
+    summary, design = traffic.summarise(None).summary, traffic.design
+    if earlier:
+        notes += [*check_dates(earlier, traffic.log, summary, design), *earlier.findings]
+    found = design.estimate(design.primary, [*summary.variants.values()], adjust=True)
+    if not (found and found[0].variance > 0):
+        raise InputError(f"{traffic.log.name}: its users do not vary, so no plan can be made.")
+    deviation = math.sqrt(found[0].variance * found[0].units)
+    plan = SampleSize(effect, deviation, Planning.pick(options), traffic.users_by_day())
+    plan.method = {**plan.method, "primary": design.primary.name}
+    plan.findings = [*traffic_findings(summary, design), *notes, *traffic.log.findings]
+    return plan
 
 
 def _add_plan(result: ABTest, detect: float, traffic: Traffic) -> None:

@@ -36,7 +36,11 @@ def capped(
             continue
         ranks = own["count"].to_numpy().cumsum()
         limit = own["size"][int(np.searchsorted(ranks, quantile * (ranks[-1] - 1), "right"))]
-        above = counted(int(own.filter(pl.col("size") > limit)["count"].sum()), "request")
+        if not (lowered := int(own.filter(pl.col("size") > limit)["count"].sum())):
+            message = f"{column} is not capped, as no request is above its limit of {limit:,g}."
+            findings.append(Finding("not_capped", message))
+            continue
+        above = counted(lowered, "request")
         message = (
             f"{column} is capped at {limit:,g} a request, which lowers about {above}. Its figures "
             "are those of the capped amounts."

@@ -23,6 +23,7 @@ from rankgauge.inputs.logs import Log
 from rankgauge.inputs.logs.scanning import Scan, literal_names
 from rankgauge.inputs.logs.schema import log_schema, usual_name
 from rankgauge.inputs.logs.ubi import names_ubi
+from rankgauge.inputs.logs.window import Window
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.roles import chosen_columns, listing, spelled
@@ -49,8 +50,10 @@ class Earlier:
         return replace(design, earlier=tuple(self.values.columns[1:]), earlier_log=bool(self.log))
 
 
-def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading) -> Earlier:
-    """The values of each user, from an earlier log or a table of users."""
+def read_earlier(
+    before: Any, design: Design, backend: Backend, reading: Reading, window: Window
+) -> Earlier:
+    """The values of each user, from a table of users or from the ``window`` of a log."""
     if not design.users:
         raise InputError("before needs the log's users. Name their column with --column user=NAME.")
     if isinstance(before, Mapping) and all(isinstance(v, Real | None) for v in before.values()):
@@ -73,7 +76,7 @@ def read_earlier(before: Any, design: Design, backend: Backend, reading: Reading
     # The earlier log need not have every column that is named for the test's.
     present = {role: c for role, c in chosen.items() if c == "none" or spelled([c], columns)}
     reading = reading.but(columns=present | {"variant": "none"})
-    return _from_log(source, columns, design, backend, reading, Traffic.is_one_part(before))
+    return _from_log(source, columns, design, backend, reading, Traffic.is_one_part(before), window)
 
 
 def _aimed(reading: Reading) -> dict[str, str]:
@@ -118,6 +121,7 @@ def _from_log(
     backend: Backend,
     reading: Reading,
     one_part: bool,
+    window: Window,
 ) -> Earlier:
     """The same totals as in the test, as far as the earlier log has their columns."""
     named = {c for metric in design.chosen for total in metric.totals for c in total.columns}
@@ -125,6 +129,8 @@ def _from_log(
     experiment = design.experiment.but(cutoffs=None, split=None, primary="ndcg")
     log, grades = open_actions(source, backend, reading, experiment, business)
     _need_users(log.table)
+    if "time" in log.columns:
+        log.restrict(window)
     known = {*log.columns, *map(usual_name, log.actions), "request", "position"}
     metrics = tuple(m for m in design.chosen if all(known >= {*t.columns} for t in m.totals))
     own = Design(experiment.but(grades=grades), chosen=metrics, variants=False)
@@ -139,7 +145,8 @@ def _from_log(
     entries = {BEFORE + name: row[name] for metric in own.metrics for name in own.fraction(metric)}
     values = users.select("user", pl.lit(1.0).alias(RETURNING)).with_columns(**entries)
     notes = [Finding(f"before_{note.code}", f"In {log.name}: {note}") for note in log.findings]
-    return Earlier(log.name, values, log, _last_time(log.scan, log.table), notes)
+    end = _last_time(log.scan, log.table)
+    return Earlier(log.name, values, log, end and min(end, window.until or end), notes)
 
 
 def _whole_users(columns: list[str], distinct: bool, sums: pl.DataFrame) -> list[pl.DataFrame]:

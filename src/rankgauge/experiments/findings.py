@@ -42,7 +42,10 @@ def cuped_findings(summary: Summary, design: Design) -> Iterator[Finding]:
         yield Finding("new_users", f"With no earlier values, and counted as they are: {new}.")
     counts = {metric.name: len(design.covariates(metric)) for metric in design.metrics}
     if lacking := [name for name, count in counts.items() if not count]:
-        message = f"Not adjusted, as the earlier log lacks their columns: {', '.join(lacking)}."
+        message = (
+            f"Not adjusted, as they were not read from the earlier log: {', '.join(lacking)}. It "
+            "must have their columns, and a monitor must name them in business before it is loaded."
+        )
         yield Finding("not_adjusted", message)
     if (least := LEAST_UNITS * max(counts.values())) > min(summary.users.values()):
         message = f"CUPED adjusts every metric only from {least:,} users in each variant."

@@ -1,6 +1,7 @@
 """Opens a test's log, and settles what can be measured in it."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.results import Finding
 from rankgauge.engines.interface import Backend
 from rankgauge.experiments.design import Design, choose_metrics
 from rankgauge.experiments.interleaving import NO_TEAM
@@ -17,19 +19,35 @@ from rankgauge.experiments.teams import PREFERENCE, Teams
 from rankgauge.experiments.variants import usual_control
 from rankgauge.inputs.logs import Log, open_log
 from rankgauge.inputs.logs.amounts import is_wait
-from rankgauge.inputs.logs.schema import log_schema, usual_name
+from rankgauge.inputs.logs.schema import REVENUE, log_schema, usual_name
+from rankgauge.inputs.logs.window import Window
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.roles import bare, spelled
 from rankgauge.inputs.tables.schemas import Role
 from rankgauge.inputs.tables.table import Table
 
-_TEAM = Role("team", "id", nullable=True)
+TEAM = Role("team", "id", nullable=True)
 _MOST_NAMED = 5
+_INCOME = r".*(revenue|gmv|profit).*|(net|gross)?sales|(order|purchase)(value|total|amount)"
+
+
+class NoVariants(InputError):
+    """The log is of no test, though one can be planned from it."""
 
 
 def open_test(
-    source: Any, backend: Backend, reading: Reading, experiment: Experiment, analysis: Analysis
+    source: Any,
+    backend: Backend,
+    reading: Reading,
+    experiment: Experiment,
+    analysis: Analysis,
+    *,
+    planning: bool = False,
 ) -> tuple[Log, Design]:
-    """The log of an A/B test or of an interleaving test, and its design."""
+    """The log of an A/B test or of an interleaving test, and its design.
+
+    For ``planning``, all its users are one group.
+    """
     by = tuple(dict.fromkeys([*analysis.by, *[experiment.cutoff_by] * bool(experiment.cutoffs)]))
     business = [*dict.fromkeys([*analysis.business, *analysis.cap])]
     for name in analysis.cap:
@@ -41,8 +59,11 @@ def open_test(
             )
     if column := _primary_column(experiment.primary, business):
         business.append(column)
-    extra = [] if "team" in (*by, *business) else [_TEAM]
-    read = partial(open_actions, source, backend, reading, experiment, by=by, extra=extra)
+    extra = [] if "team" in (*by, *business) else [TEAM]
+    named = [*by, *business, *map(usual_name, experiment.grades or ())]
+    guards = not (planning or analysis.business or spelled([REVENUE.name], named))
+    roles = extra + [REVENUE] * guards
+    read = partial(open_actions, source, backend, reading, experiment, by=by, extra=roles)
     try:
         log, grades = read(business)
     except InputError:
@@ -56,6 +77,8 @@ def open_test(
             f"{refusal} Or name a number column of: {', '.join(columns[:30])}."
         ) from None
     experiment = replace(experiment, grades=grades)
+    business += [REVENUE.name] * (guards and REVENUE.name in log.columns)
+    log.restrict(Window.of(analysis.since, analysis.until))
     metrics = choose_metrics(
         [*log.columns, "request", "position"], business, analysis.lower_is_better
     )
@@ -66,15 +89,30 @@ def open_test(
             "--column user=NAME."
         )
     daily = bool(analysis.replays) and experiment.horizon == "sequential" and "time" in log.columns
+    if planning:
+        return log, Design(experiment, by, metrics, users, daily, variants=False)
     if extra and (teams := _teams(log, experiment.control)):
         refuse_for_teams(log.name, experiment, analysis, business)
+        log.layout = replace(log.layout, by_item=True)
         return log, Teams(experiment, by, metrics, users, daily, teams=teams)
     if "variant" not in log.columns:
-        raise InputError(
+        raise NoVariants(
             f"{log.name} has no variant column. Its columns are: {', '.join(log.columns[:30])}. "
-            "Name it with --column variant=NAME or, for interleaving, --column team=NAME."
+            "Name it with --column variant=NAME or, for interleaving, --column team=NAME. To "
+            "plan a test from it, give --detect (in Python, give the log to sample_size)."
         )
     return log, Design(experiment, by, metrics, users, daily)
+
+
+def untested_income(log: Log) -> Iterator[Finding]:
+    """Names the columns that look like revenue, and are no guardrail."""
+    spare = (name for name in log.columns if name not in log.layout.amounts)
+    if names := [name for name in spare if re.fullmatch(_INCOME, bare(name))]:
+        yield Finding(
+            "untested_amounts",
+            f"Not tested, so the verdict would miss a fall in it: {', '.join(names)}. To guard it, "
+            "add it to --business (business= in Python).",
+        )
 
 
 def open_actions(
@@ -97,6 +135,7 @@ def open_actions(
     # Requests with a blank user, as of logged-out visitors, are set aside and counted.
     roles += [replace(role, nullable=True) for role in log_schema().roles if role.name == "user"]
     log = open_log(source, reading, actions=actions, extra=roles, scan=backend.scan)
+    log.events.refuse_unread_clicks(log.scan, log.table, grades)
     used = {n: g for n, g in grades.items() if n in log.actions or n not in actions}
     if not any(used.values()):
         raise InputError(f"{log.name} has no action with a grade above 0. Give one with --grades.")

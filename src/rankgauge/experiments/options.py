@@ -103,7 +103,8 @@ class Analysis(Settings):
     by: tuple[str, ...] = option((), "also test each value of this column", several(), repeat=True)
     business: tuple[str, ...] = option(
         (),
-        "a number column, such as revenue, to add up by request and test as a guardrail",
+        "a number column to add up by request and test as a guardrail (default: revenue, if the "
+        "log has it)",
         several(),
         repeat=True,
     )
@@ -113,10 +114,12 @@ class Analysis(Settings):
         several(),
         repeat=True,
     )
+    since: object = _same_as(Judging, "since")
+    until: object = _same_as(Judging, "until")
     before: Any = option(
         None,
         "an earlier log, or a table of each user's earlier values, with which CUPED narrows the "
-        "intervals",
+        "intervals; with since, the log itself will do",
         source,
     )
     cap: tuple[str, ...] = option(
@@ -150,3 +153,18 @@ class Planning(Settings):
     control: str | None = _same_as(Experiment, "control")
     alpha: float = _same_as(Experiment, "alpha")
     horizon: str | None = _same_as(Experiment, "horizon")
+
+
+@dataclass(frozen=True)
+class Measuring(Settings):
+    """Options for a plan that is made from a log."""
+
+    metric: str = _same_as(Experiment, "metric")
+    primary: str = _same_as(Experiment, "primary")
+    grades: dict[str, float] | None = _same_as(Judging, "grades")  # noqa: RUF009
+    average: str = _same_as(Experiment, "average")
+    max_requests: int | None = _same_as(Experiment, "max_requests")
+    cap: tuple[str, ...] = _same_as(Analysis, "cap")
+    before: Any = _same_as(Analysis, "before")  # noqa: RUF009
+    since: object = _same_as(Judging, "since")
+    until: object = _same_as(Judging, "until")

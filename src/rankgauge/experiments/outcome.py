@@ -19,7 +19,7 @@ from rankgauge.experiments.replay import Replay
 _CAUTIONS = {"guessed_control", "no_samples", "unplanned_variants", "sample_ratio_mismatch"}
 _CAUTIONS |= {"extreme_ids", "incomplete_requests", "independent_requests", "no_earlier_users"}
 _CAUTIONS |= {"unequal_exposure", "not_a_lift", "capped", "before_undated"}
-_CAUTIONS |= {"before_overlaps", "not_interleaved", "likely_robots"}
+_CAUTIONS |= {"before_overlaps", "not_interleaved", "likely_robots", "untested_amounts"}
 _LARGE_HARM = 0.1  # of the control's value
 
 
@@ -245,7 +245,8 @@ class ABTest(Result):
         winners = (e for e in self.effects if self.verdicts[e.variant] == "better" and e.guardrail)
         if noisy := [effect for effect in winners if effect.possible_harm > _LARGE_HARM]:
             harms = ", ".join(f"{e.possible_harm:.0%} in {e.variant}'s {e.metric}" for e in noisy)
-            remarks.append(f"These guardrails are too noisy to rule out a harm of {harms}.")
+            subject = "These guardrails are" if noisy[1:] else "One guardrail is"
+            remarks.append(f"{subject} too noisy to rule out a harm of {harms}.")
         if replay := self.replay:
             looks = "one look" if replay.looks == 1 else f"{replay.looks} looks"
             remarks.append(

@@ -33,7 +33,16 @@ _NEARLY_ALL = 0.9  # of the requests whose ids are in both logs
 def check_dates(earlier: Earlier, log: Log, summary: Summary, design: Design) -> Iterator[Finding]:
     """Refuse earlier values that the test may have moved: CUPED would subtract its effect."""
     start = time_span(log.scan, log.table)[0] if earlier.end else None
+    if start and (since := log.window.since) and not design.variants:  # No test has begun.
+        start = max(start, since)
     if earlier.end and start and earlier.end >= start:
+        if (since := log.window.since) and start < since:
+            raise InputError(
+                f"{log.name} has variants from {start:%Y-%m-%d %H:%M:%S}, before since. Either "
+                f"the test ran then, so {earlier.name} overlaps it and CUPED would remove part of "
+                "the effect; or they were filled in backwards. Set since to the test's start, "
+                "and leave the variant blank before it."
+            )
         raise InputError(
             f"{earlier.name} overlaps the test: it runs until {earlier.end:%Y-%m-%d %H:%M:%S}, "
             f"and {log.name} starts at {start:%Y-%m-%d %H:%M:%S}. CUPED would remove part of "

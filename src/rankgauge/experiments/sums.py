@@ -114,19 +114,16 @@ def _patterns(rows: pl.DataFrame, starts: Array, flags: list[str]) -> Array:
     return keys
 
 
-def _bitmap(flags: pl.Series) -> tuple[Array, int]:
-    """The bytes that hold the flags, a bit each, and how many bits come before the first."""
-    packed = flags.rechunk().to_arrow()
-    first, skipped = divmod(packed.offset, 8)  # A slice shares its whole column's buffer.
-    return np.frombuffer(packed.buffers()[1], np.uint8)[first:][: len(flags) // 8 + 2], skipped
+def _bytes(flags: pl.Series) -> Array:
+    """A byte for each flag."""
+    return flags.to_numpy().view(np.uint8)
 
 
 def _bits_from(flags: pl.Series, rows: Array) -> Array:
     """For each of some rows, a number whose lowest ``_WORD`` bits are the flags from it on."""
-    own, skipped = _bitmap(flags)
+    own = np.packbits(_bytes(flags), bitorder="little")
     words = np.ndarray(len(own), "<i8", np.append(own, np.zeros(7, np.uint8)).data, strides=(1,))
-    at = rows + skipped
-    return np.asarray(words.take(at >> 3) >> (at & 7))
+    return np.asarray(words.take(rows >> 3) >> (rows & 7))
 
 
 def score(
@@ -197,8 +194,7 @@ def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
 
     def among(span: slice) -> Array:
         own = variants[int(starts[span.start]) : int(starts[span.stop])]
-        bits, skipped = _bitmap((own[1:] != own[:-1]).fill_null(False))
-        changes = np.unpackbits(bits, bitorder="little")[skipped:][: len(own) - 1]
+        changes = _bytes((own[1:] != own[:-1]).fill_null(False))
         changes[starts[span][1:] - starts[span.start] - 1] = 0
         if not changes.any():
             return starts[:0]

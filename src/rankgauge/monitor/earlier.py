@@ -13,6 +13,7 @@ from rankgauge.experiments.design import Design
 from rankgauge.experiments.earlier import Earlier, read_earlier
 from rankgauge.experiments.overlap import refuse_imbalance, refuse_own_values
 from rankgauge.experiments.summary import Summary
+from rankgauge.inputs.logs.window import Window
 from rankgauge.inputs.options import Reading
 from rankgauge.monitor.alerts.alert import timestamp
 from rankgauge.monitor.experiment import Before, StoredExperiment
@@ -33,7 +34,7 @@ def refuse_started(experiment: StoredExperiment) -> None:
 
 
 def read(before: Any, design: Design) -> Earlier:
-    return read_earlier(before, design, backend_for([before], {}), Reading())
+    return read_earlier(before, design, backend_for([before], {}), Reading(), Window())
 
 
 def store(experiment: StoredExperiment, earlier: Earlier, salt: bytes, now: float) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 import polars as pl
 
 from rankgauge.base.ragged import Array
@@ -49,7 +49,7 @@ def as_frame(experiment: StoredExperiment, records: Array, sums: Array) -> pl.Da
 
 def read(experiment: StoredExperiment, number: int) -> Batch:
     row = experiment.tables.batch(number)
-    return Batch(np.frombuffer(row.records, RECORD), orjson.loads(row.details))
+    return Batch(np.frombuffer(row.records, RECORD), msgspec.json.decode(row.details))
 
 
 def forget(experiment: StoredExperiment, now: float) -> None:

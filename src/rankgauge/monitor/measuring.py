@@ -1,5 +1,6 @@
 """Gives each request its built-in sums. Requests that were acted on alike are scored once."""
 
+import re
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -14,6 +15,7 @@ from rankgauge.base.ragged import Array
 from rankgauge.experiments.design import Design
 from rankgauge.experiments.sums import score
 from rankgauge.inputs.logs.actions import ActionGrades
+from rankgauge.inputs.logs.events import REFUND
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, usual_name
 from rankgauge.monitor.requests import Batch
 from rankgauge.monitor.samples import RowError
@@ -89,7 +91,10 @@ class Measurer:
         for action, items in actions.items() if actions else ():
             if action not in self.grading.actions:
                 error = unknown("action", action, self.grading.actions)
-                raise RowError(f"{error} Or give it a grade.", row)
+                hint = "Or give it a grade."
+                if re.search(REFUND, action):
+                    hint = "Send a refund as a negative amount, with no ranking and no action."
+                raise RowError(f"{error} {hint}", row)
             pattern.update((index.get(item, _UNSHOWN), action) for item in items)
         if self.grading.shown:
             pattern.update((at, "impression") for at in index.values())

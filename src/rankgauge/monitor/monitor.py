@@ -14,7 +14,7 @@ from rankgauge.base.signatures import takes
 from rankgauge.experiments.outcome import ABTest
 from rankgauge.experiments.summary import Summary
 from rankgauge.inputs.keys.ids import checked_id
-from rankgauge.monitor import earlier, folding, journal
+from rankgauge.monitor import earlier, folding, journal, logs
 from rankgauge.monitor.alerts import history
 from rankgauge.monitor.experiment import (
     OPTION_GROUPS,
@@ -124,7 +124,11 @@ class Monitor:
 
     def add_samples(self, samples: Iterable[Mapping[str, Any]]) -> int:
         """Add mappings with ``add_sample``'s names, all or none. Returns how many there were."""
-        if isinstance(samples, Mapping | str | bytes) or not isinstance(samples, Iterable):
+        if isinstance(samples, str | os.PathLike) or hasattr(samples, "columns"):
+            raise InputError(
+                "A batch is a list of samples. Give a log, as a path or a frame, to add_log."
+            )
+        if isinstance(samples, Mapping | bytes) or not isinstance(samples, Iterable):
             raise InputError("A batch is a list of samples. Put a single sample in a list.")
         batch = list(islice(samples, MOST_SAMPLES + 1))
         if len(batch) > MOST_SAMPLES:
@@ -132,6 +136,28 @@ class Monitor:
         if batch:
             self._add(batch, "row {}: ")
         return len(batch)
+
+    def add_log(
+        self,
+        log: Any,
+        by: str | Iterable[str] = (),
+        columns: Mapping[str, str] | None = None,
+        experiment: object = None,
+    ) -> int:
+        """Add the requests of a log, read as ``abtest`` reads it. Returns how many there were.
+
+        ``by`` names its segments. Its amounts are those of the option ``business``, or revenue.
+        The whole log is checked before any is added, and adding it again changes nothing if it has
+        request ids.
+        """
+        name, count = self._name(experiment), 0
+        with self._store.transaction() as transaction:
+            setup = self._open(self._lock(transaction, name)).setup
+        samples = logs.samples(log, setup, by, columns)
+        while batch := [own | {"experiment": name} for own in islice(samples, MOST_SAMPLES)]:
+            self._add(batch, "")
+            count += len(batch)
+        return count
 
     def load_before(self, before: Any, experiment: object = None) -> int:
         """Load users' earlier values for CUPED, before the first sample. Returns how many users.

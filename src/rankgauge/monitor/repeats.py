@@ -140,7 +140,7 @@ class _Uniter:
             self._locations[row.request, row.user] = row.location
 
     def _alter(self, key: Key, request: Request, attached: list[Request], closed: int) -> None:
-        # In the order of their users, actions fill in a blank user alike in every fold.
+        # In the order of their users, actions are united alike in every fold.
         before = reduce(self._unite, sorted(self._attached[key]), self._requests[key])
         after = reduce(self._unite, sorted(attached), request)
         if request != self._requests[key]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
-import orjson
 
 from rankgauge.base.ragged import Array
+from rankgauge.inputs.logs.amounts import is_wait
 
 NO_ID = -1
 NO_VARIANT = ""
@@ -58,11 +59,11 @@ class Request(NamedTuple):
     teams: list[str | None] | None = None  # the ranker credited with each item of the ranking
 
     def to_json(self) -> str:
-        return orjson.dumps(self._asdict()).decode()
+        return msgspec.json.encode(self._asdict()).decode()
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        return cls(**orjson.loads(text))
+        return cls(**msgspec.json.decode(text))
 
 
 @dataclass
@@ -97,7 +98,7 @@ class Batch:
         """None if no request has an id: then none can be repeated, and so be needed again."""
         if (self.records["request"] == NO_ID).all():
             return None
-        return orjson.dumps(self.details).decode()
+        return msgspec.json.encode(self.details).decode()
 
 
 def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Request:
@@ -105,7 +106,7 @@ def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Reque
 
     It has the actions of both and the longer ranking, with its teams. Its user, variant, segments
     and time are those of the earlier, where a sample that has only actions counts as the later.
-    A blank user is filled in from the other.
+    So an action fills in no blank user, which would admit only the visitors who act.
     """
     if first == second:
         return first
@@ -125,7 +126,6 @@ def unite(first: Request, second: Request, groups: Mapping[int, Group]) -> Reque
     amounts = amounts + [own for own in second.amounts or () if own not in amounts]
     fullest = max(early, late, key=lambda own: (any(own.teams or ()), len(own.ranking or ())))
     return early._replace(
-        user=late.user if early.user == NO_ID else early.user,
         group=late.group if lacking else early.group,
         mixed=first.mixed or second.mixed or conflict,
         ranking=fullest.ranking,
@@ -140,25 +140,39 @@ def business_totals(samples: Iterable[Sequence[Any]]) -> Counter[str]:
     """A request's amounts, from the ``Amounts`` of its distinct samples.
 
     A sample with a ranking tells the whole request so far, so only the fullest of those counts.
-    The amounts of the others are added, unless it already has their actions.
+    The amounts of the others are added, unless it already has their actions. A 0 is as good as a
+    blank, unless it comes later than an amount for the same actions: then that was refunded.
     """
     stated = [Amounts(*sample) for sample in samples]
     totals: Counter[Any] = Counter()
+
+    def when(sample: Amounts) -> int:
+        """Samples with no time are in the order of their arrival."""
+        return sample.time or stated.index(sample)
+
     for name in {name for sample in stated for name in sample.values}:
-        own = [sample for sample in stated if sample.values.get(name)]  # 0 is as good as a blank.
+        own = [sample for sample in stated if sample.values.get(name)]
         whole = max(
             (sample for sample in own if sample.ranked),
-            key=lambda sample: (len(sample.actions), sample.time or 0, sample.values[name]),
+            key=lambda sample: (len(sample.actions), when(sample), sample.values[name]),
             default=None,
         )
-        covered = whole.actions if whole else []
+        if whole and len(own) < len(stated) and not is_wait(name):
+            for zero in (s for s in stated if s.ranked and s.values.get(name) == 0):
+                if when(zero) > when(whole) and len(zero.actions) >= len(whole.actions):
+                    whole = zero
         totals[name] = sum(
             sample.values[name]  # type: ignore[misc]
             for sample in own
-            if sample is whole
-            or not (sample.ranked or (sample.actions and all(a in covered for a in sample.actions)))
+            if sample is whole or not (sample.ranked or (whole and _covers(whole, sample, name)))
         )
     return totals
+
+
+def _covers(whole: Amounts, part: Amounts, name: str) -> bool:
+    """Whether a request's total has this part. A refund names a purchase that it already had."""
+    refund = part.values[name] < 0 < whole.values[name] and (part.time or 0) >= (whole.time or 0)
+    return bool(part.actions) and not refund and all(a in whole.actions for a in part.actions)
 
 
 def _credited(request: Request) -> dict[str, str]:

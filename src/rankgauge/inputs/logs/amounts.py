@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,14 +12,16 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.keys.grouping import group_rows, is_among
+from rankgauge.inputs.logs.redelivery import DELIVERY
 from rankgauge.inputs.logs.scanning import Scan, literal_names
-from rankgauge.inputs.tables.roles import bare
+from rankgauge.inputs.tables.roles import bare, way_out
 from rankgauge.inputs.tables.table import Table
 
 # Shares of a column's total:
 _MOST_LOST = 0.001  # on rows that belong to no request
 _MOST_DUPLICATED = 0.01  # on exact duplicates
 _EQUAL_ORDERS = 0.1  # on duplicate rows with no item, which two orders of one size can explain
+_MOST_NOT_SHOWN = 0.5  # on items that were not shown, where each item's own amount counts
 _MANY_VALUES = 10
 _WAIT = r".*(latency|responsetime|loadtime|ttfb).*|took(ms)?"
 
@@ -29,10 +31,13 @@ def is_wait(name: str) -> bool:
     return bool(re.fullmatch(_WAIT, bare(name)))
 
 
-def settle(frame: pl.DataFrame, name: str) -> pl.DataFrame:
-    """Whole requests with no blank in the amount ``name``, and a latency only once."""
+def settle(frame: pl.DataFrame, name: str, signs: Mapping[str, int]) -> pl.DataFrame:
+    """Whole requests whose amount ``name`` has no blank and the right signs; a latency once."""
     amount, request = pl.col(name), pl.col("request")
     frame = frame.with_columns(amount.cast(pl.Float64).fill_nan(0).fill_null(0))
+    if signs:
+        sign = pl.col("event").replace_strict(signs, default=1, return_dtype=pl.Float64)
+        frame = frame.with_columns(amount * sign)
     if not is_wait(name):
         return frame
     stated = amount.filter(amount != 0)
@@ -42,16 +47,16 @@ def settle(frame: pl.DataFrame, name: str) -> pl.DataFrame:
 
 
 def count_doubts(
-    frame: pl.DataFrame, name: str, shown: pl.Expr, any_united: bool, counts: Counter[Any]
+    frame: pl.DataFrame, name: str, shown: pl.Expr, may_repeat: bool, counts: Counter[Any]
 ) -> None:
     """Add to ``counts`` the duplicates of an amount, and the requests that repeat one value."""
     amount, request = pl.col(name), pl.col("request")
-    rows = (frame if any_united else frame.select(request, amount)).filter(amount != 0)
+    rows = (frame if may_repeat else frame.select(request, amount)).filter(amount != 0)
     counts["size", name] += rows.select(amount.abs().sum()).item()
     counts["blank", name] += len(frame) - len(rows)
     if (rows := rows.drop_nulls("request")).is_empty():
         return
-    if any_united:
+    if may_repeat:
         counts["twice", name] += len(rows) - rows.hash_rows().n_unique()
     groups = group_rows(rows["request"])
     values, firsts = groups.arrange(rows[name].to_numpy()), groups.starts[:-1]
@@ -75,18 +80,24 @@ def check(scan: Scan, table: Table, name: str, counts: Counter[Any]) -> Iterator
         )
     if lost:
         yield Finding("amounts_set_aside", f"The rows set aside hold {lost:,.6g} of {name!r}.")
-    if counts["twice", name]:  # A column that was not read, such as an order id, may differ.
-        with_item, without = _on_duplicates(scan, table, name)
-        if with_item > _MOST_DUPLICATED * size or without > _EQUAL_ORDERS * size:
-            raise InputError(
-                f"{table.name}: {(with_item + without) / size:.1%} of {name!r} is on exact "
-                "duplicates of other rows, which could be one event logged twice or two equal "
-                "amounts. Remove the duplicates, or add a column that tells them apart, such as "
-                "an order id."
-            )
-        if twice := with_item + without:
-            message = f"Counted in full: {twice:,.6g} of {name!r} on duplicates of other rows."
-            yield Finding("duplicate_amounts", message)
+    yield from _check_items(table.name, name, counts)
+    if again := counts["redelivered", name]:
+        message = f"Counted once: {again:,.6g} of {name!r} on events that were delivered again."
+        yield Finding("redelivered", message)
+    twice, equal_orders = float(counts["repeated", name]), 0.0
+    if counts["twice", name]:  # A column that was not read, such as the time, may differ.
+        with_item, equal_orders = _on_duplicates(scan, table, name)
+        twice = with_item + equal_orders
+    if twice - equal_orders > _MOST_DUPLICATED * size or equal_orders > _EQUAL_ORDERS * size:
+        kind = "exact duplicates of other rows" if counts["twice", name] else "repeats of an order"
+        raise InputError(
+            f"{table.name}: {twice / size:.1%} of {name!r} is on {kind}, which could be one event "
+            "logged twice or two equal amounts. Remove the duplicates, or add a column that tells "
+            "them apart: an order_id, or within an order a line_id."
+        )
+    if twice:
+        message = f"Counted in full: {twice:,.6g} of {name!r} on duplicates of other rows."
+        yield Finding("duplicate_amounts", message)
     # A fixed price is the same on all rows too, but then it is the same in other requests.
     values = sum(isinstance(key, tuple) and key[:2] == ("value", name) for key in counts)
     most, constant = 0.9 * counts["several", name], values == 1 and not counts["blank", name]
@@ -99,9 +110,25 @@ def check(scan: Scan, table: Table, name: str, counts: Counter[Any]) -> Iterator
         )
 
 
+def _check_items(log: str, name: str, counts: Counter[Any]) -> Iterator[Finding]:
+    """In an interleaving test, an amount that is on no shown item belongs to no team."""
+    size, no_item, not_shown = (counts[kind, name] for kind in ("size", "no_item", "not_shown"))
+    if no_item > _MOST_LOST * size or not_shown > _MOST_NOT_SHOWN * size:
+        raise InputError(
+            f"{log}: {(no_item + not_shown) / size:.1%} of {name!r} is on rows with no item, or "
+            "with one that their request did not show, so either team could have earned it. Put "
+            "each amount on the item that was sold, or leave it out of business. For "
+            f"revenue, which is tested unasked, give {way_out('revenue', 'none')}."
+        )
+    if loose := no_item + not_shown:
+        message = f"On no shown item, so credited to neither team: {loose:,.6g} of {name!r}."
+        yield Finding("uncredited_amounts", message)
+
+
 def _on_duplicates(scan: Scan, table: Table, name: str) -> tuple[float, float]:
-    """The amount on rows that repeat another in every column: with an item, and without."""
+    """The amount on rows that repeat another but for their delivery: with an item, and without."""
     columns = literal_names(table.columns)
+    columns = [c for c in columns if c == name or not re.fullmatch(DELIVERY, bare(c))]
     parts = scan(table, columns, partial(_fingerprints, columns, name))
     rows = pl.concat(frame for part in parts for frame in part)
     again, size = rows.filter(~pl.col("hash").is_first_distinct()), pl.col("size")

@@ -12,13 +12,21 @@ from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.results import Finding
 from rankgauge.inputs.keys.spilling import by_key
-from rankgauge.inputs.logs import amounts, checks, positions
+from rankgauge.inputs.logs import amounts, checks, positions, redelivery
 from rankgauge.inputs.logs.actions import find_actions, holds_flags, other_flags
+from rankgauge.inputs.logs.events import Events
 from rankgauge.inputs.logs.pages import Layout, Pages, pages_of
 from rankgauge.inputs.logs.paging import Paging
 from rankgauge.inputs.logs.requests import by_impression, by_query, by_user, may_mix_users
-from rankgauge.inputs.logs.scanning import Scan, sample_requests, scan_here
+from rankgauge.inputs.logs.scanning import (
+    Scan,
+    ids_as_floats,
+    literal_names,
+    sample_requests,
+    scan_here,
+)
 from rankgauge.inputs.logs.schema import Action, count_column, usual_name
+from rankgauge.inputs.logs.window import Window
 from rankgauge.inputs.tables.roles import bare
 from rankgauge.inputs.tables.schemas import Role, Schema
 from rankgauge.inputs.tables.table import Table
@@ -49,16 +57,20 @@ class Log:
         table: Table,
         schema: Schema,
         wanted: Sequence[Action],
-        events: dict[str, int],
+        kinds: Events,
         notes: Sequence[Finding],
         summed: Sequence[str],
         chosen: Mapping[str, str],
         scan: Scan = scan_here,
     ) -> None:
         self.name, self.table, self.scan = table.name, table, scan
+        self.events, events, self.window = kinds, kinds.counts, Window()
         spellings = {event: usual_name(event) for event in events}
         found, assumed = find_actions(table, wanted, sorted(set(spellings.values())))
-        self._notes = [*notes, *assumed]
+        self._notes, self._signs = [*notes, *assumed], {}
+        for name in summed:
+            self._signs[name], read_as = kinds.signs(self.name, name)
+            self._notes += read_as
         shared = [role.name for role in schema.roles if role.kind in ("id", "text", "time")]
         shared = [name for name in shared if name not in ("request", "item", "event", "team")]
         # An action's own column may hold counts, which its flag would lose.
@@ -71,7 +83,10 @@ class Log:
             for a in stored
         ]
         summed = [*summed, *(role.name for role in count_roles)]
-        self.layout = Layout(tuple(found), 1, spellings, tuple(shared), amounts=tuple(summed))
+        reactions = tuple(map(usual_name, kinds.reactions([action.source for action in found])))
+        self.layout = Layout(
+            tuple(found), 1, spellings, tuple(shared), amounts=tuple(summed), reactions=reactions
+        )
         self.actions = [action.name for action in found]
         own = [name for name in table.columns if name != "event"]
         self.columns = list(dict.fromkeys([*own, *self.actions]))
@@ -91,6 +106,7 @@ class Log:
         if "position" not in own and (unused := [name for name in own if name not in typed]):
             positions.refuse_overlooked_position(self.name, self._sample(unused), unused)
         self._flags, self._undecided = ([], []) if events else other_flags(table, schema)
+        self._floats = ids_as_floats(table)
         self._describe(events)
         self.findings = list(self._notes)
 
@@ -110,24 +126,47 @@ class Log:
                 yield pages
         self.finish(columns, counts)
 
+    def restrict(self, window: Window) -> None:
+        """Give only the requests of this window from now on."""
+        if window and "time" not in self.columns:
+            raise InputError(
+                f"{self.name} has no time column, which since and until need. Name it with "
+                "--column time=NAME."
+            )
+        self.window = window
+
     def needed(self, columns: Sequence[str]) -> list[str]:
         """The table's columns that ``rows`` reads to give these."""
+        marked = (name for names in self._marks(columns).values() for name in names)
+        return list(dict.fromkeys([*self._kept(columns), *self._undecided, *marked]))
+
+    def _marks(self, columns: Sequence[str]) -> dict[str, list[str]]:
+        """What tells an event's deliveries apart, which matters only to amounts."""
+        summed = any(name in columns and not amounts.is_wait(name) for name in self.layout.amounts)
+        spare = [name for name in self.table.columns if name not in self.layout.amounts]
+        return redelivery.marks_in(literal_names(spare)) if summed else {}
+
+    def _kept(self, columns: Sequence[str]) -> list[str]:
         for name in columns:
             if name not in (*self.columns, "request", "position", *map(count_column, self.actions)):
                 raise unknown(f"column of {self.name}", name, self.columns)
         sources = [action.source for action in self._actions(columns)]
         names = ["request", "item", "position", *columns, *sources]
         names += ["event" if self.layout.events else "impression", *self._keys]
-        names += ["query"] * self._sessions + ["time"] * bool(self._keys) + ["user"]
+        names += ["query"] * self._sessions + ["time"] * bool(self._keys or self.window) + ["user"]
         names += self._paging.columns.values() if self._paging else ()
-        names += self._undecided
         return [name for name in dict.fromkeys(names) if name in self.table.columns]
 
     def pages(
         self, frame: pl.DataFrame, columns: Sequence[str], first: int, counts: Counter[Any]
     ) -> Pages:
         """Clean some whole requests. ``counts`` gains what was kept, acted on and set aside."""
-        actions = self._actions(columns)
+        actions, marks = self._actions(columns), self._marks(columns)
+        frame = self.window.known_rows(frame)
+        for name in self.layout.amounts if marks else ():
+            if name in columns and not amounts.is_wait(name):
+                frame = redelivery.once(frame, name, counts)
+        frame = frame.drop(marks)
         if self._keys:
             frame = by_impression(frame, self.layout.events)
         elif self._sessions:
@@ -137,7 +176,7 @@ class Log:
         layout = replace(layout, amounts=tuple(name for name in layout.amounts if name in columns))
         shown = layout.shown(frame.columns)
         for name in layout.amounts:
-            frame = amounts.settle(frame, name)
+            frame = amounts.settle(frame, name, self._signs.get(name, {}))
         if self._paging:
             flags = [pl.col(a.source) for a in actions if a.least is None and not layout.events]
             only_acted = (
@@ -146,15 +185,18 @@ class Log:
             paging = replace(self._paging, whole_lists=False) if only_acted else self._paging
             frame = paging.deepen(self.name, frame, shown, first, counts)
         pages = pages_of(frame, layout)
-        if frame.schema.get("variant") == pl.String and (pages.heads("variant") == "").any():
-            frame = frame.with_columns(pl.col("variant").replace("", None))
+        texts = [name for name in ("variant", "user") if frame.schema.get(name) == pl.String]
+        if any((pages.heads(name) == "").any() for name in texts):
+            frame = frame.with_columns(pl.col(texts).replace("", None))
             pages = pages_of(frame, layout)
         if self._by_user and may_mix_users(frame, pages):
             apart, reused = by_user(frame, layout.events)
             pages = pages_of(apart, layout) if reused else pages
             counts["reused"] += reused
         for name in layout.amounts:
-            amounts.count_doubts(frame, name, shown, len(pages.rows) < len(frame), counts)
+            may_repeat = len(pages.rows) < len(frame) and not marks
+            amounts.count_doubts(frame, name, shown, may_repeat, counts)
+        pages = self.window.requests(pages)
         # An event or a threshold has no column of counts, and counts once for each item.
         once = {count_column(name): name for name in self.actions}
         once = {n: flag for n, flag in once.items() if n in columns and n not in layout.amounts}
@@ -195,7 +237,9 @@ class Log:
             self.findings.append(Finding("reused_requests", message))
         if not counts["kept"]:
             reasons = " ".join(map(str, self.findings))
-            raise InputError(f"{self.name} has no shown item to work with. {reasons}".strip())
+            when = " before since" if self.window.closed else " between since and until"
+            lack = f"no shown item to work with{when * bool(self.window)}"
+            raise InputError(f"{self.name} has {lack}. {reasons}".strip())
         for name in (name for name in self.layout.amounts if name in columns):
             self.findings += amounts.check(self.scan, self.table, name, counts)
         if self.layout.events:
@@ -251,18 +295,18 @@ class Log:
     def rows(self, columns: Sequence[str], counts: Counter[Any]) -> Iterator[pl.DataFrame]:
         """Checked rows with a request id. ``counts`` gains them, and those at positions 0 and 1."""
         table, events = self.table, bool(self.layout.events)
-        keyed, names = self._keys, self.needed(columns)
-        unwanted = {*self._undecided} - {
-            *columns,
-            *(self._paging.columns.values() if self._paging else ()),
-        }
-        required = [n for n in self._required if n in names and (n != "user" or n in columns)]
+        keyed, names, kept = self._keys, self.needed(columns), self._kept(columns)
+        marks, floats = self._marks(columns), [name for name in self._floats if name in kept]
+        required = [n for n in self._required if n in kept and (n != "user" or n in columns)]
         for batch in [table.collect(names)] if table.in_memory else table.batches(names):
             first = counts["rows"]
             checks.check_rows(self.table, self.layout, batch, required, counts)
             for name in (name for name in self._undecided if batch[name].count()):
                 counts["flags", name, holds_flags(batch[name])] += 1
-            batch = batch[[name for name in names if name not in unwanted]]
+            batch = (redelivery.marked(batch, marks) if marks else batch)[[*kept, *marks]]
+            if floats:
+                ids = pl.col(floats).cast(pl.String)
+                batch = batch.with_columns(ids.str.replace(r"^(\d+)\.0$", "$1"))
             if keyed:
                 key = pl.struct(keyed).struct.json_encode()
                 batch = batch.with_columns(request=key)

@@ -1,7 +1,6 @@
 """Opens a log from whichever source holds it."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,23 +9,17 @@ from rankgauge.base.results import Finding
 from rankgauge.inputs.files import format_of, open_file, read_file
 from rankgauge.inputs.files.stored import File, parquet_parts
 from rankgauge.inputs.logs import ubi
+from rankgauge.inputs.logs.events import Events
 from rankgauge.inputs.logs.log import Log
 from rankgauge.inputs.logs.rankings import Rankings, holds_rankings
 from rankgauge.inputs.logs.scanning import Scan, scan_here
-from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, Action, log_schema, usual_name
+from rankgauge.inputs.logs.schema import REVENUE, STANDARD_ACTIONS, Action, log_schema, usual_name
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.joined import Joined
 from rankgauge.inputs.tables.roles import chosen_columns, spelled
 from rankgauge.inputs.tables.schemas import Role, Schema
 from rankgauge.inputs.tables.table import Table, open_table
-
-
-def _count_events(table: Table) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for batch in table.batches(["event"]):
-        counts.update(dict(batch["event"].drop_nulls().value_counts().iter_rows()))
-    return counts
 
 
 def open_log(
@@ -42,6 +35,7 @@ def open_log(
     ``actions`` names flag columns, events or thresholds such as ``dwell>=30``; click, cart and
     purchase are the default, and may be absent. ``extra`` types further columns. A number
     that it requires, such as revenue, is an amount: its total survives the cleaning.
+    So is ``REVENUE``.
     """
     wanted = [Action.parse(name) for name in actions or STANDARD_ACTIONS]
     # A column such as ``purchases`` may be both an amount and an action, so it is typed last.
@@ -52,9 +46,10 @@ def open_log(
     schema = log_schema(wanted, [role for role in extra if role not in shared])
     table, notes = _open(source, schema, reading)
     table, schema = table.with_roles(*shared), log_schema(wanted, extra)
-    events = _events(table, wanted, scan)
     amounts = [role.name for role in extra if role.kind == "number" and role.required]
+    amounts += [REVENUE.name] * (REVENUE in extra and REVENUE.name in table.columns)
     amounts = [name for name in amounts if name not in ("request", "user", "item", "position")]
+    events = _events(table, wanted, amounts, scan)
     return Log(table, schema, wanted, events, notes, amounts, chosen_columns(schema, reading), scan)
 
 
@@ -88,11 +83,11 @@ def _open(source: Any, schema: Schema, reading: Reading) -> tuple[Table, list[Fi
     return open_table(rows, schema, reading, name=", ".join(f.name for f in files.values())), notes
 
 
-def _events(table: Table, wanted: Sequence[Action], scan: Scan) -> dict[str, int]:
-    """How often each event occurs; nothing if the log has a column for each action instead."""
+def _events(table: Table, wanted: Sequence[Action], amounts: Sequence[str], scan: Scan) -> Events:
+    """The log's events; none if the log has a column for each action instead."""
     if "event" not in table.columns:
-        return {}
-    counts = sum(scan(table, ["event"], _count_events), Counter[str]())
+        return Events()
+    events = Events.of(scan, table, [name for name in amounts if name != "event"])
     flags = {*STANDARD_ACTIONS, *(action.source for action in wanted if action.least is None)}
-    wide = flags.intersection(table.columns) and flags.isdisjoint(map(usual_name, counts))
-    return {} if wide else counts
+    wide = flags.intersection(table.columns) and flags.isdisjoint(map(usual_name, events.counts))
+    return Events() if wide else events

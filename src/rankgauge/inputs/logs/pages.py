@@ -30,6 +30,8 @@ class Layout:
     shared: tuple[str, ...] = ()  # columns that any one event may give for its whole request
     needs_user: bool = True  # or is the user there only to tell requests apart?
     amounts: tuple[str, ...] = ()  # number columns, such as revenue, whose totals are kept
+    reactions: tuple[str, ...] = ()  # the usual names of events that follow a showing
+    by_item: bool = False  # An amount counts only on its own shown item, not for its request.
 
     def shown(self, columns: Collection[str]) -> pl.Expr:
         """Which rows of a table with these columns show an item, rather than act on one."""
@@ -112,9 +114,7 @@ def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[Any]) -> pl.Da
     if renamed := {old: new for old, new in layout.events.items() if old != new}:
         frame = frame.with_columns(pl.col("event").replace(renamed))
     gapped = [name for name in layout.shared if name in frame.columns and frame[name].has_nulls()]
-    frame = frame.with_columns(
-        pl.col(c).fill_null(pl.col(c).drop_nulls().first().over("request")) for c in gapped
-    )
+    given, frame = frame, frame.with_columns(_shared(frame, layout, name) for name in gapped)
     needs = {
         "no_request": {"request"} if frame["request"].has_nulls() else set(),
         "no_variant": {"variant"}.intersection(gapped),
@@ -125,9 +125,30 @@ def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[Any]) -> pl.Da
         aside[code] += len(frame) - len(kept)
         for name in layout.amounts if code != "no_variant" and len(kept) < len(frame) else ():
             blank = pl.any_horizontal(pl.col(names).is_null())
+            if "user" in names:  # What a visitor buys after a login is outside the test, not lost.
+                named = given.drop_nulls(["request", *names])["request"]
+                blank &= ~pl.col("request").is_in(named.implode())
             aside["lost", name] += frame.select(pl.col(name).abs().filter(blank).sum()).item()
         frame = kept
     return frame
+
+
+def _shared(frame: pl.DataFrame, layout: Layout, name: str) -> pl.Expr:
+    """A column whose blanks are filled in from the same request.
+
+    An action cannot give a request its user or variant, or only those with one would be counted.
+    """
+    column = pl.col(name)
+    filled = column.fill_null(column.drop_nulls().first().over("request"))
+    if name not in ("user", "variant") or "impression" not in layout.events.values():
+        return filled
+    acts = pl.col("item").is_not_null() | pl.col("event").is_in(layout.reactions).fill_null(False)
+    acts &= ~layout.shown(frame.columns)
+    if not frame.select((acts & column.is_not_null()).any()).item():
+        return filled
+    stated = pl.when(~acts).then(column).drop_nulls().first().over("request")
+    known = pl.when(stated.is_not_null()).then(column.fill_null(stated))
+    return known.when(acts.all().over("request")).then(filled)
 
 
 def _positions(frame: pl.DataFrame) -> Array:
@@ -222,6 +243,14 @@ def _repair(
 
     shown = position.is_not_null()
     stays = pl.col("#opens") | shown & ~clashes
+    if layout.by_item:
+        placed = shown & ~clashes
+        for name in layout.amounts:
+            loose = united.filter(~placed).group_by(item.is_null()).agg(pl.col(name).abs().sum())
+            aside.update(
+                {("no_item" if blank else "not_shown", name): x for blank, x in loose.rows()}
+            )
+        united = united.with_columns(pl.col(name) * placed for name in layout.amounts)
     mended = united.filter(stays).with_columns(
         pl.when(shown).then(item),
         position.fill_null(layout.first_position),

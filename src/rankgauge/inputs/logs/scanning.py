@@ -57,6 +57,17 @@ def _lowest_hashes(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return rows.filter(request <= request.unique().bottom_k(SAMPLED_REQUESTS).max())
 
 
+def ids_as_floats(table: Table) -> list[str]:
+    """The id columns of a text file with 1006.0 for 1006, as pandas writes beside blanks."""
+    names = [name for name in ("request", "item", "user", "query") if name in table.columns]
+    if table.reader.counts_rows:
+        return []
+    stored = {table.stored([name])[0]: name for name in names}
+    first = next((chunk.frame for chunk in table.reader.chunks([*stored])), pl.DataFrame())
+    texts = (ids.drop_nulls().head(1000) for ids in first if ids.dtype == pl.String)
+    return [stored[ids.name] for ids in texts if len(ids) and ids.str.contains(r"^\d+\.0$").all()]
+
+
 def as_number(column: str, dtype: pl.DataType) -> pl.Expr:
     """A column of unknown meaning as numbers, blank where it holds something else."""
     if dtype.is_numeric() or dtype == pl.String:

@@ -15,16 +15,21 @@ def _as_flags(names: str) -> tuple[str, ...]:
 
 
 SPELLINGS = {
-    "impression": ("impressions", "show", "shown", "served", "exposure", "display"),
-    "click": _as_flags("click clicks clicked"),
+    "impression": words("""impressions show shown served exposure display view_item_list
+        product_list_viewed product_impression item_impression result_impression"""),
+    "click": _as_flags("click clicks clicked")
+    + words("""select_item product_click product_clicked item_click item_clicked result_click
+        result_clicked search_result_click search_result_clicked"""),
     "cart": _as_flags("""cart carts carted atc add_to_cart added_to_cart add_cart cart_add
-        add_to_basket added_to_basket add_to_bag added_to_bag"""),
-    "purchase": _as_flags("purchase purchases purchased buy bought ordered transaction"),
+        add_to_basket added_to_basket add_to_bag added_to_bag product_added"""),
+    "purchase": _as_flags("purchase purchases purchased buy bought ordered transaction")
+    + words("order_completed"),
 }
 _USUAL = {bare(other): usual for usual, others in SPELLINGS.items() for other in others}
 STANDARD_ACTIONS = ("click", "cart", "purchase")
 
 _NUMBER = partial(Role, kind="number", nullable=True)
+REVENUE = _NUMBER("revenue")  # an amount that a log need not have
 _ROLES = (
     Role(
         "request",
@@ -36,7 +41,7 @@ _ROLES = (
     _NUMBER(
         "position",
         spellings=words("pos ordinal"),
-        fallbacks=words("rank slot result_position item_position display_position"),
+        fallbacks=words("rank slot result_position item_position display_position item_list_index"),
     ),
     Role(
         "query",
@@ -48,7 +53,7 @@ _ROLES = (
         "user",
         "id",
         words("user_id uid"),
-        fallbacks=words("client_id visitor_id customer_id customer"),
+        fallbacks=words("client_id visitor_id customer_id customer user_pseudo_id anonymous_id"),
     ),
     Role(
         "variant",
@@ -61,7 +66,7 @@ _ROLES = (
         "time",
         "time",
         words("timestamp ts datetime event_time"),
-        fallbacks=words("date day created_at"),
+        fallbacks=words("date day created_at event_timestamp"),
     ),
     Role(
         "event",

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from rankgauge.clicks.sums import Sums
 from rankgauge.clicks.users import Users, count_people
 from rankgauge.inputs.logs import Log, Pages
 from rankgauge.inputs.logs.actions import ActionGrades
-from rankgauge.inputs.tables.values import parse_time
+from rankgauge.inputs.logs.window import Window
 from rankgauge.labels.behaviour.options import Judging
 
 EVERYONE = "all"  # the one query of a log that names no query, user or request
@@ -31,22 +30,21 @@ class Selection:
 
     log: Log
     per: str
-    since: datetime | None
-    until: datetime | None
+    window: Window
     timed: bool  # whether the time column is needed
     shuffles: bool  # whether the flag of shuffled lists is needed
 
     @classmethod
     def of(cls, log: Log, per: str, settings: Judging) -> Self:
-        since, until = _moment(settings.since, "since"), _moment(settings.until, "until")
-        timed = bool(since or until or settings.half_life)
+        window = Window.of(settings.since, settings.until)
+        timed = bool(window or settings.half_life)
         if timed and "time" not in log.columns:
             raise InputError(
                 f"{log.name} has no time column, which since, until and half_life need. "
                 "Name it with --column time=NAME."
             )
         fits_curve = "position" in log.columns and settings.debias and not settings.propensity
-        return cls(log, per, since, until, timed, fits_curve and RANDOM_ORDER.name in log.columns)
+        return cls(log, per, window, timed, fits_curve and RANDOM_ORDER.name in log.columns)
 
     @property
     def columns(self) -> list[str]:
@@ -67,8 +65,7 @@ class Selection:
 
     @property
     def in_window(self) -> pl.Expr:
-        inside = pl.col("time") >= self.since if self.since else pl.lit(True)
-        return inside & (pl.col("time") <= self.until) if self.until else inside
+        return self.window.holds
 
 
 @dataclass(frozen=True)
@@ -107,7 +104,7 @@ def count(
 ) -> Counts:
     """An impression's gain is its grade above that of being shown, times its decayed weight."""
     selection = Selection.of(log, per, settings)
-    weight, now = pl.lit(1.0, pl.Float64), selection.until
+    weight, now = pl.lit(1.0, pl.Float64), selection.window.until
     if settings.half_life:
         now = now or log.latest()
         age = (now - pl.col("time")).dt.total_microseconds()
@@ -157,18 +154,5 @@ def count(
         notes.append(Finding("outside_window", message))
     notes += users.findings() if users else ()
     limit = users.limit if users and len(users.extreme) else settings.max_requests
-    method = {"max_requests": limit, "since": selection.since, "until": now}
+    method = {"max_requests": limit, "since": selection.window.since, "until": now}
     return Counts(cells, shuffled, selection, users, method)
-
-
-def _moment(value: Any, name: str) -> datetime | None:
-    """A bound of the window. As ``until``, a date alone takes in its whole day."""
-    if value is None:
-        return None
-    try:
-        moment = parse_time(value)
-    except ValueError:
-        raise InputError(f"{name} cannot be {value!r}: give a date such as 2025-03-31.") from None
-    day = type(value) is date or (isinstance(value, str) and ":" not in value)
-    whole = name == "until" and day and moment.time() == datetime.min.time()
-    return moment + timedelta(days=1, microseconds=-1) if whole else moment

@@ -113,6 +113,7 @@ def judge(
         raise InputError("label_weight needs labels. Give them with --labels FILE.")
     known, notes = (None, []) if labels is None else read_labels(labels, reading, settings.combine)
     opened = open_log(log, reading, actions=worth, extra=[RANDOM_ORDER])
+    opened.events.refuse_unread_clicks(opened.scan, opened.table, worth)
     top = max(floor, *(worth.get(name, 0) for name in opened.actions)) - floor
 
     per = _unit(opened, settings, notes)
