@@ -215,7 +215,7 @@ def test_one_export_is_the_test_and_its_before():
     ]
     assert result.variance_removed > 0
     json.dumps(result.to_dict())
-    with pytest.raises(rg.InputError, match="before since. Either the test ran then"):
+    with pytest.raises(rg.InputError, match=r"before since\. Either the test ran then"):
         rg.abtest(both, before=both, since="2026-03-20")
     with pytest.raises(rg.InputError, match="between since and until"):
         rg.abtest(both, since="2027-01-01")

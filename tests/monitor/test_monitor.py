@@ -445,7 +445,7 @@ def test_a_late_action_without_a_gain_is_refused_as_it_arrives(options):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_blank_user_is_set_aside_or_filled_in_as_in_abtest(order):
+def test_a_blank_user_is_set_aside_even_after_a_login_as_in_abtest(order):
     events = [(n, f"u{n}", "ab"[n % 2], "impression") for n in range(20)]
     events += [(n, None, "a", "impression") for n in (50, 51, 52)]
     events += [(1, "u1", "b", "click"), (2, None, "a", "click"), (50, "u4", "a", "click")]
@@ -460,5 +460,5 @@ def test_a_blank_user_is_set_aside_or_filled_in_as_in_abtest(order):
         monitor.add_samples(PLAIN | {"user": blank} for blank in ("", float("nan")))
         status = monitor.status()
     assert figures(status.test) == pytest.approx(figures(expected), abs=1e-9)
-    assert status.health["anonymous"] == 4
-    assert "Set aside for having a blank user: 4 samples." in status.test.cautions()
+    assert status.health["anonymous"] == 5
+    assert "Set aside for having a blank user: 5 samples." in status.test.cautions()

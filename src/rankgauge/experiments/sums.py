@@ -114,14 +114,9 @@ def _patterns(rows: pl.DataFrame, starts: Array, flags: list[str]) -> Array:
     return keys
 
 
-def _bytes(flags: pl.Series) -> Array:
-    """A byte for each flag."""
-    return flags.to_numpy().view(np.uint8)
-
-
 def _bits_from(flags: pl.Series, rows: Array) -> Array:
     """For each of some rows, a number whose lowest ``_WORD`` bits are the flags from it on."""
-    own = np.packbits(_bytes(flags), bitorder="little")
+    own = np.packbits(flags.to_numpy(), bitorder="little")
     words = np.ndarray(len(own), "<i8", np.append(own, np.zeros(7, np.uint8)).data, strides=(1,))
     return np.asarray(words.take(rows >> 3) >> (rows & 7))
 
@@ -194,11 +189,12 @@ def _mixed_requests(variants: pl.Series, starts: Array) -> Array:
 
     def among(span: slice) -> Array:
         own = variants[int(starts[span.start]) : int(starts[span.stop])]
-        changes = _bytes((own[1:] != own[:-1]).fill_null(False))
-        changes[starts[span][1:] - starts[span.start] - 1] = 0
-        if not changes.any():
+        changes = (own[1:] != own[:-1]).fill_null(False)
+        between = starts[span][1:] - starts[span.start] - 1
+        if changes.sum() == changes.gather(between).sum():
             return starts[:0]
-        return np.unique(owners_of(starts, np.flatnonzero(changes) + starts[span.start] + 1))
+        within = np.setdiff1d(changes.arg_true().to_numpy(), between).astype(np.int64)
+        return np.unique(owners_of(starts, within + starts[span.start] + 1))
 
     return np.concatenate([starts[:0], *in_threads(among, chunks(starts))])
 

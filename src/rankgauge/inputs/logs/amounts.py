@@ -14,6 +14,7 @@ from rankgauge.base.results import Finding
 from rankgauge.inputs.keys.grouping import group_rows, is_among
 from rankgauge.inputs.logs.redelivery import DELIVERY
 from rankgauge.inputs.logs.scanning import Scan, literal_names
+from rankgauge.inputs.logs.schema import REVENUE
 from rankgauge.inputs.tables.roles import bare, way_out
 from rankgauge.inputs.tables.table import Table
 
@@ -29,6 +30,12 @@ _WAIT = r".*(latency|responsetime|loadtime|ttfb).*|took(ms)?"
 def is_wait(name: str) -> bool:
     """Whether a column is named like a latency: one value a request, blank if not measured."""
     return bool(re.fullmatch(_WAIT, bare(name)))
+
+
+def refusal(name: str, message: str) -> InputError:
+    """Revenue is tested unasked, so its refusals also say how to do without it."""
+    untested = f" To test without it, give {way_out(name, 'none')}."
+    return InputError(message + untested * (name == REVENUE.name))
 
 
 def settle(frame: pl.DataFrame, name: str, signs: Mapping[str, int]) -> pl.DataFrame:
@@ -73,10 +80,11 @@ def check(scan: Scan, table: Table, name: str, counts: Counter[Any]) -> Iterator
     """Refuse an amount whose total could be read in two ways, or cannot be reached."""
     size, lost = counts["size", name], counts["lost", name]
     if lost > _MOST_LOST * size:
-        raise InputError(
+        raise refusal(
+            name,
             f"{table.name}: {lost / size:.1%} of {name!r} is on events with no request id, or "
             "whose request names no user or time, so it cannot be counted. Fill those in, or "
-            "remove the events."
+            "remove the events.",
         )
     if lost:
         yield Finding("amounts_set_aside", f"The rows set aside hold {lost:,.6g} of {name!r}.")
@@ -90,10 +98,11 @@ def check(scan: Scan, table: Table, name: str, counts: Counter[Any]) -> Iterator
         twice = with_item + equal_orders
     if twice - equal_orders > _MOST_DUPLICATED * size or equal_orders > _EQUAL_ORDERS * size:
         kind = "exact duplicates of other rows" if counts["twice", name] else "repeats of an order"
-        raise InputError(
+        raise refusal(
+            name,
             f"{table.name}: {twice / size:.1%} of {name!r} is on {kind}, which could be one event "
             "logged twice or two equal amounts. Remove the duplicates, or add a column that tells "
-            "them apart: an order_id, or within an order a line_id."
+            "them apart: an order_id, or within an order a line_id.",
         )
     if twice:
         message = f"Counted in full: {twice:,.6g} of {name!r} on duplicates of other rows."
@@ -103,10 +112,11 @@ def check(scan: Scan, table: Table, name: str, counts: Counter[Any]) -> Iterator
     most, constant = 0.9 * counts["several", name], values == 1 and not counts["blank", name]
     on_every_row = counts["on_every_row", name] > max(most, 2) and not constant
     if on_every_row or (counts["alike", name] > most and values >= _MANY_VALUES):
-        raise InputError(
+        raise refusal(
+            name,
             f"{table.name}: {name!r} repeats one value within a request, so it could be the "
             "request's total or each row's own amount. Put the request's total on one of its "
-            "rows, and leave the others blank."
+            "rows, and leave the others blank.",
         )
 
 
@@ -114,11 +124,11 @@ def _check_items(log: str, name: str, counts: Counter[Any]) -> Iterator[Finding]
     """In an interleaving test, an amount that is on no shown item belongs to no team."""
     size, no_item, not_shown = (counts[kind, name] for kind in ("size", "no_item", "not_shown"))
     if no_item > _MOST_LOST * size or not_shown > _MOST_NOT_SHOWN * size:
-        raise InputError(
+        raise refusal(
+            name,
             f"{log}: {(no_item + not_shown) / size:.1%} of {name!r} is on rows with no item, or "
             "with one that their request did not show, so either team could have earned it. Put "
-            "each amount on the item that was sold, or leave it out of business. For "
-            f"revenue, which is tested unasked, give {way_out('revenue', 'none')}."
+            "each amount on the item that was sold.",
         )
     if loose := no_item + not_shown:
         message = f"On no shown item, so credited to neither team: {loose:,.6g} of {name!r}."

@@ -11,6 +11,7 @@ import polars as pl
 
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
+from rankgauge.inputs.logs.amounts import refusal
 from rankgauge.inputs.logs.scanning import Scan
 from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, usual_name
 from rankgauge.inputs.tables.roles import bare
@@ -53,17 +54,19 @@ class Events:
         early = [event for event in sales if usual_name(event) in ("impression", "click")]
         bought = "purchase" in map(usual_name, sales)
         if bought and sum(held[event] for event in early) > _STRAY * held.total():
-            raise InputError(
+            raise refusal(
+                amount,
                 f"{log}: {amount!r} is on {early[0]!r} events as well as on purchases. There it "
                 "could be the item's price, or income such as an advert's. Leave a price blank, "
-                "and give such income its own column."
+                "and give such income its own column.",
             )
         unsigned = [event for event in refunds if self.sizes[amount, event, True]]
         for event in (event for event in unsigned if self.sizes[amount, event, False]):
-            raise InputError(
+            raise refusal(
+                amount,
                 f"{log}: {amount!r} is negative on some {event!r} events and positive on others, "
                 "which could be refunds too or undo one. Make every refund negative, and give "
-                "the others another event name."
+                "the others another event name.",
             )
         notes = {
             "refunds": (unsigned, f"Taken off {amount!r}, as refunds"),

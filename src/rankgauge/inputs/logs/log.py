@@ -20,10 +20,10 @@ from rankgauge.inputs.logs.paging import Paging
 from rankgauge.inputs.logs.requests import by_impression, by_query, by_user, may_mix_users
 from rankgauge.inputs.logs.scanning import (
     Scan,
-    ids_as_floats,
     literal_names,
     sample_requests,
     scan_here,
+    whole_ids,
 )
 from rankgauge.inputs.logs.schema import Action, count_column, usual_name
 from rankgauge.inputs.logs.window import Window
@@ -106,7 +106,6 @@ class Log:
         if "position" not in own and (unused := [name for name in own if name not in typed]):
             positions.refuse_overlooked_position(self.name, self._sample(unused), unused)
         self._flags, self._undecided = ([], []) if events else other_flags(table, schema)
-        self._floats = ids_as_floats(table)
         self._describe(events)
         self.findings = list(self._notes)
 
@@ -296,7 +295,7 @@ class Log:
         """Checked rows with a request id. ``counts`` gains them, and those at positions 0 and 1."""
         table, events = self.table, bool(self.layout.events)
         keyed, names, kept = self._keys, self.needed(columns), self._kept(columns)
-        marks, floats = self._marks(columns), [name for name in self._floats if name in kept]
+        marks, floats = self._marks(columns), dict[str, bool]()
         required = [n for n in self._required if n in kept and (n != "user" or n in columns)]
         for batch in [table.collect(names)] if table.in_memory else table.batches(names):
             first = counts["rows"]
@@ -304,9 +303,8 @@ class Log:
             for name in (name for name in self._undecided if batch[name].count()):
                 counts["flags", name, holds_flags(batch[name])] += 1
             batch = (redelivery.marked(batch, marks) if marks else batch)[[*kept, *marks]]
-            if floats:
-                ids = pl.col(floats).cast(pl.String)
-                batch = batch.with_columns(ids.str.replace(r"^(\d+)\.0$", "$1"))
+            if not table.reader.counts_rows:
+                batch = whole_ids(batch, floats)
             if keyed:
                 key = pl.struct(keyed).struct.json_encode()
                 batch = batch.with_columns(request=key)

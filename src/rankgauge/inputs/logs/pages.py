@@ -114,7 +114,7 @@ def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[Any]) -> pl.Da
     if renamed := {old: new for old, new in layout.events.items() if old != new}:
         frame = frame.with_columns(pl.col("event").replace(renamed))
     gapped = [name for name in layout.shared if name in frame.columns and frame[name].has_nulls()]
-    given, frame = frame, frame.with_columns(_shared(frame, layout, name) for name in gapped)
+    frame = frame.with_columns(_shared(frame, layout, name) for name in gapped)
     needs = {
         "no_request": {"request"} if frame["request"].has_nulls() else set(),
         "no_variant": {"variant"}.intersection(gapped),
@@ -125,9 +125,9 @@ def _complete(frame: pl.DataFrame, layout: Layout, aside: Counter[Any]) -> pl.Da
         aside[code] += len(frame) - len(kept)
         for name in layout.amounts if code != "no_variant" and len(kept) < len(frame) else ():
             blank = pl.any_horizontal(pl.col(names).is_null())
-            if "user" in names:  # What a visitor buys after a login is outside the test, not lost.
-                named = given.drop_nulls(["request", *names])["request"]
-                blank &= ~pl.col("request").is_in(named.implode())
+            if "user" in names:  # What was shown to nobody known is outside the test, not lost.
+                anonymous = frame.filter(layout.shown(frame.columns), pl.col("user").is_null())
+                blank &= ~pl.col("request").is_in(anonymous["request"].implode())
             aside["lost", name] += frame.select(pl.col(name).abs().filter(blank).sum()).item()
         frame = kept
     return frame

@@ -57,15 +57,18 @@ def _lowest_hashes(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return rows.filter(request <= request.unique().bottom_k(SAMPLED_REQUESTS).max())
 
 
-def ids_as_floats(table: Table) -> list[str]:
-    """The id columns of a text file with 1006.0 for 1006, as pandas writes beside blanks."""
-    names = [name for name in ("request", "item", "user", "query") if name in table.columns]
-    if table.reader.counts_rows:
-        return []
-    stored = {table.stored([name])[0]: name for name in names}
-    first = next((chunk.frame for chunk in table.reader.chunks([*stored])), pl.DataFrame())
-    texts = (ids.drop_nulls().head(1000) for ids in first if ids.dtype == pl.String)
-    return [stored[ids.name] for ids in texts if len(ids) and ids.str.contains(r"^\d+\.0$").all()]
+def whole_ids(batch: pl.DataFrame, floats: dict[str, bool]) -> pl.DataFrame:
+    """A text file's rows with 1006 for the id 1006.0, which pandas writes beside blanks.
+
+    A column's first ids settle whether it is one of the ``floats``, for later batches too.
+    """
+    for name in {"request", "item", "user", "query"}.intersection(batch.columns):
+        if (ids := batch[name]).dtype == pl.String and ids.count():
+            if name not in floats:
+                floats[name] = ids.drop_nulls().head(1000).str.contains(r"^\d+\.0$").all()
+            if floats[name]:
+                batch = batch.with_columns(ids.str.replace(r"^(\d+)\.0$", "$1"))
+    return batch
 
 
 def as_number(column: str, dtype: pl.DataType) -> pl.Expr:
