@@ -98,10 +98,11 @@ def abtest(
     average: Literal['request', 'user'] = 'request', alpha: float = 0.05,
     planned_users: int = 10000, max_requests: int | None = None, max_variants: int = 20,
     max_segments: int = 1000, by: str | Iterable[str] = (), business: str | Iterable[str] = (),
-    lower_is_better: str | Iterable[str] = (), before: Any = None,
-    cap: str | Iterable[str] = (), cap_quantile: float = 0.99, replays: int = 0, seed: int = 0,
-    detect: float | None = None, columns: Mapping[Any, str] | None = None, format:
-    Literal['csv', 'tsv', 'trec', 'letor', 'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    lower_is_better: str | Iterable[str] = (), since: Any = None, until: Any = None,
+    before: Any = None, cap: str | Iterable[str] = (), cap_quantile: float = 0.99,
+    replays: int = 0, seed: int = 0, detect: float | None = None,
+    columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
+    'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
     encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
     decimal: Literal['point', 'comma'] | None = None,
     dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None,
@@ -501,10 +502,18 @@ def reconcile(
 ) -> Reconciliation: ...
 
 def sample_size(
-    effect: float, deviation: float, *, power: float = 0.8, variants: int = 2,
+    effect: float, deviation: Any, *, power: float = 0.8, variants: int = 2,
     users_per_day: float | None = None, interleaved: bool = False,
     split: Mapping[Any, float] | None = None, control: str | int | None = None,
-    alpha: float = 0.05, horizon: Literal['fixed', 'sequential'] | None = None
+    alpha: float = 0.05, horizon: Literal['fixed', 'sequential'] | None = None,
+    metric: str = 'ndcg@10', primary: str = 'ndcg', grades: Mapping[Any, float] | None = None,
+    average: Literal['request', 'user'] = 'request', max_requests: int | None = None,
+    cap: str | Iterable[str] = (), before: Any = None, since: Any = None, until: Any = None,
+    columns: Mapping[Any, str] | None = None, format: Literal['csv', 'tsv', 'trec', 'letor',
+    'json', 'jsonl', 'parquet', 'xlsx'] | None = None,
+    encoding: str | Mapping[Any, str] | None = None, sheet: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    dates: Literal['day-first', 'month-first', 'serial', 'epoch'] | None = None
 ) -> SampleSize: ...
 
 def search(
