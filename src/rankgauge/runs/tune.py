@@ -16,6 +16,7 @@ from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
 from rankgauge.engines.options import Execution
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
+from rankgauge.evaluation.model_labelled import qualifier
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.keys.grouping import alike, locate
 from rankgauge.inputs.options import TruthReading
@@ -72,6 +73,7 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
     best, baseline = (int(first_best(direction * own)) for own in (means, means[:simple]))
     findings[:0] = trials.findings(best)
     verdict, reason = _verdict(trials, found, best, baseline, findings)
+    reason = f"{reason.removesuffix('.')}{qualifier(trials.evaluator.labellers.method())}."
     if len(means) < trials.possible:
         message = f"{len(means):,} of {trials.possible:,} settings were tried; trials sets that."
         findings.append(Finding("sampled_settings", message))
