@@ -3,10 +3,13 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rankgauge.base.display import printable
 from rankgauge.cli import flags
+
+if TYPE_CHECKING:
+    from rankgauge.base.table_results import TableResult
 
 
 def output_help(noun: str) -> str:
@@ -16,26 +19,21 @@ def output_help(noun: str) -> str:
     )
 
 
-def deliver_table(result: Any, path: str | None, output: flags.Output, noun: str) -> None:
-    """``result`` has a ``table`` and a ``summary()``. ``noun`` says what it is, such as a run."""
+def deliver_table(result: "TableResult", path: str | None, output: flags.Output, noun: str) -> None:
+    """``noun`` says what the table is, such as a run."""
     from rankgauge.inputs.tables.writing import write_table
 
     if not (path or output.style or sys.stdout.isatty()):
         _stream(result)
         return
     if path:
-        write_table(_rows(result), path)
+        write_table(result.stored(), path)
     output.deliver(result)
     if path or not output.style:
         print(f"Wrote {path}." if path else f"Save them all with -o {noun}.csv.", file=sys.stderr)
 
 
-def _rows(result: Any) -> Any:
-    """A run's ``stored`` rows also tell which queries have no results."""
-    return result.stored() if hasattr(result, "stored") else result.table
-
-
-def _stream(result: Any) -> None:
+def _stream(result: "TableResult") -> None:
     """The same bytes that ``-o table.csv`` writes, and the findings on standard error."""
     from tempfile import TemporaryDirectory
 
@@ -44,7 +42,7 @@ def _stream(result: Any) -> None:
     for line in (f"{result.summary()}.", *map(str, result.findings)):
         print(printable(line), file=sys.stderr)
     with TemporaryDirectory() as folder:
-        write_table(_rows(result), path := Path(folder, "table.csv"))
+        write_table(result.stored(), path := Path(folder, "table.csv"))
         with path.open("rb") as file:
             shutil.copyfileobj(file, sys.stdout.buffer)
     sys.stdout.flush()

@@ -9,12 +9,13 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.chart import Chart, Point
-from rankgauge.base.display import Block, Grid, counted, figure
+from rankgauge.base.display import Block, counted, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
-from rankgauge.base.results import Finding, Result
+from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
+from rankgauge.base.table_results import TableResult
 from rankgauge.engines.options import Execution
 from rankgauge.evaluation.comparing.compare import name_runs
 from rankgauge.inputs.options import Reading
@@ -28,7 +29,7 @@ _PREVIEW = 10
 
 
 @dataclass(frozen=True, repr=False)
-class FusedRun(Result):
+class FusedRun(TableResult):
     """A run, which ``evaluate`` and ``compare`` take as it is.
 
     ``table`` has ``query``, ``item`` and ``score``, by query and best first.
@@ -39,18 +40,12 @@ class FusedRun(Result):
     findings: Sequence[Finding]
 
     @cached_property
-    def table(self) -> pl.DataFrame:
+    def table(self) -> pl.DataFrame:  # type: ignore[override]
         return self._stored.select("query", "item", "score").drop_nulls("item")
 
     def stored(self) -> pl.DataFrame:
         """The rows to save. A query whose lists are all empty gets one, marked ``no_results``."""
         return self._stored
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._stored.__arrow_c_stream__(requested_schema)
-
-    def __len__(self) -> int:
-        return len(self.table)
 
     def content(self) -> dict[str, Any]:
         return {"queries": self.table["query"].n_unique(), "run": self.table.to_dicts()}
@@ -61,8 +56,7 @@ class FusedRun(Result):
 
     def blocks(self) -> list[Block]:
         rows = [[str(q), str(i), figure(s, ".6f")] for q, i, s in self.table[:_PREVIEW].rows()]
-        more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
-        return [Grid(self.table.columns, rows, self.summary() + more)]
+        return [self._preview(self.table.columns, rows)]
 
     def _entries(self) -> Mapping[str, pl.Series]:
         return self.table.to_dict()

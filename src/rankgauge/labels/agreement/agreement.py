@@ -17,11 +17,11 @@ from rankgauge.base.signatures import takes
 from rankgauge.evaluation.model_labelled import WITH_RATERS
 from rankgauge.inputs.options import Reading, TruthReading
 from rankgauge.inputs.sources import open_keyed
-from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
-from rankgauge.inputs.texts import texts_of
+from rankgauge.inputs.tables.schemas import ITEMS, PAIR, QUERIES
+from rankgauge.inputs.texts import TEXTS, texts_of
 from rankgauge.labels.agreement.options import Agreeing
 from rankgauge.labels.agreement.ordering import order_runs
-from rankgauge.labels.agreement.ratings import PAIR, read_ratings
+from rankgauge.labels.agreement.ratings import read_ratings
 from rankgauge.labels.agreement.result import Agreement
 from rankgauge.labels.grade_scale import MOST_GRADES
 from rankgauge.statistics.agreement import alpha_of_two, cohen_kappa, ordinal_alpha
@@ -86,10 +86,8 @@ def _on_scale(
         outcome = f"off the scale {brief(scale)}, and left out"
     else:  # The range that more than half of the raters reach.
         ends = ratings.group_by("rater").agg(low=_GRADE.min(), high=_GRADE.max())
-        low, high = (
-            ends["low"].sort()[len(ends) // 2],
-            ends["high"].sort()[(len(ends) - 1) // 2],
-        )
+        low = ends["low"].sort()[len(ends) // 2]
+        high = ends["high"].sort()[(len(ends) - 1) // 2]
         valid = _GRADE.is_between(low, high) | (low > high)
         outcome = (
             f"outside the range that the raters share, {low:g} to {high:g}. They count as given; "
@@ -203,7 +201,7 @@ def _disputed(ratings: pl.DataFrame, settings: Agreeing, reading: Reading) -> li
     }
     return [
         {name: row[name] for name in PAIR}
-        | {f"{name}_text": known.get(str(row[name])) for name, known in texts.items()}
+        | {TEXTS[name]: known.get(str(row[name])) for name, known in texts.items()}
         | {"spread": row["spread"], "grades": dict(zip(row["rater"], row["grade"], strict=True))}
         for row in worst.to_dicts()
     ]

@@ -19,14 +19,23 @@ from rankgauge.inputs.objects.documents import MOST_COLUMNS
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import Input, open_keyed, open_truth
 from rankgauge.inputs.tables.roles import count_roles, listing, named, spelled, way_out
-from rankgauge.inputs.tables.schemas import ITEM, QUERY, RANK, TEXT, TRUTH, Role, Schema, words
+from rankgauge.inputs.tables.schemas import (
+    ITEM,
+    PAIR,
+    QUERY,
+    RANK,
+    TEXT,
+    TRUTH,
+    Role,
+    Schema,
+    words,
+)
 from rankgauge.inputs.tables.table import Table
 from rankgauge.inputs.tables.unused import possible_values
 from rankgauge.inputs.tables.values import is_compound
 from rankgauge.labels.agreement.options import Agreeing
 from rankgauge.scoring.judgments import Judgments
 
-PAIR = ["query", "item"]
 MOST_RATERS = 1000
 _PEOPLE = words("rater annotator assessor judge grader labeler labeller reviewer worker")
 _RATER = Role("rater", "id", tuple(f"{who}{end}" for who in _PEOPLE for end in ("", "id", "name")))

@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.chart import Chart, Point
-from rankgauge.base.display import Block, Grid, brief, counted, figure
+from rankgauge.base.display import Block, brief, counted, figure
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
-from rankgauge.base.results import Finding, Result
+from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
+from rankgauge.base.table_results import TableResult
 from rankgauge.clicks.shuffled import RANDOM_ORDER
 from rankgauge.clicks.traffic import owner
 from rankgauge.evaluation.model_labelled import Labellers
@@ -34,7 +35,7 @@ _PREVIEW = 10
 
 
 @dataclass(frozen=True, repr=False)
-class Grades(Result):
+class Grades(TableResult):
     """A truth table, which ``evaluate`` and ``compare`` take as it is.
 
     ``table`` has ``query``, ``item``, ``grade``, ``impressions`` and ``source``. Its further
@@ -44,12 +45,6 @@ class Grades(Result):
     table: pl.DataFrame
     method: Mapping[str, Any]
     findings: Sequence[Finding]
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.table.__arrow_c_stream__(requested_schema)
-
-    def __len__(self) -> int:
-        return len(self.table)
 
     def content(self) -> dict[str, Any]:
         return {"queries": self.table["query"].n_unique(), "judgments": self.table.to_dicts()}
@@ -64,8 +59,7 @@ class Grades(Result):
             [str(query), str(item), figure(grade), f"{shown:,}", source]
             for query, item, grade, shown, source in self.table[:_PREVIEW, _COLUMNS].rows()
         ]
-        more = f". The first {_PREVIEW}:" if len(self) > _PREVIEW else ":"
-        return [Grid(_COLUMNS, rows, self.summary() + more)]
+        return [self._preview(_COLUMNS, rows)]
 
     def _entries(self) -> Mapping[str, pl.Series]:
         return self.table.to_dict()
