@@ -183,8 +183,8 @@ def test_a_few_of_the_tests_requests_in_an_undated_log_are_refused(shape):
     def shaped(rows):
         if shape == "events":
             rows = rows.with_columns(event=pl.lit("impression"))
-            clicks = rows.filter("click").with_columns(event=pl.lit("click"))
-            return pl.concat([rows, clicks]).drop("click")
+            clicks = rows.filter("click").with_columns(event=pl.lit("click"), revenue=None)
+            return pl.concat([rows, clicks], how="vertical_relaxed").drop("click")
         return rows.cast({"request": pl.String, "click": pl.Int8}) if shape == "text ids" else rows
 
     earlier = BEFORE.with_columns(pl.col("request") + 10**6).drop("time")

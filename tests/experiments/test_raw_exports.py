@@ -124,6 +124,15 @@ def test_a_log_whose_clicks_may_be_unread_is_refused():
     assert rg.abtest(log, grades={"purchase": 1}).verdict == "inconclusive"
 
 
+def test_a_variant_whose_clicks_have_another_name_is_refused():
+    log = LOG.with_columns(event=pl.when(B).then(EVENT.replace("click", "tap")).otherwise(EVENT))
+    with pytest.raises(rg.InputError, match=r"'b' has no click.*\(tap\)"):
+        rg.abtest(log)
+    graded = rg.abtest(log, grades={"click": 1, "tap": 1, "purchase": 3})
+    assert graded.effects[0] == rg.abtest(LOG).effects[0]
+    assert rg.abtest(log.filter(EVENT != "tap")).verdict == "worse"
+
+
 @pytest.mark.parametrize("blank", [None, ""])
 def test_a_login_admits_no_anonymous_request(blank):
     """Half of each variant's requests are anonymous, and in b those who click log in."""

@@ -223,7 +223,8 @@ def test_requests_that_mix_variants_are_found_anywhere_in_the_log(large, monkeyp
     def mixing(count):
         other = pl.col("variant").replace({"a": "b", "b": "a"})
         return pl.concat(
-            [log, log.tail(count).with_columns(other, item=2, position=2)], how="vertical_relaxed"
+            [log, log.tail(count).with_columns(other, item=2, position=2, revenue=0)],
+            how="vertical_relaxed",
         )
 
     result = rg.abtest(mixing(20))

@@ -15,6 +15,7 @@ MOST_CLASHES = 0.1  # the share of rows past which the request column cannot be 
 MOST_ACTED_CLASHES = 0.01  # the share of acted-on items that may be lost to clashes
 MOST_SECOND_LISTS = 0.02  # the share of requests whose positions may restart unexplained
 LAST_POSITION = 10**9
+_SURELY_SOME = 20  # expected clicks, past which none at all is no chance
 
 _TWO_LISTS = (
     "That could be a later page or another list. Add a page or offset column (--column page=NAME "
@@ -103,3 +104,18 @@ def refuse_unmatched_actions(name: str, counts: Counter[Any]) -> None:
         "and actions spell ids alike. If an action's row also stands for its impression, rename "
         "the event 'impression' to 'none'."
     )
+
+
+def refuse_clickless_variant(name: str, counts: Counter[Any], unread: Counter[str]) -> None:
+    """Refuse a variant that has no clicks, where an ungraded event could be them."""
+    variants = [key[1] for key in counts if isinstance(key, tuple) and key[0] == "shown in"]
+    rate = sum(counts["clicked in", variant] for variant in variants) / counts["kept"]
+    for variant in (variant for variant in variants if not counts["clicked in", variant]):
+        expected = rate * counts["shown in", variant]
+        names = [event for event, count in unread.most_common() if count > expected / 2]
+        if expected > _SURELY_SOME and names:
+            raise InputError(
+                f"{name}: the variant {variant!r} has no click. Either its clicks are among the "
+                f"events that have no grade ({', '.join(names[:5])}), and need one with --grades; "
+                "or it was never clicked, and those events can be removed."
+            )

@@ -83,14 +83,18 @@ class Events:
         acts = [e for e in self.counts if usual_name(e) in (*STANDARD_ACTIONS, *actions)]
         return [*acts, *_matching(_AFTER_SHOWING, self.counts)]
 
+    def unread(self, actions: Sequence[str]) -> Counter[str]:
+        """The events of unknown meaning, which could be clicks."""
+        known = {*self.reactions(actions)}
+        rest = (e for e in self.counts if e not in known and usual_name(e) != "impression")
+        return Counter({event: self.counts[event] for event in rest})
+
     def refuse_unread_clicks(self, scan: Scan, table: Table, grades: Mapping[str, float]) -> None:
         """Refuse a log with no clicks to grade, in which a common event on items has no grade."""
         graded = {usual_name(name): grade for name, grade in grades.items()}
         if not graded.get("click") or "click" in map(usual_name, self.counts):
             return
-        known = {"impression", *STANDARD_ACTIONS, *graded}
-        unread = {e for e in self.counts if usual_name(e) not in known}
-        if not (unread := unread - {*_matching(_AFTER_SHOWING, unread)}):
+        if not (unread := self.unread([*graded])):
             return
         on_items = sum(scan(table, ["event", "item"], _count_on_items), Counter[str]())
         event = max(sorted(unread), key=on_items.__getitem__)

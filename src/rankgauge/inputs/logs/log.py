@@ -206,8 +206,11 @@ class Log:
         counts.update(acted=acted if actions else 1, requests=len(pages.starts) - 1)
         if layout.events and actions and "variant" in columns:
             done = pl.any_horizontal(action.name for action in actions).sum().alias("#done")
-            for variant, rows, count in pages.rows.group_by("variant").agg(pl.len(), done).rows():
-                counts.update({("shown in", str(variant)): rows, ("acted in", str(variant)): count})
+            clicks = [action.name for action in actions if action.source == "click"]
+            tallies = pl.len(), done, pl.any_horizontal(False, *clicks).sum().alias("#clicked")
+            for variant, *own in pages.rows.group_by("variant").agg(*tallies).rows():
+                kinds = ((kind, str(variant)) for kind in ("shown in", "acted in", "clicked in"))
+                counts.update(dict(zip(kinds, own, strict=True)))
         if first == 0:
             counts["lacks_top"] += int((pages.heads("position") == 2).sum())
         return pages
@@ -243,6 +246,8 @@ class Log:
             self.findings += amounts.check(self.scan, self.table, name, counts)
         if self.layout.events:
             checks.refuse_unmatched_actions(self.name, counts)
+            unread = self.events.unread([action.source for action in self.layout.actions])
+            checks.refuse_clickless_variant(self.name, counts, unread)
 
     def latest(self) -> datetime:
         """The time of the last row."""
