@@ -29,8 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any], output: flags.Output) -> Result:
-    from rankgauge.experiments.abtest import abtest, plan_from
+    from rankgauge.experiments.abtest import abtest
     from rankgauge.experiments.opening import NoVariants
+    from rankgauge.experiments.sizing import plan_from
 
     logs = options.pop("log")
     log = logs[0] if len(logs) == 1 else logs

@@ -1,6 +1,5 @@
 """Analyses an A/B test or an interleaving test from its log."""
 
-import math
 from collections.abc import Mapping
 from inspect import unwrap
 from typing import Any
@@ -15,12 +14,11 @@ from rankgauge.engines.options import Engine
 from rankgauge.experiments.capping import capped
 from rankgauge.experiments.design import Design
 from rankgauge.experiments.earlier import Earlier, read_earlier
-from rankgauge.experiments.findings import traffic_findings
 from rankgauge.experiments.opening import open_test, untested_income
 from rankgauge.experiments.options import Analysis, Experiment, Planning
 from rankgauge.experiments.outcome import ABTest
 from rankgauge.experiments.overlap import check_dates
-from rankgauge.experiments.planning import SampleSize, sample_size
+from rankgauge.experiments.planning import SampleSize
 from rankgauge.experiments.replay import replay
 from rankgauge.experiments.robots import held_without_robots
 from rankgauge.experiments.summary import Summary
@@ -64,7 +62,7 @@ def abtest(
     return result
 
 
-def _open(
+def open_traffic(
     log: Any, options: dict[str, Any], *, planning: bool = False
 ) -> tuple[Traffic, Earlier | None, dict[str, float], list[Finding]]:
     """The traffic with its caps and earlier values applied; those values, the caps and findings."""
@@ -87,7 +85,7 @@ def _open(
 
 @fork_safe
 def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
-    traffic, earlier, limits, notes = _open(log, options)
+    traffic, earlier, limits, notes = open_traffic(log, options)
     analysis, opened = Analysis.pick(options), traffic.log
     notes += untested_income(opened)
     summary, groups, robots = traffic.summarise(analysis.seed if analysis.replays else None)
@@ -110,25 +108,6 @@ def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
     return result
 
 
-@fork_safe
-def plan_from(log: Any, effect: float, options: dict[str, Any]) -> SampleSize:
-    """The plan for a test on traffic like that of a log, whose variants play no part."""
-    columns = {**(Reading.pick(options).columns or {}), "variant": "none"}
-    unsplit = options | {"columns": columns, "split": None, "control": None}
-    traffic, earlier, _, notes = _open(log, unsplit, planning=True)
-    summary, design = traffic.summarise(None).summary, traffic.design
-    if earlier:
-        notes += [*check_dates(earlier, traffic.log, summary, design), *earlier.findings]
-    found = design.estimate(design.primary, [*summary.variants.values()], adjust=True)
-    if not (found and found[0].variance > 0):
-        raise InputError(f"{traffic.log.name}: its users do not vary, so no plan can be made.")
-    deviation = math.sqrt(found[0].variance * found[0].units)
-    plan = SampleSize(effect, deviation, Planning.pick(options), traffic.users_by_day())
-    plan.method = {**plan.method, "primary": design.primary.name}
-    plan.findings = [*traffic_findings(summary, design), *notes, *traffic.log.findings]
-    return plan
-
-
 def _add_plan(result: ABTest, detect: float, traffic: Traffic) -> None:
     if not result.deviation > 0:
         raise InputError(
@@ -138,7 +117,7 @@ def _add_plan(result: ABTest, detect: float, traffic: Traffic) -> None:
     shape = {name: getattr(design.experiment, name) for name in ("split", "alpha", "horizon")}
     shape |= {"variants": max(len(result.variants), 2), "control": result.control}
     shape["interleaved"] = not design.variants
-    result.plan = sample_size(detect, result.deviation, **shape)
+    result.plan = SampleSize(detect, result.deviation, Planning.pick(shape))
     try:
         arrivals = traffic.users_by_day()
     except InputError as error:  # The test itself needs no times, so it stands.

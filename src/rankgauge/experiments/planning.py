@@ -1,20 +1,16 @@
 """Plans how many users a test needs."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, counted
-from rankgauge.base.errors import InputError, unknown
-from rankgauge.base.options import number, refuse_unknown
+from rankgauge.base.errors import unknown
 from rankgauge.base.results import Result
-from rankgauge.base.signatures import takes
-from rankgauge.experiments.options import Measuring, Planning
+from rankgauge.experiments.options import Planning
 from rankgauge.experiments.variants import usual_control
-from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 from rankgauge.statistics.horizons import Horizon
 
 
@@ -96,35 +92,3 @@ def _days(users: int, users_by_day: Sequence[int]) -> int | None:
     recent = min(7, length // 2)
     arrivals = (seen - users_by_day[-1 - recent]) / recent
     return length + math.ceil((users - seen) / arrivals) if arrivals else None
-
-
-@takes(Planning, Measuring, Reading, skip=NOT_FOR_LOGS)
-def sample_size(effect: float, deviation: Any, **options: Any) -> SampleSize:
-    """Plan how many users an A/B test needs.
-
-    Args:
-        effect: The true difference in the metric that the test should find.
-        deviation: A log that is as long as the planned test, and needs no variant. Or the
-            metric's standard deviation per user, as in an A/B result's ``deviations``.
-
-    Returns:
-        A ``SampleSize``, with ``users`` in all, ``users_per_variant`` and ``days``.
-
-    Raises:
-        InputError: A number is out of range, or an option is unknown.
-    """
-    is_log = hasattr(deviation, "columns") or isinstance(deviation, os.PathLike | list | dict)
-    is_log |= isinstance(deviation, str) and any(map(str.isalpha, deviation))
-    refuse_unknown(options, Planning, *(Measuring, Reading) * is_log)
-    for name, value in [("effect", effect), ("deviation", deviation)][: 2 - is_log]:
-        try:
-            number(1e-50, 1e50)(value)
-        except ValueError:
-            raise InputError(f"{name} cannot be {value!r}: give a number above 0.") from None
-    if is_log:
-        from rankgauge.experiments.abtest import plan_from
-
-        if Planning.pick(options).interleaved:
-            raise InputError("To plan interleaving from a log, give abtest its log with detect.")
-        return plan_from(deviation, float(effect), options)
-    return SampleSize(float(effect), float(deviation), Planning.pick(options))
