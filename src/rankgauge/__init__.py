@@ -41,7 +41,7 @@ if TYPE_CHECKING:  # Editors follow these to the source and its docstrings.
     from rankgauge.experiments.interleaving import interleave as interleave
     from rankgauge.experiments.outcome import ABTest as ABTest
     from rankgauge.experiments.planning import SampleSize as SampleSize
-    from rankgauge.experiments.planning import sample_size as sample_size
+    from rankgauge.experiments.sizing import sample_size as sample_size
     from rankgauge.labels.agreement.agreement import agreement as agreement
     from rankgauge.labels.agreement.result import Agreement as Agreement
     from rankgauge.labels.behaviour.judge import Grades as Grades
@@ -73,7 +73,6 @@ _HOMES = {
     "assign": "experiments.assigning",
     "interleave": "experiments.interleaving",
     "Interleaved": "experiments.interleaving",
-    "sample_size": "experiments.planning",
     "Accumulator": "evaluation.accumulator",
     "Factors": "engines.matrices.runs",
     "Scores": "engines.matrices.runs",
@@ -122,6 +121,7 @@ _HOMES = {
     "Labels": "labels.model.result",
     "tune": "runs.tune",
     "Tuned": "runs.tuned",
+    "sample_size": "experiments.sizing",
 }
 __all__ = list(_HOMES)
 
