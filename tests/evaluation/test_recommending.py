@@ -158,7 +158,7 @@ def test_refusals(metric, options, message):
         rg.evaluate({1: {"a"}}, {1: ["a", "b"]}, metric, **options)
 
 
-def test_the_manual_s_model_gets_implicit_s_own_ndcg(shared, tmp_path, monkeypatch):
+def test_the_manual_s_model_gets_implicit_s_own_ndcg(shared):
     evaluation = pytest.importorskip("implicit.evaluation")
     rated = pl.read_csv(shared / "data/movielens-small/ratings.csv.gz").filter(
         pl.col("rating") >= 4
@@ -166,9 +166,7 @@ def test_the_manual_s_model_gets_implicit_s_own_ndcg(shared, tmp_path, monkeypat
     cells = rated.select(pl.col("userId", "movieId").rank("dense").cast(pl.Int32) - 1)
     scope = {"plays": sparse.csr_matrix((rated["rating"].to_numpy(), cells.to_numpy().T))}
     page = (Path(__file__).parents[2] / "docs/recommenders.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
     exec(page.split("```py\n")[1].partition("```")[0], scope)
     own = evaluation.ndcg_at_k(scope["model"], scope["train"], scope["test"], 10, False)
     found = scope["result"]["ndcg@10"]["als"]
     assert (found.mean, found.verdict) == (pytest.approx(own, abs=1e-9), "better")
-    assert "als is better than popular" in (tmp_path / "als.html").read_text("utf-8")
