@@ -149,12 +149,14 @@ def verdict_table():
                     sure = got.verdict != "inconclusive"
                     wrong = sure and got.difference * right.difference < 0
                     extra = sure and not wrong and right.verdict == "inconclusive"
-                    missed = not got.interval[0] <= right.difference <= got.interval[1]
-                    flagged = wrong and "judged_share" in {f.code for f in result.findings}
+                    missed = (
+                        right.difference < got.interval[0] or right.difference > got.interval[1]
+                    )
+                    withheld = got.withheld is not None
                     warned = "uneven_cover" in codes
-                    rows.append((start, share, warned, sure, wrong, flagged, extra, missed))
+                    rows.append((start, share, warned, sure, wrong, withheld, extra, missed))
     keys = ["start", "share", "pool warned"]
-    columns = [*keys, "verdicts", "wrong way", "of which flagged", "not in full", "interval misses"]
+    columns = [*keys, "verdicts", "wrong way", "withheld", "not in full", "interval misses"]
     table = pl.DataFrame(rows, columns, orient="row").group_by(keys).agg(pl.len(), pl.all().sum())
     with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, tbl_formatting="MARKDOWN"):
         print(table.sort(keys))

@@ -101,7 +101,7 @@ def judged_shares(
     results: Mapping[str, Evaluation], metrics: Sequence[Metric]
 ) -> dict[str, PerQuery]:
     """Each run's judged shares, if its inputs are at hand and the truth lists irrelevant items."""
-    shares = {}
+    shares: dict[str, PerQuery] = {}
     for name, result in results.items():
         if not ((details := result.details()) and details.has_truth):
             return {}
