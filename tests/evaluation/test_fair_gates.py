@@ -174,3 +174,14 @@ def test_counts_in_another_order_do_not_unsettle_a_matrix():
     assert result.comparisons[0].difference == 0.5
     with pytest.raises(rg.InputError, match="could be either's"):
         rg.compare(truth, [rg.Scores([[1, 2]], item_ids=["b", "a"]), model], "mrr")
+
+
+def test_unlabelled_bins_are_segments_in_their_order():
+    counts = pd.Series([1, 9, 11, 30], pd.Index([1, 2, 3, 4], name="user"), name="past")
+    truth = {user: ["a"] for user in counts.index}
+    result = rg.evaluate(truth, truth, queries=pd.cut(counts, [0, 5, 10, 50]), by="past")
+    assert [(s.label, s.queries) for s in result.segments] == [
+        ("(0, 5]", 1),
+        ("(5, 10]", 1),
+        ("(10, 50]", 2),
+    ]

@@ -243,6 +243,8 @@ def _from_pandas(column: Any) -> pl.Series:
         return pl.Series(native(column.to_numpy()))
     if is_uuid(getattr(column.dtype, "pyarrow_dtype", None)):
         return _from_arrow(column.array.__arrow_array__())
+    if column.dtype.name.startswith("interval"):  # the bins of ``cut`` and ``qcut``
+        column = column.astype(object).map(str, na_action="ignore")
     if column.dtype == "category":  # Each category converts once; code -1 takes the null.
         categories = _from_pandas(column.cat.categories.to_series()).extend_constant(None, 1)
         codes = np.minimum(column.cat.codes.to_numpy().astype(np.uint32), len(categories) - 1)
