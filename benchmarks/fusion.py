@@ -62,7 +62,7 @@ def ranx(scale):
     return json.dumps(timed(best, 2))  # The first call compiles.
 
 
-# Each world gives its runs' scores from the grades. Only in the last is there a gain to be had.
+# Each world gives its runs' scores from the grades. Only in the last two is there a gain to be had.
 def noise(rng, grades, count):
     return rng.standard_normal((count, *grades.shape))
 
@@ -80,6 +80,11 @@ def one_good(rng, grades, count):
     return scores
 
 
+def nearly_equal(rng, grades, count):
+    """The runs share most of their noise, so fusing them gains very little."""
+    return grades + 1.5 * noise(rng, grades, 1) + 0.6 * noise(rng, grades, count)
+
+
 def complementary(rng, grades, count):
     return 0.3 * grades + noise(rng, grades, count)
 
@@ -89,6 +94,7 @@ CASES = [  # world, runs, queries, repeats
     (noise, 3, 50, 300),
     (equals, 2, 200, 300),
     (one_good, 2, 50, 150),
+    (nearly_equal, 2, 43, 300),
     (complementary, 2, 200, 150),
 ]
 

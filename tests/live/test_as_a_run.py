@@ -80,7 +80,9 @@ def test_reconcile_fuse_and_finished_evaluations(server):
     found = rg.reconcile(TRUTH, "new.toml", value=round(deeper, 6), queries=TEXTS)
     assert "ndcg@100" in {match.metric for match in found.matches}
     fused = rg.fuse({"a": "old.toml", "b": rg.search("new.toml", TEXTS)}, queries=TEXTS)
-    assert fused.table.equals(rg.fuse({"a": by_hand(False, 100), "b": by_hand(True, 100)}).table)
+    assert fused.table.drop("title").equals(
+        rg.fuse({"a": by_hand(False, 100), "b": by_hand(True, 100)}).table
+    )
     old, new = (rg.evaluate(TRUTH, path, queries=TEXTS) for path in ("old.toml", "new.toml"))
     assert rg.compare([old, new]).comparisons[0].verdict == "better"
 

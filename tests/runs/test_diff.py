@@ -112,7 +112,7 @@ def test_runs_that_share_no_ids():
 def test_the_command(command, tmp_path):
     (a := tmp_path / "a.csv").write_text("query,item,rank\nq,x,1\nq,y,2\n")
     (b := tmp_path / "b.csv").write_text("query,item,distance\nq,x,0.7\nq,y,0.2\n")
-    done = command("diff", a, b, "--k", 1, "--json", "--per-query", tmp_path / "each.csv")
+    done = command("diff", a, b, "-k", 1, "--json", "--per-query", tmp_path / "each.csv")
     assert json.loads(done.out) == rg.diff(a, b, k=1).to_dict()
     assert pl.read_csv(tmp_path / "each.csv").row(0) == ("q", 0.9, 0, 2, 2, False)
 
@@ -126,6 +126,18 @@ def test_jaccard_reads_all_of_its_k():
     assert "to depth 200" in result.method["search"]
     with pytest.raises(rg.InputError, match="depth is 3"):
         rg.diff({"q": [*"abcd"]}, {"q": [*"abcx"]}, depth=3)
+
+
+def test_depth_alone_is_no_change():
+    queries = {"q": "x", "r": "y", "s": "z"}
+    saved = {"q": [0, 1, 2], "r": [0, 2, 1], "s": [0, 1]}
+    result = rg.diff(lambda text, k: [*range(k)], saved, queries=queries)
+    assert by_query(result, "identical") == [True, False, False]
+    assert "2 of 3 queries, in the top 3 that both reach" in str(result)
+    assert "queried <lambda> to depth 100" in result.method_line()
+    assert rg.diff(lambda text: [0, 1], saved, queries=queries)["changed"] == 2  # It was asked on.
+    tied = {"q": {"a": 3, "b": 1, "c": 1, "d": 1}}
+    assert [rg.diff(tied, {"q": ["a", item]})["changed"] for item in "bdx"] == [0, 0, 1]
 
 
 def test_a_list_that_was_cut_short_is_pointed_out():

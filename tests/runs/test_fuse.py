@@ -167,3 +167,21 @@ def test_tuning_drops_only_items_that_no_weights_can_lift(method, depth):
         tops = [each.top(weights, depth) for each in (fusion, reachable)]
         assert tops[0].pairs().equals(tops[1].pairs())
         assert tops[0].values.tolist() == tops[1].values.tolist()
+
+
+def test_titles_stay_with_the_fused_run(tmp_path):
+    saved = pl.DataFrame({"query": "q", "item": [1, 2], "rank": [1, 2], "title": ["One", "Two"]})
+    saved.write_csv(path := tmp_path / "saved.csv")
+    found = rg.search(lambda text: [{"id": 3, "title": "Three"}], {"q": "x"})
+    fused = rg.fuse([path, found, {"q": [4]}])
+    assert dict(fused.table["item", "title"].rows()) == {
+        "1": "One",
+        "2": "Two",
+        "3": "Three",
+        "4": None,
+    }
+
+
+def test_an_engine_without_scores_is_told_of_its_path():
+    with pytest.raises(rg.InputError, match="engine, the path to the score of a hit"):
+        rg.fuse([lambda text: [1, 2]] * 2, "sum", queries={"q": "x"})

@@ -1,6 +1,7 @@
 """Tuning against fuse and evaluate by hand, on a small engine, and where there is no gain."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -11,6 +12,8 @@ import pytest
 import rankgauge as rg
 from rankgauge.runs.grids import weight_grid
 from rankgauge.runs.validation import Validation
+
+ASKED = []  # the boost of each request to the engine
 
 
 def table(name, values):
@@ -47,9 +50,10 @@ def test_it_equals_cross_validation_by_hand(metric, method, options):
     values, fold = np.transpose(columns), result.per_query.sort("query")["fold"].to_numpy()
     weight = 1 + np.arange(60) % 4 * ("queries" in options)
     assert np.bincount(fold).tolist() == [0, 15, 15, 15, 15]
-    for among, found in ((11, result.held_out), (2, result.baseline_held_out)):
-        chosen = [((weight * (fold != own)) @ values[:, :among]).argmax() for own in fold]
-        assert found == pytest.approx(np.average(values[np.arange(60), chosen], weights=weight))
+    chosen = [((weight * (fold != own)) @ values).argmax() for own in fold]
+    held_out = np.average(values[np.arange(60), chosen], weights=weight)
+    assert result.held_out == pytest.approx(held_out)
+    assert result.baseline_mean == pytest.approx(np.average(values[:, :2], 0, weight).max())
     assert rg.evaluate(truth, result, metric, **options)[metric] == pytest.approx(result.in_sample)
 
 
@@ -66,10 +70,36 @@ def test_a_real_gain_is_found_in_any_order_of_rows_and_runs():
 def test_noise_shows_no_gain():
     results = [rg.tune(*world([0, 0], 40, seed)) for seed in range(25)]
     assert sum(result.verdict == "better" for result in results) <= 2
-    flattered = np.mean([r.in_sample - r.baseline_in_sample for r in results])
+    flattered = np.mean([r.in_sample - r.baseline_mean for r in results])
     held_out = [result.difference for result in results]
-    assert flattered > 0 and abs(np.mean(held_out)) < 3 * np.std(held_out) / 5  # standard errors
+    assert flattered > 0 > np.mean(held_out)  # The baseline keeps its own luck.
     assert "found nothing" in str(next(r for r in results if r.verdict != "better"))
+
+
+def test_the_gain_is_over_the_run_that_it_names():
+    """Each fold holds one query, on which the run that wins on the other queries loses."""
+    hit, miss = ["good", "x"], ["x", "y", "z", "good"]
+    runs = {n: {q: [hit, miss][(q + at) % 2] for q in range(10)} for at, n in enumerate("ab")}
+    result = rg.tune({q: ["good"] for q in range(10)}, runs, "mrr")
+    assert (result.baseline, result.baseline_mean) == ("a", (1 + 1 / 4) / 2)
+    assert result.per_query["baseline"].to_list() == [1, 1 / 4] * 5
+    assert result.difference == pytest.approx(result.held_out - result.baseline_mean)
+
+
+def test_weights_and_cutoffs_may_be_columns_of_the_runs():
+    truth, runs = world([0.5, 0.5], 20)
+    columns = {"weight": 1 + pl.col("query") % 4, "k": 2 + pl.col("query") % 3}
+    queries = truth.select("query", **columns).unique()
+    held = {name: run.with_columns(**columns) for name, run in runs.items()}
+    found = rg.tune(truth, held, "ndcg@k", weight="weight")
+    assert found.content() == rg.tune(truth, runs, "ndcg@k", queries=queries).content()
+
+
+def test_a_verdict_on_a_models_labels_says_so():
+    truth, runs = world([0.5, 0.5], 150)
+    result = rg.tune(truth.with_columns(source=pl.lit("model:m")), runs)
+    assert result.verdict == "better" and result.reason.endswith("too (model-labelled).")
+    assert "model_truth. Do that in compare" in result.findings[0].message
 
 
 def test_the_interval_covers_where_the_plain_one_does_not():
@@ -100,7 +130,7 @@ def test_published_values(shared):
     runs = {"bm25": folder / "runs/bm25.txt", "dense": folder / "runs/tas-b.txt.gz"}
     result = rg.tune(folder / "qrels.txt", runs)
     assert (result.best, result.verdict) == ({"bm25": 0.3, "dense": 0.7}, "inconclusive")
-    assert [result.in_sample, result.baseline_in_sample] == pytest.approx([0.7285, 0.721], abs=5e-5)
+    assert [result.in_sample, result.baseline_mean] == pytest.approx([0.7285, 0.721], abs=5e-5)
 
 
 @pytest.mark.parametrize(
@@ -143,6 +173,9 @@ def engine(tmp_path):
             items.insert(abs(asked["boost"] - 2) + len(asked["q"]) % 3, "good")
             if asked["boost"] == 9:
                 items = ["a"]
+            if asked["boost"] == 8:
+                items = []
+            ASKED.append(asked["boost"])
             self.send_response(400 if asked["boost"] < 0 else 200)
             self.end_headers()
             self.wfile.write(json.dumps({"results": [{"id": item} for item in items]}).encode())
@@ -178,19 +211,40 @@ def test_an_engines_parameters(engine, command, tmp_path):
     assert rg.evaluate(truth, best, "mrr@10", queries=texts)["mrr@10"] == pytest.approx(top)
     result = rg.tune(truth, engine, "mrr@10", queries=texts)
     assert rg.evaluate(truth, result, "mrr@10")["mrr@10"] == pytest.approx(top)
-    assert rg.diff(engine, best, queries=texts)["changed"] == 9
+    shown = command("diff", engine, best, "--queries", texts).out
+    assert "differ in 9 of 9" in shown and re.search(
+        r"Method:.*//127.0.0.1:\d+ to depth 100", shown
+    )
     with pytest.raises(rg.InputError, match="nothing to tune"):
         rg.tune(truth, best, queries=texts)
 
 
-def test_a_useless_setting_bars_no_verdict_and_a_failing_one_is_named(engine):
-    queries, text = {q: "x" * (q + 1) for q in range(4)}, engine.read_text()
-    truth = {q: {"good": 1, "a": 0} for q in queries}
-    engine.write_text(text.replace("[0, 4, 2]", "[0, 9, 2]"))
-    result = rg.tune(truth, engine, "mrr@10", queries=queries, depth=30)
-    assert result.curves["boost"][-1] == (9, 0)
-    assert "all_zero" not in [finding.code for finding in result.findings]
-    assert (result.best, result.method["search"]["k"]) == ({"boost": 2}, 30)
-    engine.write_text(text.replace("[0, 4, 2]", "[0, -1]"))
-    with pytest.raises(rg.SearchError, match="boost=-1 in"):
+@pytest.mark.parametrize("options", [{}, {"missing": "skip"}])
+def test_a_useless_setting_scores_0_and_bars_no_verdict(engine, options):
+    queries = {q: "x" * (q + 1) for q in range(9)}
+    truth = {q: {"good": 1, **dict.fromkeys("abcdef", 0)} for q in queries}
+    engine.write_text(engine.read_text().replace("[0, 4, 2]", "[0, 8, 9, 2]"))
+    result = rg.tune(truth, engine, "mrr@10", queries=queries, depth=30, **options)
+    assert result.curves["boost"][-2:] == [(8, 0), (9, 0)]
+    assert (result.verdict, result.best, result.method["search"]["k"]) == (
+        "better",
+        {"boost": 2},
+        30,
+    )
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_late_failure_loses_no_setting(engine, tmp_path, monkeypatch, named):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    queries, text = {q: "x" * (q + 1) for q in range(9)}, engine.read_text()
+    truth = {q: ["good"] for q in queries}
+    whole = rg.tune(truth, engine, queries=queries)
+    key = f"resume = '{tmp_path / 'kept'}'\n" * named
+    engine.write_text(key + text.replace("[0, 4, 2]", "[0, 4, -1]"))
+    with pytest.raises(rg.SearchError, match=r"boost=-1 in.*The 18 that finished") as caught:
         rg.tune(truth, engine, queries=queries)
+    engine.write_text(f"resume = '{caught.value.resume}'\n{text}")
+    ASKED.clear()
+    assert rg.tune(truth, engine, queries=queries).content() == whole.content()
+    assert ASKED == [0] * 3 + [4] * 3 + [2] * 9  # Three kept answers of each are checked.
+    assert [*tmp_path.iterdir()] == [engine]

@@ -11,7 +11,7 @@ from rankgauge.inputs.options import Reading
 from rankgauge.runs.options import NOT_FOR_RUNS, Diffing, Opening
 
 EXAMPLE = "rankgauge diff old.csv new.csv --queries queries.csv --html diff.html"
-COMMON = "--persistence --k --queries --items --column --per-query --html --json"
+COMMON = "--persistence -k --queries --items --column --per-query --html --json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -59,6 +59,7 @@ class Unfinished:
         self.oldest = time.time()
         if self.path and self.path.exists():
             self._load(self.path)
+        self.earlier = {**self.answers}  # Only these stand in for a request.
 
     def _load(self, path: Path) -> None:
         if not path.is_file():
@@ -95,6 +96,6 @@ class Unfinished:
         return self.path
 
     def discard(self) -> None:
-        self.answers = {}
+        self.answers, self.earlier = {}, {}
         if self.path:
             self.path.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.options import Reading
+from rankgauge.live.answers import Unfinished
 from rankgauge.live.options import DEEPEST
 from rankgauge.live.queries import looks_like_ids, open_queries
 from rankgauge.live.result import SearchRun
@@ -52,19 +53,29 @@ def searched(
             f"{lacking[0]!r}, so the engine cannot be asked. Add them"
             + (", or leave them out with --missing skip." if only is None else ".")
         )
-    return {**runs, **{n: _run(job, values[n], k, unlimited) for n, job in jobs.items()}}
+    # One engine's answers are kept until the last has finished.
+    kept = {path: Unfinished(path) for path in {job.settings.resume for job in jobs.values()}}
+    found = {
+        name: _run(job, values[name], k, unlimited, kept[job.settings.resume])
+        for name, job in jobs.items()
+    }
+    for each in kept.values():
+        each.discard()
+    return {**runs, **found}
 
 
-def _run(job: Search, values: Mapping[Any, Any], k: int | None, unlimited: bool) -> SearchRun:
+def _run(
+    job: Search, values: Mapping[Any, Any], k: int | None, unlimited: bool, kept: Unfinished
+) -> SearchRun:
     own = job.settings.k or (USUAL_DEPTH if unlimited or k is None else 0)
     if (depth := max(k or 0, own)) > DEEPEST:
         raise InputError(f"An engine is read to a depth of {DEEPEST:,} at most. Lower the cutoff.")
-    run, name = job.run(values, depth), job.engine.name
-    if not len(run):
+    run, name = job.run(values, depth, kept), job.engine.name
+    if not len(run) and not job.swept:
         raise InputError(f"{name} found nothing for query {next(iter(values))!r}.")
     # A function may be a baseline that ignores the text, but a server that does so is misasked.
     sends_text = "url" in run.method and "query" in job.engine.needs
-    if sends_text and any(note.code == "same_results" for note in run.findings):
+    if sends_text and not job.swept and any(note.code == "same_results" for note in run.findings):
         raise InputError(
             f"{name} gave every query the same results, so it seems not to read their text. Check "
             "its request and item. If that is meant, save its run with search, and give that."

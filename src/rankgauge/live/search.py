@@ -69,7 +69,10 @@ def search(engine: Any, queries: Any, k: int | None = None, **options: Any) -> S
     given = {name: value for name, value in (options | {"k": k}).items() if value is not None}
     table = open_queries(queries, Reading.pick(options))
     job = Search(engine, given)
-    return job.run(job.values(table), job.settings.k or USUAL_DEPTH)
+    values, kept = job.values(table), Unfinished(job.settings.resume)
+    run = job.run(values, job.settings.k or USUAL_DEPTH, kept)
+    kept.discard()
+    return run
 
 
 class Search:
@@ -79,6 +82,7 @@ class Search:
         self.notes: list[Finding] = []
         self.engine: Server | Function
         self._parameters: Mapping[str, Any] = {}
+        self.swept = isinstance(engine, Template) and engine.swept
         if callable(engine):
             if for_servers := sorted(options.keys() & {"timeout", "retries", "page_size"}):
                 raise InputError(f"{for_servers[0]} is for a server. Leave it to the function.")
@@ -99,8 +103,9 @@ class Search:
     def values(self, queries: Table) -> dict[Any, Values]:
         return read_values(queries, self.engine.needs, self._parameters)
 
-    def run(self, queries: Mapping[Any, Values], k: int) -> SearchRun:
-        kept, name = Unfinished(self.settings.resume), self.engine.name
+    def run(self, queries: Mapping[Any, Values], k: int, kept: Unfinished) -> SearchRun:
+        """Answers gather in ``kept``, which the caller discards once it has all its runs."""
+        name = self.engine.name
         asked = hashlib.sha256(json.dumps([self.engine.identity, k]).encode()).digest()
         digests = {
             query: hashlib.sha256(asked + json.dumps([query, values]).encode()).hexdigest()
@@ -123,7 +128,7 @@ class Search:
 
         with self.engine.connected():
             # Only the engine can tell whether its index or code has changed since.
-            old = {q: kept.answers[key].items for q, key in digests.items() if key in kept.answers}
+            old = {q: kept.earlier[key].items for q, key in digests.items() if key in kept.earlier}
             again = [*answered(sorted(old, key=lambda query: not old[query])[:ASKED_AGAIN])]
             if stale := any(answer.items != old[query] for query, answer in again):
                 kept.discard()
@@ -135,9 +140,9 @@ class Search:
             ordered = {query: failures[query] for query in queries if query in failures}
             cause = next(iter(ordered.values())).__cause__  # a function's own error
             raise _unfinished(name, ordered, answers, kept) from cause
-        kept.discard()
         table, per_query, unordered = tables_of(answers)
-        if len(queries) > 1 and not len(table):
+        if len(queries) > 1 and not len(table) and not self.swept:
+            kept.discard()
             raise InputError(
                 f"{name} found nothing for any query. Check the request's field names, the path "
                 "to the hits, and the index."
@@ -189,10 +194,12 @@ def _unfinished(
         message += ' Check the credential, as in headers = { Authorization = "Bearer ${KEY}" }.'
     if not kept.answers:
         kept.discard()
-    named, path = kept.path, str(kept.keep()) if answers else None
+    named, path = kept.path, str(kept.keep()) if kept.answers else None
     if path:
         how = "run it again" if named else "give that as resume, an option or a key of the engine"
-        message += f" The {len(answers):,} that finished are in {path}. For the rest, {how}."
+        others = ", with those of other runs," * (len(kept.answers) > len(answers))
+        message += f" The {len(kept.answers):,} that finished{others} are in {path}."
+        message += f" For the rest, {how}."
     error = SearchError(message)
     error.failures, error.resume = {query: str(why) for query, why in failures.items()}, path
     error.finished = {query: answer.items for query, answer in answers.items()}

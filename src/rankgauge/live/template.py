@@ -31,10 +31,14 @@ _CREDENTIAL_FIELD = re.compile("(.*(api|access|auth)[-_]?)(key|token)|.*(secret|
 
 @dataclass(frozen=True)
 class Template:
-    """The checked ``keys`` of an engine's file. Credentials are still the names of variables."""
+    """The checked ``keys`` of an engine's file. Credentials are still the names of variables.
+
+    ``swept`` marks one setting among several, whose results may be useless without being an error.
+    """
 
     name: str
     keys: Mapping[str, Any]
+    swept: bool = False
 
     @classmethod
     def read(cls, source: Any, name: str = "engine") -> Self:
@@ -69,7 +73,9 @@ class Template:
     def with_setting(self, setting: Mapping[str, Any]) -> Self:
         """This template with some parameters fixed."""
         fixed = {name: [v] if isinstance(v, list) else v for name, v in setting.items()}
-        return replace(self, keys={**self.keys, "parameters": {**self.parameters, **fixed}})
+        return replace(
+            self, keys={**self.keys, "parameters": {**self.parameters, **fixed}}, swept=True
+        )
 
     def setting(self) -> dict[str, Any]:
         """The value that a search gives each parameter: the first, if there are several."""

@@ -9,7 +9,7 @@ _MOST_CURVES, _MOST_TRIALS = 12, 10
 
 
 def page(result: Tuned, command: str | None) -> str:
-    curves, rules = {}, {"baseline": result.baseline_in_sample}
+    curves, rules = {}, {"baseline": result.baseline_mean}
     for name, points in [*result.shown_curves().items()][:_MOST_CURVES]:
         values, means = zip(*points, strict=True)
         labels = [*map(result.spelled, values)]

@@ -35,7 +35,8 @@ class Diff(Result):
 
     Attributes:
         per_query: ``query``, both measures, each run's number of results (``results_a`` and
-            ``results_b``), and whether the rankings are ``identical``. The most changed come first.
+            ``results_b``), and whether the rankings are ``identical`` as deep as both runs go.
+            The most changed come first.
         most_changed: The leading rows of that table, with each query's text.
         rankings: Each run's rows, for the report.
     """
@@ -66,7 +67,11 @@ class Diff(Result):
 
     def summary(self) -> str:
         a, b = self.rankings
-        return f"{a} and {b} differ in {self['changed']:,} of {counted(self['queries'], 'query')}"
+        share = f"{self['changed']:,} of {counted(self['queries'], 'query')}"
+        depth = self.method["compared_depth"]
+        return f"{a} and {b} differ in {share}" + f", in the top {depth} that both reach" * bool(
+            depth
+        )
 
     def blocks(self) -> list[Block]:
         means = [[name, figure(self[name]), span(self.interval(name))] for name in self.estimates]
@@ -149,8 +154,12 @@ def diff(run_a: Any, run_b: Any, **options: Any) -> Diff:
                 "RBO takes a short list to go on as it began; the Jaccard index counts the loss."
             )
             findings.append(Finding("short_rankings", message))
+    # An engine goes as deep as it was asked to, and any other run as deep as its longest list.
+    longest = {name: int(union.lengths(name).max()) for name in union.runs}
+    asked = {name: run.method["k"] for name, run in evaluator.searches.items()}
+    depth = min(filter(None, (longest | asked).values()))
     columns = {"query": union.queries, **values, "results_a": a.lengths, "results_b": b.lengths}
-    table = pl.DataFrame(columns | {"identical": overlap.same_rankings(union.starts, a, b)})
+    table = pl.DataFrame(columns | {"identical": overlap.same_rankings(union.starts, a, b, depth)})
     table = table.drop_nans("rbo").sort("identical", *values, "query")
     changed = table.filter(~pl.col("identical")).drop("identical").head(min(how.top, len(table)))
     texts = texts_of(evaluator.queries, changed["query"])
@@ -160,6 +169,7 @@ def diff(run_a: Any, run_b: Any, **options: Any) -> Diff:
         [row | {"text": texts.get(str(row["query"]))} for row in changed.to_dicts()],
         {"persistence": how.persistence, "k": how.k, "ties": "expected"}
         | {"depth": opening.depth, "order": opening.order}
+        | {"compared_depth": depth if depth < max(longest.values()) else None}
         | search_method(evaluator.searches),
         findings,
         found.tables,

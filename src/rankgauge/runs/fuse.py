@@ -19,9 +19,10 @@ from rankgauge.base.table_results import TableResult
 from rankgauge.engines.options import Execution
 from rankgauge.evaluation.comparing.compare import name_runs
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.no_results import NO_RESULTS
 from rankgauge.live.runs import search_method
-from rankgauge.runs.fusion import Fusion
-from rankgauge.runs.leading import leading, open_runs
+from rankgauge.runs.fusion import ENGINE_SCORE, TITLE, Fusion
+from rankgauge.runs.leading import leading, open_runs, with_columns
 from rankgauge.runs.options import NOT_FOR_RUNS, Fusing, Opening
 from rankgauge.runs.union import Union
 
@@ -32,7 +33,8 @@ _PREVIEW = 10
 class FusedRun(TableResult):
     """A run, which ``evaluate`` and ``compare`` take as it is.
 
-    ``table`` has ``query``, ``item`` and ``score``, by query and best first.
+    ``table`` has ``query``, ``item`` and ``score``, by query and best first. If the runs have a
+    ``title`` column, so has it.
     """
 
     _stored: pl.DataFrame
@@ -41,7 +43,7 @@ class FusedRun(TableResult):
 
     @cached_property
     def table(self) -> pl.DataFrame:  # type: ignore[override]
-        return self._stored.select("query", "item", "score").drop_nulls("item")
+        return self._stored.drop(NO_RESULTS, strict=False).drop_nulls("item")
 
     def stored(self) -> pl.DataFrame:
         """The rows to save. A query whose lists are all empty gets one, marked ``no_results``."""
@@ -55,8 +57,9 @@ class FusedRun(TableResult):
         return f"{counted(len(self), 'result')} for {queries}"
 
     def blocks(self) -> list[Block]:
-        rows = [[str(q), str(i), figure(s, ".6f")] for q, i, s in self.table[:_PREVIEW].rows()]
-        return [self._preview(self.table.columns, rows)]
+        first = self.table[:_PREVIEW].select("query", "item", "score")
+        rows = [[str(q), str(i), figure(s, ".6f")] for q, i, s in first.rows()]
+        return [self._preview(first.columns, rows)]
 
     def _entries(self) -> Mapping[str, pl.Series]:
         return self.table.to_dict()
@@ -93,6 +96,7 @@ def fuse(runs: Mapping[str, Any] | Sequence[Any], method: str = "rrf", **options
     named = runs_to_fuse(runs)
     weights = _weights(how.weights, [*named])
     found = leading(evaluator := open_runs(named, options), opening.depth)
+    found = with_columns(found, evaluator, ENGINE_SCORE, TITLE)
     fusion = Fusion.of(Union.of(found), how.method, how.rrf_k)
     used: dict[str, Any] = {"method": how.method, "weights": weights}
     used |= {"rrf_k": how.rrf_k} if how.method == "rrf" else {"scaling": "min-max"}

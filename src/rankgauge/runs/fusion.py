@@ -9,7 +9,6 @@ import polars as pl
 from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import (
     Array,
-    count_where,
     follows,
     lengths_of,
     offsets,
@@ -20,9 +19,12 @@ from rankgauge.base.results import Finding
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.tables.no_results import NO_RESULTS
+from rankgauge.inputs.tables.schemas import Role
 from rankgauge.runs.union import Rows, Union
 from rankgauge.scoring.ordering import EVERYTHING, top_rows
 
+ENGINE_SCORE = Role("engine_score", "number", nullable=True)
+TITLE = Role("title", "text", nullable=True)
 _ROUNDING = 1e-13  # Sums that differ by less than this share of their size are a tie.
 _STEP = 2.0**-24
 
@@ -53,6 +55,10 @@ class Fusion:
         """The whole fused run. As in a saved search, an empty list has a row with no item."""
         run = self.top(weights, EVERYTHING)
         table = run.pairs().with_columns(score=pl.Series(run.values))
+        tables = (rows.table for _, rows in sorted(self.union.runs.items()))
+        if titled := [own["item", TITLE.name] for own in tables if TITLE.name in own]:
+            titles = pl.concat(titled).drop_nulls().unique("item", keep="first")
+            table = table.join(titles, "item", "left", maintain_order="left")
         if len(empty := run.queries.filter(lengths_of(run.starts) == 0)):
             marked = pl.DataFrame({"query": empty, NO_RESULTS: True})
             return pl.concat([table, marked], how="diagonal")
@@ -132,7 +138,8 @@ def _scaled_scores(rows: Rows, name: str) -> tuple[Array, Array]:
     if rows.table["score"].has_nulls():
         raise InputError(
             f"{name} is ranked without scores, which the method sum needs. Give it a score or "
-            'distance column, or use --method rrf (method="rrf"), which reads only ranks.'
+            "distance column, or if it is an engine, the path to the score of a hit, as in score = "
+            '"_score". Or use --method rrf (method="rrf"), which reads only ranks.'
         )
     scores, lengths = rows.table["score"].to_numpy() / 2, lengths_of(rows.starts)  # no overflow
     if (endless := np.isinf(scores)).any():
@@ -145,21 +152,11 @@ def _scaled_scores(rows: Rows, name: str) -> tuple[Array, Array]:
     spread = scores.take(rows.starts[:-1]) - lowest
     above, spreads = scores - lowest.repeat(lengths), spread.repeat(lengths)
     scaled = np.divide(above, spreads, out=np.ones(len(above)), where=spreads > 0)
-    # A search splits ties by the least steps of 32 bits. Those keep its order, but are no spread.
-    if (split := _one_split_tie(2 * scores, rows.starts)).any():
-        scaled = np.where(split.repeat(lengths), 1 - offsets(rows.starts) * _STEP, scaled)
+    if ENGINE_SCORE.name not in rows.table:
+        return scaled, spread == 0
+    # A search splits ties by the least steps. Those keep its order, but are no spread.
+    given = rows.table[ENGINE_SCORE.name].to_numpy()
+    least, most = (end.reduceat(given, rows.starts[:-1]) for end in (np.minimum, np.maximum))
+    split = (least == most) & (spread > 0)
+    scaled = np.where(split.repeat(lengths), 1 - offsets(rows.starts) * _STEP, scaled)
     return scaled, split | (spread == 0)
-
-
-def _one_split_tie(scores: Array, starts: Array) -> Array:
-    """Which lists have two or more scores, each one 32-bit step below the last."""
-    with np.errstate(over="ignore"):
-        short = scores.astype(np.float32)
-    seconds = np.minimum(starts[:-1] + 1, starts[1:] - 1)
-    gaps = short.take(starts[:-1]).astype(np.float64).clip(-1e38, 1e38) - short.take(seconds)
-    found = (gaps > 0) & (gaps < 1)  # Whole numbers from 2^23 are one step apart as they come.
-    found &= np.nextafter(short.take(starts[:-1]), -np.inf) == short.take(seconds)
-    if found.any():
-        steps = follows(np.nextafter(short[:-1], -np.inf) == short[1:], starts)
-        found &= count_where(steps[:-1], starts) == lengths_of(starts) - 1
-    return np.asarray(found)

@@ -1,7 +1,7 @@
 """Reads runs of any form as tables of their leading rows, with ids that match across them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.keys.grouping import alike, locate
 from rankgauge.inputs.lists import Lists
+from rankgauge.inputs.tables.schemas import Role
 from rankgauge.live.runs import is_engine, titles_of
 from rankgauge.runs.options import MATRIX_DEPTH
 from rankgauge.scoring import checks
@@ -97,6 +98,19 @@ def leading(evaluator: Evaluator, depth: int | None = None) -> Leading:
         findings += _checked(name, flags)
     ids = {name: own["query"].unique(maintain_order=True) for name, own in queries.items()}
     return Leading(tables, ids, [*dict.fromkeys(findings)])
+
+
+def with_columns(found: Leading, evaluator: Evaluator, *roles: Role) -> Leading:
+    """Adds further columns to the rows of each run that has them."""
+    tables, keys = {**found.tables}, [pl.col(key).cast(pl.String) for key in ("query", "item")]
+    for name, run in evaluator.runs.items():
+        run = run.with_roles(*roles)
+        if more := [role.name for role in roles if role.name in run.columns]:
+            rows = pl.concat(batch.select(*keys, *more) for batch in run.batches())
+            rows = rows.unique(on := ["query", "item"], keep="first")
+            own = tables[name].select(keys).join(rows, on, "left", maintain_order="left")
+            tables[name] = tables[name].with_columns(own[more])
+    return replace(found, tables=tables)
 
 
 def _partition(plans: Sequence[Plan], partition: Partition) -> list[Frames]:

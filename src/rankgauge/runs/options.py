@@ -41,7 +41,7 @@ class Diffing(Settings):
     persistence: float = option(
         0.9, "RBO's chance of reading on; lower values stress the top", number(0, 1, strict=True)
     )
-    k: int = option(10, "the cutoff of the Jaccard index", capped(whole(1), 1000))
+    k: int = option(10, "the cutoff of the Jaccard index", capped(whole(1), 1000), flag="-k --k")
     top: int = option(10, "how many of the most changed queries to list", whole())
     items: Any = option(None, "table of item and text, for the report", source)
 

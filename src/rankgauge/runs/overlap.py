@@ -34,9 +34,13 @@ class Side:
         return cls(union.lengths(run), first, end)
 
 
-def same_rankings(starts: Array, a: Side, b: Side) -> Array:
-    """Whether each query has the same items in the same places, and the same ties."""
-    return ~count_where((a.first != b.first) | (a.end != b.end), starts).astype(bool)
+def same_rankings(starts: Array, a: Side, b: Side, depth: int) -> Array:
+    """Whether each query has the same items in the same places and ties, down to ``depth``."""
+    moved = (a.first != b.first) | (a.end.clip(max=depth) != b.end.clip(max=depth))
+    for own, other in ((a, b), (b, a)):  # The cut may fall in a tie, and keep any of its items.
+        moved &= other.present | (own.end <= depth)
+    filled_alike = a.lengths.clip(max=depth) == b.lengths.clip(max=depth)
+    return np.asarray(filled_alike & (count_where(moved, starts) == 0))
 
 
 def rbo(starts: Array, a: Side, b: Side, persistence: float) -> Array:

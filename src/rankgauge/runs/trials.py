@@ -15,13 +15,14 @@ from rankgauge.base.threads import in_threads
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.evaluation.partition import Partition
 from rankgauge.evaluation.per_query import PerQuery
+from rankgauge.inputs.keys.grouping import alike
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.sources import Input
-from rankgauge.live.options import USUAL_DEPTH
+from rankgauge.live.runs import USUAL_DEPTH
 from rankgauge.live.template import Template
 from rankgauge.runs import grids
-from rankgauge.runs.fusion import Fusion
-from rankgauge.runs.leading import leading
+from rankgauge.runs.fusion import ENGINE_SCORE, TITLE, Fusion
+from rankgauge.runs.leading import leading, with_columns
 from rankgauge.runs.options import Tuning
 from rankgauge.runs.tuned import label
 from rankgauge.runs.union import Union
@@ -57,7 +58,7 @@ def of_fusion(
     evaluator = Evaluator(truth, {name: runs[name] for name in names}, metric, options)
     alone, noticed = _measured(evaluator)
     findings = _merged(noticed)
-    found = leading(evaluator, how.depth)
+    found = with_columns(leading(evaluator, how.depth), evaluator, ENGINE_SCORE, TITLE)
     unscored = [name for name, rows in found.tables.items() if rows["score"].has_nulls()]
     method = how.method or ("rrf" if unscored else "sum")
     fusion = Fusion.of(Union.of(found), method, how.rrf_k)
@@ -77,6 +78,13 @@ def of_fusion(
     # Each setting replaces this stand-in. Not being a table, it keeps the truth in one partition.
     ids = fusion.union.queries[:1], np.arange(2), fusion.union.items[:1]
     fusing.runs = {"fused": Input(Lists("the fused run", *ids, np.ones(1)))}
+    if evaluator.attributes.roles:  # Weights and cutoffs may be columns of the runs.
+        queries = alike(*(table.queries for table in alone))
+        stated = (
+            pl.DataFrame(t.attributes | {"query": q}) for t, q in zip(alone, queries, strict=True)
+        )
+        known = pl.concat(stated).unique("query")
+        fusing.attributes = replace(evaluator.attributes, table=known, roles=())
     tables = [rows.kept for _, rows in fusing.summarise([plan], measure) if rows.kept]
     findings += [f for f in found.findings if f.code == "matrix_depth"] + fusion.findings
     if unscored and not how.method:
@@ -113,9 +121,14 @@ def of_engine(
     }
     if len(engines) < len(settings):
         raise InputError(f"{template.name} lists a parameter's value twice. Give each once.")
-    evaluator = Evaluator(truth, engines, metric, options)
-    (tables, noticed), searches = _measured(evaluator), [*evaluator.searches.values()]
     names, findings = [*engines], []
+    engines[names[0]] = replace(engines[names[0]], swept=False)  # The baseline must work.
+    evaluator = Evaluator(truth, engines, metric, options)
+    for name, search in evaluator.searches.items():
+        if not len(search):  # A table with no rows would be refused.
+            asked, items = search.per_query["query"], search.table["item"]
+            evaluator.runs[name] = Input(Lists(name, asked, np.zeros(len(asked) + 1, int), items))
+    (tables, noticed), searches = _measured(evaluator), [*evaluator.searches.values()]
     if all(each.table.equals(searches[0].table) for each in searches):
         message = "Every setting got the same results. Check that the request uses the parameters."
         findings.append(Finding("no_effect", message))

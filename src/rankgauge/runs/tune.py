@@ -16,12 +16,13 @@ from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
 from rankgauge.engines.options import Execution
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
-from rankgauge.evaluation.model_labelled import qualifier
+from rankgauge.evaluation.model_labelled import MODEL_LABELLED, qualifier
 from rankgauge.evaluation.summary import Affected
 from rankgauge.inputs.keys.grouping import alike, locate
 from rankgauge.inputs.options import TruthReading
 from rankgauge.inputs.scales import Scale
-from rankgauge.live.template import Template, is_template
+from rankgauge.live.runs import is_template
+from rankgauge.live.template import Template
 from rankgauge.runs import trials as trying
 from rankgauge.runs.fuse import runs_to_fuse
 from rankgauge.runs.options import Tuning
@@ -38,8 +39,8 @@ _GROUPS = (Tuning, Options, TruthReading, Execution)
 def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tuned:
     """Search for the best fusion weights or engine parameters, and cross-validate over queries.
 
-    The baseline is the best single run, or the engine's first setting. Each fold is measured with
-    the setting and the baseline that did best on the other folds.
+    The baseline is the single run that is best on all the queries, or the engine's first setting.
+    Each fold is measured with the setting that did best on the other folds.
 
     Args:
         truth: The judgments, as ``evaluate`` takes them.
@@ -70,8 +71,8 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
     folds = min(how.folds, len(queries))
     found = Validation.of(values, weights, direction, simple, folds, how.seed)
     means = np.array([estimate(column, weights).mean for column in values.T])
-    best, baseline = (int(first_best(direction * own)) for own in (means, means[:simple]))
-    findings[:0] = trials.findings(best)
+    best, baseline = int(first_best(direction * means)), found.baseline
+    findings[:0] = map(_for_tuning, trials.findings(best))
     verdict, reason = _verdict(trials, found, best, baseline, findings)
     reason = f"{reason.removesuffix('.')}{qualifier(trials.evaluator.labellers.method())}."
     if len(means) < trials.possible:
@@ -80,7 +81,7 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
     order = [best, *(at for at in np.argsort(-direction * means, kind="stable") if at != best)]
     ranked = [{"setting": trials.settings[at], "mean": float(means[at])} for at in order]
     search = {"folds": folds, "seed": how.seed, "trials": len(means), "widening": found.widening}
-    columns = {"fold": found.fold + 1, "held_out": found.tuned, "baseline": found.untuned}
+    columns = {"fold": found.fold + 1, "held_out": found.tuned, "baseline": values[:, baseline]}
     return Tuned(
         measure.name,
         verdict,
@@ -89,7 +90,6 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
         estimate(found.tuned, weights).mean,
         float(means[best]),
         trials.baselines[baseline],
-        estimate(found.untuned, weights).mean,
         float(means[baseline]),
         found.difference.mean,
         found.interval,
@@ -102,6 +102,13 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
         findings,
         trials.run(best),
     )
+
+
+def _for_tuning(finding: Finding) -> Finding:
+    if finding.code != MODEL_LABELLED:
+        return finding
+    more = "Do that in compare, with the baseline and the best setting, on queries not tuned on."
+    return Finding(finding.code, f"{finding} {more}")
 
 
 def _counted(trials: trying.Trials, findings: list[Finding]) -> tuple[pl.Series, Array, Array]:

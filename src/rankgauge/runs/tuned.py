@@ -31,9 +31,8 @@ class Tuned(Result):
         best: The setting with the best mean on all the queries: weights by run, or parameters.
         held_out: The mean when each query gets the setting that did best on the other folds.
         in_sample: The mean of ``best`` on the queries that chose it, which flatters it.
-        baseline: The best single run, or the engine's first setting.
-        baseline_held_out: Its mean, where each fold's single run is chosen on the other folds too.
-        difference: ``held_out`` less ``baseline_held_out``; ``interval`` is its 95% interval.
+        baseline: The best single run, or the first setting. ``baseline_mean`` is its mean.
+        difference: ``held_out`` less ``baseline_mean``; ``interval`` is its 95% interval.
         agreeing_folds: How many folds chose ``best``.
         curves: For each parameter and value, the best in-sample mean of a setting that has it.
         trials: Each ``setting`` that was tried, with its in-sample ``mean``, the best first.
@@ -48,8 +47,7 @@ class Tuned(Result):
     held_out: float
     in_sample: float
     baseline: str
-    baseline_held_out: float
-    baseline_in_sample: float
+    baseline_mean: float
     difference: float
     interval: tuple[float, float]
     agreeing_folds: int
@@ -79,8 +77,8 @@ class Tuned(Result):
             self.engine.write(path)
 
     def content(self) -> dict[str, Any]:
-        names = """metric verdict reason held_out difference interval baseline baseline_held_out
-            best in_sample baseline_in_sample agreeing_folds"""
+        names = """metric verdict reason held_out difference interval baseline baseline_mean
+            best in_sample agreeing_folds"""
         curves = {
             name: [{"value": value, "mean": mean} for value, mean in points]
             for name, points in self.curves.items()
@@ -89,9 +87,9 @@ class Tuned(Result):
         return {name: getattr(self, name) for name in names.split()} | more
 
     def figures(self) -> Grid:
-        held_out = [self.held_out, self.baseline_held_out]
-        in_sample = [self.in_sample, self.baseline_in_sample]
-        gap = figure(self.in_sample - self.baseline_in_sample, "+.4f")
+        held_out = [self.held_out, self.baseline_mean]
+        in_sample = [self.in_sample, self.baseline_mean]
+        gap = figure(self.in_sample - self.baseline_mean, "+.4f")
         change = [figure(self.difference, "+.4f"), span(self.interval, "+.4f")]
         rows = [
             ["held out", *map(figure, held_out), *change],
@@ -170,7 +168,7 @@ class Tuned(Result):
     def _chart(self) -> Chart:
         points = [
             Point("held out", self.difference, self.interval),
-            Point("in sample", self.in_sample - self.baseline_in_sample),
+            Point("in sample", self.in_sample - self.baseline_mean),
         ]
         return Chart(f"Change in {self.metric} from {self.baseline}", points, "+.4f")
 

@@ -1,4 +1,4 @@
-"""Cross-validates the choice of a setting, against a baseline that is chosen the same way."""
+"""Cross-validates the choice of a setting, against the baseline that is best on all queries."""
 
 import math
 from dataclasses import dataclass
@@ -14,20 +14,20 @@ _DRAWS, _NORMAL = 2000, 1.959964
 
 @dataclass(frozen=True)
 class Validation:
-    """Each query is measured under the settings that did best on the other folds.
+    """Each query is measured under the setting that did best on the other folds.
 
     Attributes:
         fold: Each query's fold.
-        chosen: Each fold's setting, and ``baselines`` each fold's baseline.
-        tuned: Each query's held-out value, and ``untuned`` that of its fold's baseline.
+        chosen: Each fold's setting.
+        baseline: One for all folds. Chosen in each, it could fall below every run, and fake a gain.
+        tuned: Each query's held-out value.
         widening: How many times wider than the paired t interval ``interval`` is.
     """
 
     fold: Array
     chosen: Array
-    baselines: Array
+    baseline: int
     tuned: Array
-    untuned: Array
     difference: Estimate
     interval: tuple[float, float]
     widening: float
@@ -43,18 +43,18 @@ class Validation:
         shares = direction * weights / weights.sum()
         gains = (values - values[:, :1]) * shares[:, None]
         sums = np.array([gains[fold == each].sum(0) for each in range(folds)])
-        others = sums.sum(0) - sums
-        chosen, baselines = first_best(others), first_best(others[:, :simple])
-        tuned, untuned = values[rows, chosen[fold]], values[rows, baselines[fold]]
-        difference = estimate(tuned - untuned, weights)
-        noise = gains - np.outer(np.abs(shares), total := gains.sum(0))
+        total = gains.sum(0)
+        chosen, baseline = first_best(sums.sum(0) - sums), int(first_best(total[:simple]))
+        tuned = values[rows, chosen[fold]]
+        difference = estimate(tuned - values[:, baseline], weights)
+        noise = gains - np.outer(np.abs(shares), total)
         widening = _widening(total, noise.T @ noise, simple, folds, rng)
         outcome, mean = t_test(difference), difference.mean
         reach = (outcome.interval[1] - mean) * widening
         if outcome.constant and mean and outcome.p_value >= ALPHA:  # too few to rule out luck
             reach = math.nan
         interval = mean - reach, mean + reach
-        return cls(fold, chosen, baselines, tuned, untuned, difference, interval, widening)
+        return cls(fold, chosen, baseline, tuned, difference, interval, widening)
 
 
 def first_best(gains: Array) -> Array:
@@ -76,10 +76,11 @@ def _widening(
     root = ((axes * np.sqrt(sizes.clip(min=0))) @ axes.T).astype(np.float32)
     noise = rng.standard_normal((_DRAWS * folds, len(means)), np.float32) @ root
     noise = noise.reshape(_DRAWS, folds, -1)
-    others, variances, worst = noise.sum(1, keepdims=True) - noise, covariance.diagonal(), _NORMAL
+    whole = noise.sum(1, keepdims=True)
+    others, variances, worst = whole - noise, covariance.diagonal(), _NORMAL
     for apart in (0, 0.5, 1):
         seen = others + (apart * means * (folds - 1) / folds).astype(np.float32)
-        a, b = seen.argmax(-1), seen[..., :simple].argmax(-1)
+        a, b = seen.argmax(-1), (whole + apart * means)[..., :simple].argmax(-1)
         luck_a, luck_b = (np.take_along_axis(noise, at[..., None], -1).sum((1, 2)) for at in (a, b))
         spread = (variances[a] + variances[b] - 2 * covariance[a, b]).mean(1)
         if (moved := spread > 1e-9 * variances.max()).any():
