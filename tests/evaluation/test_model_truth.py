@@ -167,8 +167,10 @@ def test_groups_of_items_are_corrected_too():
     assert result.to_polars("model_truth")["metric"].to_list() == [*result] and len([*result]) == 3
 
 
-def test_a_model_that_repeats_people_is_remarked_on():
-    assert "model_equals_people" in codes(rg.evaluate(PEOPLE, RUN, model_truth=EVERYONE))
+def test_peoples_grades_copied_among_the_models_give_no_verdict():
+    result = rg.compare(PEOPLE, RUNS, model_truth=EVERYONE, margin=0.9)
+    assert codes(result).count("model_equals_people") == 1
+    assert (result.gate, result.comparisons[0].verdict) == ("inconclusive", "inconclusive")
 
 
 def test_peoples_columns_and_labels_need_not_be_the_models():
@@ -240,6 +242,16 @@ def test_every_result_says_that_it_is_model_labelled(form, tmp_path):
         assert "960 of 1,440 grades are model-labelled (judge-7b)" in str(result)
         assert result.to_dict()["method"]["model_labelled"] == ["judge-7b"]
     assert all(each.gate_headline().endswith("(model-labelled)") for each in gates)
+
+
+def test_the_report_lists_peoples_queries_in_the_tiers_of_all_queries(tmp_path):
+    frequency = [1] * 39 + [2] + [1] * 78 + [150, 160]  # People saw the tail alone.
+    queries = {"query": range(120), "frequency": frequency}
+    result = rg.evaluate(PEOPLE, RUN, model_truth=MODEL, queries=queries, by="frequency")
+    rg.write_report(result, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    (found,), _ = json.JSONDecoder().raw_decode(page.split('"segments":')[1].lstrip())
+    assert {found["values"][code] for code in found["codes"]} == {"tail"}
 
 
 def test_a_typeset_table_says_that_it_is_model_labelled():

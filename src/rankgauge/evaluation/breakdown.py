@@ -28,6 +28,7 @@ class Segment:
     value: Any
     groups: Array  # their rows among the summary's groups of that column
     queries: int
+    keys: Array  # the column's values in it, of which a tier of frequency has many
 
     @property
     def label(self) -> str:
@@ -97,9 +98,9 @@ class Breakdown:
         order = codes.argsort(kind="stable")
         spans = pairwise(starts_of(np.bincount(codes, minlength=len(values))))
         found = [
-            Segment(by, value, order[low:high], int(groups.sizes[order[low:high]].sum()))
+            Segment(by, value, own, int(groups.sizes[own].sum()), groups.keys[own])
             for value, (low, high) in zip(values, spans, strict=True)
-            if high > low
+            if len(own := order[low:high])
         ]
         if lacking := self.summary.lacking.get(by):
             queries = counted(lacking.queries, "query")

@@ -81,6 +81,7 @@ class Means:
 class SegmentMeans(Means):
     by: str
     value: Any
+    keys: Any = field(default=(), repr=False, compare=False)  # the column's values in it
 
     @property
     def label(self) -> str:
@@ -124,7 +125,7 @@ class Evaluation(Result):
 
         overall = Means(summary.queries, estimates(None), shared_ideal=shared)
         segments = [
-            SegmentMeans(s.queries, estimates(s), s.by, s.value, shared_ideal=shared)
+            SegmentMeans(s.queries, estimates(s), s.by, s.value, s.keys, shared_ideal=shared)
             for s in breakdown.segments
         ]
         found = [*findings, *breakdown.findings, *imputed_share(overall.by_metric)]

@@ -72,6 +72,11 @@ class Queries:
             for code, segment in enumerate(own):
                 codes[rows[rows_between(starts[segment.groups], starts[segment.groups + 1])]] = code
             found[by] = [segment.label for segment in own], codes
+        if tiers := [s for s in self.first.segments if s.by == "frequency"]:
+            # Tiers are cut on all queries, of which the table may hold a sample.
+            frequency = self.table.attributes["frequency"].to_numpy()
+            codes = np.argmax([np.isin(frequency, tier.keys) for tier in tiers], axis=0)
+            found["frequency"] = [tier.label for tier in tiers], codes
         return found
 
     def by_interest(self, figures: Figures | None) -> Array:

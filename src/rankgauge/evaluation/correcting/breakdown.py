@@ -64,7 +64,8 @@ class CorrectedBreakdown(Breakdown):
             strata = [*map(self._rows, self.segments[: len(self.shares or ())])]
             traits = dict(self._traits(key, table))
             self.findings += doubts.not_random(traits, self._sampled, strata, runs)
-            self.findings += doubts.copied(people.values[key], model.values[key])
+            if not (isinstance(key, Column) or self._sampled.all()):
+                self.findings += doubts.copied(people.values[key], model.values[key])
             scopes = {f"{s.by} {s.label}": self._corrected(key, s) for s in self.segments}
             self.findings += doubts.sample_size(self._corrected(key, None), scopes)
 
