@@ -185,3 +185,20 @@ def test_unlabelled_bins_are_segments_in_their_order():
         ("(5, 10]", 1),
         ("(10, 50]", 2),
     ]
+
+
+def test_a_run_saved_less_deep_does_not_lose_for_that(tmp_path):
+    truth = {q: [0, 20 + q % 5, 40] for q in range(30)}
+    good, worse = [*range(100)], [*range(30), *range(100, 170)]
+    runs = {"saved": dict.fromkeys(truth, good[:10]), "worse": dict.fromkeys(truth, worse)}
+    for metric in ("recall@100", "map"):
+        result = rg.compare(truth, runs, metric, margin=0.01)
+        assert (result.gate, result.comparisons[0].verdict) == ("inconclusive", "inconclusive")
+        assert "saved stops at 10 results" in result.comparisons[0].withheld
+    assert pickle.loads(pickle.dumps(result)).gate == "inconclusive"
+    assert rg.compare(truth, runs, "recall@10", margin=0.01).gate == "pass"
+    assert rg.compare(truth, runs, "recall@100", margin=0.01, max_rank=100).gate == "pass"
+    whole = runs | {"saved": dict.fromkeys(truth, good)}
+    assert rg.compare(truth, whole, "recall@100", margin=0.01).gate == "fail"
+    few = runs | {"saved": {q: good[: 1 + q % 15] for q in truth}}  # It finds little.
+    assert rg.compare(truth, few, "recall@100", margin=0.01).gate == "pass"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -27,20 +27,28 @@ from rankgauge.scoring.plan import Plan
 
 
 @dataclass(frozen=True)
-class Shortened(Check):
-    """``exclude`` took a list that reached this cutoff below it. Each cutoff is its own check."""
+class AtDepth(Check):
+    """Each depth is its own check, and none is among those that are registered by code."""
 
-    cutoff: int | str | None = None
+    depth: int | str | None = None
 
     @classmethod
-    def below(cls, cutoff: int | str | None) -> "Shortened":
-        return cls("shortened_lists", None, cutoff=cutoff)
+    def of(cls, depth: int | str | None) -> Self:
+        return cls(cls.__name__, None, depth=depth)
 
     def __post_init__(self) -> None:
-        """It is not among the checks that are registered by code."""
+        pass
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shortened.below, (self.cutoff,)
+        return self.of, (self.depth,)
+
+
+class Shortened(AtDepth):
+    """``exclude`` took a list that reached this depth below it."""
+
+
+class Longest(AtDepth):
+    """The list has this length, and none in its partition is longer."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +134,8 @@ class Partition:
             measured.flag(TOO_FEW, few & measured.counted)
             for values in measured.values.values():
                 values[few] = np.nan
+        if len(self.runs) > 1 and (longest := int(pairing.lengths.max(initial=0))):
+            measured.flag(Longest.of(longest), pairing.lengths == longest)
         table = PerQuery(pairing.queries, measured, attributes, first_rows(self.truth.source))
         order = pairing.truth_order()
         return table if order is None else replace(table.take(order), truth_rows=table.truth_rows)
@@ -138,4 +148,4 @@ def _flag_shortened(pairing: Pairing, before: Array, plan: Plan, cutoffs: Array 
         k: Any = cutoffs[cut] if cutoff == "k" and cutoffs is not None else cutoff
         every = any(m.cutoff == cutoff and not m.definition.needs_truth for m in plan.metrics)
         short = (after < k) & (before[cut] >= k) & (judged | every)
-        pairing.flags[Shortened.below(cutoff)] = cut[short]
+        pairing.flags[Shortened.of(cutoff)] = cut[short]

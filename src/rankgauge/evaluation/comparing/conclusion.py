@@ -115,7 +115,7 @@ def conclude(
         return replace(each, margin=margin, gate=gate.decide(each.gain_bounds, margin, barred))
 
     pooled = IRRELEVANT in summary.flagged and not basis.method.get("judged_only")
-    handicaps = Handicaps(breakdown, dict(zip(results, own, strict=True)), pooled)
+    handicaps = Handicaps(breakdown, dict(zip(results, own, strict=True)), pooled, basis.method)
     scopes = {(segment.by, segment.value): segment for segment in breakdown.segments}
 
     def allowed(contrasts: Iterable[Contrast]) -> list[Contrast]:

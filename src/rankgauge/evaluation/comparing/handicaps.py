@@ -1,13 +1,14 @@
 """Withholds a verdict, or a gate's decision, that a gap in one run's data could explain.
 
-Judgments pooled from one run leave the other's results unjudged, and ``exclude`` can cut an
-exported list below k. Either way a run earns nothing at positions that might deserve it.
+Judgments pooled from one run leave the other's results unjudged, ``exclude`` can cut an
+exported list below k, and one run may have been saved less deep than the other. In each case a run
+earns nothing at positions that might deserve it.
 """
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,17 +18,19 @@ from rankgauge.evaluation.comparing import gate
 from rankgauge.evaluation.comparing.caveats import JUDGED_GAP
 from rankgauge.evaluation.comparing.contrast import Contrast
 from rankgauge.evaluation.comparing.pairs import Column, Kind, Pairs
-from rankgauge.evaluation.partition import Shortened
+from rankgauge.evaluation.partition import Longest, Shortened
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.summary import Summary
 from rankgauge.scoring import checks
 from rankgauge.scoring.definitions import Metric, Needs
 from rankgauge.scoring.metrics import judged
+from rankgauge.scoring.ordering import EVERYTHING
 from rankgauge.scoring.plan import Plan
 from rankgauge.statistics.paired import ROUNDING
 
 _POOLED, _WHOLLY_POOLED = 0.5, 0.9  # judged shares of a run that the judgments were made from
 _POOL_DEPTHS = (3, 10)
+_SHALLOWEST_EXPORT = 10
 IRRELEVANT = checks.Check("judges_irrelevant", None)  # The truth lists irrelevant items too.
 
 
@@ -65,6 +68,12 @@ def add_columns(pairs: Pairs, shares: Mapping[str, PerQuery], irrelevant: bool) 
         pairs.add(Kind.KNOWN, run, known)
 
 
+def _longest(summary: Summary) -> tuple[int, int]:
+    """The length of a run's longest lists, and how many have it."""
+    found = ((c.depth, own.queries) for c, own in summary.flagged.items() if type(c) is Longest)
+    return max(((n, count) for n, count in found if isinstance(n, int)), default=(0, 0))
+
+
 @dataclass(frozen=True)
 class Handicaps:
     """``own`` has each run's summary, the baseline's first. ``pooled`` is whether to look for one
@@ -73,6 +82,7 @@ class Handicaps:
     breakdown: Breakdown
     own: Mapping[str, Summary]
     pooled: bool
+    method: Mapping[str, Any] = field(default_factory=dict)
 
     def allowed_for(self, each: Contrast, metric: Metric, segment: Segment | None) -> Contrast:
         """The contrast, without any verdict or decision that a handicap could explain."""
@@ -102,6 +112,12 @@ class Handicaps:
         outcome = replace(outcome, interval=(math.nan, math.nan), p_value=math.nan)
         return replace(each, outcome=outcome, p_adjusted=math.nan, withheld=against.reason)
 
+    def _depth(self, metric: Metric) -> int:
+        """How deep the metric is known to read, or 0 if the user has said how deep runs count."""
+        if self.method.get("max_rank") or metric.definition.depth or metric.cutoff == "k":
+            return 0
+        return int(metric.cutoff or self.method.get("default_cutoff") or EVERYTHING)
+
     def _of(
         self,
         run: str,
@@ -111,7 +127,7 @@ class Handicaps:
         metric: Metric,
         segment: Segment | None,
     ) -> Iterator[Handicap]:
-        if cut := self.own[run].flagged.get(Shortened.below(metric.cutoff)):
+        if cut := self.own[run].flagged.get(Shortened.of(metric.cutoff)):
             # Each such query could gain 1, or about the mean where there is no bound. With
             # weights, they could be the queries that count most.
             share = 1 if self.breakdown.grouping.weight else min(cut.queries / each.queries, 1)
@@ -120,6 +136,15 @@ class Handicaps:
                 f"lists that exclude cut short could explain the difference. It cut "
                 f"{counted(cut.queries, 'list')} of {run} below the cutoff. Export longer lists, "
                 "or remove the seen items yourself if users get the short ones",
+            )
+        (saved, ending), (deeper, _) = (_longest(self.own[name]) for name in (run, other))
+        reach = min(deeper, self._depth(metric))
+        if _SHALLOWEST_EXPORT <= saved < reach and 2 * ending > self.own[run].queries:
+            yield Handicap(
+                1 if metric.definition.bounded else max(means.values()),
+                f"the depths of the runs could explain the difference. {run} stops at {saved:,} "
+                f"results, and {metric.name} reads more of {other}. Save both as deep, or give "
+                f"--max-rank {saved} to cut both; if users get only those, --max-rank {reach}",
             )
         if not self.pooled or metric.options.get("judged_only"):
             return

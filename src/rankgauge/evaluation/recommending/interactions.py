@@ -79,8 +79,8 @@ def describe_exclusion(summary: Summary, run: str, whole_catalogue: bool) -> Ite
     for check, queries in summary.flagged.items():
         if isinstance(check, Shortened):
             yield Finding(
-                check.code,
-                f"exclude cut lists short of the cutoff {check.cutoff}, and the empty positions "
+                "shortened_lists",
+                f"exclude cut lists short of the cutoff {check.depth}, and the empty positions "
                 f"earn nothing: {queries}. Export longer lists.",
             )
     if EXCLUDED in summary.flagged:
