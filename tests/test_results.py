@@ -27,12 +27,12 @@ KINDS = {
     "ABTest": ("verdict", "lift"),
     "Status": ("samples", "lift"),
     "SampleSize": ("users", "users"),
-    "SearchRun": ("latency_ms", "rank"),
+    "SearchRun": ("item", "rank"),
     "Diff": ("rbo", "mean"),
     "FusedRun": ("score", "score"),
     "Tuned": ("held_out", "mean"),
     "Pool": ("item", "priority"),
-    "Labels": ("method", "grade"),
+    "Labels": ("grade", "grade"),
     "Agreement": ("alpha", "kappa"),
 }
 

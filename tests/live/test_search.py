@@ -511,7 +511,8 @@ def test_ctrl_c_waits_for_no_request_and_keeps_what_finished(serve, concurrency)
         while process.poll() is None and not (kept.exists() and '"a"' in kept.read_text()):
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
-        assert (process.wait(20), process.stderr.read()) == (130, "Interrupted.\n")
+        said = "\nFinished queries are in run.csv.unfinished. The same command resumes.\n"
+    assert (process.wait(20), process.stderr.read()) == (130, said + "Interrupted.\n")
     release.set()
     assert '"a"' in kept.read_text() and not Path("run.csv").exists()
 

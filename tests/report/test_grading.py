@@ -33,6 +33,7 @@ def status(page):
 def downloaded(page, tmp_path):
     with page.expect_download() as download:
         page.tap("#download")
+    assert download.value.suggested_filename == "pool.csv"
     download.value.save_as(path := tmp_path / "grades.csv")
     return path
 
@@ -96,3 +97,18 @@ def test_the_page_is_the_same_whichever_run_found_what(tmp_path):
     for name, runs in {"x": {"bm25": one, "dense": two}, "y": {"A": two, "B": one}}.items():
         rg.write_report(rg.pool(None, runs), tmp_path / name, f"rankgauge pool {name}")
     assert (tmp_path / "x").read_bytes() == (tmp_path / "y").read_bytes()
+
+
+def test_queries_with_no_results_count_as_far_as_the_grading_has_come(visit, tmp_path):
+    run = {f"q{at}": ["a"] * (at % 2) for at in range(20)}
+    page = visit(pool := rg.pool(None, [run], sample=20))
+    assert status(page) == "0 of 20 graded" and "stop here" not in page.inner_text("#whole")
+    for _ in range(4):
+        page.keyboard.press("3")
+    passed = (pool["item"] == "a").arg_true()[4]
+    result = rg.evaluate(downloaded(page, tmp_path), run)
+    assert (result.queries, result["ndcg@10"]) == (passed, pytest.approx(4 / passed))
+    for _ in range(6):
+        page.keyboard.press("3")
+    assert status(page) == "20 of 20 graded"
+    assert rg.evaluate(downloaded(page, tmp_path), run)["ndcg@10"] == 0.5

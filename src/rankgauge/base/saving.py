@@ -15,6 +15,12 @@ def table_format(path: str | os.PathLike[str]) -> str:
     return extension
 
 
+def is_written(path: str | os.PathLike[str]) -> bool:
+    """Whether there is a file with something in it."""
+    place = Path(path).expanduser()
+    return place.is_file() and place.stat().st_size > 0
+
+
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Fail now as writing there would fail later."""
     with _draft(path):

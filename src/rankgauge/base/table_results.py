@@ -1,7 +1,7 @@
 """Results that are a table for the next step, such as a run or a truth."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from rankgauge.base.results import Result
 
 
 class TableResult(Result):
-    """Any reader of Arrow streams takes it as its rows."""
+    """Any reader of Arrow streams takes it as its rows, and ``result[name]`` is a column."""
 
     table: pl.DataFrame
 
@@ -27,6 +27,9 @@ class TableResult(Result):
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def _entries(self) -> Mapping[str, pl.Series]:
+        return self.table.to_dict()
 
     def _preview(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Block:
         """The summary, over the table's first ``rows``."""

@@ -14,7 +14,7 @@ import rankgauge as rg
 from rankgauge.base.errors import InputError, unknown
 from rankgauge.base.options import Settings, described, read_toml, switch
 from rankgauge.base.results import Result
-from rankgauge.base.saving import check_writable, table_format
+from rankgauge.base.saving import check_writable, is_written, table_format
 from rankgauge.engines.options import Engine
 
 OUTPUTS = ("output", "per_query", "export_unjudged", "html", "best")  # these name a file to write
@@ -136,14 +136,18 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> dict[str, Any
     return _read_config(options.pop("config"), keys) | options
 
 
-def check_outputs(options: dict[str, Any]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace another file."""
+def check_outputs(options: dict[str, Any], command: str) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file.
+
+    A page may replace a page, and any other output only a file of the kind that it writes.
+    """
+    metrics = given if isinstance(given := options.get("metrics", []), list) else [given]
     for name in OUTPUTS:
         if (target := options.get(name)) is None:
             continue
         if not isinstance(target, str):
             raise InputError(f"{name} cannot be {target!r}: give a file's name.")
-        if not Engine.pick(options).is_spark():  # Spark makes folders, wherever they are.
+        if local := not Engine.pick(options).is_spark():  # Spark makes folders, wherever they are.
             check_writable(target)
             if name not in ("html", "best"):
                 table_format(target)
@@ -154,6 +158,13 @@ def check_outputs(options: dict[str, Any]) -> None:
                         f"{target} is also given as {other}, and would be overwritten. "
                         f"Choose another name for --{name.replace('_', '-')}."
                     )
+        if name == "html":
+            if not target.lower().endswith((".html", ".htm")):
+                raise InputError(f"Cannot write a page to {target}: end its name with .html.")
+        elif local and is_written(target):
+            from rankgauge.cli.kinds import refuse_another
+
+            refuse_another(target, name, command, [*map(str, metrics)])
 
 
 def _names(given: str, target: str) -> bool:

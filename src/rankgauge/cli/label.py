@@ -2,10 +2,13 @@
 
 import argparse
 import os
+import sys
 from typing import Any
 
 import rankgauge as rg
+from rankgauge.base.display import counted
 from rankgauge.base.results import Result
+from rankgauge.base.saving import is_written
 from rankgauge.cli import flags
 from rankgauge.cli.tables import deliver_table, output_help
 from rankgauge.inputs.options import Reading
@@ -30,7 +33,15 @@ def run(options: dict[str, Any], output: flags.Output) -> Result | None:
     result = rg.label(**options)
     if not len(result):  # A dry run, or one with no usable answer, replaces no file.
         return result
-    deliver_table(result, path, output, "truth")
+    if path and is_written(path):
+        from rankgauge.labels.model.result import add_to_file
+
+        kept = add_to_file(result.table, path)
+        output.deliver(result)
+        earlier = f", keeping its {counted(kept, 'grade')} of other pairs" * bool(kept)
+        print(f"Wrote {path}{earlier}.", file=sys.stderr)
+    else:
+        deliver_table(result, path, output, "truth")
     if result.exit_status:
         raise SystemExit(result.exit_status)
     return None

@@ -68,7 +68,7 @@ def main(argv: Sequence[str]) -> int:
     command.configure(parser)
     try:
         options = flags.parse(parser, argv[1:])
-        flags.check_outputs(options)
+        flags.check_outputs(options, argv[0])
         output = flags.Output(options.pop("style", None), options.pop("html", None), argv)
         if (result := command.run(options, output)) is None:
             return 0

@@ -37,8 +37,6 @@ def run(options: dict[str, Any], output: flags.Output) -> None:
     from rankgauge.labels.pool.pool import NO_TRUTH, pool
 
     truth, path = options.pop("truth", "none"), options.pop("output", None)
-    if output.html and not output.html.lower().endswith((".html", ".htm")):
-        raise InputError(f"Cannot write a page to {output.html}: end its name with .html.")
     try:
         result = pool(None if truth.lower() == "none" else truth, **options)
     except InputError as error:

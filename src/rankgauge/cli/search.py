@@ -1,9 +1,11 @@
 """``rankgauge search``."""
 
 import argparse
+import sys
 from typing import Any
 
 import rankgauge as rg
+from rankgauge.base.saving import is_written
 from rankgauge.cli import flags
 from rankgauge.cli.tables import deliver_table, output_help
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
@@ -28,4 +30,10 @@ def run(options: dict[str, Any], output: flags.Output) -> None:
     template, path = Template.read(options.pop("template")), options.pop("output", None)
     if path and "resume" not in template.keys:
         options.setdefault("resume", f"{path}.unfinished")
-    deliver_table(rg.search(template, **options), path, output, "run")
+    try:
+        result = rg.search(template, **options)
+    except KeyboardInterrupt:
+        if (kept := options.get("resume") or template.keys.get("resume")) and is_written(kept):
+            print(f"\nFinished queries are in {kept}. The same command resumes.", file=sys.stderr)
+        raise
+    deliver_table(result, path, output, "run")

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 def output_help(noun: str) -> str:
     return (
-        f"write the {noun} as .csv, .tsv or .parquet (default: CSV into a pipe or a redirection, "
-        "and the first rows on a terminal)"
+        f"write the {noun} as .csv, .tsv, .xlsx or .parquet (default: CSV into a pipe or a "
+        "redirection, and the first rows on a terminal)"
     )
 
 

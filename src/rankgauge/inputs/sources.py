@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from rankgauge.base.display import counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.forms import as_table, framed, is_nested, settled
@@ -152,6 +153,7 @@ def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run")
         table = open_run(framed(source, name), truth.table, reading, name)
         if {"item", NO_RESULTS} <= {*table.reader.columns}:
             table = open_run(WithEmptyLists(table.reader), None, reading, name)
+            note_unjudged_empties(table, truth)
         run = replace(_tabular(table, RUN), list_count=count)
     else:
         rows = NumberRows.sample(source)
@@ -167,6 +169,30 @@ def open_ranking(source: Any, truth: Input, reading: Reading, name: str = "run")
             "position, so give one of each for every query, or use dicts keyed by query."
         )
     return run
+
+
+def note_unjudged_empties(run: Table | None, *truths: Input) -> None:
+    """Says if a search found nothing for queries that no truth has. No check sees those."""
+    if run is None or not isinstance(run.reader, WithEmptyLists):
+        return
+    run.reader.findings.pop("unjudged_no_results", None)
+    if all(any(NO_RESULTS in own.cast(pl.String) for own in _items(truth)) for truth in truths):
+        return  # A pool gave such queries their share.
+    empty, judged = pl.Series(dtype=pl.String), 0
+    for queries in run.unanswered():
+        empty.append(queries.cast(pl.String))
+    for truth in truths:
+        rows = (batch["query"] for batch in truth.batches())
+        for queries in rows if truth.table else [truth.lists().queries]:
+            empty = empty.filter(~empty.is_in(queries.cast(pl.String).implode()))
+            judged += len(queries)
+    if judged and len(empty):
+        run.reader.note(
+            "unjudged_no_results",
+            f"found nothing for {counted(len(empty), 'query')} that the truth lacks, such as "
+            f"{empty[0]!r}, which are left out. If only queries with results were judged, the "
+            "means are too high; pool lists the others too.",
+        )
 
 
 def with_faults_of_runs(

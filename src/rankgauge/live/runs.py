@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 USUAL_DEPTH = 100
 SHALLOWEST = 10  # Reports and the judged share read this far, whatever the metrics.
 TITLES = "the engine's titles"
+_MOST_LINES = 4  # engines that a method describes
 
 
 def _is_a(source: Any, module: str, name: str) -> bool:
@@ -57,4 +58,5 @@ def search_method(searches: Mapping[str, "SearchRun"]) -> dict[str, Any]:
         + " (latency p50 {p50:,.1f} ms, p95 {p95:,.1f} ms)".format(**run.latency_ms)
         for name, run in searches.items()
     ]
+    lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
     return {"search": "; ".join(lines)} if lines else {}

@@ -97,7 +97,7 @@ class Search:
         except InputError as error:
             raise InputError(f"{template.name}: {error}") from None
         if swept := [n for n, v in self._parameters.items() if isinstance(v, list) and v[1:]]:
-            message = f"used the first value of {', '.join(swept)}; tune tries them all."
+            message = f"used the first value of {', '.join(swept)}; pool and tune try them all."
             self.notes.append(Finding("first_setting", f"{template.name}: {message}"))
 
     def values(self, queries: Table) -> dict[Any, Values]:
@@ -140,6 +140,8 @@ class Search:
             ordered = {query: failures[query] for query in queries if query in failures}
             cause = next(iter(ordered.values())).__cause__  # a function's own error
             raise _unfinished(name, ordered, answers, kept) from cause
+        if isinstance(self.engine, Server):
+            self.engine.refuse_unmatched([hit for each in answers.values() for hit in each.hits])
         table, per_query, unordered = tables_of(answers)
         if len(queries) > 1 and not len(table) and not self.swept:
             kept.discard()

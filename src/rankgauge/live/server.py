@@ -3,7 +3,7 @@
 import json
 import re
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, quote
@@ -69,6 +69,16 @@ class Server:
         described = {"engine": template.keys["engine"], "url": template.url().partition("?")[0]}
         setting = {"parameters": template.setting()} if template.parameters else {}
         return described | {"request": template.keys.get("request", {})} | setting
+
+    def refuse_unmatched(self, hits: Sequence[Hit]) -> None:
+        """A path that the file gives, and that leads nowhere in any hit, is misspelt."""
+        for key in ("score", "title"):
+            path = self._template.keys.get(key)
+            if path and hits and all(getattr(hit, key) is None for hit in hits):
+                raise InputError(
+                    f"{self.name}: {key} = {path!r:.80} matches nothing in any hit. Check its "
+                    "spelling and that the engine returns that field, or leave it out."
+                )
 
     def connected(self) -> Client:
         return self._client

@@ -95,11 +95,21 @@ class Template:
         if "request" in keys:  # JSON reads better when nested, and TOML has no null.
             keys["request"] = json.dumps(keys["request"], indent=2, ensure_ascii=False)
         tables = {name: keys.pop(name) for name in ("headers", "parameters") if name in keys}
-        lines = _entries(keys)
+        lines = [_heading(path), *_entries(keys)]
         for name, table in tables.items():
             lines += ["", f"[{name}]", *_entries(table)]
         with replacing(path) as draft:
             draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def is_tuned(path: str) -> bool:
+    """Whether ``write`` made this file, and under this name: a renamed one is somebody's own."""
+    with open(os.path.expanduser(path), encoding="utf-8", errors="replace") as file:
+        return file.readline().rstrip() == _heading(path)
+
+
+def _heading(path: str | os.PathLike[str]) -> str:
+    return f"# rankgauge tune wrote {os.path.basename(path)!r}, and may replace it."
 
 
 def _checked(given: Mapping[str, Any]) -> dict[str, Any]:

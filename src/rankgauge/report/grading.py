@@ -8,6 +8,7 @@ import polars as pl
 
 from rankgauge.base.display import brief
 from rankgauge.base.errors import InputError
+from rankgauge.inputs.tables.no_results import NO_RESULTS
 from rankgauge.inputs.tables.sheets import with_exact_ids
 from rankgauge.inputs.tables.writing import inert
 from rankgauge.inputs.texts import TEXTS
@@ -43,6 +44,7 @@ def page(result: Pool, command: str | None = None) -> str:
         ],
         "sheet": [[c.name, *c] for c in inert(with_exact_ids(ids)).fill_null("")],
         "sampled": result.sampled is not None,
+        "unanswered": (ids["item"] == NO_RESULTS).arg_true().to_list(),
     }
     for role, text in TEXTS.items():
         shown = [*zip(ids[role], table.get_column(text, default=ids[role]), strict=True)]

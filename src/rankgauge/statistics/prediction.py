@@ -24,12 +24,14 @@ class Corrected(Estimate):
     """The estimate, beside each side's own and the model's ``bias``.
 
     ``worth`` is how many more values from people would have narrowed it as much as the model did.
+    ``model_on_sample`` is the model's mean on people's rows.
     """
 
     people: Estimate
     model: Estimate
     bias: Estimate
     worth: float
+    model_on_sample: float
 
     @property
     def too_few(self) -> bool:
@@ -57,16 +59,17 @@ def corrected(
     y = people[used][sampled]
     own, other = estimate(y, w[sampled]), estimate(x, w)
     count = own.count + int(np.count_nonzero(~sampled))
+    seen = estimate(x[sampled], w[sampled]).mean
     if len(y) == len(x):
         bias = replace(estimate(x - y, w), mean=other.mean - own.mean)
-        return Corrected(own.mean, own.error, count, own.degrees, own, other, bias, 0.0)
+        return Corrected(own.mean, own.error, count, own.degrees, own, other, bias, 0.0, seen)
     u, v = _influence(x, w, other.mean), _influence(y, w[sampled], own.mean)
     # Heavy rows that the sample missed count against it too.
     effective = min(own.degrees + 1, own.count * (other.degrees + 1) / (other.count or 1))
     if len(y) < FEWEST or effective < _FEWEST_EFFECTIVE:
         mean = _within(own.mean - u[sampled].mean(), limits, x, y) if own.count else math.nan
         bias = Estimate(other.mean - mean, math.nan, own.count, 0)
-        return Corrected(mean, math.nan, count, 0, own, other, bias, math.nan)
+        return Corrected(mean, math.nan, count, 0, own, other, bias, math.nan, seen)
     slope, left_out = _regress(v, u[sampled], float(u.var()))
     mean, n = _within(own.mean - slope * u[sampled].mean(), limits, x, y), len(y)
     # A sample can agree by luck and show no sign of a rare, large error, above all if values tie.
@@ -90,7 +93,7 @@ def corrected(
     bias = Estimate(other.mean - mean, bias_error, own.count, degrees)
     gain = guarded(own.error**2) / variance if variance else 1.0
     worth = min(max(own.count * (gain - 1), 0.0), count - own.count)
-    return Corrected(mean, math.sqrt(variance), count, degrees, own, other, bias, worth)
+    return Corrected(mean, math.sqrt(variance), count, degrees, own, other, bias, worth, seen)
 
 
 def pool_corrected(parts: Sequence[Corrected], shares: Sequence[float]) -> Corrected:
@@ -100,7 +103,9 @@ def pool_corrected(parts: Sequence[Corrected], shares: Sequence[float]) -> Corre
     model = pool([part.model for part in parts], shares)
     bias = replace(pool([part.bias for part in parts], shares), mean=model.mean - whole.mean)
     worth = sum(part.worth for part, share in zip(parts, shares, strict=True) if share)
-    return Corrected(**vars(whole), people=people, model=model, bias=bias, worth=worth)
+    seen = pool([replace(part.people, mean=part.model_on_sample) for part in parts], shares).mean
+    own = whole.mean, whole.error, whole.count, whole.degrees
+    return Corrected(*own, people, model, bias, worth, seen)
 
 
 def stands_out(values: Array, sampled: Array, level: float) -> bool:

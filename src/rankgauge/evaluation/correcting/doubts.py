@@ -30,7 +30,7 @@ def basis(sampled: int, model: Labellers) -> Finding:
         MODEL_LABELLED,
         f"Means estimate what people would give on all queries: model-labelled grades{name} are "
         f"corrected by people's on {counted(sampled, 'query')}, which must be a random sample. "
-        "Values, wins and losses of single queries are people's alone.",
+        f"Single queries' values, and the wins, ties and losses, are of those {sampled:,} alone.",
     )
 
 
@@ -84,6 +84,7 @@ def gaps(
     """By run, from people's and the model's judged share of each query's top results."""
     found: dict[str, list[Finding]] = {}
     shares: dict[str, tuple[float, float]] = {}
+    on_all: dict[str, float] = {}
     for run, (people, model) in tables.items():
         metric, *_ = people.values
         own, other = (
@@ -97,10 +98,19 @@ def gaps(
             *not_random(trait, is_sampled, (), len(tables)),
         ]
         shares[run] = estimate(own).mean, estimate(other).mean
+        on_all[run] = estimate(model.values[metric]).mean
     # What the model grades and people do not counts as the model's bias, and against that run.
     apart = {run: max(graded - judged, 0) for run, (judged, graded) in shares.items()}
+    best = max(judged for judged, _ in shares.values())
     for run, (judged, graded) in shares.items():
+        if max(max(on_all.values()) - on_all[run], judged - graded) > JUDGED_GAP + ROUNDING:
+            message = (
+                f"The model graded only {on_all[run]:.0%} of the top results. The rest earn "
+                "nothing from it, which passes for its bias. Pool this run, and label its pairs."
+            )
+            found[run].append(Finding("model_left_gaps", message))
         grave = apart[run] > min(min(apart.values()) + JUDGED_GAP, _WIDE_GAP) + ROUNDING
+        grave |= best - judged > JUDGED_GAP + ROUNDING  # Neither side may have seen a new run.
         if grave or apart[run] > JUDGED_GAP + ROUNDING or judged < WELL_JUDGED:
             message = (
                 f"On their queries, people judged {judged:.0%} of the top results and the model "

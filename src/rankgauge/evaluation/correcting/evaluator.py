@@ -27,7 +27,7 @@ from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.keys.grouping import alike, locate
 from rankgauge.inputs.options import TruthReading
 from rankgauge.inputs.scales import SCALE, Scale
-from rankgauge.inputs.sources import Input, open_truth
+from rankgauge.inputs.sources import Input, note_unjudged_empties, open_truth
 from rankgauge.scoring.checks import unjudged_queries
 from rankgauge.scoring.plan import Plan
 
@@ -58,6 +58,8 @@ class CorrectedEvaluator(Evaluator):
         self.model_labellers = Labellers.of(self.model_truth, backend)
         super().__init__(truth, runs, metrics, options, backend)
         self._refuse_unfit()
+        for run in self.runs.values():
+            note_unjudged_empties(run.table, self.truth, self.model_truth)
         self.sampled = _graded_queries(self.truth)
         if not self.model_labellers.models:
             self._refuse_swapped()
@@ -102,7 +104,7 @@ class CorrectedEvaluator(Evaluator):
     @cached_property
     def _gaps(self) -> dict[str, list[Finding]]:
         """For each run, what the two sides' judged shares of its top results give away."""
-        plan = judged_plan(self.plan)
+        plan = judged_plan(self.plan).but(missing="skip_empty")  # No results leave no gap.
         runs = zip(self.runs, self.measure([plan]), strict=True)
         tables = {run: (s.people, s.model) for run, (s, _) in runs if isinstance(s, BothSides)}
         return doubts.gaps(tables, self.sampled)

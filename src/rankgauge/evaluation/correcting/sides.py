@@ -19,6 +19,7 @@ def rows(estimates: Iterable[tuple[Mapping[str, Any], Estimate]]) -> list[Row]:
             "people": each.people.mean,
             "people_interval": each.people.interval,
             "people_queries": each.people.count,
+            "model_on_sample": each.model_on_sample,
             "model": each.model.mean,
             "bias": each.bias.mean,
             "bias_interval": each.bias.interval,
@@ -34,8 +35,9 @@ def grid(listed: Sequence[Row], labels: Sequence[str], spec: str, title: str) ->
     cells = [
         [
             *(row[label] for label in labels),
-            figure(row["people"], spec),
             f"{row['people_queries']:,}",
+            figure(row["people"], spec),
+            figure(row["model_on_sample"], spec),
             figure(row["model"], spec),
             figure(row["bias"], "+.4f"),
             span(row["bias_interval"], "+.4f"),
@@ -44,5 +46,6 @@ def grid(listed: Sequence[Row], labels: Sequence[str], spec: str, title: str) ->
         for row in listed
         if row["by"] is None
     ]
-    header = ["people", "queries", "model", "model's bias", "95% interval", "worth in queries"]
-    return Grid([*labels, *header], cells, title)
+    header = "sampled,people,model on those,model on all,model's bias,95% interval,worth in queries"
+    how = "The estimate moves people's figure as the model's moves from those queries to all."
+    return Grid([*labels, *header.split(",")], cells, f"{title}. {how}")

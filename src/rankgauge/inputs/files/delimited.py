@@ -21,9 +21,11 @@ COLONS = "::"  # MovieLens separates its fields so, and quotes none.
 class Delimited(Text):
     """A line that starts with # is a comment unless it has as many fields as the table."""
 
-    def __init__(self, file: File, columns: Sequence[str], skip: int, separator: str) -> None:
+    def __init__(
+        self, file: File, columns: Sequence[str], skip: int, separator: str, quoting: bool = True
+    ) -> None:
         super().__init__(file, columns, skip)
-        self._separator = separator
+        self._separator, self._quoting = separator, quoting and separator != COLONS
         self._comments: dict[int, int] = {}  # How many each block has, by the line of its first.
         self.decimal_comma = separator == ";"
 
@@ -37,15 +39,14 @@ class Delimited(Text):
         return (b'"' if self._separator == "," else b",") in block
 
     def _quickly(self, block: bytes, wanted: Wanted) -> pl.DataFrame | None:
-        separator, quoted = self._separator, b'"' in block
+        separator, quoted = self._separator, self._quoting and b'"' in block
         if separator == COLONS:  # Polars takes only one character.
-            if quoted:
-                return None
             block, separator = block.replace(COLONS.encode(), b"\x1f"), "\x1f"
         if quoted and (block.count(b'"') % 2 or self._separator.encode() + b' "' in block):
             return None
         # Every field is parsed, because only then does Polars refuse a line with too many.
-        frame = parse_fields(block, wanted.types(self.columns), separator=separator)
+        types, quote = wanted.types(self.columns), '"' if self._quoting else None
+        frame = parse_fields(block, types, separator=separator, quote_char=quote)
         if frame is None and wanted.numbers:
             return self._quickly(block, Wanted(wanted.columns, ()))
         if frame is None or (quoted and frame.height != block.count(b"\n")):
@@ -70,7 +71,7 @@ class Delimited(Text):
                 at += 1
                 continue
             row, taken = text[:-1].split(self._separator), 1
-            if '"' in text and self._separator != COLONS:
+            if '"' in text and self._quoting:
                 row, taken = self._quoted(lines, at, number, more)
                 if not taken:
                     break

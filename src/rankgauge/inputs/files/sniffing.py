@@ -75,8 +75,11 @@ class _Top:
         headed = layouts.header_fit(rows[0], self.schema, self.reading).roles
         if headed or layouts.is_number(rows[0][-1]) or not re.search(r"\d", rows[0][0]):
             return None
-        pairs = all(len(row) == 2 for row in rows)
-        return self._reader(names, self.starts[0], "\t") if pairs else None
+        if any(len(row) != 2 for row in rows):
+            return None
+        # Quotes are text, unless they stand as a writer of CSV leaves them: round ids, or doubled.
+        quoting = any(key[:1] == '"' or (text[:1] == '"' and '""' in text) for key, text in rows)
+        return Delimited(self.file, names, self.starts[0], "\t", quoting)
 
     def with_full_header(self) -> Text | None:
         if self.fit.complete and (self.fit.uncommented or self.separator in self.data[0]):

@@ -19,6 +19,7 @@ from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.frames import open_frame
 from rankgauge.inputs.tables.large_scores import LargeScores
 from rankgauge.inputs.tables.layouts import against_order, rank_or_score
+from rankgauge.inputs.tables.no_results import zeroed
 from rankgauge.inputs.tables.progress import shown
 from rankgauge.inputs.tables.reader import Chunk, Reader
 from rankgauge.inputs.tables.roles import (
@@ -256,7 +257,7 @@ class Table:
         for name in names:
             if name not in self._stored:
                 raise self._absent(name)
-        names = [*names, "grade"] if self.skips_blank_grades else names
+        names = [*names, "item", "grade"] if self.skips_blank_grades else names
         numbers = {self._stored[n] for n, role in self._roles.items() if role.kind == "number"}
         numbers |= {*self._judges}
         numbers -= {self._stored[n] for n, role in self._roles.items() if role.kind != "number"}
@@ -287,6 +288,7 @@ class Table:
         grade, role = self._stored["grade"], replace(self._roles["grade"], nullable=True)
         ratings = [self._converted(chunk, column, role) for column in self._judges or [grade]]
         mean = (pl.DataFrame(ratings).mean_horizontal() if ratings[1:] else ratings[0]).alias(grade)
+        mean = zeroed(mean, chunk.frame[self._stored["item"]])
         return replace(chunk, frame=chunk.frame.with_columns(mean)).keep(mean.is_not_null())
 
     def _typed(self, chunk: Chunk, name: str) -> pl.Series:

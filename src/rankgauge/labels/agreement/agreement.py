@@ -17,6 +17,7 @@ from rankgauge.base.signatures import takes
 from rankgauge.evaluation.model_labelled import WITH_RATERS
 from rankgauge.inputs.options import Reading, TruthReading
 from rankgauge.inputs.sources import open_keyed
+from rankgauge.inputs.tables.no_results import STANDS_IN, with_stand_ins
 from rankgauge.inputs.tables.schemas import ITEMS, PAIR, QUERIES
 from rankgauge.inputs.texts import TEXTS, texts_of
 from rankgauge.labels.agreement.options import Agreeing
@@ -54,14 +55,17 @@ def agreement(labels: Any, runs: Any = None, **options: Any) -> Agreement:
     refuse_unknown(options, Agreeing, TruthReading)
     settings, reading = Agreeing.pick(options), TruthReading.pick(options)
     notes: list[Finding] = []
-    ratings = _on_scale(read_ratings(labels, settings, reading, notes), settings.scale, notes)
+    given = read_ratings(labels, settings, reading, notes)
+    empty = given.filter(STANDS_IN)  # Nobody chose the grade of a query with no results.
+    ratings = _on_scale(given.filter(~STANDS_IN), settings.scale, notes)
     ratings = ratings.with_columns(
         unit=pl.struct(PAIR).rank("dense") - 1, level=_GRADE.rank("dense") - 1
     ).with_columns(shared=pl.len().over("unit") > 1)
     raters = _raters(ratings, notes)
     pairs = [*_pairs(ratings)]
     notes += _doubts(pairs, len(raters))
-    means = [] if runs is None else order_runs(ratings, runs, pairs, settings, reading, notes)
+    every = with_stand_ins(ratings, empty)
+    means = [] if runs is None else order_runs(every, runs, pairs, settings, reading, notes)
     method = {"alpha": "ordinal", "kappa": "unweighted", "scale": settings.scale}
     method |= {"merge": settings.merge, "combine": settings.combine}
     return Agreement(
@@ -71,7 +75,7 @@ def agreement(labels: Any, runs: Any = None, **options: Any) -> Agreement:
         pairs,
         _disputed(ratings, settings, reading),
         means,
-        _merged(ratings, settings.merge, notes),
+        _merged(every, settings.merge, notes),
         method | ({"metric": settings.metric} if means else {}),
         notes,
     )

@@ -14,6 +14,7 @@ from rankgauge.base.options import refuse_unknown
 from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.no_results import STANDS_IN
 from rankgauge.inputs.tables.schemas import PAIR
 from rankgauge.inputs.texts import TEXTS
 from rankgauge.labels.model.cache import Cache, open_cache
@@ -60,7 +61,8 @@ def label(pairs: Any, **options: Any) -> Labels:
     workers = asking.concurrency if isinstance(grader, Chat) or options.get("concurrency") else 1
     notes: list[Finding] = []
     table, origin = read_pairs(pairs, settings, Reading.pick(options), notes)
-    questions: list[Texts] = table.select(TEXTS.values()).unique(maintain_order=True).rows()
+    asked = table.filter(~STANDS_IN).select(TEXTS.values())
+    questions: list[Texts] = asked.unique(maintain_order=True).rows()
 
     with open_cache(settings.cache, grader.identity(), create=not settings.dry_run) as cache:
         answers: dict[Texts, Answer | Failure] = {
@@ -72,7 +74,7 @@ def label(pairs: Any, **options: Any) -> Labels:
         if waiting and not settings.dry_run:
             _ask(grader, waiting, workers, cache, answers)
     failures = [answer for answer in answers.values() if isinstance(answer, Failure)]
-    if len(failures) == len(questions):
+    if failures and len(failures) == len(questions):
         raise InputError(f"{settings.model} answered no request: {failures[0]}.")
 
     graded = _graded(table.clear() if settings.dry_run else table, answers)
@@ -146,7 +148,8 @@ def _ask(
 def _graded(table: pl.DataFrame, answers: Mapping[Texts, Answer | Failure]) -> pl.DataFrame:
     rows = [
         (None, str(answer), True) if isinstance(answer, Failure) else (*answer, False)
-        for answer in map(answers.__getitem__, table.select(TEXTS.values()).iter_rows())
+        for texts in table.select(TEXTS.values()).iter_rows()
+        for answer in [Answer(0.0) if None in texts else answers[texts]]  # no results, no question
     ]
     schema = pl.Schema({"grade": pl.Float64(), "reason": pl.String(), "failed": pl.Boolean()})
     return table.hstack(pl.DataFrame(rows, schema, orient="row"))

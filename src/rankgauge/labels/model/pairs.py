@@ -10,6 +10,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed, open_truth
+from rankgauge.inputs.tables.no_results import STANDS_IN, stand_ins, with_stand_ins
 from rankgauge.inputs.tables.roles import ORDER, find, listing, named, spelled, way_out
 from rankgauge.inputs.tables.schemas import (
     GRADE,
@@ -35,7 +36,10 @@ _OF_ITEMS = tuple(n for n in (TEXT.name, *TEXT.spellings, *TEXT.fallbacks) if n 
 def read_pairs(
     source: Any, settings: Labelling, reading: Reading, notes: list[Finding]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """Each pair once, in the order given, with both texts; and the columns that gave them."""
+    """Each pair once, in the order given, with both texts; and the columns that gave them.
+
+    The stand-ins for queries with no results come last, and have no text.
+    """
     columns = dict(reading.columns or {})
     origin = {name: columns.pop(name) for name in TEXTS.values() if name in columns}
     reading = reading.but(columns=columns or None)
@@ -43,6 +47,8 @@ def read_pairs(
         pairs = _leading(source, settings.k, reading, origin, notes)
     else:
         pairs = _listed(source, reading, origin, notes)
+    empty = pairs.filter(STANDS_IN).select(PAIR).unique(maintain_order=True)
+    pairs = pairs.filter(~STANDS_IN)
     tables = (settings.queries, QUERIES), (settings.items, ITEMS)
     for (key, name), (given, schema) in zip(TEXTS.items(), tables, strict=True):
         ids = pairs[key].cast(pl.String)
@@ -69,7 +75,7 @@ def read_pairs(
     if len(twice := distinct.filter(pl.struct(PAIR).is_duplicated())):
         query, item = twice.select(PAIR).row(0)
         raise InputError(f"Query {query!r}, item {item!r} comes with different texts. Keep one.")
-    return distinct, origin
+    return with_stand_ins(distinct, empty), origin
 
 
 def _leading(
@@ -78,7 +84,8 @@ def _leading(
     """The top pairs of a run, with the texts that it holds."""
     opened = open_runs({"run": source}, reading.to_dict())
     top, table = leading(opened, depth), opened.runs["run"].table
-    pairs = top.tables["run"].select(PAIR)
+    empty = stand_ins(top.queries.values(), top.tables.values())
+    pairs = with_stand_ins(top.tables["run"].select(PAIR), empty)
     notes += top.findings
     if table is None or (texts := _with_texts(table, origin, notes)).width == len(PAIR):
         return pairs

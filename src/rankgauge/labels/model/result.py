@@ -11,6 +11,9 @@ from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Bullets, Grid, brief, counted
 from rankgauge.base.results import Finding
 from rankgauge.base.table_results import TableResult
+from rankgauge.inputs.tables.schemas import PAIR, TRUTH
+from rankgauge.inputs.tables.table import open_table
+from rankgauge.inputs.tables.writing import write_table
 
 _PREVIEW = 10
 
@@ -83,3 +86,12 @@ class Labels(TableResult):
 
     def _chart(self) -> Chart:
         return Chart("Pairs by grade", [Point(brief(g), n) for g, n in self._counts()], ",")
+
+
+def add_to_file(grades: pl.DataFrame, path: str) -> int:
+    """Write over an earlier output, and give the number of its grades, of other pairs, kept."""
+    ids = pl.col(PAIR).cast(pl.String)
+    earlier = open_table(path, TRUTH).collect(grades.columns).with_columns(ids)
+    kept = earlier.join(grades.select(ids), PAIR, "anti", maintain_order="left")
+    write_table(pl.concat([kept, grades], how="vertical_relaxed") if len(kept) else grades, path)
+    return len(kept)

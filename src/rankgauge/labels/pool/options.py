@@ -19,6 +19,11 @@ class Pooling(Settings):
     sample: int | None = option(
         None, "draw this many queries at random, and list all their unjudged pairs", whole(1)
     )
+    trials: int = option(
+        300,
+        "the most settings of an engine to pool, as in tune",
+        capped(whole(2), 1000),
+    )
     seed: int = option(0, "draws the sample, and orders pairs that matter equally", whole())
     queries: Any = option(None, "table of query, text and weight", source)
     items: Any = option(None, "table of item and text", source)

@@ -12,22 +12,30 @@ from rankgauge.base.display import brief, counted
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
+from rankgauge.base.ragged import lengths_of
 from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
 from rankgauge.evaluation.comparing.compare import name_runs
 from rankgauge.evaluation.evaluator import Evaluator
 from rankgauge.inputs.lists import Lists
 from rankgauge.inputs.options import TruthReading
+from rankgauge.inputs.tables.no_results import NO_RESULTS, STANDS_IN, stand_ins, with_stand_ins
+from rankgauge.inputs.tables.schemas import ITEMS
+from rankgauge.inputs.tables.table import Table, open_table
 from rankgauge.inputs.texts import TEXTS, texts_of, with_text
 from rankgauge.labels.grade_scale import USUAL_SCALE, as_written
 from rankgauge.labels.pool.options import MOST_CHOICES, Pooling
 from rankgauge.labels.pool.priority import prioritised, shuffled, stakes
 from rankgauge.labels.pool.result import Pool
-from rankgauge.live.runs import is_engine, search_method
+from rankgauge.live.runs import is_engine, is_template, search_method
+from rankgauge.live.template import Template
+from rankgauge.runs.grids import sampled
 from rankgauge.runs.leading import leading, open_runs
+from rankgauge.runs.tuned import label
 
 NO_TRUTH = "If nothing is judged yet, give none (in Python, None) as the truth."
 _FEW = 100  # Fewer judgments may not reach the top of their scale.
+_SETTLED = ("unjudged_no_results", "first_setting")  # findings that the pool itself answers
 _FOR_RUNS = ("queries", "items", "exclude", "order", "combine", *TruthReading.names())
 
 
@@ -39,7 +47,9 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
 
     The runs take turns: the one with the most DCG at stake in unjudged items names the item that
     could add most to its lead. So wherever grading stops, no run is much better covered than
-    another. Items tied at the cutoff are all listed, and a grade of 0 counts as judged.
+    another. Items tied at the cutoff are all listed, and a grade of 0 counts as judged. A query
+    for which no run finds anything gets the item ``no_results``, so that it counts as 0. An engine
+    with several settings is pooled under each.
 
     Args:
         truth: The judgments so far, a list of several truths, or ``None``.
@@ -58,15 +68,20 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
     ['d', 'a', 'c']
     """
     refuse_unknown(options, Pooling, TruthReading)
-    how, named = Pooling.pick(options | {"k": k, "budget": budget}), _named(runs)
+    how, given = Pooling.pick(options | {"k": k, "budget": budget}), _named(runs)
+    named = {n: each for name, run in given.items() for n, each in _settings(name, run, how)}
     passed = {name: options.get(name) for name in _FOR_RUNS}
     evaluator = open_runs(named, passed | {"depth": how.k}, truth)
     if evaluator.truth.table:  # A run in the truth's place would hide its own items.
         evaluator.truth.table.refuse_run(NO_TRUTH)
     judged = None if truth is None else evaluator.truth.lists()
+    for name in (name for name, search in evaluator.searches.items() if not len(search)):
+        if name not in given:  # A setting may find nothing at all.
+            del evaluator.runs[name], named[name]
     found = leading(evaluator, how.k)
     tables = [*found.tables.values()]
     notes = [*evaluator.truth.findings, *found.findings]
+    notes = [note for note in notes if note.code not in _SETTLED]
     notes += _doubts(found.tables, judged, how.k)
     if (models := evaluator.labellers).models:
         message = (
@@ -75,33 +90,48 @@ def pool(truth: Any, runs: Any, k: int = 10, budget: int | None = None, **option
         )
         notes.append(Finding("model_labelled", message))
 
-    queries = pl.concat(table.select("query").unique() for table in tables).unique()
+    queries = pl.concat(found.queries.values()).unique().to_frame("query")
+    notes += _unlisted(queries["query"], evaluator.queries)
+    empty = stand_ins(found.queries.values(), tables).with_columns(priority=pl.lit(0.0))
+    if judged is not None:
+        known = judged.queries.filter(lengths_of(judged.starts) > 0).cast(pl.String)
+        empty = empty.filter(~pl.col("query").cast(pl.String).is_in(known.implode()))
     rows = stakes(tables, how.k, _weighted(queries, evaluator))
     counts = rows.group_by("query").agg(pairs=pl.col("item").n_unique())
-    unjudged, sampled = int(counts["pairs"].sum()), None
+    unjudged, drawn_ids = int(counts["pairs"].sum()), None
     if how.sample:
         drawn = _draw(queries.join(counts, "query", "left").fill_null(0), how, notes)
         table = prioritised(rows.join(drawn, "query", "semi"), len(tables), how.seed, None)
-        table, sampled = shuffled(table, how.seed), drawn["query"].to_list()
+        table = with_stand_ins(table, empty.join(drawn, "query", "semi"))
+        table, drawn_ids = shuffled(table, how.seed), drawn["query"].to_list()
         notes += _outside(judged, drawn["query"])
     else:
         table = prioritised(rows, len(tables), how.seed, how.budget)
         if how.budget and how.budget < unjudged:
             notes += _left_open(table[how.budget :], unjudged, [*named], how.budget, how.k)
             table = table.head(how.budget)
+        table = with_stand_ins(table, shuffled(empty, how.seed))  # They cost no work.
     table = table.drop("behind")
+    if count := len(table.filter(STANDS_IN)):
+        message = (
+            f"No run found anything for {counted(count, 'query')} here. Each has a row with the "
+            f"item {NO_RESULTS}, which needs no grade. Keep it, so that the query counts as 0."
+        )
+        notes.append(Finding("unanswered_queries", message))
 
-    for role, texts in {"query": evaluator.queries, "item": evaluator.items}.items():
-        if with_text(texts) or (role == "item" and how.items is not None):
+    items = evaluator.items or _titles(evaluator)
+    for role, texts in {"query": evaluator.queries, "item": items}.items():
+        if with_text(texts) or role == "item":
             table = _with_text(table, role, texts_of(texts, table[role].unique()), notes)
     labels = TruthReading.pick(options).grades
     choices = _choices(how, labels, judged, notes)
-    method = {"runs": [*named], "k": how.k, "budget": how.budget, "sample": how.sample}
+    method = {"runs": [*given], "k": how.k, "budget": how.budget, "sample": how.sample}
+    method |= {"settings": len(named), "trials": how.trials} if len(named) > len(given) else {}
     method |= {"seed": how.seed, "scale": choices, "order": how.order}
     method |= {"weight": evaluator.grouping.weight, **evaluator.recommending.method()}
     method |= search_method(evaluator.searches)
     table = table.with_columns(grade=pl.lit(None, pl.Float64))
-    return Pool(table, unjudged, sampled, choices, method, [*dict.fromkeys(notes)])
+    return Pool(table, unjudged, drawn_ids, choices, method, [*dict.fromkeys(notes)])
 
 
 def _named(runs: Any) -> dict[str, Any]:
@@ -121,6 +151,34 @@ def _named(runs: Any) -> dict[str, Any]:
         return {str(name): run for name, run in runs.items()}
     (run,) = entries
     return {os.path.basename(run) if isinstance(run, str | os.PathLike) else "run": run}
+
+
+def _settings(name: str, run: Any, how: Pooling) -> list[tuple[str, Any]]:
+    """The run by name, or each setting of an engine that ``tune`` would try."""
+    if not is_template(run):
+        return [(name, run)]
+    template = Template.read(run, name)
+    _, *others = sampled(template.sweep(), how.trials, how.seed)
+    further = [(f"{label(each)} in {name}", template.with_setting(each)) for each in others]
+    return [(name, template), *further]
+
+
+def _titles(evaluator: Evaluator) -> Table | None:
+    """The titles that saved searches hold."""
+    tables = [run.table for run in evaluator.runs.values() if run.table]
+    rows = [t.collect(["item", "title"]).cast(pl.String) for t in tables if "title" in t.columns]
+    return open_table(pl.concat(rows), ITEMS) if rows else None
+
+
+def _unlisted(listed: pl.Series, queries: Table | None) -> Iterator[Finding]:
+    ids = queries.collect(["query"])["query"] if queries else listed[:0]
+    if len(absent := ids.filter(~ids.cast(pl.String).is_in(listed.cast(pl.String).implode()))):
+        yield Finding(
+            "unlisted_queries",
+            f"No run lists {absent.n_unique():,} of the queries, such as {absent[0]!r}, so they "
+            "are not pooled. If nothing was found for them, the means will be too high: give each "
+            "an empty list, or save the run with search.",
+        )
 
 
 def _is_one_ranking(run: Any) -> bool:
@@ -212,8 +270,13 @@ def _with_text(
 ) -> pl.DataFrame:
     ids = table[role].cast(pl.String)
     text = pl.Series(TEXTS[role], [*map(texts.get, ids)], pl.String)
+    if role == "item":
+        text = text.set(ids == NO_RESULTS, "Nothing was found, so there is nothing to grade.")
     if len(lacking := ids.filter(text.is_null()).unique(maintain_order=True)):
         message = f"There is no text for {counted(len(lacking), role)}, such as {lacking[0]!r}."
+        message += " Graders will see bare ids. Give --items, or an engine's title." * (
+            role == "item" and not texts
+        )
         notes.append(Finding(f"no_{role}_text", message))
     return table.with_columns(text) if texts else table
 

@@ -12,10 +12,11 @@ from rankgauge.base.display import Block, counted, figure, labelled
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.results import Finding
-from rankgauge.base.saving import table_format
+from rankgauge.base.saving import is_written, table_format
 from rankgauge.base.table_results import TableResult
 from rankgauge.inputs.files import open_file
 from rankgauge.inputs.options import Reading
+from rankgauge.inputs.tables.no_results import NO_RESULTS
 from rankgauge.inputs.tables.schemas import PAIR, TRUTH
 from rankgauge.inputs.tables.sheets import COPIES, with_exact_ids
 from rankgauge.inputs.tables.writing import CELL_CHARACTERS, write_table
@@ -72,8 +73,9 @@ class Pool(TableResult):
         queries = (
             f"{drawn} at random" if drawn else counted(self.table["query"].n_unique(), "query")
         )
+        pairs = len(self) - self.table["item"].to_list().count(NO_RESULTS)
         return (
-            f"{counted(len(self), 'pair')} to grade for {queries}, "
+            f"{counted(pairs, 'pair')} to grade for {queries}, "
             f"of {self.unjudged:,} unjudged {depth}"
         )
 
@@ -83,9 +85,6 @@ class Pool(TableResult):
             for row in self.table[:_PREVIEW].iter_rows(named=True)
         ]
         return [self._preview([*PAIR, "priority"], rows)]
-
-    def _entries(self) -> Mapping[str, pl.Series]:
-        return self.table.to_dict()
 
     def _tables(self) -> dict[str, Any]:
         return {"pairs": self.table}
@@ -99,8 +98,7 @@ class Pool(TableResult):
 
 def _is_spare(path: str) -> bool:
     """Whether nothing would be lost there: no file, or a sheet in which nobody has written."""
-    place = os.path.expanduser(path)
-    if not os.path.isfile(place) or not os.path.getsize(place):
+    if not is_written(path):
         return True
     try:
         reader = open_file(path, TRUTH, Reading())

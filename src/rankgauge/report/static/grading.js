@@ -4,7 +4,8 @@
 (() => {
   const html = htm.bind(preact.h), root = document.getElementById("grading");
   const data = JSON.parse(document.getElementById("grading-data").textContent);
-  const { grades, query, item } = data, pairs = [...query.codes.keys()];
+  const { grades, query, item } = data, pairs = [...query.codes.keys()], unanswered = new Set(data.unanswered);
+  const FILE = `${decodeURIComponent(location.pathname.split("/").pop()).replace(/\.html?$/i, "") || "grades"}.csv`;
   const STORE = `rankgauge-grading-1-${data.name}`; // The format's version, then a hash of the pool.
   const SKIP = -1, AGAIN = -2; // AGAIN stands for no pair: it brings back the skipped ones.
   let steps = [], kept = true, downloaded = true;
@@ -36,7 +37,10 @@
       else if (grade === SKIP) skipped.add(pair);
       else given.set(pair, grade);
     }
-    return { given, skipped, next: pairs.find((pair) => !given.has(pair) && !skipped.has(pair)) };
+    const next = pairs.find((pair) => !given.has(pair) && !skipped.has(pair) && !unanswered.has(pair));
+    // A query with no results gets the lowest grade once the work has passed it, so a sample stays random.
+    if (given.size || next === undefined) for (const pair of unanswered) if (!(pair > next)) given.set(pair, 0);
+    return { given, skipped, next };
   }
 
   function change(newSteps) {
@@ -61,7 +65,7 @@
     const rows = pairs.filter((pair) => given.has(pair)).map((pair) => line(pair + 1, grades[given.get(pair)].cell));
     const text = [line(0, "grade"), ...rows, ""].join("\n");
     const file = new Blob([/[^\0-\x7f]/.test(text) ? "\ufeff" : "", text], { type: "text/csv" });
-    const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: `grades-${data.name.slice(0, 8)}.csv` });
+    const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: FILE });
     link.click();
     setTimeout(URL.revokeObjectURL, 60_000, link.href);
     downloaded = true;
@@ -78,7 +82,7 @@
 
   const Done = ({ given, skipped }) => html`<section id="done">
     <h1>${!pairs.length ? "Nothing to grade" : skipped.size ? `${count(skipped.size)} skipped, and the rest graded` : "All graded"}</h1>
-    ${given.size > 0 && html`<p>Download the grades and hand the file back. rankgauge reads it as it is.</p>`}
+    ${given.size > 0 && html`<p>Download the grades as <bdi>${FILE}</bdi> and hand the file back. rankgauge reads it as it is.</p>`}
     ${skipped.size > 0 && html`<button id="again" onClick=${() => change([...steps, [0, AGAIN]])}>Grade the skipped ones</button>`}
     ${steps.length > 0 && html`<button id="restart" onClick=${restart}>Start again</button>`}
   </section>`;
@@ -100,7 +104,7 @@
       </div>
       <progress max=${pairs.length} value=${given.size} aria-label="Pairs graded" />
       ${over ? html`<${Done} given=${given} skipped=${skipped} />` : html`<${Pair} key=${next} pair=${next} />`}
-      ${data.sampled && html`<div class="row"><p id="whole">${open ? `Finish each query before you download: ${count(open)} ${open > 1 ? "are" : "is"} part-graded.` : "No query is part-graded, so you can stop here."}</p></div>`}
+      ${data.sampled && html`<div class="row"><p id="whole">${open ? `Finish each query before you download: ${count(open)} ${open > 1 ? "are" : "is"} part-graded.` : given.size ? "No query is part-graded, so you can stop here." : "You can stop after any whole query."}</p></div>`}
       <div id="grades">${grades.map(({ key, name, meaning }, grade) => html`
         <button disabled=${over} aria-keyshortcuts=${key} onClick=${() => answer(grade)}>
           <strong>${name}</strong>${meaning && html`<span>${meaning}</span>`}${key !== name && html`<kbd>${key}</kbd>`}
