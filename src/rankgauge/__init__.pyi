@@ -439,7 +439,7 @@ def ndcg(
 
 def pool(
     truth: Any, runs: Any, k: int = 10, budget: int | None = None, *, sample: int | None = None,
-    seed: int = 0, queries: Any = None, items: Any = None,
+    trials: int = 300, seed: int = 0, queries: Any = None, items: Any = None,
     scale: Iterable[float] | str | None = None, exclude: Any = None,
     order: Literal['score', 'rank'] | None = None,
     combine: Literal['max', 'mean', 'last'] | None = None,
