@@ -45,7 +45,11 @@ def test_it_equals_cross_validation_by_hand(metric, method, options):
     for weights in weight_grid([*runs], 300, 0):
         run = rg.fuse(runs, method, weights=weights, **seen)
         each = rg.evaluate(truth, run, metric, **options)
-        assert {"setting": weights, "mean": pytest.approx(each[metric])} in result.trials
+        assert {
+            "setting": weights,
+            "mean": pytest.approx(each[metric]),
+            "judged": 1,
+        } in result.trials
         columns.append(each.per_query.sort("query")[metric].to_numpy())
     values, fold = np.transpose(columns), result.per_query.sort("query")["fold"].to_numpy()
     weight = 1 + np.arange(60) % 4 * ("queries" in options)
@@ -173,6 +177,9 @@ def engine(tmp_path):
             items.insert(abs(asked["boost"] - 2) + len(asked["q"]) % 3, "good")
             if asked["boost"] == 9:
                 items = ["a"]
+            if asked["boost"] == 7:  # other items, as good as those of 0
+                items = [item.upper() for item in "abcdef"]
+                items.insert(2 + len(asked["q"]) % 3, "GOOD")
             if asked["boost"] == 8:
                 items = []
             ASKED.append(asked["boost"])
@@ -248,3 +255,30 @@ def test_a_late_failure_loses_no_setting(engine, tmp_path, monkeypatch, named):
     assert rg.tune(truth, engine, queries=queries).content() == whole.content()
     assert ASKED == [0] * 3 + [4] * 3 + [2] * 9  # Three kept answers of each are checked.
     assert [*tmp_path.iterdir()] == [engine]
+
+
+@pytest.mark.parametrize(
+    ("boosts", "words"), [("[7, 0]", "explain the difference"), ("[0, 7]", "hide a gain")]
+)
+def test_labels_pooled_from_one_setting_give_no_verdict(engine, boosts, words):
+    """The two settings are equally good, and share no item."""
+    queries = {q: "x" * (q + 1) for q in range(12)}
+    pooled = {q: {"good": 1, **dict.fromkeys("abcdef", 0)} for q in queries}
+    pooled[0]["GOOD"], pooled[0]["A"] = 1, 0  # With no item in common, there would be an alarm.
+    engine.write_text(engine.read_text().replace("[0, 4, 2]", boosts))
+    result = rg.tune(pooled, engine, queries=queries)
+    assert result.verdict == "inconclusive" and words in result.reason
+    assert "judged@10 is 2.4% for boost=7 and 100.0% for boost=0" in result.reason
+    assert [row["judged"] for row in result.trials] == pytest.approx([1, 2 / 7 / 12])
+    whole = {q: own | {item.upper(): g for item, g in own.items()} for q, own in pooled.items()}
+    result = rg.tune(whole, engine, queries=queries)
+    assert "No setting beats" in result.reason and result.judged == {"judged@10": (1, 1)}
+
+
+def test_a_fusion_that_alone_was_judged_gets_no_verdict():
+    truth, runs = world([0.5, 0.5], 150)
+    top = rg.fuse(runs, "sum").table.group_by("query").head(10)
+    assert rg.tune(truth, runs).verdict == "better"
+    result = rg.tune(truth.join(top, ["query", "item"], "semi"), runs)
+    assert result.interval[0] > 0 and result.verdict == "inconclusive"
+    assert "unjudged results could explain" in result.reason

@@ -18,7 +18,11 @@ def page(result: Tuned, command: str | None) -> str:
         curves[x] = charts.lines(labels, series, x, f"{result.metric}, in sample", rules)
     tone, trials = charts.TONES[result.verdict], result.trials[:_MOST_TRIALS]
     gain = charts.Interval("held out", result.difference, result.interval, tone)
-    rows = [[result.described(each["setting"]), figure(each["mean"])] for each in trials]
+    header = ["setting", f"{result.metric}, in sample", *result.judged]
+    rows = [
+        [result.described(each["setting"]), figure(each["mean"]), figure(each["judged"], ".1%")]
+        for each in trials
+    ]
     return render(
         "tuning.html",
         title=f"Tuning {result.metric}",
@@ -27,5 +31,5 @@ def page(result: Tuned, command: str | None) -> str:
         tone=tone,
         gain=charts.intervals([gain], f"change in {result.metric}", {"no change": 0.0}),
         curves=curves,
-        trials=Grid(["setting", f"{result.metric}, in sample"], rows),
+        trials=Grid(header, [row[: len(header)] for row in rows]),
     )

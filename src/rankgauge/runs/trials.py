@@ -22,17 +22,20 @@ from rankgauge.live.runs import USUAL_DEPTH
 from rankgauge.live.template import Template
 from rankgauge.runs import grids
 from rankgauge.runs.fusion import ENGINE_SCORE, TITLE, Fusion
+from rankgauge.runs.gaps import plans_for
 from rankgauge.runs.leading import leading, with_columns
 from rankgauge.runs.options import Tuning
 from rankgauge.runs.tuned import label
 from rankgauge.runs.union import Union
+from rankgauge.scoring.plan import Plan
 
 
 @dataclass(frozen=True)
 class Trials:
-    """``tables`` has each setting's values. The first settings, by name, are the ``baselines``.
+    """``tables`` has each setting's values. The first ``baselines`` settings may be the baseline.
 
     Attributes:
+        shares: Each setting's judged shares, if they were measured.
         possible: How many settings there are to try.
         run: Makes the rows of one setting's run.
         findings: Gives those that bear on a choice of this setting.
@@ -40,8 +43,10 @@ class Trials:
 
     evaluator: Evaluator
     settings: Sequence[Mapping[str, Any]]
+    names: Sequence[str]
     tables: Sequence[PerQuery]
-    baselines: Sequence[str]
+    shares: Sequence[PerQuery]
+    baselines: int
     possible: int
     run: Callable[[int], Callable[[], pl.DataFrame]]
     method: Mapping[str, Any]
@@ -56,23 +61,27 @@ def of_fusion(
     settings = [{name: weights[name] for name in runs} for weights in grid]
     options = {**options, "depth": how.depth or USUAL_DEPTH}  # for a live engine, as in fuse
     evaluator = Evaluator(truth, {name: runs[name] for name in names}, metric, options)
-    alone, noticed = _measured(evaluator)
+    alone, shares, noticed = _measured(evaluator, plans := plans_for(evaluator))
     findings = _merged(noticed)
     found = with_columns(leading(evaluator, how.depth), evaluator, ENGINE_SCORE, TITLE)
     unscored = [name for name, rows in found.tables.items() if rows["score"].has_nulls()]
     method = how.method or ("rrf" if unscored else "sum")
     fusion = Fusion.of(Union.of(found), method, how.rrf_k)
     # A fused run has only scores, and its seen items are gone already.
-    plan = evaluator.plan.but(order=None)
-    depth, mixed = plan.depth(evaluator.attributes.possible_cutoffs()), settings[len(names) :]
+    plans, cutoffs = (
+        [plan.but(order=None) for plan in plans],
+        evaluator.attributes.possible_cutoffs(),
+    )
+    depth, mixed = max(plan.depth(cutoffs) for plan in plans), settings[len(names) :]
     reachable = fusion.within(depth)
 
     def measure(partition: Partition) -> list[PerQuery]:
-        def one(weights: Mapping[str, float]) -> PerQuery:
+        def one(weights: Mapping[str, float]) -> list[PerQuery]:
             own = replace(partition, runs=[reachable.top(weights, depth)], n_jobs=1)
-            return own.measure([plan])[0][0]
+            return [table for (table,) in own.measure(plans)]
 
-        return in_threads(one, mixed, partition.n_jobs)
+        by_plan = zip(*in_threads(one, mixed, partition.n_jobs), strict=True)
+        return [table for tables in by_plan for table in tables]
 
     fusing = copy.copy(evaluator)
     # Each setting replaces this stand-in. Not being a table, it keeps the truth in one partition.
@@ -85,7 +94,7 @@ def of_fusion(
         )
         known = pl.concat(stated).unique("query")
         fusing.attributes = replace(evaluator.attributes, table=known, roles=())
-    tables = [rows.kept for _, rows in fusing.summarise([plan], measure) if rows.kept]
+    tables = [rows.kept for _, rows in fusing.summarise(plans, measure) if rows.kept]
     findings += [f for f in found.findings if f.code == "matrix_depth"] + fusion.findings
     if unscored and not how.method:
         message = f"{unscored[0]} is ranked without scores, so the runs were fused by rank (rrf)."
@@ -95,8 +104,10 @@ def of_fusion(
     return Trials(
         evaluator,
         settings,
-        [*alone, *tables],
-        names,
+        [*names, *(label({n: w for n, w in each.items() if w}) for each in mixed)],
+        [*alone, *tables[: len(mixed)]],
+        [*shares, *tables[len(mixed) :]],
+        len(names),
         possible,
         lambda at: partial(fusion.table, settings[at]),
         used,
@@ -128,15 +139,18 @@ def of_engine(
         if not len(search):  # A table with no rows would be refused.
             asked, items = search.per_query["query"], search.table["item"]
             evaluator.runs[name] = Input(Lists(name, asked, np.zeros(len(asked) + 1, int), items))
-    (tables, noticed), searches = _measured(evaluator), [*evaluator.searches.values()]
+    tables, shares, noticed = _measured(evaluator, plans_for(evaluator))
+    searches = [*evaluator.searches.values()]
     if all(each.table.equals(searches[0].table) for each in searches):
         message = "Every setting got the same results. Check that the request uses the parameters."
         findings.append(Finding("no_effect", message))
     return Trials(
         evaluator,
         settings,
+        names,
         tables,
-        names[:1],
+        shares,
+        1,
         len(every),
         lambda at: partial(pl.DataFrame, searches[at]),
         {"search": {**searches[0].method, "parameters": template.parameters}},
@@ -144,17 +158,20 @@ def of_engine(
     )
 
 
-def _measured(evaluator: Evaluator) -> tuple[list[PerQuery], dict[str, list[Finding]]]:
-    """Each run's values and findings."""
+def _measured(
+    evaluator: Evaluator, plans: Sequence[Plan]
+) -> tuple[list[PerQuery], list[PerQuery], dict[str, list[Finding]]]:
+    """Each run's values, judged shares and findings."""
     (metric, *others), runs = evaluator.plan.metrics, evaluator.runs
     if others or metric.definition.over_all or not metric.definition.needs_truth:
         raise InputError("tune takes one metric that reads each query's grades, such as ndcg@10.")
-    measured = evaluator.measure([evaluator.plan])
+    measured = evaluator.measure(plans)
     noticed = {
         name: [*evaluator.findings(name, summary), *evaluator.breakdown(summary).findings]
-        for name, (summary, _) in zip(runs, measured, strict=True)
+        for name, (summary, _) in zip(runs, measured, strict=False)
     }
-    return [rows.kept for _, rows in measured if rows.kept], noticed
+    tables = [rows.kept for _, rows in measured if rows.kept]
+    return tables[: len(runs)], tables[len(runs) :], noticed
 
 
 def _merged(runs: Mapping[str, Sequence[Finding]]) -> list[Finding]:

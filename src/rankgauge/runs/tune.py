@@ -1,6 +1,5 @@
 """``rg.tune``: finds the best fusion weights or engine parameters, and cross-validates them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from rankgauge.base.ragged import Array
 from rankgauge.base.results import Finding
 from rankgauge.base.signatures import takes
 from rankgauge.engines.options import Execution
+from rankgauge.evaluation.comparing.caveats import judged_gaps
 from rankgauge.evaluation.findings import ALARMS, raised_alarms
 from rankgauge.evaluation.model_labelled import MODEL_LABELLED, qualifier
 from rankgauge.evaluation.summary import Affected
@@ -25,6 +25,7 @@ from rankgauge.live.runs import is_template
 from rankgauge.live.template import Template
 from rankgauge.runs import trials as trying
 from rankgauge.runs.fuse import runs_to_fuse
+from rankgauge.runs.gaps import Gaps
 from rankgauge.runs.options import Tuning
 from rankgauge.runs.tuned import Tuned
 from rankgauge.runs.validation import Validation, first_best
@@ -67,19 +68,27 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
         trials = trying.of_fusion(truth, runs_to_fuse(runs), metric, how, options)
     findings, (measure,) = list[Finding](), trials.evaluator.plan.metrics
     queries, values, weights = _counted(trials, findings)
-    direction, simple = measure.definition.direction, len(trials.baselines)
+    direction, simple = measure.definition.direction, trials.baselines
     folds = min(how.folds, len(queries))
     found = Validation.of(values, weights, direction, simple, folds, how.seed)
     means = np.array([estimate(column, weights).mean for column in values.T])
     best, baseline = int(first_best(direction * means)), found.baseline
     findings[:0] = map(_for_tuning, trials.findings(best))
-    verdict, reason = _verdict(trials, found, best, baseline, findings)
+    names, gaps = trials.names, _gaps(trials, baseline)
+    judged = gaps.judged if gaps else {}
+    if gaps and judged:
+        shown = names[baseline], names[best], min(judged, key=judged.__getitem__)
+        findings += judged_gaps({name: judged[name] for name in shown}, gaps.share.name)
+    verdict, reason = _verdict(trials, found, best, gaps, findings)
     reason = f"{reason.removesuffix('.')}{qualifier(trials.evaluator.labellers.method())}."
     if len(means) < trials.possible:
         message = f"{len(means):,} of {trials.possible:,} settings were tried; trials sets that."
         findings.append(Finding("sampled_settings", message))
     order = [best, *(at for at in np.argsort(-direction * means, kind="stable") if at != best)]
-    ranked = [{"setting": trials.settings[at], "mean": float(means[at])} for at in order]
+    ranked = [
+        {"setting": trials.settings[at], "mean": float(means[at]), "judged": judged.get(names[at])}
+        for at in order
+    ]
     search = {"folds": folds, "seed": how.seed, "trials": len(means), "widening": found.widening}
     columns = {"fold": found.fold + 1, "held_out": found.tuned, "baseline": values[:, baseline]}
     return Tuned(
@@ -89,10 +98,13 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
         trials.settings[best],
         estimate(found.tuned, weights).mean,
         float(means[best]),
-        trials.baselines[baseline],
+        trials.names[baseline],
         float(means[baseline]),
         found.difference.mean,
         found.interval,
+        {gaps.share.name: (judged[names[best]], judged[names[baseline]])}
+        if gaps and judged
+        else {},
         int((found.chosen == best).sum()),
         {name: _curve(name, ranked, trials.settings) for name in trials.settings[0]},
         ranked,
@@ -136,16 +148,37 @@ def _counted(trials: trying.Trials, findings: list[Finding]) -> tuple[pl.Series,
     return ids.filter(kept), values[kept], weights[kept]
 
 
+def _gaps(trials: trying.Trials, baseline: int) -> Gaps | None:
+    if not (trials.shares or trials.evaluator.exclude):
+        return None
+    order = {trials.names[at]: at for at in (baseline, *range(len(trials.names)))}
+    tables, shares = (
+        {name: own[at] for name, at in order.items() if own}
+        for own in (trials.tables, trials.shares)
+    )
+    return Gaps(trials.evaluator, tables, shares)
+
+
 def _verdict(
-    trials: trying.Trials, found: Validation, best: int, baseline: int, findings: Sequence[Finding]
+    trials: trying.Trials,
+    found: Validation,
+    best: int,
+    gaps: Gaps | None,
+    findings: Sequence[Finding],
 ) -> tuple[str, str]:
-    (metric,), name = trials.evaluator.plan.metrics, trials.baselines[baseline]
+    (metric,), name = trials.evaluator.plan.metrics, trials.names[found.baseline]
     if alarms := raised_alarms(findings):
         return "inconclusive", f"No verdict: {ALARMS[alarms[0].code]}. See the findings."
-    if best == baseline:
-        return "inconclusive", f"Tuning found nothing. No setting beats {name}, so keep that."
     least = min(metric.definition.direction * end for end in found.interval)
-    if math.isnan(least) or least <= 0:
+    gained = best != found.baseline and least > 0
+    if gaps and (
+        why := gaps.explaining_gain(trials.names[best], found) if gained else gaps.hiding_gain()
+    ):
+        why = why if gained else why.replace("explain the difference", "hide a gain")
+        return "inconclusive", f"No verdict: {why.replace('compare again', 'tune again')}."
+    if best == found.baseline:
+        return "inconclusive", f"Tuning found nothing. No setting beats {name}, so keep that."
+    if not gained:
         return "inconclusive", (
             f"Tuning found nothing that holds up on held-out queries. No gain in {metric.name} "
             f"over {name} stands out from chance, so keep that, or judge more queries."

@@ -33,9 +33,10 @@ class Tuned(Result):
         in_sample: The mean of ``best`` on the queries that chose it, which flatters it.
         baseline: The best single run, or the first setting. ``baseline_mean`` is its mean.
         difference: ``held_out`` less ``baseline_mean``; ``interval`` is its 95% interval.
+        judged: The judged shares of ``best`` and the baseline, if the truth lists irrelevant items.
         agreeing_folds: How many folds chose ``best``.
         curves: For each parameter and value, the best in-sample mean of a setting that has it.
-        trials: Each ``setting`` that was tried, with its in-sample ``mean``, the best first.
+        trials: Each ``setting`` tried, with its in-sample ``mean`` and ``judged``, the best first.
         per_query: Each query's ``fold``, and its ``held_out`` and ``baseline`` values.
         engine: The engine's keys with the best setting, if an engine was tuned.
     """
@@ -50,6 +51,7 @@ class Tuned(Result):
     baseline_mean: float
     difference: float
     interval: tuple[float, float]
+    judged: Mapping[str, tuple[float, float]]
     agreeing_folds: int
     curves: Mapping[str, Sequence[tuple[Any, float]]]
     trials: Sequence[Mapping[str, Any]]
@@ -78,7 +80,7 @@ class Tuned(Result):
 
     def content(self) -> dict[str, Any]:
         names = """metric verdict reason held_out difference interval baseline baseline_mean
-            best in_sample agreeing_folds"""
+            best in_sample judged agreeing_folds"""
         curves = {
             name: [{"value": value, "mean": mean} for value, mean in points]
             for name, points in self.curves.items()
@@ -94,6 +96,10 @@ class Tuned(Result):
         rows = [
             ["held out", *map(figure, held_out), *change],
             ["in sample", *map(figure, in_sample), gap, "-"],
+            *(
+                [name, *(figure(s, ".1%") for s in own), "-", "-"]
+                for name, own in self.judged.items()
+            ),
         ]
         return Grid([self.metric, "tuned", "baseline", "difference", "95% interval"], rows)
 
@@ -150,9 +156,7 @@ class Tuned(Result):
         return f"{settings(own)}, t interval widened {self.method['widening']:.2f} times; {rest}"
 
     def _tables(self) -> dict[str, Any]:
-        trials = [
-            {"setting": self.described(row["setting"]), "mean": row["mean"]} for row in self.trials
-        ]
+        trials = [{**row, "setting": self.described(row["setting"])} for row in self.trials]
         curves = [
             {"parameter": name, "value": shown(value), "mean": mean}
             for name, points in self.curves.items()
