@@ -282,3 +282,12 @@ def test_a_fusion_that_alone_was_judged_gets_no_verdict():
     result = rg.tune(truth.join(top, ["query", "item"], "semi"), runs)
     assert result.interval[0] > 0 and result.verdict == "inconclusive"
     assert "unjudged results could explain" in result.reason
+
+
+def test_a_fusion_does_not_win_by_being_longer():
+    """Each run holds 10 of the 20 relevant items."""
+    runs = {name: {q: [f"{name}{n}" for n in range(10)] for q in range(20)} for name in "ab"}
+    truth = {q: runs["a"][q] + runs["b"][q] for q in range(20)}
+    assert "depths of the runs could explain" in rg.tune(truth, runs, "map").reason
+    assert rg.tune(truth, runs, "map", max_rank=10).difference == 0
+    assert rg.tune(truth, runs, "map", max_rank=20).verdict == "better"

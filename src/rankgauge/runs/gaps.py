@@ -40,7 +40,7 @@ class Gaps:
         breakdown = evaluator.breakdown(Summary.of(evaluator.grouping, paired))
         own = {name: Summary.of(evaluator.grouping, table) for name, table in tables.items()}
         self._handicaps, self._estimate = (
-            Handicaps(breakdown, own, bool(shares)),
+            Handicaps(breakdown, own, bool(shares), evaluator.method()),
             breakdown.estimate,
         )
         self.judged = {n: self._estimate(Column(Kind.KNOWN, self.share, n)).mean for n in shares}

@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from rankgauge.base.errors import InputError
+from rankgauge.base.ragged import lengths_of
 from rankgauge.base.results import Finding
 from rankgauge.base.threads import in_threads
 from rankgauge.evaluation.evaluator import Evaluator
-from rankgauge.evaluation.partition import Partition
+from rankgauge.evaluation.partition import Longest, Partition
 from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.inputs.keys.grouping import alike
 from rankgauge.inputs.lists import Lists
@@ -77,8 +78,12 @@ def of_fusion(
 
     def measure(partition: Partition) -> list[PerQuery]:
         def one(weights: Mapping[str, float]) -> list[PerQuery]:
-            own = replace(partition, runs=[reachable.top(weights, depth)], n_jobs=1)
-            return [table for (table,) in own.measure(plans)]
+            run = reachable.top(weights, depth)
+            tables = [own for (own,) in replace(partition, runs=[run], n_jobs=1).measure(plans)]
+            # A run that is measured alone does not note its length, which may explain a gain.
+            longest = Longest.of(int(lengths_of(run.starts).max(initial=0)))
+            tables[0].measured.flag(longest, np.arange(len(tables[0].queries)) == 0)
+            return tables
 
         by_plan = zip(*in_threads(one, mixed, partition.n_jobs), strict=True)
         return [table for tables in by_plan for table in tables]

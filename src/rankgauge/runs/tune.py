@@ -75,8 +75,7 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
     best, baseline = int(first_best(direction * means)), found.baseline
     findings[:0] = map(_for_tuning, trials.findings(best))
     names, gaps = trials.names, _gaps(trials, baseline)
-    judged = gaps.judged if gaps else {}
-    if gaps and judged:
+    if judged := gaps.judged:
         shown = names[baseline], names[best], min(judged, key=judged.__getitem__)
         findings += judged_gaps({name: judged[name] for name in shown}, gaps.share.name)
     verdict, reason = _verdict(trials, found, best, gaps, findings)
@@ -102,9 +101,7 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
         float(means[baseline]),
         found.difference.mean,
         found.interval,
-        {gaps.share.name: (judged[names[best]], judged[names[baseline]])}
-        if gaps and judged
-        else {},
+        {gaps.share.name: (judged[names[best]], judged[names[baseline]])} if judged else {},
         int((found.chosen == best).sum()),
         {name: _curve(name, ranked, trials.settings) for name in trials.settings[0]},
         ranked,
@@ -148,9 +145,7 @@ def _counted(trials: trying.Trials, findings: list[Finding]) -> tuple[pl.Series,
     return ids.filter(kept), values[kept], weights[kept]
 
 
-def _gaps(trials: trying.Trials, baseline: int) -> Gaps | None:
-    if not (trials.shares or trials.evaluator.exclude):
-        return None
+def _gaps(trials: trying.Trials, baseline: int) -> Gaps:
     order = {trials.names[at]: at for at in (baseline, *range(len(trials.names)))}
     tables, shares = (
         {name: own[at] for name, at in order.items() if own}
@@ -163,7 +158,7 @@ def _verdict(
     trials: trying.Trials,
     found: Validation,
     best: int,
-    gaps: Gaps | None,
+    gaps: Gaps,
     findings: Sequence[Finding],
 ) -> tuple[str, str]:
     (metric,), name = trials.evaluator.plan.metrics, trials.names[found.baseline]
@@ -171,9 +166,7 @@ def _verdict(
         return "inconclusive", f"No verdict: {ALARMS[alarms[0].code]}. See the findings."
     least = min(metric.definition.direction * end for end in found.interval)
     gained = best != found.baseline and least > 0
-    if gaps and (
-        why := gaps.explaining_gain(trials.names[best], found) if gained else gaps.hiding_gain()
-    ):
+    if why := gaps.explaining_gain(trials.names[best], found) if gained else gaps.hiding_gain():
         why = why if gained else why.replace("explain the difference", "hide a gain")
         return "inconclusive", f"No verdict: {why.replace('compare again', 'tune again')}."
     if best == found.baseline:
