@@ -232,6 +232,7 @@ def test_a_useless_setting_scores_0_and_bars_no_verdict(engine, options):
     truth = {q: {"good": 1, **dict.fromkeys("abcdef", 0)} for q in queries}
     engine.write_text(engine.read_text().replace("[0, 4, 2]", "[0, 8, 9, 2]"))
     result = rg.tune(truth, engine, "mrr@10", queries=queries, depth=30, **options)
+    assert re.search(r"queried http://127.0.0.1:\d+ to depth 30", result.method_line())
     assert result.curves["boost"][-2:] == [(8, 0), (9, 0)]
     assert (result.verdict, result.best, result.method["search"]["k"]) == (
         "better",
@@ -280,7 +281,8 @@ def test_a_fusion_that_alone_was_judged_gets_no_verdict():
     top = rg.fuse(runs, "sum").table.group_by("query").head(10)
     assert rg.tune(truth, runs).verdict == "better"
     result = rg.tune(truth.join(top, ["query", "item"], "semi"), runs)
-    assert result.interval[0] > 0 and result.verdict == "inconclusive"
+    assert result.difference > 0 and np.isnan(result.interval).all()
+    assert result.verdict == "inconclusive"
     assert "unjudged results could explain" in result.reason
 
 

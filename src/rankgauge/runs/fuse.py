@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -37,13 +36,10 @@ class FusedRun(TableResult):
     ``title`` column, so has it.
     """
 
+    table: pl.DataFrame
     _stored: pl.DataFrame
     method: Mapping[str, Any]
     findings: Sequence[Finding]
-
-    @cached_property
-    def table(self) -> pl.DataFrame:  # type: ignore[override]
-        return self._stored.drop(NO_RESULTS, strict=False).drop_nulls("item")
 
     def stored(self) -> pl.DataFrame:
         """The rows to save. A query whose lists are all empty gets one, marked ``no_results``."""
@@ -101,7 +97,9 @@ def fuse(runs: Mapping[str, Any] | Sequence[Any], method: str = "rrf", **options
     used: dict[str, Any] = {"method": how.method, "weights": weights}
     used |= {"rrf_k": how.rrf_k} if how.method == "rrf" else {"scaling": "min-max"}
     used |= {"depth": opening.depth, "order": opening.order} | search_method(evaluator.searches)
-    return FusedRun(fusion.table(weights), used, [*found.findings, *fusion.findings])
+    stored = fusion.table(weights)
+    table = stored.drop(NO_RESULTS, strict=False).drop_nulls("item")
+    return FusedRun(table, stored, used, [*found.findings, *fusion.findings])
 
 
 def runs_to_fuse(runs: Any) -> dict[str, Any]:

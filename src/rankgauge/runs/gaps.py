@@ -36,8 +36,11 @@ class Gaps:
         (self._metric,), self.share = evaluator.plan.metrics, judged_metric(evaluator.plan.metrics)
         self._pairs = pairs = Pairs(tables, [self._metric])
         add_columns(pairs, shares, irrelevant=bool(shares))
-        paired = pairs.with_differences(top=0, all_pairs=False)
-        breakdown = evaluator.breakdown(Summary.of(evaluator.grouping, paired))
+        columns = pairs.table.values
+        old, *others = (columns[Column(Kind.VALUE, self._metric, name)] for name in tables)
+        for name, new in zip(pairs.runs, others, strict=True):
+            columns[Column(Kind.DIFFERENCE, self._metric, name)] = new - old
+        breakdown = evaluator.breakdown(Summary.of(evaluator.grouping, pairs.table))
         own = {name: Summary.of(evaluator.grouping, table) for name, table in tables.items()}
         self._handicaps, self._estimate = (
             Handicaps(breakdown, own, bool(shares), evaluator.method()),
@@ -57,7 +60,7 @@ class Gaps:
         for name in sorted(self._pairs.runs, key=lambda name: self.judged.get(name, 1)):
             each = replace(self._contrast(name), gate="fail", margin=0.0)
             if reason := self._handicaps.allowed_for(each, self._metric, None).undecided:
-                return reason
+                return reason.replace("explain the difference", "hide a gain")
         return None
 
     def _contrast(self, name: str) -> Contrast:

@@ -78,7 +78,10 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
     if judged := gaps.judged:
         shown = names[baseline], names[best], min(judged, key=judged.__getitem__)
         findings += judged_gaps({name: judged[name] for name in shown}, gaps.share.name)
-    verdict, reason = _verdict(trials, found, best, gaps, findings)
+    gained = best != baseline and min(direction * end for end in found.interval) > 0
+    gap = gaps.explaining_gain(names[best], found) if gained else gaps.hiding_gain()
+    interval = (np.nan, np.nan) if gained and gap else found.interval
+    verdict, reason = _verdict(trials, best, baseline, gained, gap, findings)
     reason = f"{reason.removesuffix('.')}{qualifier(trials.evaluator.labellers.method())}."
     if len(means) < trials.possible:
         message = f"{len(means):,} of {trials.possible:,} settings were tried; trials sets that."
@@ -100,7 +103,7 @@ def tune(truth: Any, runs: Any, metric: str = "ndcg@10", **options: Any) -> Tune
         trials.names[baseline],
         float(means[baseline]),
         found.difference.mean,
-        found.interval,
+        interval,
         {gaps.share.name: (judged[names[best]], judged[names[baseline]])} if judged else {},
         int((found.chosen == best).sum()),
         {name: _curve(name, ranked, trials.settings) for name in trials.settings[0]},
@@ -156,20 +159,18 @@ def _gaps(trials: trying.Trials, baseline: int) -> Gaps:
 
 def _verdict(
     trials: trying.Trials,
-    found: Validation,
     best: int,
-    gaps: Gaps,
+    baseline: int,
+    gained: bool,
+    gap: str | None,
     findings: Sequence[Finding],
 ) -> tuple[str, str]:
-    (metric,), name = trials.evaluator.plan.metrics, trials.names[found.baseline]
+    (metric,), name = trials.evaluator.plan.metrics, trials.names[baseline]
     if alarms := raised_alarms(findings):
         return "inconclusive", f"No verdict: {ALARMS[alarms[0].code]}. See the findings."
-    least = min(metric.definition.direction * end for end in found.interval)
-    gained = best != found.baseline and least > 0
-    if why := gaps.explaining_gain(trials.names[best], found) if gained else gaps.hiding_gain():
-        why = why if gained else why.replace("explain the difference", "hide a gain")
-        return "inconclusive", f"No verdict: {why.replace('compare again', 'tune again')}."
-    if best == found.baseline:
+    if gap:
+        return "inconclusive", f"No verdict: {gap.replace('compare again', 'tune again')}."
+    if best == baseline:
         return "inconclusive", f"Tuning found nothing. No setting beats {name}, so keep that."
     if not gained:
         return "inconclusive", (

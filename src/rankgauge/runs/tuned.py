@@ -32,7 +32,8 @@ class Tuned(Result):
         held_out: The mean when each query gets the setting that did best on the other folds.
         in_sample: The mean of ``best`` on the queries that chose it, which flatters it.
         baseline: The best single run, or the first setting. ``baseline_mean`` is its mean.
-        difference: ``held_out`` less ``baseline_mean``; ``interval`` is its 95% interval.
+        difference: ``held_out`` less ``baseline_mean``; ``interval`` is its 95% interval, or
+            NaN if a gap in the data could explain the gain.
         judged: The judged shares of ``best`` and the baseline, if the truth lists irrelevant items.
         agreeing_folds: How many folds chose ``best``.
         curves: For each parameter and value, the best in-sample mean of a setting that has it.
@@ -153,6 +154,8 @@ class Tuned(Result):
         own = {name: self.method[name] for name in ("folds", "seed")}
         hidden = {*own, "search", "trials", "widening"}
         rest = brief_method({n: v for n, v in self.method.items() if n not in hidden})
+        if search := self.method.get("search"):
+            rest += f"; queried {search['url']} to depth {search['k']}"
         return f"{settings(own)}, t interval widened {self.method['widening']:.2f} times; {rest}"
 
     def _tables(self) -> dict[str, Any]:
