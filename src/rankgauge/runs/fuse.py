@@ -53,9 +53,8 @@ class FusedRun(TableResult):
         return f"{counted(len(self), 'result')} for {queries}"
 
     def blocks(self) -> list[Block]:
-        first = self.table[:_PREVIEW].select("query", "item", "score")
-        rows = [[str(q), str(i), figure(s, ".6f")] for q, i, s in first.rows()]
-        return [self._preview(first.columns, rows)]
+        rows = [[str(q), str(i), figure(s, ".6f")] for q, i, s, *_ in self.table[:_PREVIEW].rows()]
+        return [self._preview(self.table.columns[:3], rows)]
 
     def _entries(self) -> Mapping[str, pl.Series]:
         return self.table.to_dict()
