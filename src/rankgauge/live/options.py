@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rankgauge.base.calling import Requesting
 from rankgauge.base.options import capped, option, whole
-from rankgauge.live.runs import USUAL_DEPTH as USUAL_DEPTH
+from rankgauge.live.runs import USUAL_DEPTH
 
 DEEPEST = 100_000
 

@@ -16,7 +16,6 @@ from rankgauge.base.saving import replacing
 from rankgauge.live.options import Searching
 from rankgauge.live.placeholders import as_json, fill, names_in
 from rankgauge.live.presets import PRESETS, Preset
-from rankgauge.live.runs import is_template as is_template
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 PAGING = ("k", "offset", "page", "page_from_0")
