@@ -512,7 +512,7 @@ def test_ctrl_c_waits_for_no_request_and_keeps_what_finished(serve, concurrency)
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         said = "\nFinished queries are in run.csv.unfinished. The same command resumes.\n"
-    assert (process.wait(20), process.stderr.read()) == (130, said + "Interrupted.\n")
+        assert (process.wait(20), process.stderr.read()) == (130, said + "Interrupted.\n")
     release.set()
     assert '"a"' in kept.read_text() and not Path("run.csv").exists()
 
