@@ -161,3 +161,10 @@ def test_a_second_round_keeps_the_models_first(here, monkeypatch):
 def test_a_quoted_query_in_a_list_of_texts_keeps_its_quotes(tmp_path, line, text):
     (path := tmp_path / "topics.tsv").write_text(f"1\t{line}\n2\ttea\n")
     assert rg.search(lambda text: [text], path)["item"].to_list() == [text, "tea"]
+
+
+def test_finding_nothing_is_no_gap_in_the_judgments(run):
+    runs = {"old": rg.search(lambda text: [text[5:]], QUERIES), "new": run}
+    result = rg.compare(graded(rg.pool(None, runs).table), runs)
+    assert result.judged == {"old": 1, "new": 1} and "empty_rankings" in codes(result)
+    assert result.comparisons[0].difference == pytest.approx(-0.3)

@@ -42,6 +42,7 @@ from rankgauge.inputs.sources import (
     open_truth,
     with_faults_of_runs,
 )
+from rankgauge.inputs.tables.no_results import WithEmptyLists
 from rankgauge.inputs.tables.roles import ColumnError
 from rankgauge.inputs.tables.schemas import ITEMS, QUERIES
 from rankgauge.inputs.tables.table import Table
@@ -208,7 +209,7 @@ class Evaluator:
         highest = self.highest_grade() if scaled and not partitions.single else None
         # Only where absent queries are skipped does an empty list count otherwise than they do.
         skips = any(own.options.missing == "skip" for plan in plans for own in plan.split())
-        unanswered = [self._unanswered(run) if skips else None for run in runs]
+        unanswered = [self._unanswered(run, skips) for run in runs]
         # The work may be sent to other machines, so it must not refer to ``self``.
         stand_in, count = [] if self.has_truth else [truth.lists()], len(runs)
         settings, excludes = (self.attributes, self.goals), self.exclude is not None
@@ -319,8 +320,10 @@ class Evaluator:
         cutoffs = self.attributes.possible_cutoffs()
         return max(self.grouping.min_results, *(plan.depth(cutoffs) for plan in plans))
 
-    def _unanswered(self, run: Input) -> pl.Series | None:
+    def _unanswered(self, run: Input, skips: bool) -> pl.Series | None:
         if (table := run.table) is None or not table.reader.from_lists:
+            return None
+        if not (skips or isinstance(table.reader, WithEmptyLists)):  # A search is worth the pass.
             return None
         found = self.backend.scan(table, run.columns, Table.unanswered)
         queries = [each for part in found for each in part]

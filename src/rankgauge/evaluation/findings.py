@@ -24,7 +24,7 @@ _ABOUT_THE_TRUTH = (
 DOUBTS = {
     "sample_not_random": "people's queries are no random sample",
     "model_equals_people": "model_truth repeats people's grades",
-    "people_left_gaps": "people left top results unjudged that the model graded",
+    "people_left_gaps": "people left top results of a run unjudged",
 }
 # Findings under which the figures cannot show that nothing was lost, each with its gist.
 ALARMS = {

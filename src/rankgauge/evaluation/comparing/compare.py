@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from rankgauge.base.errors import InputError
 from rankgauge.base.forks import fork_safe
 from rankgauge.base.options import refuse_unknown
@@ -30,6 +32,7 @@ from rankgauge.evaluation.per_query import PerQuery
 from rankgauge.evaluation.result import Evaluation, evaluations
 from rankgauge.evaluation.summary import Summary
 from rankgauge.inputs.scales import Scale
+from rankgauge.scoring import checks
 from rankgauge.scoring.gains import relevant
 from rankgauge.scoring.metric_names import parse_metrics
 from rankgauge.scoring.plan import Plan
@@ -146,7 +149,8 @@ def _pair(
     for tables in judged:
         shares, shown = dict(zip(runs, tables, strict=True)), plans[1].metrics[0]
         for run, table in shares.items():
-            pairs.add(Kind.JUDGED, run, {shown: table.values[shown]})
+            empty = table.measured.flags.get(checks.empty_rankings, False)  # It hides nothing.
+            pairs.add(Kind.JUDGED, run, {shown: np.where(empty, np.nan, table.values[shown])})
         handicaps.add_columns(pairs, shares, _judges_irrelevant(partition, plans[0]) and not rates)
     if rates:
         allowances.add_columns(pairs, partition, plans[0])

@@ -246,7 +246,11 @@ class Comparison(Result):
         grids |= {
             "effects": grid(self.comparisons, f"run,metric,baseline,mean,{effect}"),
             "sides": sides.grid(self._sides(), ["run", "metric"], "+.4f", _SIDES),
-            "counts": grid(self.comparisons, "run,metric,lift,queries,wins,ties,losses,detectable"),
+            "counts": grid(
+                self.comparisons,
+                "run,metric,lift,queries,wins,ties,losses,detectable",
+                "Wins, ties and losses are of the sampled queries" * (MODEL_TRUTH in self.method),
+            ),
             "pairs": grid(self.pairs, f"run,against,{'metric,' * several[1]}{effect}", "All pairs"),
             "segments": grid(segments, f"{scope},queries,{effect}", "Segments"),
             "lost": changes(self.lost, f"Queries that lost most {metric}"),

@@ -61,9 +61,6 @@ class Grades(TableResult):
         ]
         return [self._preview(_COLUMNS, rows)]
 
-    def _entries(self) -> Mapping[str, pl.Series]:
-        return self.table.to_dict()
-
     def _tables(self) -> dict[str, Any]:
         return {"judgments": self.table}
 
