@@ -138,10 +138,17 @@ def test_a_command_may_replace_its_own_output(here, command, name):
         "q 0 a 1\n",
     ],
 )
-def test_no_command_replaces_grades_or_another_kind_of_file(here, capsys, command, content):
+def test_no_command_replaces_grades_or_texts(here, capsys, command, content):
     Path("people.csv").write_text(content)
     assert main([*command.split(), "people.csv"]) == 2 and "people.csv" in capsys.readouterr().err
     assert Path("people.csv").read_text() == content
+
+
+def test_an_output_replaces_what_can_be_made_again(here):
+    Path("out.csv").write_text("left by an earlier job")
+    assert {
+        main([*command.split(), "out.csv"]) for command in WRITERS if "pool" not in command
+    } == {0}
 
 
 def test_a_second_round_keeps_the_models_first(here, monkeypatch):

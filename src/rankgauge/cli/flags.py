@@ -137,11 +137,7 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> dict[str, Any
 
 
 def check_outputs(options: dict[str, Any], command: str) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace another file.
-
-    A page may replace a page, and any other output only a file of the kind that it writes.
-    """
-    metrics = given if isinstance(given := options.get("metrics", []), list) else [given]
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
     for name in OUTPUTS:
         if (target := options.get(name)) is None:
             continue
@@ -162,9 +158,9 @@ def check_outputs(options: dict[str, Any], command: str) -> None:
             if not target.lower().endswith((".html", ".htm")):
                 raise InputError(f"Cannot write a page to {target}: end its name with .html.")
         elif local and is_written(target):
-            from rankgauge.cli.kinds import refuse_another
+            from rankgauge.cli.overwriting import refuse_loss
 
-            refuse_another(target, name, command, [*map(str, metrics)])
+            refuse_loss(target, command)
 
 
 def _names(given: str, target: str) -> bool:

@@ -56,9 +56,6 @@ class FusedRun(TableResult):
         rows = [[str(q), str(i), figure(s, ".6f")] for q, i, s, *_ in self.table[:_PREVIEW].rows()]
         return [self._preview(self.table.columns[:3], rows)]
 
-    def _entries(self) -> Mapping[str, pl.Series]:
-        return self.table.to_dict()
-
     def _tables(self) -> dict[str, Any]:
         return {"run": self.table}
 
