@@ -108,7 +108,8 @@ def _search(rng: np.random.Generator) -> _Search:
                 for edition in _EDITIONS
             ],
             "category": np.repeat([kind for kind, _ in products], _MODELS),
-            "published": _START.astype("datetime64[D]") - rng.integers(1, 720, count),
+            "published": _START.astype("datetime64[D]")
+            - rng.integers(1, 720, count).astype("m8[D]"),
             "margin": rng.beta(4, 10, count).round(2),
             "sponsored": rng.binomial(1, 0.08, count),
         }
@@ -182,7 +183,9 @@ def _log(
     price = np.ceil(rng.lognormal(3.8, 0.6, search.items.height)) - 0.01
     revenue = (purchase * price[search.candidates[query[:, None], slots]]).round(2)
     hour = 24 * rng.integers(_DAYS, size=count) + rng.normal(16, 4.5, count) % 24
-    time = _START + np.sort(3600 * hour).astype(int) - (_DAYS * 86_400 if earlier else 0)
+    time = _START + (np.sort(3600 * hour).astype(int) - _DAYS * 86_400 * bool(earlier)).astype(
+        "m8[s]"
+    )
 
     requests = pl.DataFrame(
         {

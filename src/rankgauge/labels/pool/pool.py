@@ -292,7 +292,7 @@ def _choices(
     scale = how.scale or USUAL_SCALE
     if judged is not None:
         grades = np.ones(1) if judged.values is None else judged.values
-        seen = np.unique(np.append(grades[grades > 0], 0)).astype(float)
+        seen = np.unique(np.append(grades[grades > 0], [0.0]))
         if seen[-1] < MOST_CHOICES and not (seen % 1).any():
             seen = np.arange(seen[-1] + 1)
         shown = judged.starts[-1] >= _FEW or seen[-1] > scale[-1]

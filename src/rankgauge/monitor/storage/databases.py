@@ -57,7 +57,9 @@ class SQLite(Database):
 
     def _connect(self) -> sqlite3.Connection:
         def connect(file: str) -> sqlite3.Connection:
-            return sqlite3.connect(file, _WAIT, isolation_level=None, check_same_thread=False)
+            return sqlite3.connect(
+                file, timeout=_WAIT, isolation_level=None, check_same_thread=False
+            )
 
         with ExitStack() as on_failure:
             db = connect(self._file)
