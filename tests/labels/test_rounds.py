@@ -151,6 +151,16 @@ def test_an_output_replaces_what_can_be_made_again(here):
     } == {0}
 
 
+@pytest.mark.parametrize("earlier", ["left by an earlier job", "query,item,score\nq,z,0.5\n"])
+def test_label_replaces_a_file_that_holds_no_grades(here, monkeypatch, earlier):
+    Path("model.csv").write_text(earlier)
+    texts = {"queries": {"q": "tea"}, "items": {"a": "x"}}
+    labels = rg.label({"q": ["a"]}, model="m", endpoint=lambda *_: 3, **texts)
+    monkeypatch.setattr(rg, "label", lambda **_: labels)
+    assert main(["label", "pairs.csv", "-o", "model.csv"]) == 0
+    assert pl.read_csv("model.csv").rows() == [("q", "a", 3, "model:m")]
+
+
 def test_a_second_round_keeps_the_models_first(here, monkeypatch):
     Path("model.csv").write_text(MODEL + "q,007,1.0,model:m\n")
     texts = {"queries": {"q": "tea"}, "items": {"a": "x", "b": "y"}}

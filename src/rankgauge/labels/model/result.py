@@ -9,8 +9,11 @@ import polars as pl
 
 from rankgauge.base.chart import Chart, Point
 from rankgauge.base.display import Block, Bullets, Grid, brief, counted
+from rankgauge.base.errors import InputError
 from rankgauge.base.results import Finding
 from rankgauge.base.table_results import TableResult
+from rankgauge.inputs.files import open_file
+from rankgauge.inputs.options import Reading
 from rankgauge.inputs.tables.schemas import PAIR, TRUTH
 from rankgauge.inputs.tables.table import open_table
 from rankgauge.inputs.tables.writing import write_table
@@ -91,7 +94,13 @@ class Labels(TableResult):
 def add_to_file(grades: pl.DataFrame, path: str) -> int:
     """Write over an earlier output, and give the number of its grades, of other pairs, kept."""
     ids = pl.col(PAIR).cast(pl.String)
-    earlier = open_table(path, TRUTH).collect(grades.columns).with_columns(ids)
-    kept = earlier.join(grades.select(ids), PAIR, "anti", maintain_order="left")
+    try:
+        is_output = {*open_file(path, TRUTH, Reading()).columns} == {*grades.columns}
+    except InputError:
+        is_output = False
+    kept = grades.clear()
+    if is_output:
+        earlier = open_table(path, TRUTH).collect(grades.columns).with_columns(ids)
+        kept = earlier.join(grades.select(ids), PAIR, "anti", maintain_order="left")
     write_table(pl.concat([kept, grades], how="vertical_relaxed") if len(kept) else grades, path)
     return len(kept)
