@@ -528,3 +528,17 @@ def test_long_ids_stay_exact_and_loose_json_is_read(serve):
     ]
     with pytest.raises(rg.SearchError, match="not JSON"):
         rg.search(serve(lambda request: (200, b"[" * 200_000, {})).engine(), ["q"])
+
+
+def test_queries_with_no_text_are_sent_as_their_ids_and_pass_no_gate(serve):
+    engine, ids = serve(echo).engine(), [f"q{n}" for n in range(6)]
+    queries = pl.DataFrame({"query": ids, "country": ["de", "fr"] * 3, "weight": range(1, 7)})
+    run = rg.search(engine, queries)
+    assert lists(run) == {id: [id] for id in ids}
+    assert "ids_as_text" in [finding.code for finding in run.findings]
+    assert lists(rg.search(engine, [1, 2])) == {"1": ["1"], "2": ["2"]}
+    truth, runs = {id: [id] for id in ids}, {"old": engine, "new": engine}
+    assert rg.compare(truth, runs, queries=queries, margin=0.9).gate == "inconclusive"
+    named = queries.with_columns(text="query")
+    assert rg.compare(truth, runs, queries=named, margin=0.9).gate == "pass"
+    assert rg.evaluate(truth, engine, "mrr", queries=ids)["mrr"] == 1

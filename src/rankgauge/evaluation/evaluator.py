@@ -113,6 +113,8 @@ class Evaluator:
         self.queries: Table | None = None
         if grouping.queries is not None:
             source = backend.source(grouping.queries, "queries", reading)
+            if any(map(live.is_engine, runs.values())):
+                source = live.texts_as_queries(source)
             self.queries = open_keyed(source, QUERIES, reading)
         self.attributes = Attributes.read(grouping, self.queries, self.plan.own_cutoffs, backend)
         items = self.business.items

@@ -31,6 +31,7 @@ ALARMS = {
     "no_common_items": "the truth and a run have no item in common",
     "all_zero": "every query scores 0",
     "skipped_queries": "a run skips queries that the baseline answers",
+    "ids_as_text": "ids were searched for in place of texts",
     **DOUBTS,
 }
 

@@ -7,12 +7,14 @@ from typing import Any
 import polars as pl
 
 from rankgauge.base.errors import InputError, unknown
+from rankgauge.base.results import Finding
 from rankgauge.inputs.options import Reading
 from rankgauge.inputs.sources import open_keyed
 from rankgauge.inputs.tables.schemas import QUERIES
 from rankgauge.inputs.tables.table import Table
 from rankgauge.inputs.texts import text_column, with_text
 from rankgauge.live.placeholders import as_json
+from rankgauge.live.runs import texts_as_queries
 
 Values = dict[str, Any]
 _SAYS_TEXT = re.compile("text|query|search|question|keywords", re.IGNORECASE)
@@ -24,9 +26,7 @@ def open_queries(source: Any, reading: Reading) -> Table:
         return source
     if source is None:
         raise InputError("An engine needs queries. Give them with --queries (queries= in Python).")
-    if isinstance(source, list | tuple) and all(isinstance(text, str) for text in source):
-        source = pl.DataFrame(dict.fromkeys(("query", "text"), pl.Series(source, dtype=pl.String)))
-    return open_keyed(source, QUERIES, reading)
+    return open_keyed(texts_as_queries(source), QUERIES, reading)
 
 
 def looks_like_ids(ids: Collection[Any]) -> bool:
@@ -55,13 +55,35 @@ def read_values(
             own = row["text"] if text else id
             values["query"] = None if own is None or not str(own).strip() else str(own)
         _check(values, found.setdefault(id, values), f"{table.name}: query {id!r}")
-    if "query" in needs and not text and looks_like_ids(found):
-        raise InputError(
-            f"{table.name} has no column of text, and its queries look like ids, such as "
-            f"{next(q for q in found if looks_like_ids([q]))!r}. Put what to search for in a "
-            "column named text, even if that is the id itself."
-        )
     return found
+
+
+def ids_as_text(table: Table, needs: Collection[str], ids: Collection[Any]) -> list[Finding]:
+    """Ids are sent for want of a text, but not beside an unused column that could be one."""
+    if "query" not in needs or text_column(table) or not looks_like_ids(ids):
+        return []
+    example = next(each for each in ids if looks_like_ids([each]))
+    problem = (
+        f"{table.name} has no column of text, and its queries look like ids, such as {example!r}"
+    )
+    for name in table.reader.columns:
+        if name not in (*needs, *table.stored(["query"])) and _is_wording(table, name):
+            raise InputError(
+                f"{problem}. Either they or {name} could be what to search for. Put that in a "
+                "column named text."
+            )
+    message = f"{problem}. The ids were sent; if that is not meant, add a column named text."
+    return [Finding("ids_as_text", message)]
+
+
+def _is_wording(table: Table, name: str) -> bool:
+    """Unlike a segment's names, texts seldom repeat."""
+    cells = table.reader.sample([name])[name]
+    return (
+        cells.dtype == pl.String
+        and 2 * cells.n_unique() > len(cells)
+        and any(re.search(r"[^\W\d]", cell) for cell in cells.drop_nulls())
+    )
 
 
 def _refuse_two_texts(table: Table, text: str) -> None:

@@ -37,6 +37,13 @@ def is_search(source: Any) -> bool:
     return _is_a(source, "result", "SearchRun")
 
 
+def texts_as_queries(source: Any) -> Any:
+    """A list of texts, which are their own ids, as a table; anything else as it is."""
+    if isinstance(source, list | tuple) and all(isinstance(text, str | int) for text in source):
+        return {name: [*map(str, source)] for name in ("query", "text")} if source else {}
+    return source
+
+
 def searches_in(runs: Mapping[str, Any]) -> dict[str, "SearchRun"]:
     return {name: run for name, run in runs.items() if is_search(run)}
 

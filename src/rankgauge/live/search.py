@@ -21,7 +21,7 @@ from rankgauge.inputs.tables.table import Table
 from rankgauge.live.answers import Answer, Unfinished
 from rankgauge.live.function import Function
 from rankgauge.live.options import Searching
-from rankgauge.live.queries import Values, open_queries, read_values
+from rankgauge.live.queries import Values, ids_as_text, open_queries, read_values
 from rankgauge.live.result import SearchRun, tables_of
 from rankgauge.live.runs import USUAL_DEPTH
 from rankgauge.live.server import Server
@@ -101,7 +101,9 @@ class Search:
             self.notes.append(Finding("first_setting", f"{template.name}: {message}"))
 
     def values(self, queries: Table) -> dict[Any, Values]:
-        return read_values(queries, self.engine.needs, self._parameters)
+        found = read_values(queries, self.engine.needs, self._parameters)
+        self.notes += ids_as_text(queries, self.engine.needs, found)
+        return found
 
     def run(self, queries: Mapping[Any, Values], k: int, kept: Unfinished) -> SearchRun:
         """Answers gather in ``kept``, which the caller discards once it has all its runs."""
