@@ -167,10 +167,39 @@ def test_groups_of_items_are_corrected_too():
     assert result.to_polars("model_truth")["metric"].to_list() == [*result] and len([*result]) == 3
 
 
-def test_peoples_grades_copied_among_the_models_give_no_verdict():
+def test_peoples_grades_copied_among_the_models_claim_no_more_than_peoples_alone():
     result = rg.compare(PEOPLE, RUNS, model_truth=EVERYONE, margin=0.9)
-    assert codes(result).count("model_equals_people") == 1
-    assert (result.gate, result.comparisons[0].verdict) == ("inconclusive", "inconclusive")
+    assert codes(result).count("model_equals_people") == 1 and result.gate == "inconclusive"
+    (ours,), (alone,) = result.comparisons, rg.compare(PEOPLE, RUNS).comparisons
+    assert ours.interval[0] <= alone.interval[0] + 1e-9
+    assert ours.interval[1] >= alone.interval[1] - 1e-9
+    assert ours.outcome.p_value >= alone.outcome.p_value - 1e-9
+
+
+def graded(queries, lenience=0):
+    grades = np.random.default_rng(0).integers(0, 3, (100, 10))[:queries] + lenience
+    return {q: dict(enumerate(row)) for q, row in enumerate(grades.tolist())}
+
+
+def ranked(order):
+    return {q: order(sorted(own, key=own.get, reverse=True)) for q, own in graded(100).items()}
+
+
+def test_a_flawless_model_keeps_a_verdict_that_people_alone_give():
+    runs = {"old": ranked(lambda best: best[::-1]), "new": ranked(list)}
+    result = rg.compare(graded(30), runs, model_truth=graded(100))
+    assert "model_equals_people" in codes(result) and result.comparisons[0].verdict == "better"
+
+
+def test_a_small_gap_in_both_truths_withholds_only_what_it_could_explain():
+    def verdict(old, new):
+        runs = {"old": ranked(old), "new": ranked(new)}
+        result = rg.compare(graded(30), runs, model_truth=graded(100, 1))
+        assert "partly_judged" in codes(result)
+        return result.comparisons[0].verdict, bool(result.comparisons[0].withheld)
+
+    assert verdict(lambda best: best[::-1], lambda best: [*best[:9], 99]) == ("better", False)
+    assert verdict(list, lambda best: [99, *best[:9]]) == ("inconclusive", True)
 
 
 def test_peoples_columns_and_labels_need_not_be_the_models():

@@ -65,8 +65,10 @@ def conclude(
     (first, *runs), breakdown = results, basis.breakdown(summary)
     by_run = [*caveats.by_run({run: each.findings for run, each in results.items()})]
     by_run += [finding for finding in breakdown.findings if finding.code in DOUBTS]
-    doubt = next((DOUBTS[finding.code] for finding in by_run if finding.code in DOUBTS), None)
-    tester = Tester(first, breakdown, rows.kept, how, basis.n_jobs, doubt)
+    doubts = {finding.code: DOUBTS[finding.code] for finding in by_run if finding.code in DOUBTS}
+    copied = bool(doubts.pop("model_equals_people", None))
+    doubt = next(iter(doubts.values()), None)
+    tester = Tester(first, breakdown, rows.kept, how, basis.n_jobs, doubt, copied)
     overall: list[Contrast] = []
     segments: list[Contrast] = []
     pairs: list[Contrast] = []

@@ -26,7 +26,8 @@ from rankgauge.statistics.prediction import Corrected
 class Tester:
     """Works from the summary of the paired table. Only tests other than t read its ``rows``.
 
-    ``doubt`` is a reason not to trust the correction of a model's grades.
+    ``doubt`` is a reason not to trust the correction of a model's grades. If those may be
+    ``copied`` from people's, the test must hold on people's alone too.
     """
 
     baseline: str
@@ -35,6 +36,7 @@ class Tester:
     how: Comparing
     n_jobs: int
     doubt: str | None = None
+    copied: bool = False
     _groups: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)
 
     def contrasts(self, metric: Metric, run: str, withheld: str | None) -> list[Contrast]:
@@ -80,6 +82,8 @@ class Tester:
             withheld = f"people judged too few queries{where}" if difference.too_few else self.doubt
             if withheld:
                 outcome = replace(outcome, bounds=(math.nan, math.nan), p_value=math.nan)
+            elif self.copied:
+                outcome = _weaker(outcome, t_test(difference.people))
         by, value = (segment.by, segment.value) if segment else (None, None)
         return Contrast(
             run,
@@ -118,3 +122,18 @@ class Tester:
             self._groups[segment.by] = group_queries(self.rows, segment.by)
         _, rows, starts = self._groups[segment.by]
         return np.sort(rows[rows_between(starts[segment.groups], starts[segment.groups + 1])])
+
+
+def _weaker(own: Outcome, other: Outcome) -> Outcome:
+    """``own``, claiming no more than ``other`` does."""
+
+    def hull(*spans: tuple[float, float]) -> tuple[float, float]:
+        return float(np.min(spans)), float(np.max(spans))
+
+    opposed = own.estimate.mean * other.estimate.mean < 0
+    return replace(
+        own,
+        interval=hull(own.interval, other.interval),
+        bounds=hull(own.bounds, other.bounds),
+        p_value=1.0 if opposed else float(np.maximum(own.p_value, other.p_value)),
+    )

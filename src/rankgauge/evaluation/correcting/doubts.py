@@ -61,7 +61,8 @@ def copied(people: Array, model: Array) -> Iterator[Finding]:
         yield Finding(
             "model_equals_people",
             "The model gives exactly people's value on every query that they judged. If their "
-            "grades were copied into model_truth or shown to the model, its bias is hidden.",
+            "grades were copied into model_truth or shown to the model, its bias is hidden. So a "
+            "verdict stands only where people's grades alone bear it out.",
         )
 
 
@@ -110,8 +111,9 @@ def gaps(
             )
             found[run].append(Finding("model_left_gaps", message))
         grave = apart[run] > min(min(apart.values()) + JUDGED_GAP, _WIDE_GAP) + ROUNDING
-        grave |= best - judged > JUDGED_GAP + ROUNDING  # Neither side may have seen a new run.
-        if grave or apart[run] > JUDGED_GAP + ROUNDING or judged < WELL_JUDGED:
+        # Neither side may have seen a new run. A narrower gap is a handicap, as in any comparison.
+        grave |= best - judged > _WIDE_GAP + ROUNDING
+        if grave or max(apart[run], best - judged) > JUDGED_GAP + ROUNDING or judged < WELL_JUDGED:
             message = (
                 f"On their queries, people judged {judged:.0%} of the top results and the model "
                 f"{graded:.0%}. The rest earn nothing, so the estimate is too low if some are "
