@@ -68,6 +68,57 @@ def test_repeats_that_could_be_two_sales_are_refused_until_an_id_tells():
     assert by_hand(reloaded) == means(rg.abtest(reloaded.with_row_index("line_id")))
 
 
+@pytest.mark.parametrize("column", ["index", "row_id", "delivery_date", "collection"])
+def test_a_column_that_differs_by_line_shows_no_redelivery(column):
+    with pytest.raises(rg.InputError, match="one event logged twice or two equal amounts"):
+        rg.abtest(plus(LOG, SALES).drop("event_id").with_row_index(column))
+
+
+def test_purchases_with_no_order_id_are_told_apart_by_their_time():
+    log = plus(LOG, SALES.with_columns(time=pl.lit("2026-03-15T11:00:00Z"))).drop("event_id")
+    assert by_hand(log) == means(rg.abtest(log.with_columns(order_id=None)))
+
+
+@pytest.mark.parametrize(
+    ("event", "sign"),
+    [
+        ("returning_purchase", 1),
+        ("cart_purchase", 1),
+        ("cancellation_fee", 1),
+        ("return_requested", 0),
+        ("payment_failed", 0),
+        ("purchase_cancelled", -1),
+    ],
+)
+def test_an_event_counts_by_the_money_that_it_moves(event, sign):
+    own = SALES[::2].with_columns(event=pl.lit(event))
+    expected = by_hand(plus(LOG, own.with_columns(pl.col("revenue") * sign)))
+    assert expected == means(rg.abtest(plus(LOG, own)))
+
+
+def test_a_refund_is_taken_off_sales_that_are_named_like_a_cart():
+    log = LOG.with_columns(EVENT.replace("purchase", "cart_checkout"))
+    result = rg.abtest(plus(log, SALES.with_columns(event=pl.lit("refund"))))
+    assert (by_hand(LOG)[0], 0) == means(result)
+
+
+def test_revenue_on_items_that_were_merely_shown_is_guarded_only_if_asked():
+    shown = LOG.filter(EVENT == "impression").select("user", "request", "variant", "item")
+    log = shown.with_columns(revenue="item", click=pl.col("item") == 1001)
+    with pytest.raises(rg.InputError, match=r"100% of the rows.*--business revenue.*revenue=none"):
+        rg.abtest(log)
+    assert by_hand(log) == means(rg.abtest(log, business="revenue"))
+    for honest in (log.with_columns(pl.col("revenue") * pl.col("click")), log.filter("click")):
+        assert by_hand(honest) == means(rg.abtest(honest))
+
+
+@pytest.mark.parametrize("until", [20260315, "20260315", "2026-03-15"])
+def test_until_takes_in_the_whole_of_a_date_but_no_more_than_an_epoch(until):
+    assert rg.abtest(LOG, until=until).effects == rg.abtest(LOG).effects
+    with pytest.raises(rg.InputError, match="between since and until"):
+        rg.abtest(LOG, until="1773532800")  # that day's midnight
+
+
 def test_the_lines_of_one_event_all_count():
     assert by_hand(LOG) == means(rg.abtest(LOG.with_columns(event_id="request")))
 
@@ -93,9 +144,11 @@ def test_a_price_on_the_way_to_a_sale_is_no_revenue(event):
     assert by_hand(priced) == means(rg.abtest(plus(LOG.drop("revenue"), priced)))
 
 
-def test_an_amount_on_clicks_beside_purchases_is_refused():
+@pytest.mark.parametrize("sale", ["purchase", "booking"])
+def test_an_amount_on_clicks_beside_purchases_is_refused(sale):
+    log = LOG.with_columns(EVENT.replace("purchase", sale))
     with pytest.raises(rg.InputError, match="the item's price, or income"):
-        rg.abtest(plus(LOG, SALES.with_columns(event=pl.lit("click"))))
+        rg.abtest(plus(log, SALES.with_columns(event=pl.lit("click"))))
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,18 @@ def check(scan: Scan, table: Table, name: str, counts: Counter[Any]) -> Iterator
         )
 
 
+def refuse_prices(log: str, counts: Counter[Any]) -> None:
+    """Revenue that nobody asked to test may be a fact about the item, and then is no guardrail."""
+    stated = 1 - counts["blank", REVENUE.name] / counts["rows"]
+    if stated > max(0.5, 2 * counts["acted"] / counts["kept"]):
+        raise refusal(
+            REVENUE.name,
+            f"{log}: 'revenue' is on {stated:.0%} of the rows, most of which have no action, so it "
+            "could be the item's price, or income from showing it. To test it as income, give "
+            "--business revenue (business= in Python).",
+        )
+
+
 def _check_items(log: str, name: str, counts: Counter[Any]) -> Iterator[Finding]:
     """In an interleaving test, an amount that is on no shown item belongs to no team."""
     size, no_item, not_shown = (counts[kind, name] for kind in ("size", "no_item", "not_shown"))

@@ -17,7 +17,9 @@ from rankgauge.inputs.logs.schema import STANDARD_ACTIONS, usual_name
 from rankgauge.inputs.tables.roles import bare
 from rankgauge.inputs.tables.table import Table
 
-REFUND = r"refund|return|chargeback|cancel"
+REFUND = r"refund|return(?!ing)|chargeback|cancel"
+_UNPAID = rf"fail|declin|denied|reject|({REFUND}).*(request|initiat)"
+_PAID = r"cart(purchase|checkoutcomplete)d?$|^(return|cancell?ation)fees?$"  # despite their words
 _SHOPPING = (
     r"view|cart|basket|wishlist|productremoved|(begin|start|initiate)checkout|"
     r"checkout(start|step)|(payment|shipping)info"
@@ -46,14 +48,15 @@ class Events:
         held = Counter[str]()
         for (name, event, _), size in self.sizes.items():
             held[event] += size * (name == amount)
-        refunds = _matching(REFUND, +held)
-        prices = [event for event in _matching(_SHOPPING, +held) if event not in refunds]
-        sales = [event for event in sorted(+held) if event not in (*refunds, *prices)]
+        unpaid, rest = _matching(_UNPAID, +held), (+held).keys() - _matching(_PAID, held)
+        refunds = _matching(REFUND, rest - {*unpaid})
+        prices = _matching(_SHOPPING, rest - {*unpaid, *refunds})
+        sales = sorted((+held).keys() - {*unpaid, *refunds, *prices})
+        sales, prices = (sales, sorted(prices + unpaid)) if sales else (prices, unpaid)
         if not sales or re.search(_EXPENSE, bare(amount)):
             return {}, []
         early = [event for event in sales if usual_name(event) in ("impression", "click")]
-        bought = "purchase" in map(usual_name, sales)
-        if bought and sum(held[event] for event in early) > _STRAY * held.total():
+        if early != sales and sum(held[event] for event in early) > _STRAY * held.total():
             raise refusal(
                 amount,
                 f"{log}: {amount!r} is on {early[0]!r} events as well as on purchases. There it "

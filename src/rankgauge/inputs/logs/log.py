@@ -25,7 +25,7 @@ from rankgauge.inputs.logs.scanning import (
     scan_here,
     whole_ids,
 )
-from rankgauge.inputs.logs.schema import Action, count_column, usual_name
+from rankgauge.inputs.logs.schema import REVENUE, Action, count_column, usual_name
 from rankgauge.inputs.logs.window import Window
 from rankgauge.inputs.tables.roles import bare
 from rankgauge.inputs.tables.schemas import Role, Schema
@@ -67,6 +67,7 @@ class Log:
         self.events, events, self.window = kinds, kinds.counts, Window()
         spellings = {event: usual_name(event) for event in events}
         found, assumed = find_actions(table, wanted, sorted(set(spellings.values())))
+        self._unasked = REVENUE in schema.roles
         self._notes, self._signs = [*notes, *assumed], {}
         for name in summed:
             self._signs[name], read_as = kinds.signs(self.name, name)
@@ -244,6 +245,8 @@ class Log:
             raise InputError(f"{self.name} has {lack}. {reasons}".strip())
         for name in (name for name in self.layout.amounts if name in columns):
             self.findings += amounts.check(self.scan, self.table, name, counts)
+            if self._unasked and name == REVENUE.name:
+                amounts.refuse_prices(self.name, counts)
         if self.layout.events:
             checks.refuse_unmatched_actions(self.name, counts)
             unread = self.events.unread([action.source for action in self.layout.actions])

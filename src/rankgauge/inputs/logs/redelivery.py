@@ -16,11 +16,16 @@ DELIVERY = (
     r".*(receiv|ingest|loaded|loadts|upload|inserted|processed|collect|synced|kafka|retry).*|"
     r"(sent|deliver|arriv|etl|batch|attempt|partition|unnamed).*|index|row(id|number)?|"
 )
+# Only these show a second delivery. A row number, or a parcel's delivery, also differs by line.
+_ARRIVAL = (
+    r".*(received|receivet|ingest|loaded|loadts|upload|inserted|processed|collector|synced).*|"
+    r"(kafka|retry|etl|attempt).*|sent(at|t.*)"
+)
 _MARKS = {
     "#event": r"(event|message|insert)(id|uuid)",
     "#order": r"(order|transaction|purchase|invoice)(id|no|number)",
     "#line": r"(order)?line(item)?(id|no|number)?|orderitemid",
-    "#arrival": DELIVERY,
+    "#arrival": _ARRIVAL,
     "#time": "time",
 }
 
@@ -28,7 +33,7 @@ _MARKS = {
 def marks_in(columns: Sequence[str]) -> dict[str, list[str]]:
     """The columns behind each mark that is of use in a log with these."""
     found = {m: [c for c in columns if re.fullmatch(own, bare(c))] for m, own in _MARKS.items()}
-    if found["#event"] or not all(found[mark] for mark in ("#order", "#arrival", "#time")):
+    if found["#event"] or not found["#time"]:
         found["#arrival"] = found["#time"] = []
     return {m: own for m, own in found.items() if own and (found["#event"] or found["#order"])}
 
@@ -37,6 +42,8 @@ def marked(batch: pl.DataFrame, marks: Mapping[str, list[str]]) -> pl.DataFrame:
     """The batch with a hash for each mark, which is blank where all its columns are."""
 
     def hashes(names: list[str]) -> pl.Series:
+        if names == ["time"] and batch["time"].dtype.is_temporal():
+            return batch["time"].to_physical().cast(pl.Int64)
         text = Role(names[0], "text", nullable=True)
         own = pl.DataFrame(
             [
@@ -63,7 +70,8 @@ def once(frame: pl.DataFrame, name: str, counts: Counter[Any]) -> pl.DataFrame:
     again |= order.is_not_null() & arrival.ne_missing(arrival.min().over(*line, "#time"))
     rows = rows.with_columns(again.alias("#again"))
     # A page that is loaded again reports its order under a new event id.
-    repeated = ~pl.struct(*line, pl.when(order.is_null()).then(event)).is_first_distinct()
+    apart = pl.when(order.is_null()).then(pl.coalesce(event, "#time"))
+    repeated = ~pl.struct(*line, apart).is_first_distinct()
     dropped, doubtful = rows.filter("#again"), rows.filter(~pl.col("#again")).filter(repeated)
     for kind, own in (("redelivered", dropped), ("repeated", doubtful)):
         counts[kind, name] += own.select(amount.cast(pl.Float64).abs().sum()).item()

@@ -1,7 +1,8 @@
 """The period of a log that is to be used."""
 
+import re
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 import polars as pl
@@ -64,6 +65,6 @@ def _moment(value: Any, name: str) -> datetime | None:
         moment = parse_time(value)
     except ValueError:
         raise InputError(f"{name} cannot be {value!r}: give a date such as 2025-03-31.") from None
-    day = type(value) is date or (isinstance(value, str) and ":" not in value)
+    day = not re.search(r":|\dT\d|\d{9}", str(value))  # neither a time of day nor an epoch
     whole = name == "until" and day and moment.time() == datetime.min.time()
     return moment + timedelta(days=1, microseconds=-1) if whole else moment
