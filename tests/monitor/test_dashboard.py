@@ -50,6 +50,8 @@ def test_the_dashboard_from_its_first_sample_to_a_stopped_server(tmp_path, comma
         page.evaluate("scrollTo(0, document.body.scrollHeight)")
         page.route("**/live*", lambda route: route.fulfill(status=401))
         expect(page.locator("#stale")).to_contain_text("401")
+        page.route("**/live*", lambda route: route.fulfill(status=404))
+        expect(page.locator("#stale")).to_contain_text("has been deleted")
         page.unroute("**/live*")
         process.kill()
         expect(page.locator("#stale")).to_contain_text("not answering. These figures are")

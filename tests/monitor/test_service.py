@@ -154,6 +154,10 @@ def test_an_unreadable_experiment_hides_no_other_and_can_be_deleted(client, monk
     assert 'rankgauge_samples_total{experiment="sound"} 1.0' in client.get("/metrics").text
     assert [own["samples"] for own in client.get("/v1/experiments").json()] == [None, 1]
     assert '<span class="toned bad">unreadable' in client.get("/").text
+    for path in ("/", "/v1/status"):
+        answer = client.get(path, params={"experiment": "broken"})
+        assert answer.status_code == 500
+        assert answer.json()["detail"].startswith("Cannot read the experiment 'broken'.")
     assert client.delete("/v1/experiments/broken").status_code == 422
     client.put("/v1/experiments/broken", json={"archived": True}).raise_for_status()
     assert [client.delete("/v1/experiments/broken").status_code for _ in "12"] == [200, 404]

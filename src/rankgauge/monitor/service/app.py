@@ -82,19 +82,29 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
         """While the database is away, a line for each request would flood the log."""
         logging.getLogger(__name__).error("%s", message)
 
+    def read(experiment: str | None, *, trend: bool = True) -> Status:
+        name = monitor.experiment if experiment is None else experiment
+        try:
+            return monitor.status(name, trend=trend)
+        except (UnknownExperiment, StorageError):
+            raise
+        except Exception as error:
+            log_once(f"Cannot read the experiment {name!r}: {error!r}", time.monotonic() // 60)
+            if isinstance(error, InputError):
+                raise
+            advice = "The service's log has the cause. Restore a backup, or archive and delete it."
+            raise HTTPException(500, f"Cannot read the experiment {name!r}. {advice}") from None
+
     def statuses(names: list[str]) -> dict[str, Status | None]:
         """None for an experiment that cannot be read, which must not hide the others."""
         found: dict[str, Status | None] = {}
         for name in names:
             try:
-                found[name] = monitor.status(name, trend=False)
+                found[name] = read(name, trend=False)
             except UnknownExperiment:
                 pass  # It has just been deleted.
-            except StorageError:
-                raise
-            except Exception as error:
+            except (HTTPException, InputError):
                 found[name] = None
-                log_once(f"Cannot read the experiment {name!r}: {error!r}", time.monotonic() // 60)
         return found
 
     @app.exception_handler(InputError)
@@ -121,7 +131,7 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
     @app.get("/v1/status")
     def status(experiment: str | None = None) -> JSONResponse:
         """The verdict, effects, window, trend, alerts and data health."""
-        return JSONResponse(monitor.status(experiment).to_dict(), headers=_PRIVATE)
+        return JSONResponse(read(experiment).to_dict(), headers=_PRIVATE)
 
     @app.get("/v1/experiments")
     def experiments() -> JSONResponse:
@@ -168,7 +178,7 @@ def create_app(monitor: Monitor, token: str | None = None) -> FastAPI:
         names = monitor.experiments()
         if experiment is None and names and monitor.experiment not in names:
             experiment = next((name for name, own in statuses(names).items() if own), names[0])
-        own = monitor.status(experiment)
+        own = read(experiment)
         others = statuses([name for name in names if name != own.experiment])
         return dashboard(own, others | {own.experiment: own})
 

@@ -6,6 +6,7 @@
   const home = location.origin + location.pathname;
   const causes = {
     401: "The monitor refuses the token (401 Unauthorized). Reload to enter it again.",
+    404: "This experiment has been deleted (404).",
     503: "The monitor's database is away (503).",
   };
   let updated = Date.now();
@@ -81,6 +82,8 @@
   }
 
   showAddress(live);
+  // On a phone the list scrolls sideways, and only it names the experiment that is shown.
+  live.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
   setInterval(showAge, 1000);
   setTimeout(refresh, 2000);
 })();
