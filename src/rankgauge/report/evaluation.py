@@ -2,7 +2,7 @@
 
 from rankgauge.base.display import figure
 from rankgauge.evaluation.audit import WELL_JUDGED
-from rankgauge.evaluation.findings import ALARMS, DOUBTS, raised_alarms
+from rankgauge.evaluation.findings import ALARMS, raised_alarms
 from rankgauge.evaluation.model_labelled import qualifier
 from rankgauge.evaluation.result import Evaluation, SegmentMeans
 from rankgauge.report import charts
@@ -60,7 +60,8 @@ def page(result: Evaluation, command: str | None) -> str:
 def _verdict(result: Evaluation, metric: Metric, shared: Offline) -> tuple[str, str, str]:
     """A tone, a label and a headline."""
     if alarms := raised_alarms(result.findings):
-        upshot = "No sound estimate" if alarms[0].code in DOUBTS else "Nothing was measured"
+        nothing = alarms[0].code == "no_common_items"
+        upshot = "Nothing was measured" if nothing else "No sound estimate"
         return "bad", "check the data", f"{upshot}: {ALARMS[alarms[0].code]}"
     # The judged share and the ideal DCG describe the truth, and do not rate the ranking.
     figures = None if metric.definition in (judged, idcg) else shared.figures
