@@ -7,6 +7,7 @@ from rankgauge.base.errors import InputError
 from rankgauge.base.ragged import Array
 from rankgauge.scoring.options import Options
 
+_ABOVE_ZERO = np.nextafter(0, 1)
 LARGEST_EXPONENT = 300
 
 
@@ -16,7 +17,7 @@ def relevant(options: Options, grades: Array) -> Array:
 
 
 def lowest_relevant(options: Options) -> np.float64:
-    return np.nextafter(0, 1) if options.min_grade is None else np.float64(options.min_grade)
+    return _ABOVE_ZERO if options.min_grade is None else np.float64(options.min_grade)
 
 
 def gains(options: Options, grades: Array) -> Array:

@@ -26,7 +26,7 @@ from rankgauge.inputs.objects.padding import any_ends_in_padding, without_paddin
 from rankgauge.inputs.tables.large_scores import in_exact_order
 
 _CHECKED_IN_FULL = 100_000  # A larger run of lists converts only the ids that rank high enough.
-_LONG = 12  # the entries that a dict needs to be worth a call of its own
+_LONG = 50  # the entries that a dict needs to be worth a call of its own
 _BLOCK = 300  # Lists are converted a few at a time, whose objects then stay in the cache.
 
 
