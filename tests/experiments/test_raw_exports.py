@@ -105,8 +105,9 @@ def test_a_refund_is_taken_off_sales_that_are_named_like_a_cart():
 def test_revenue_on_items_that_were_merely_shown_is_guarded_only_if_asked():
     shown = LOG.filter(EVENT == "impression").select("user", "request", "variant", "item")
     log = shown.with_columns(revenue="item", click=pl.col("item") == 1001)
-    with pytest.raises(rg.InputError, match=r"100% of the rows.*--business revenue.*revenue=none"):
-        rg.abtest(log)
+    unasked = rg.abtest(log)
+    assert unasked.effects == rg.abtest(log.drop("revenue")).effects
+    assert any("100% of the rows" in c and "--business revenue" in c for c in unasked.cautions())
     assert by_hand(log) == means(rg.abtest(log, business="revenue"))
     for honest in (log.with_columns(pl.col("revenue") * pl.col("click")), log.filter("click")):
         assert by_hand(honest) == means(rg.abtest(honest))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from inspect import unwrap
+from pathlib import Path
 from typing import Any
 
 from rankgauge.base.errors import InputError, unknown
@@ -26,6 +27,7 @@ from rankgauge.experiments.teams import Teams
 from rankgauge.experiments.traffic import Traffic
 from rankgauge.experiments.verdict import conclude
 from rankgauge.inputs.keys.spilling import joined
+from rankgauge.inputs.logs.amounts import PerhapsPrices, refusal
 from rankgauge.inputs.options import NOT_FOR_LOGS, Reading
 
 _MOST_MIXED = 0.1  # the share of requests with several variants past which a log is no A/B test
@@ -63,7 +65,7 @@ def abtest(
 
 
 def open_traffic(
-    log: Any, options: dict[str, Any], *, planning: bool = False
+    log: Any, options: dict[str, Any], *, planning: bool = False, guard: bool = True
 ) -> tuple[Traffic, Earlier | None, dict[str, float], list[Finding]]:
     """The traffic with its caps and earlier values applied; those values, the caps and findings."""
     analysis, reading = Analysis.pick(options), Reading.pick(options)
@@ -72,7 +74,9 @@ def open_traffic(
     backend = backend_for([log, analysis.before], options)
     source = backend.source(log, "log", reading)
     experiment = Experiment.pick(options)
-    opened, design = open_test(source, backend, reading, experiment, analysis, planning=planning)
+    opened, design = open_test(
+        source, backend, reading, experiment, analysis, planning=planning, guard=guard
+    )
     traffic = Traffic(backend, opened, design, Traffic.is_one_part(log))
     traffic.design, limits, notes = capped(traffic, analysis.cap, analysis.cap_quantile)
     earlier = None
@@ -85,9 +89,19 @@ def open_traffic(
 
 @fork_safe
 def _analyse(log: Any, options: dict[str, Any]) -> ABTest:
-    traffic, earlier, limits, notes = open_traffic(log, options)
+    try:
+        return _tested(log, options, None)
+    except PerhapsPrices as doubt:
+        if isinstance(log, str) and (log == "-" or Path(log).is_fifo()):  # It can be read once.
+            raise refusal("revenue", str(doubt)) from None
+        return _tested(log, options, doubt)
+
+
+def _tested(log: Any, options: dict[str, Any], unread: InputError | None) -> ABTest:
+    traffic, earlier, limits, notes = open_traffic(log, options, guard=not unread)
     analysis, opened = Analysis.pick(options), traffic.log
-    notes += untested_income(opened)
+    message = f"Revenue is not tested, so the verdict would miss a fall in it. {unread}"
+    notes += [Finding("untested_amounts", message)] if unread else untested_income(opened)
     summary, groups, robots = traffic.summarise(analysis.seed if analysis.replays else None)
     design = traffic.design
     result = _concluded(summary, design, opened.name)

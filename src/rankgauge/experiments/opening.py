@@ -43,10 +43,11 @@ def open_test(
     analysis: Analysis,
     *,
     planning: bool = False,
+    guard: bool = True,
 ) -> tuple[Log, Design]:
     """The log of an A/B test or of an interleaving test, and its design.
 
-    For ``planning``, all its users are one group.
+    For ``planning``, all its users are one group. To ``guard`` is to test revenue unasked.
     """
     by = tuple(dict.fromkeys([*analysis.by, *[experiment.cutoff_by] * bool(experiment.cutoffs)]))
     business = [*dict.fromkeys([*analysis.business, *analysis.cap])]
@@ -61,7 +62,7 @@ def open_test(
         business.append(column)
     extra = [] if "team" in (*by, *business) else [TEAM]
     named = [*by, *business, *map(usual_name, experiment.grades or ())]
-    guards = not (planning or analysis.business or spelled([REVENUE.name], named))
+    guards = guard and not (planning or analysis.business or spelled([REVENUE.name], named))
     roles = extra + [REVENUE] * guards
     read = partial(open_actions, source, backend, reading, experiment, by=by, extra=roles)
     try:

@@ -120,12 +120,15 @@ def check(scan: Scan, table: Table, name: str, counts: Counter[Any]) -> Iterator
         )
 
 
+class PerhapsPrices(InputError):
+    """A column called revenue, which nobody asked to test, may not be income at all."""
+
+
 def refuse_prices(log: str, counts: Counter[Any]) -> None:
     """Revenue that nobody asked to test may be a fact about the item, and then is no guardrail."""
     stated = 1 - counts["blank", REVENUE.name] / counts["rows"]
     if stated > max(0.5, 2 * counts["acted"] / counts["kept"]):
-        raise refusal(
-            REVENUE.name,
+        raise PerhapsPrices(
             f"{log}: 'revenue' is on {stated:.0%} of the rows, most of which have no action, so it "
             "could be the item's price, or income from showing it. To test it as income, give "
             "--business revenue (business= in Python).",
