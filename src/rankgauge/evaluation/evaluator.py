@@ -273,10 +273,15 @@ class Evaluator:
                 found.insert(0, findings.no_common_item(examples, truth.name, run.name))
         return found
 
+    def _plain_copy(self, **changes: object) -> "Evaluator":
+        """An evaluator of one truth, never a subclass, that shares the inputs already opened."""
+        other = Evaluator.__new__(Evaluator)
+        vars(other).update(vars(self), **changes)
+        return other
+
     def _seen_in_top(self, name: str, train: Input) -> list[Finding]:
         """With ``train`` as the truth, the judged share is the share of items already seen."""
-        other = Evaluator.__new__(Evaluator)
-        vars(other).update(vars(self), truth=train, has_truth=True, goals=None)
+        other = self._plain_copy(truth=train, has_truth=True, goals=None)
         other.runs, other.grouping = {name: self.runs[name]}, Grouping()
         other.attributes = Attributes.read(other.grouping, None, False, self.backend)
         k = next((m.cutoff for m in self.plan.metrics if isinstance(m.cutoff, int)), 10)

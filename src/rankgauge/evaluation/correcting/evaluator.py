@@ -1,6 +1,5 @@
 """Measures everything twice, by people's grades and by the model's."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -111,11 +110,7 @@ class CorrectedEvaluator(Evaluator):
 
     def _sides(self) -> tuple[Evaluator, Evaluator]:
         """Plain evaluators of the same runs, with people's grades and with the model's."""
-        people = Evaluator.__new__(Evaluator)
-        vars(people).update(vars(self))
-        model = copy.copy(people)
-        model.truth, model.labellers = self.model_truth, NO_MODEL
-        return people, model
+        return self._plain_copy(), self._plain_copy(truth=self.model_truth, labellers=NO_MODEL)
 
     def _refuse_swapped(self) -> None:
         """The model's number would otherwise pass for people's."""

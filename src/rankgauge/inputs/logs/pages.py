@@ -63,8 +63,7 @@ class Pages:
         return self._heads[name]
 
     def values_at(self, name: str, rows: Array) -> pl.Series:
-        column = self.rows[name]
-        return column.gather(rows) if column.has_nulls() else take(column, rows).alias(name)
+        return take(self.rows[name], rows).alias(name)
 
 
 def pages_of(frame: pl.DataFrame, layout: Layout = Layout()) -> Pages:
